@@ -1,0 +1,10 @@
+#pragma once
+
+#include "batchloom/core/arithmetic.h"
+
+namespace batchloom {
+
+// Differs between a process and its forked child. Cheaper than getpid(), which is a system call.
+uint64_t fork_generation();
+
+}  // namespace batchloom

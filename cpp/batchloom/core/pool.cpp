@@ -1,0 +1,124 @@
+#include "batchloom/core/pool.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+#include <utility>
+
+namespace batchloom {
+
+class Shelf {
+ public:
+  explicit Shelf(int64_t note) : note_bytes(note) {}
+
+  const int64_t note_bytes;
+  Block* newest_idle = nullptr;  // a stack, since the newest is the likeliest to be in cache
+  int64_t idle_limit = 0;
+  int64_t largest_request = 0;
+  bool open = true;
+  Pool::Statistics counts;
+};
+
+namespace {
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kHugePage = 2 << 20;
+constexpr int64_t kIdleBytesAlwaysKept = 4 << 20;
+
+// Guards every shelf. With a single mutex, fork() can hold it, so no child inherits it locked. It
+// is never destroyed, because arrays may die after static destructors have run.
+std::mutex& shelves = *new std::mutex;
+[[maybe_unused]] const int registered =
+    pthread_atfork([] { shelves.lock(); }, [] { shelves.unlock(); }, [] { shelves.unlock(); });
+
+Block* allocate(Shelf* shelf, int64_t capacity) {
+  const int64_t header = round_up(int64_t{sizeof(Block)} + shelf->note_bytes, kCacheLine);
+  const int64_t total = header + round_up(std::max<int64_t>(capacity, 1), kCacheLine);
+  const bool huge = total >= kHugePage;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, total) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+  if (huge) madvise(memory, total, MADV_HUGEPAGE);
+#endif
+  return new (memory) Block{shelf, nullptr, capacity, static_cast<std::byte*>(memory) + header};
+}
+
+}  // namespace
+
+void Recycle::operator()(Block* block) const noexcept {
+  Shelf* shelf = block->shelf;
+  std::unique_lock lock(shelves);
+  Pool::Statistics& counts = shelf->counts;
+  --counts.in_use;
+  const int64_t bytes = block->capacity;
+  const bool has_room = counts.idle < shelf->idle_limit ||
+                        counts.idle_bytes + bytes + counts.idle * kCacheLine < kIdleBytesAlwaysKept;
+  if (shelf->open && has_room) {
+    block->next_idle = std::exchange(shelf->newest_idle, block);
+    ++counts.idle;
+    counts.idle_bytes += bytes;
+    return;
+  }
+  const bool last = !shelf->open && counts.in_use == 0;
+  lock.unlock();
+  std::free(block);
+  if (last) delete shelf;
+}
+
+Pool::Pool(int64_t note_bytes) : shelf_(new Shelf(note_bytes)) {}
+
+Pool::~Pool() {
+  std::unique_lock lock(shelves);
+  shelf_->open = false;
+  Block* idle = shelf_->newest_idle;
+  const bool last = shelf_->counts.in_use == 0;
+  lock.unlock();
+  while (idle) std::free(std::exchange(idle, idle->next_idle));
+  if (last) delete shelf_;
+}
+
+Buffer Pool::acquire(int64_t bytes) {
+  Statistics& counts = shelf_->counts;
+  std::unique_lock lock(shelves);
+  Block* recycled = shelf_->newest_idle;
+  if (recycled) {
+    shelf_->newest_idle = recycled->next_idle;
+    --counts.idle;
+    counts.idle_bytes -= recycled->capacity;
+    if (recycled->capacity >= bytes) {
+      ++counts.in_use;
+      return Buffer(recycled);
+    }
+  }
+  // A buffer that came back too small grows to the largest size yet, so that batches of varying
+  // size soon stop allocating. If none came back the caller may be keeping them: waste nothing.
+  const int64_t capacity = recycled ? std::max(bytes, shelf_->largest_request) : bytes;
+  lock.unlock();
+  std::free(recycled);
+  Block* block = allocate(shelf_, capacity);
+  lock.lock();
+  if (!block) {
+    shelf_->largest_request = 0;  // so that a retry asks for no more than it needs
+    throw std::bad_alloc();
+  }
+  shelf_->largest_request = std::max(shelf_->largest_request, bytes);
+  ++counts.allocations;
+  ++counts.in_use;
+  return Buffer(block);
+}
+
+void Pool::keep_idle(int64_t buffers) {
+  const std::lock_guard lock(shelves);
+  shelf_->idle_limit = std::max(shelf_->idle_limit, buffers);
+}
+
+Pool::Statistics Pool::statistics() const {
+  const std::lock_guard lock(shelves);
+  return shelf_->counts;
+}
+
+}  // namespace batchloom

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "batchloom/core/pool.h"
+#include "batchloom/core/selection.h"
+
+namespace batchloom {
+
+// One C-contiguous array of a batch.
+struct Array {
+  std::vector<int64_t> shape;
+  Buffer buffer;
+
+  template <class T>
+  T* data() const {
+    return reinterpret_cast<T*>(buffer->data);
+  }
+};
+
+// Turns a selection into one or more arrays. Its methods are called from several threads at once.
+class Column {
+ public:
+  virtual ~Column() = default;
+
+  virtual int64_t array_count() const { return 1; }
+
+  // Sets the shape of each array. They have no buffers yet.
+  virtual void measure(const Selection& selection, std::span<Array> arrays) const = 0;
+
+  // Writes all that belongs to these entries of the selection, padding included. Buffers are
+  // recycled, so over the whole selection every byte must be written.
+  virtual void fill(const Selection& selection, Range entries,
+                    std::span<const Array> arrays) const = 0;
+};
+
+}  // namespace batchloom

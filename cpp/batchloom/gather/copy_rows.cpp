@@ -1,0 +1,103 @@
+// A random gather waits on memory, so these kernels ask for a later row while they copy this one.
+#include "batchloom/gather/copy_rows.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "batchloom/core/simd.h"
+
+namespace batchloom {
+namespace {
+
+using Sources = std::span<const std::byte* const>;
+
+constexpr size_t kLine = 64;
+constexpr size_t kBytesAhead = 8192;
+constexpr size_t kMaxRowsAhead = 48;
+// From here on the hardware prefetcher has time to take over, and memcpy is the best loop.
+constexpr size_t kLongRow = 16384;
+
+template <size_t kBytes, size_t kVector>
+BATCHLOOM_INLINE inline void copy_chunk(const std::byte* from, std::byte* to) {
+  if constexpr (kBytes <= 16) {
+    std::memcpy(to, from, kBytes);
+  } else {
+    // A plain memcpy of this size may be compiled for narrower vectors than the target has.
+    constexpr size_t kWidth = std::min(kBytes, kVector);
+    using Vector [[gnu::vector_size(kWidth)]] = char;
+    for (size_t at = 0; at < kBytes; at += kWidth) {
+      Vector vector;
+      std::memcpy(&vector, from + at, kWidth);
+      std::memcpy(to + at, &vector, kWidth);
+    }
+  }
+}
+
+// Rows of one number: the processor overlaps these loads well by itself.
+template <size_t kBytes>
+BATCHLOOM_INLINE inline void copy_scalars(Sources sources, std::byte* out) {
+  for (size_t i = 0; i < sources.size(); ++i) std::memcpy(out + i * kBytes, sources[i], kBytes);
+}
+
+// Rows of at least kChunk bytes, and of at most twice that unless kChunk is a whole line. The last
+// chunk overlaps the one before it, so no byte-wise tail is left.
+template <size_t kChunk, size_t kVector>
+BATCHLOOM_INLINE inline void copy_chunked(Sources sources, size_t bytes, std::byte* out) {
+  const size_t count = sources.size();
+  const size_t ahead = std::clamp<size_t>(kBytesAhead / bytes, 1, kMaxRowsAhead);
+  const size_t last_chunk = bytes - kChunk;
+  for (size_t i = 0; i < std::min(ahead, count); ++i) {
+    for (size_t at = 0; at < bytes; at += kLine) __builtin_prefetch(sources[i] + at);
+    __builtin_prefetch(sources[i] + bytes - 1);
+  }
+  for (size_t i = 0; i < count; ++i, out += bytes) {
+    const std::byte* row = sources[i];
+    const std::byte* later = sources[std::min(i + ahead, count - 1)];
+    if constexpr (kChunk == kLine) {
+      for (size_t at = 0; at < last_chunk; at += kLine) {
+        __builtin_prefetch(later + at);
+        copy_chunk<kChunk, kVector>(row + at, out + at);
+      }
+    } else {
+      copy_chunk<kChunk, kVector>(row, out);
+    }
+    __builtin_prefetch(later + last_chunk);
+    __builtin_prefetch(later + bytes - 1);
+    copy_chunk<kChunk, kVector>(row + last_chunk, out + last_chunk);
+  }
+}
+
+}  // namespace
+
+void copy_rows(Sources sources, int64_t row_bytes, std::byte* out) {
+  const auto bytes = static_cast<size_t>(row_bytes);
+  switch (bytes) {
+    case 0:
+      return;
+    case 1:
+      return copy_scalars<1>(sources, out);
+    case 2:
+      return copy_scalars<2>(sources, out);
+    case 4:
+      return copy_scalars<4>(sources, out);
+    case 8:
+      return copy_scalars<8>(sources, out);
+    default:
+      break;
+  }
+  if (bytes >= kLongRow) {
+    for (size_t i = 0; i < sources.size(); ++i) std::memcpy(out + i * bytes, sources[i], bytes);
+    return;
+  }
+  vectorised([=](auto width) BATCHLOOM_INLINE {
+    constexpr size_t kVector = decltype(width)::value;
+    if (bytes >= 64) return copy_chunked<64, kVector>(sources, bytes, out);
+    if (bytes >= 32) return copy_chunked<32, kVector>(sources, bytes, out);
+    if (bytes >= 16) return copy_chunked<16, kVector>(sources, bytes, out);
+    if (bytes >= 8) return copy_chunked<8, kVector>(sources, bytes, out);
+    if (bytes >= 4) return copy_chunked<4, kVector>(sources, bytes, out);
+    return copy_chunked<2, kVector>(sources, bytes, out);
+  });
+}
+
+}  // namespace batchloom

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "batchloom/core/array_view.h"
+
+namespace batchloom {
+
+// How the items of one row lie in memory, and so how to copy rows into C order and native byte
+// order.
+class RowLayout {
+ public:
+  explicit RowLayout(const ArrayView& array);
+
+  int64_t row_bytes() const { return row_bytes_; }
+
+  // Copies the rows that start at `sources` to consecutive places at `out`.
+  void copy(std::span<const std::byte* const> sources, std::byte* out) const;
+
+  // The same for `count` rows that lie `stride` bytes apart.
+  void copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out) const;
+
+  bool operator==(const RowLayout&) const = default;
+
+ private:
+  struct Axis {
+    int64_t size;
+    int64_t stride;
+
+    bool operator==(const Axis&) const = default;
+  };
+
+  std::byte* copy_strided(const std::byte* from, std::span<const Axis> axes, std::byte* out) const;
+  void swap_bytes(std::byte* rows, int64_t count) const;
+
+  int64_t item_bytes_;
+  int64_t row_bytes_;
+  int64_t run_bytes_;       // the longest contiguous stretch
+  std::vector<Axis> axes_;  // along which such runs repeat; none if the row is one run
+  std::vector<SwappedField> swapped_;
+};
+
+}  // namespace batchloom

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include "batchloom/plan/order.h"
+#include "batchloom/plan/plan.h"
+
+namespace batchloom {
+
+// Cuts an order into batches of one size, and a shorter last one.
+class FixedBatches final : public Plan {
+ public:
+  FixedBatches(std::shared_ptr<const Order> order, int64_t batch_size, bool drop_last)
+      : order_(std::move(order)), batch_size_(batch_size), drop_last_(drop_last) {}
+
+  int64_t steps() const override {
+    return drop_last_ ? order_->size() / batch_size_ : divide_up(order_->size(), batch_size_);
+  }
+
+  Schedule schedule(Key seed, int64_t epoch) const override {
+    return [this, read = order_->reader(seed, epoch)](int64_t step, Selection& selection) {
+      const int64_t first = step * batch_size_;
+      selection.rows.resize(std::min(batch_size_, order_->size() - first));
+      read(first, selection.rows);
+    };
+  }
+
+ private:
+  std::shared_ptr<const Order> order_;
+  int64_t batch_size_;
+  bool drop_last_;
+};
+
+}  // namespace batchloom

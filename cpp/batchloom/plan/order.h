@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "batchloom/core/random.h"
+
+namespace batchloom {
+
+// Writes the rows at positions first, first + 1, ... of one epoch. It is a pure function, called
+// from any thread, and it may refer to the order that made it.
+using RowReader = std::function<void(int64_t first, std::span<int64_t> rows)>;
+
+// Which rows an epoch holds and in what order, apart from how they are grouped into batches.
+class Order {
+ public:
+  virtual ~Order() = default;
+
+  virtual int64_t size() const = 0;
+  virtual RowReader reader(Key seed, int64_t epoch) const = 0;
+};
+
+}  // namespace batchloom

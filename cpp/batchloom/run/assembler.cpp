@@ -1,0 +1,70 @@
+#include "batchloom/run/assembler.h"
+
+#include <new>
+#include <stdexcept>
+
+namespace batchloom {
+namespace {
+
+// More than any machine has, and small enough that sums of such sizes cannot overflow.
+constexpr int64_t kMaxBatchBytes = int64_t{1} << 56;
+
+int64_t byte_size(const Array& array, const Output& output) {
+  int64_t bytes = output.item_bytes;
+  for (const int64_t size : array.shape) {
+    if (__builtin_mul_overflow(bytes, size, &bytes) || bytes > kMaxBatchBytes) {
+      throw std::bad_alloc();
+    }
+  }
+  return bytes;
+}
+
+// Calls visit(column, its arrays).
+template <class Columns, class Arrays, class Visit>
+void for_each_column(const Columns& columns, Arrays arrays, const Visit& visit) {
+  for (const auto& column : columns) {
+    const int64_t count = column->array_count();
+    visit(*column, arrays.first(count));
+    arrays = arrays.subspan(count);
+  }
+}
+
+}  // namespace
+
+Assembler::Assembler(std::vector<std::shared_ptr<const Column>> columns,
+                     std::vector<Output> outputs)
+    : columns_(std::move(columns)), outputs_(std::move(outputs)) {
+  int64_t arrays = 0;
+  for (const auto& column : columns_) arrays += column->array_count();
+  if (arrays != std::ssize(outputs_)) throw std::logic_error("each array needs one output");
+}
+
+void Assembler::measure(Batch& batch) const {
+  batch.arrays.resize(outputs_.size());
+  for_each_column(columns_, std::span(batch.arrays), [&](const Column& column, auto arrays) {
+    column.measure(batch.selection, arrays);
+  });
+  batch.bytes = 0;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    batch.bytes += byte_size(batch.arrays[i], outputs_[i]);
+    if (batch.bytes > kMaxBatchBytes) throw std::bad_alloc();
+  }
+}
+
+void Assembler::allocate(Batch& batch) const {
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    batch.arrays[i].buffer = outputs_[i].pool->acquire(byte_size(batch.arrays[i], outputs_[i]));
+  }
+}
+
+void Assembler::fill(const Batch& batch, Range entries) const {
+  for_each_column(columns_, std::span(batch.arrays), [&](const Column& column, auto arrays) {
+    column.fill(batch.selection, entries, arrays);
+  });
+}
+
+void Assembler::keep_idle(int64_t batches) const {
+  for (const Output& output : outputs_) output.pool->keep_idle(batches);
+}
+
+}  // namespace batchloom

@@ -1,0 +1,169 @@
+#include "batchloom/run/stream.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace batchloom {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr auto kLongestCall = 20ms;  // between two chances for the caller to see Ctrl-C
+constexpr auto kSpin = 50us;         // about what falling asleep and waking would cost
+constexpr int64_t kBatchesHeldByCaller = 3;
+
+template <class Task>
+std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock, const Task& task) {
+  std::exception_ptr error;
+  lock.unlock();
+  try {
+    task();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  lock.lock();
+  return error;
+}
+
+}  // namespace
+
+Stream::Stream(std::shared_ptr<const Epoch> epoch, Assembler assembler, int64_t first_step,
+               ThreadPolicy policy)
+    : epoch_(std::move(epoch)),
+      assembler_(std::move(assembler)),
+      end_(epoch_->steps()),
+      pace_(choose_pace(*epoch_, assembler_, {first_step, end_}, policy)),
+      slots_(pace_.depth),
+      head_(first_step),
+      unclaimed_(first_step),
+      limit_(first_step + (pace_.look_ahead ? std::min(pace_.depth, end_ - first_step) : 0)) {
+  assembler_.keep_idle(pace_.depth + kBatchesHeldByCaller);
+  workers_.reserve(pace_.workers);
+  try {
+    while (std::ssize(workers_) < pace_.workers) workers_.emplace_back([this] { run_worker(); });
+  } catch (const std::exception&) {
+    // The system has no more threads to give. Fewer make the same batches.
+  }
+}
+
+Stream::~Stream() {
+  {
+    const Lock lock(mutex_);
+    stopping_ = true;
+  }
+  work_available_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+Batch* Stream::poll() {
+  if (!workers_.empty() || !pace_.quick) return ready_batch();
+  Batch& batch = slots_.front().batch;
+  prepare(head_, batch);
+  assembler_.fill(batch, {0, batch.selection.size()});
+  return &batch;
+}
+
+Batch* Stream::work() {
+  const auto deadline = Clock::now() + kLongestCall;
+  const std::atomic<bool>& ready = slot(head_).ready;
+  Lock lock(mutex_);
+  limit_ = std::max(limit_, head_ + 1);
+  while (!ready.load(std::memory_order_acquire)) {
+    const auto now = Clock::now();
+    if (now > deadline) return nullptr;
+    if (do_one_task(lock)) continue;
+    lock.unlock();
+    while (Clock::now() < now + kSpin) {
+      if (Batch* batch = ready_batch()) return batch;
+    }
+    lock.lock();
+    caller_can_go_on_.wait_until(lock, deadline, [&] { return ready || open_pieces_ > 0; });
+  }
+  return ready_batch();
+}
+
+void Stream::pop() {
+  if (workers_.empty()) {
+    slot(head_).ready.store(false, std::memory_order_relaxed);
+    unclaimed_ = limit_ = ++head_;
+    return;
+  }
+  Lock lock(mutex_);
+  slot(head_++).ready.store(false, std::memory_order_relaxed);
+  if (!pace_.look_ahead) return;
+  limit_ = head_ + std::min(pace_.depth, end_ - head_);
+  // Waking a thread costs the caller microseconds, so let half the ring drain first.
+  const bool wake = sleeping_workers_ > 0 && limit_ - unclaimed_ >= pace_.depth / 2;
+  lock.unlock();
+  if (wake) work_available_.notify_all();
+}
+
+Batch* Stream::ready_batch() {
+  Slot& next = slot(head_);
+  if (!next.ready.load(std::memory_order_acquire)) return nullptr;
+  if (next.error) std::rethrow_exception(next.error);
+  return &next.batch;
+}
+
+void Stream::prepare(int64_t step, Batch& batch) const {
+  epoch_->select(step, batch.selection);
+  assembler_.measure(batch);
+  assembler_.allocate(batch);
+}
+
+// Finishing an earlier batch comes before beginning a later one.
+bool Stream::do_one_task(Lock& lock) {
+  if (open_pieces_ > 0) {
+    int64_t step = head_;
+    while (slot(step).claimed_pieces == slot(step).pieces) ++step;
+    fill_piece(slot(step), lock);
+  } else if (unclaimed_ < limit_) {
+    start_batch(lock);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Stream::start_batch(Lock& lock) {
+  const int64_t step = unclaimed_++;
+  Slot& begun = slot(step);
+  int64_t pieces = 0;
+  begun.error = run_unlocked(lock, [&] {
+    prepare(step, begun.batch);
+    pieces = piece_count(begun.batch);
+    if (pieces == 1) assembler_.fill(begun.batch, {0, begun.batch.selection.size()});
+  });
+  if (pieces <= 1) return finish(begun);
+  begun.pieces = pieces;
+  begun.claimed_pieces = begun.finished_pieces = 0;
+  open_pieces_ += pieces;
+  work_available_.notify_all();
+  caller_can_go_on_.notify_one();
+}
+
+void Stream::fill_piece(Slot& open, Lock& lock) {
+  --open_pieces_;
+  const Range entries = even_share(open.batch.selection.size(), open.pieces, open.claimed_pieces++);
+  const auto error = run_unlocked(lock, [&] { assembler_.fill(open.batch, entries); });
+  if (error) open.error = error;
+  if (++open.finished_pieces == open.pieces) finish(open);
+}
+
+void Stream::finish(Slot& done) {
+  done.ready.store(true, std::memory_order_release);
+  caller_can_go_on_.notify_one();
+}
+
+void Stream::run_worker() {
+  Lock lock(mutex_);
+  while (!stopping_) {
+    if (do_one_task(lock)) continue;
+    ++sleeping_workers_;
+    work_available_.wait(lock);
+    --sleeping_workers_;
+  }
+}
+
+}  // namespace batchloom

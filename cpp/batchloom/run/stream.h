@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "batchloom/run/pace.h"
+
+namespace batchloom {
+
+// Makes the batches of an epoch and delivers them in order, to one caller at a time.
+//
+// Workers fill a ring of slots ahead of the caller and sleep when it is full. A caller whose batch
+// is not ready does the same work rather than wait, so with no workers it is the only one.
+//
+// After an exception, discard the stream. After fork(), leak it: the child has none of its threads.
+class Stream {
+ public:
+  Stream(std::shared_ptr<const Epoch> epoch, Assembler assembler, int64_t first_step,
+         ThreadPolicy policy);
+  ~Stream();
+
+  const Pace& pace() const { return pace_; }
+  bool finished() const { return head_ == end_; }
+
+  // The next batch if it is ready or can be made in microseconds, or else null.
+  Batch* poll();
+
+  // Works or waits for some milliseconds at most. Returns the next batch once it is ready.
+  Batch* work();
+
+  // Moves on. The caller has taken the buffers out of the batch.
+  void pop();
+
+ private:
+  struct alignas(64) Slot {
+    Batch batch;
+    std::exception_ptr error;
+    int64_t pieces = 0;
+    int64_t claimed_pieces = 0;
+    int64_t finished_pieces = 0;
+    std::atomic<bool> ready = false;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  Slot& slot(int64_t step) { return slots_[step % pace_.depth]; }
+  Batch* ready_batch();
+  void prepare(int64_t step, Batch& batch) const;
+  bool do_one_task(Lock& lock);
+  void start_batch(Lock& lock);
+  void fill_piece(Slot& slot, Lock& lock);
+  void finish(Slot& slot);
+  void run_worker();
+
+  const std::shared_ptr<const Epoch> epoch_;
+  const Assembler assembler_;
+  const int64_t end_;
+  const Pace pace_;
+  std::vector<Slot> slots_;
+  std::vector<std::thread> workers_;
+  int64_t head_;  // the step to deliver next; only the caller changes it, and under the mutex
+
+  std::mutex mutex_;   // guards what follows, and each slot's error and piece counts
+  int64_t unclaimed_;  // the first step that no thread has begun
+  int64_t limit_;      // steps from here on may not be begun yet
+  int64_t open_pieces_ = 0;
+  int64_t sleeping_workers_ = 0;
+  bool stopping_ = false;
+  std::condition_variable work_available_;
+  std::condition_variable caller_can_go_on_;
+};
+
+}  // namespace batchloom

@@ -1,0 +1,102 @@
+// The iterator behind `for batch in loader`: one native call a batch, and no Python frame.
+#include <chrono>
+#include <thread>
+
+#include "batchloom/core/fork.h"
+#include "bindings/feed.h"
+#include "bindings/gil.h"
+
+namespace batchloom {
+namespace {
+
+// Whenever it has no usable feed it asks its Python subclass's `_open` for one: at the first
+// next(), after a fork, and after an exception, so a failed batch is tried again and never skipped.
+class Batches {
+ public:
+  // A null object at the end.
+  py::object next(py::handle self) {
+    const Turn turn(*this);
+    if (finished_) return {};
+    // Out of the member while in use, so that an exception discards it.
+    std::unique_ptr<Feed> feed = std::move(feed_);
+    if (!feed || !feed->usable()) {
+      feed.reset();
+      feed = self.attr("_open")().cast<std::unique_ptr<Feed>>();
+    }
+    py::object batch;
+    if (!feed->finished()) batch = feed->next();
+    finished_ = feed->finished();
+    if (!finished_) feed_ = std::move(feed);
+    return batch;
+  }
+
+  std::optional<Pace> pace() const { return feed_ ? std::optional(feed_->pace()) : std::nullopt; }
+
+ private:
+  // Admits one thread at a time, although next() gives up the GIL. The GIL guards these fields.
+  class Turn {
+   public:
+    explicit Turn(Batches& batches) : batches_(batches) {
+      const auto self = std::this_thread::get_id();
+      while (batches.user_ != std::thread::id() && batches.user_generation_ == fork_generation()) {
+        if (batches.user_ == self) throw py::value_error("next() was called inside next()");
+        without_gil([] { std::this_thread::sleep_for(std::chrono::microseconds(50)); });
+        check_signals();
+      }
+      batches.user_ = self;
+      batches.user_generation_ = fork_generation();
+    }
+    ~Turn() { batches_.user_ = {}; }
+
+   private:
+    Batches& batches_;
+  };
+
+  std::unique_ptr<Feed> feed_;
+  bool finished_ = false;
+  std::thread::id user_;
+  uint64_t user_generation_ = 0;
+};
+
+// A raw slot saves pybind11's dispatch, and so has to check and translate for itself.
+PyObject* iternext(PyObject* self) {
+  try {
+    const auto held = reinterpret_cast<py::detail::instance*>(self)->get_value_and_holder();
+    if (!held.holder_constructed()) throw py::type_error("the iterator was never initialised");
+    return held.value_ptr<Batches>()->next(self).release().ptr();
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const std::exception&) {
+    py::detail::try_translate_exceptions();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void bind_batches(py::module_& module) {
+  py::classh<Cursor>(module, "Cursor").def(py::init<int64_t>()).def_readonly("step", &Cursor::step);
+
+  py::classh<ThreadPolicy>(module, "ThreadPolicy")
+      .def(py::init<int64_t, bool, bool>(), py::arg("threads"), py::arg("use_all"),
+           py::arg("look_ahead"));
+
+  py::classh<Pace>(module, "Pace")
+      .def_readonly("workers", &Pace::workers)
+      .def_readonly("depth", &Pace::depth)
+      .def_readonly("look_ahead", &Pace::look_ahead);
+
+  py::classh<Feed>(module, "Feed")
+      .def(py::init<std::shared_ptr<const Epoch>, std::vector<std::shared_ptr<const Column>>,
+                    std::vector<std::shared_ptr<const Outlet>>, std::shared_ptr<Cursor>,
+                    ThreadPolicy, py::object, py::object>());
+
+  py::class_<Batches>(module, "Batches", py::custom_type_setup([](PyHeapTypeObject* type) {
+                        type->ht_type.tp_iter = PyObject_SelfIter;
+                        type->ht_type.tp_iternext = iternext;
+                      }))
+      .def(py::init<>())
+      .def_property_readonly("_pace", &Batches::pace);
+}
+
+}  // namespace batchloom

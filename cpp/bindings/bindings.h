@@ -1,0 +1,28 @@
+// The extension is private. The Python package checks every argument before it comes here.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <span>
+
+namespace batchloom {
+
+namespace py = pybind11;
+
+// An array of parameters, such as weights. Payloads never take this type, which may copy.
+template <class T>
+using Vector = py::array_t<T, py::array::c_style>;
+
+template <class T>
+std::span<const T> as_span(const Vector<T>& vector) {
+  return {vector.data(), static_cast<std::size_t>(vector.size())};
+}
+
+void bind_plans(py::module_& module);
+void bind_columns(py::module_& module);
+void bind_outlets(py::module_& module);
+void bind_batches(py::module_& module);
+
+}  // namespace batchloom

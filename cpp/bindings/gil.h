@@ -1,0 +1,46 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "batchloom/core/interrupt.h"
+#include "bindings/bindings.h"
+
+namespace batchloom {
+
+// Takes the GIL back. While the interpreter exits, Python ends a daemon thread at this point by
+// unwinding it, which would run our destructors without the GIL. Such a thread is parked instead.
+void restore_gil(PyThreadState* state);
+
+// Raises what a pending signal handler raises. Needs the GIL.
+void check_signals();
+
+// The same, for the thread inside `without_gil`.
+void check_signals_without_gil();
+
+// Runs `task`, which must not touch Python objects, and lets Ctrl-C interrupt it. This stands in
+// for gil_scoped_release, whose noexcept destructor aborts the process when a daemon thread exits.
+template <class Task>
+auto without_gil(const Task& task) {
+  if constexpr (std::is_void_v<decltype(task())>) {
+    const InterruptCheck outer = std::exchange(interrupt_check, check_signals_without_gil);
+    PyThreadState* state = PyEval_SaveThread();
+    std::exception_ptr error;
+    try {
+      task();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    restore_gil(state);
+    interrupt_check = outer;
+    if (error) std::rethrow_exception(error);
+  } else {
+    std::optional<decltype(task())> result;
+    without_gil([&] { result.emplace(task()); });
+    return std::move(*result);
+  }
+}
+
+}  // namespace batchloom

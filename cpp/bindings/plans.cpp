@@ -1,0 +1,83 @@
+#include "batchloom/plan/fixed_batches.h"
+#include "batchloom/plan/mixture.h"
+#include "batchloom/plan/sequential.h"
+#include "batchloom/plan/shuffled.h"
+#include "batchloom/plan/weighted_draws.h"
+#include "batchloom/plan/weighted_shuffle.h"
+#include "batchloom/run/epoch.h"
+#include "bindings/gil.h"
+
+namespace batchloom {
+namespace {
+
+// The constructor runs without the GIL. The arrays it reads are kept alive by the call's arguments.
+template <class T, class... Arguments>
+std::shared_ptr<T> build(const Arguments&... arguments) {
+  return without_gil([&] { return std::make_shared<T>(arguments...); });
+}
+
+Vector<int64_t> read_permutation(const Permutation& permutation, int64_t first, int64_t count,
+                                 int64_t stride) {
+  constexpr int64_t kChunk = 1 << 16;
+  Vector<int64_t> values(count);
+  const std::span out(values.mutable_data(), static_cast<size_t>(count));
+  if (count <= kChunk) {
+    permutation.read(first, out, stride);
+    return values;
+  }
+  without_gil([&] {  // no other thread can reach the new array
+    for (int64_t done = 0; done < count; done += kChunk) {
+      const auto chunk = out.subspan(done, std::min(kChunk, count - done));
+      permutation.read(first + done * stride, chunk, stride);
+      allow_interrupt(done + kChunk - 1);
+    }
+  });
+  return values;
+}
+
+void bind_orders(py::module_& module) {
+  py::classh<Order>(module, "Order");
+  py::classh<Sequential, Order>(module, "Sequential").def(py::init<int64_t>());
+  py::classh<Shuffled, Order>(module, "Shuffled").def(py::init<int64_t>());
+  py::classh<WeightedDraws, Order>(module, "WeightedDraws")
+      .def(py::init([](const Vector<double>& weights, int64_t draws) {
+        return build<WeightedDraws>(as_span(weights), draws);
+      }));
+  py::classh<WeightedShuffle, Order>(module, "WeightedShuffle")
+      .def(py::init([](const Vector<double>& weights, int64_t draws) {
+        return build<WeightedShuffle>(as_span(weights), draws);
+      }));
+  py::classh<MixedRows, Order>(module, "MixedRows")
+      .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws) {
+        return build<MixedRows>(as_span(sizes), as_span(weights), draws);
+      }));
+}
+
+}  // namespace
+
+void bind_plans(py::module_& module) {
+  py::classh<Permutation>(module, "Permutation")
+      .def(py::init([](int64_t size, uint64_t seed, int64_t epoch) {
+        return Shuffled(size).permutation(Key(seed), epoch);
+      }))
+      .def("at", &Permutation::operator[])
+      .def("read", &read_permutation);
+
+  bind_orders(module);
+
+  py::classh<Plan>(module, "Plan").def_property_readonly("steps", &Plan::steps);
+  py::classh<FixedBatches, Plan>(module, "FixedBatches")
+      .def(py::init<std::shared_ptr<const Order>, int64_t, bool>());
+  py::classh<MixedBatches, Plan>(module, "MixedBatches")
+      .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws,
+                       int64_t batch_size) {
+        return build<MixedBatches>(as_span(sizes), as_span(weights), draws, batch_size);
+      }));
+
+  py::classh<Epoch>(module, "Epoch")
+      .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number) {
+        return build<Epoch>(plan, seed, number);
+      }));
+}
+
+}  // namespace batchloom

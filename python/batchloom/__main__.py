@@ -1,0 +1,5 @@
+import sys
+
+from batchloom.cli import main
+
+sys.exit(main())

@@ -1,0 +1,12 @@
+from batchloom import _core
+from batchloom._threads import available_threads
+
+
+def build_config() -> dict[str, object]:
+    """How this copy was built, and what it uses on this machine. Attach it to a bug report."""
+    return {
+        "version": _core.version,
+        "compiler": _core.compiler,
+        "simd": _core.simd,
+        "threads": available_threads(),
+    }

@@ -1,0 +1,61 @@
+from collections import Counter
+from typing import Any
+
+from batchloom import _core
+from batchloom._arguments import integer, naming
+from batchloom._source import Loan
+from batchloom._targets import Field
+from batchloom.columns._column import Column
+from batchloom.columns._concat import Concat, describe, parts_of
+from batchloom.plans._plan import Outline
+
+
+class Table:
+    """Named columns with equal row counts."""
+
+    def __init__(self, data: Any) -> None:
+        if not hasattr(data, "items"):
+            raise TypeError(
+                f"data must map names to columns, as in {{'x': x}}, not be a {type(data).__name__}"
+            )
+        self._columns: dict[str, list[Column]] = {}
+        part_sizes: dict[str, list[int]] = {}
+        names = []
+        for name, column in data.items():
+            if not isinstance(name, str):
+                raise TypeError(f"a column's name must be a string, not {name!r}")
+            names.append(name)
+            with naming(f"column {name!r}"):
+                self._columns[name] = parts_of(column)
+            if isinstance(column, Concat):
+                part_sizes[name] = column._sizes
+        if not names:
+            raise ValueError("data must hold at least one column")
+        if len(names) != len(self._columns):  # a DataFrame allows it
+            raise ValueError(f"two columns are called {Counter(names).most_common(1)[0][0]!r}")
+        self.outline = Outline(self._row_count(), part_sizes)
+
+    def __repr__(self) -> str:
+        entries = (f"{name!r}: {describe(parts)}" for name, parts in self._columns.items())
+        return f"{{{', '.join(entries)}}}"
+
+    def fields(self) -> list[Field]:
+        return [field for name, parts in self._columns.items() for field in parts[0]._fields(name)]
+
+    def gathers(self, loan: Loan) -> list[_core.Column]:
+        kernels = []
+        for name, parts in self._columns.items():
+            with naming(f"column {name!r}"):
+                kernels.append(parts[0]._gather(parts, loan))
+        return kernels
+
+    def _row_count(self) -> int:
+        counts = {name: sum(map(len, parts)) for name, parts in self._columns.items()}
+        first, rows = next(iter(counts.items()))
+        for name, count in counts.items():
+            if count != rows:
+                raise ValueError(
+                    f"all columns need the same number of rows, but {first!r} has {rows:,} "
+                    f"and {name!r} has {count:,}"
+                )
+        return integer("the number of rows", rows)

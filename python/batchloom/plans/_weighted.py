@@ -1,0 +1,50 @@
+import numpy as np
+from numpy.typing import ArrayLike
+
+from batchloom import _core
+from batchloom._arguments import flag, integer, optional_integer
+from batchloom.plans._plan import Binding, Outline, Plan
+from batchloom.plans._weights import checked_weights
+
+
+class Weighted(Plan):
+    """Rows drawn in proportion to their weights, which need not sum to one.
+
+    Args:
+        weights: One for each row. A row of weight zero never comes.
+        num_samples: Draws an epoch. The default is the number of rows.
+        replacement: Whether a row may come more than once in an epoch. If not, each draw is by
+            weight among the rows that are left.
+    """
+
+    def __init__(
+        self,
+        batch_size: int,
+        weights: ArrayLike,
+        *,
+        num_samples: int | None = None,
+        replacement: bool = True,
+    ) -> None:
+        self.batch_size = integer("batch_size", batch_size, minimum=1)
+        self.weights = checked_weights(weights)
+        self.num_samples = optional_integer("num_samples", num_samples)
+        self.replacement = flag("replacement", replacement)
+        self._draws = len(self.weights) if self.num_samples is None else self.num_samples
+
+        drawable = int(np.count_nonzero(self.weights))
+        if self._draws > drawable and not self.replacement:
+            raise ValueError(
+                f"cannot draw {self._draws:,} rows without replacement when only {drawable:,} "
+                "have a positive weight; lower num_samples"
+            )
+        if self._draws and not drawable:
+            raise ValueError(f"cannot draw num_samples={self._draws:,} from no rows")
+
+    def _bind(self, outline: Outline) -> Binding:
+        if len(self.weights) != outline.rows:
+            raise ValueError(
+                f"Weighted needs one weight a row, but has {len(self.weights):,} weights "
+                f"for {outline.rows:,} rows"
+            )
+        order = _core.WeightedDraws if self.replacement else _core.WeightedShuffle
+        return Binding(_core.FixedBatches(order(self.weights, self._draws), self.batch_size, False))
