@@ -29,6 +29,7 @@ bool Feed::usable() const {
 }
 
 py::dict Feed::next() {
+  check_signals();  // a caller such as list() never does
   Batch* batch = stream_->poll();
   while (!batch) {
     // The stream touches no Python object, and the iterator admits one thread at a time.

@@ -3,7 +3,7 @@ from typing import Any
 
 from batchloom import _core, _state
 from batchloom._arguments import integer, random_seed
-from batchloom._progress import Progress
+from batchloom._position import Position
 from batchloom.plans._plan import Outline, Plan
 
 
@@ -18,19 +18,19 @@ class Course:
         self.rows = outline.rows
         self.binding = plan._bind(outline)
         self.steps = self.binding.native.steps
-        self.progress = Progress(self.steps)
+        self.position = Position(self.steps)
 
     def schedule(self, epoch: int) -> _core.Epoch:
         return _core.Epoch(self.binding.native, self.seed, integer("epoch", epoch))
 
     def set_epoch(self, epoch: int) -> None:
-        self.progress.set_epoch(integer("epoch", epoch))
+        self.position.set_epoch(integer("epoch", epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        return _state.encode(self._identity, *self.progress.position)
+        return _state.encode(self._identity, *self.position.current)
 
     def load_state_dict(self, state: object) -> None:
-        self.progress.restore(*_state.decode(state, self._identity, self.steps))
+        self.position.restore(*_state.decode(state, self._identity, self.steps))
 
     @cached_property
     def _identity(self) -> _state.Identity:

@@ -35,18 +35,13 @@ class TensorSource(Source):
         if tensor.numel() == 0:
             return np.empty(self.shape, self.dtype.numpy)
         storage = tensor.untyped_storage()
-        try:
-            return np.ndarray(
-                self.shape,
-                self.dtype.numpy,
-                buffer=np.asarray(_Bytes(storage)),
-                offset=tensor.storage_offset() * item,
-                strides=[stride * item for stride in tensor.stride()],
-            )
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"a tensor of shape {self.shape} has had its storage cut to {storage.nbytes()} bytes"
-            ) from error
+        offset = tensor.storage_offset() * item
+        strides = [stride * item for stride in tensor.stride()]
+        last = offset + sum((n - 1) * stride for n, stride in zip(self.shape, strides, strict=True))
+        if last + item > storage.nbytes():
+            raise ValueError(f"the tensor's storage has been cut to {storage.nbytes():,} bytes")
+        memory = np.asarray(_Bytes(storage))
+        return np.ndarray(self.shape, self.dtype.numpy, memory, offset, strides)
 
     def lend(self, loan: Loan) -> _core.ArrayView:
         storage = self._tensor.untyped_storage()

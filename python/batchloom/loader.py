@@ -66,7 +66,7 @@ class Loader:
 
     def __repr__(self) -> str:
         course = self._course
-        epoch, step = course.progress.position
+        epoch, step = course.position.current
         return (
             f"<Loader {self._table!r}, {course.plan!r}, seed={course.seed}, to={self._to!r}: "
             f"epoch {epoch}, step {step:,} of {len(self):,}>"
@@ -75,7 +75,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch in progress, from 0. It goes up as an epoch's last batch is delivered."""
-        return self._course.progress.position[0]
+        return self._course.position.current[0]
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch. Naming a restored state's epoch keeps its position."""
@@ -122,7 +122,7 @@ class _Pass(_core.Batches):
 
     def _open(self) -> _core.Feed:
         course = self._loader._course
-        self._begun = self._begun or course.progress.begin_pass()
+        self._begun = self._begun or course.position.begin_pass()
         number, cursor = self._begun
         self._epoch = self._epoch or course.schedule(number)
         return self._loader._open_feed(self._epoch, cursor)

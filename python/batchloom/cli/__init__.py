@@ -1,1 +1,28 @@
-def main(): ...
+"""The `batchloom` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from batchloom import __version__
+from batchloom.cli import _bench
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="batchloom", description="Try batchloom on your data.")
+    parser.add_argument("--version", action="version", version=f"batchloom {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in {"bench": _bench}.items():
+        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except (OSError, TypeError, ValueError, ImportError, MemoryError) as error:
+        print(f"batchloom {arguments.command}: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

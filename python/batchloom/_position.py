@@ -3,7 +3,7 @@
 from batchloom import _core
 
 
-class Progress:
+class Position:
     """The position after the last delivered batch, and where the next pass begins.
 
     The two differ after a `break`: the position stays where the pass stopped, so that a checkpoint
@@ -15,7 +15,7 @@ class Progress:
         self.restore(0, 0)
 
     @property
-    def position(self) -> tuple[int, int]:
+    def current(self) -> tuple[int, int]:
         """The epoch and the step. The end of one epoch is the start of the next."""
         step = self._cursor.step
         if self._begun and step == self._steps:

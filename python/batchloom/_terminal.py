@@ -1,0 +1,36 @@
+"""Text for people: tables, and a line that shows progress."""
+
+import sys
+import time
+from collections.abc import Sequence
+
+_REDRAW_SECONDS = 0.1
+
+
+def format_table(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns: the first to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+    return "\n".join("  ".join(cells).rstrip() for cells in lines)
+
+
+class StatusLine:
+    """One line on standard error that is redrawn in place. Silent unless that is a terminal."""
+
+    def __init__(self, delay: float = 0.0) -> None:
+        self.visible = sys.stderr is not None and sys.stderr.isatty()
+        self._next_draw = time.monotonic() + delay
+        self._width = 0
+
+    def __enter__(self) -> "StatusLine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._width:
+            print(f"\r{'':{self._width}}\r", end="", file=sys.stderr, flush=True)
+
+    def show(self, text: str) -> None:
+        if self.visible and time.monotonic() >= self._next_draw:
+            print(f"\r{text:{self._width}}", end="", file=sys.stderr, flush=True)
+            self._width = max(self._width, len(text))
+            self._next_draw = time.monotonic() + _REDRAW_SECONDS

@@ -1,0 +1,61 @@
+"""Helpers that several test files share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import batchloom as bl
+
+ROOT = Path(__file__).parent.parent
+
+
+def snapshot(batch):
+    """A copy of a batch that compares with ==."""
+    arrays = {name: np.asarray(value) for name, value in batch.items()}
+    return {name: (array.dtype, array.shape, array.tobytes()) for name, array in arrays.items()}
+
+
+def snapshots(batches):
+    return [snapshot(batch) for batch in batches]
+
+
+def counting_loader(rows, plan, **options):
+    """A loader whose column "x" holds each row's number."""
+    return bl.Loader({"x": np.arange(rows)}, plan, **options)
+
+
+def epoch_rows(batches, name="x"):
+    return [row for batch in batches for row in batch[name].tolist()]
+
+
+def chi_square_score(counts, expected):
+    """How many standard deviations the counts are from chance (Wilson and Hilferty)."""
+    counts = np.asarray(counts, float).ravel()
+    freedom = counts.size - 1
+    statistic = ((counts - expected) ** 2 / expected).sum()
+    spread = 2 / (9 * freedom)
+    return ((statistic / freedom) ** (1 / 3) - 1 + spread) / spread**0.5
+
+
+def run_python(*arguments, timeout=120, cwd=None, **environment):
+    """Runs Python to a clean exit and returns what it printed."""
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        cwd=cwd,
+        env={**os.environ, **environment},
+    )
+    assert result.returncode == 0, f"exit status {result.returncode}\n{result.stderr}"
+    return result.stdout
+
+
+def run_script(source, **options):
+    return run_python(
+        "-c", "import numpy as np, batchloom as bl\n" + textwrap.dedent(source), **options
+    )

@@ -1,0 +1,146 @@
+"""NumPy arrays and their like as columns: every dtype, layout and row size."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import batchloom as bl
+from support import ROOT, run_python
+
+
+def assert_batches_match(column, expected, batch_size=7, **options):
+    expected = expected.astype(expected.dtype.newbyteorder("="))
+    for plan in (bl.Shuffled(batch_size), bl.Sequential(batch_size)):
+        seen = 0
+        for batch in bl.Loader({"x": column}, plan, index=True, **options):
+            got, wanted = batch["x"], expected[batch["index"]]
+            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+            assert got.flags.c_contiguous
+            assert got.flags.writeable
+            assert got.tobytes() == wanted.tobytes()
+            seen += len(got)
+        assert seen == len(expected)
+
+
+def noise(shape, dtype, seed=0):
+    dtype = np.dtype(dtype)
+    size = int(np.prod(shape)) * dtype.itemsize
+    top = 2 if dtype.kind == "b" else 256
+    return (
+        np.random.default_rng(seed).integers(top, size=size, dtype="u1").view(dtype).reshape(shape)
+    )
+
+
+@st.composite
+def laid_out(draw, shape, dtype):
+    """An array with its axes in any memory order, each stepped or reversed."""
+    order = draw(st.permutations(range(len(shape))))
+    steps = [draw(st.sampled_from([1, 1, 1, -1, 2, -3])) for _ in shape]
+    stored = [shape[axis] * abs(steps[axis]) for axis in order]
+    dtype = np.dtype(dtype).newbyteorder(draw(st.sampled_from("<>")))
+    array = noise(stored, dtype, draw(st.integers(0, 99))).transpose(np.argsort(order))
+    return array[tuple(slice(None, None, step) for step in steps)]
+
+
+DTYPES = ["?", "i1", "u2", "i4", "i8", "f2", "f4", "f8", "c8", "c16", "S3", "U2", "M8[ns]", "V5"]
+row_shapes = arrays.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@given(data=st.data())
+def test_any_layout(dtype, data):
+    array = data.draw(laid_out((data.draw(st.integers(0, 20)), *data.draw(row_shapes)), dtype))
+    assert_batches_match(array, array)
+
+
+@given(st.lists(st.integers(0, 12), min_size=1, max_size=9), row_shapes, st.booleans(), st.data())
+def test_concat_of_any_layouts(sizes, row_shape, alike, data):
+    shapes = [(size, *row_shape) for size in sizes]
+    parts = [noise(s, "i4", s[0]) if alike else data.draw(laid_out(s, "i4")) for s in shapes]
+    assert_batches_match(bl.Concat(parts), np.concatenate(parts))
+
+
+def test_every_row_size():
+    for size in [*range(1, 200), 255, 256, 257, 4095, 4096, 8193, 16383, 16384, 20001]:
+        array = noise((70, size), "u1")
+        assert_batches_match(array, array, batch_size=60)
+
+
+@pytest.mark.parametrize("level", ["baseline", "avx2"])
+def test_narrower_vector_paths_agree(level):
+    tests = ["test_arrays.py::test_every_row_size", "test_arrays.py::test_big_endian"]
+    output = run_python(
+        "-m", "pytest", *tests, "test_pinned.py", cwd=ROOT / "tests", BATCHLOOM_SIMD=level
+    )
+    assert " passed" in output
+    script = "import batchloom; print(batchloom.build_config()['simd'])"
+    assert run_python("-c", script, BATCHLOOM_SIMD=level).strip() in (level, "baseline")
+
+
+@pytest.mark.parametrize("dtype", [">i2", ">f4", ">f8", ">c16"])
+def test_big_endian(dtype):
+    array = noise((50, 37), dtype)
+    assert_batches_match(array, array)
+
+
+def test_records_of_mixed_byte_order():
+    dtype = [("a", ">i4"), ("b", "u1"), ("c", ">f2", (3,)), ("d", [("e", "<i2"), ("f", ">c8")])]
+    array = noise((30, 2), dtype)
+    assert_batches_match(array, array)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+@pytest.mark.parametrize(("shape", "batch_size"), [((300, 9000), 130), ((200_000, 1), 90_000)])
+def test_batches_large_enough_to_split(threads, shape, batch_size):
+    array = noise(shape, "f4")
+    assert_batches_match(bl.Concat(np.split(array, 4)), array, batch_size, threads=threads)
+
+
+def test_unaligned_and_broadcast_arrays():
+    unaligned = np.frombuffer(bytes(range(241)), "f8", offset=1).reshape(10, 3)
+    assert_batches_match(unaligned, unaligned)
+    repeated = np.broadcast_to(np.arange(4)[:, None], (10, 4, 3))
+    assert_batches_match(repeated, repeated)
+
+
+def test_a_read_only_memmap_past_four_gigabytes(tmp_path):
+    path, rows = tmp_path / "sparse.bin", 5 * 2**30
+    marked = [0, 2**31 + 1, 2**32 + 1, rows - 1]
+    with path.open("wb") as file:
+        for value, row in enumerate(marked, start=1):
+            file.seek(row)
+            file.write(bytes([value]))
+    loader = bl.Loader({"x": np.memmap(path, "u1", "r")}, bl.Sequential(1), index=True)
+    for value, row in enumerate(marked, start=1):
+        loader.load_state_dict({**loader.state_dict(), "epoch": 0, "step": row})
+        batch = next(iter(loader))
+        assert (batch["x"].tolist(), batch["index"].tolist()) == ([value], [row])
+
+    wide = np.memmap(path, "u1", "r", shape=(5, 2**30))[:, :2]
+    assert_batches_match(wide, np.array(wide))
+
+
+def test_arrays_are_borrowed_and_lists_converted_once():
+    array, values = np.zeros(3), [0, 0, 0]
+    loader = bl.Loader({"array": bl.Concat([array]), "list": values}, bl.Sequential(3))
+    array[:], values[:] = 7, [7, 7, 7]
+    (batch,) = loader
+    assert (batch["array"].tolist(), batch["list"].tolist()) == ([7, 7, 7], [0, 0, 0])
+
+
+def test_a_nested_concat_is_one_part():
+    column = bl.Concat([bl.Concat([[0], [1]]), [2, 3]])
+    (batch,) = bl.Loader({"x": column}, bl.Mixture(4, [1, 0]))
+    assert sorted(batch["x"]) == [0, 0, 1, 1]
+
+
+def test_pandas_columns_go_by_position():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"a": [1.5, 2.5, 3.5], "b": [4, 5, 6]}, index=[2, 0, 1])
+    assert_batches_match(frame["b"], np.array([4, 5, 6]))
+    assert_batches_match(frame["b"].astype("category"), np.array([4, 5, 6]))
+    assert_batches_match(frame, frame.to_numpy())
+    (batch,) = bl.Loader(frame, bl.Sequential(3))
+    assert {name: values.tolist() for name, values in batch.items()} == frame.to_dict("list")

@@ -1,0 +1,79 @@
+import importlib.util
+import json
+
+import numpy as np
+import pytest
+
+from batchloom.cli import _bench, main
+
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+
+
+def bench(capsys, *arguments):
+    status = main(["bench", "--seconds", "0.02", *map(str, arguments)])
+    return status, *capsys.readouterr()
+
+
+def test_a_generated_table(capsys):
+    status, table, progress = bench(capsys)
+    assert status == 0
+    assert "1,000,000 rows" in table
+    assert "3,907, all equal" in table
+    assert ("torch DataLoader" in table) == HAS_TORCH
+    assert "checking" in progress
+
+
+@pytest.mark.parametrize("options", [[], ["--mmap", "--threads", "2"]])
+def test_files_to_json(capsys, tmp_path, options):
+    np.save(tmp_path / "x.npy", np.asfortranarray(np.full((100, 3), np.nan, ">f4")))
+    np.savez_compressed(tmp_path / "more.npz", index=np.arange(100), x=np.ones(100, bool))
+    paths = [tmp_path / "x.npy", tmp_path / "more.npz"]
+    status, output, _ = bench(capsys, *paths, "--json", "--batch-size", 8, *options)
+    result = json.loads(output)
+    assert (status, result["rows"], result["checked_batches"]) == (0, 100, 13)
+    assert list(result["columns"].values()) == [">f4[3]", "int64[]", "bool[]"]
+    assert len(result["results"]) == (4 if HAS_TORCH else 2)
+    assert all(entry["rows_per_second"] > 0 for entry in result["results"])
+
+
+def test_data_that_torch_cannot_hold(capsys, tmp_path):
+    np.save(tmp_path / "names.npy", np.array(["a", "bc"]))
+    status, output, _ = bench(capsys, tmp_path / "names.npy")
+    assert status == 0
+    assert "DataLoader was left out" in output
+
+
+def test_the_check_notices_a_wrong_batch(capsys, tmp_path, monkeypatch):
+    np.save(tmp_path / "x.npy", np.arange(100))
+    real = _bench.Permutation
+    monkeypatch.setattr(_bench, "Permutation", lambda n, epoch: real(n, seed=1))
+    status, output, errors = bench(capsys, tmp_path / "x.npy")
+    assert (status, output) == (1, "")
+    assert "column 'x' is wrong in batch 1" in errors
+
+
+def _cut_short(path, save):
+    with path.open("wb") as file:
+        save(file, np.arange(1000))
+        file.truncate(500)
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path: None, "No such file"),
+        (lambda path: path.mkdir(), "Is a directory"),
+        (lambda path: path.write_text("1,2\n"), "bad.npy is not a .npy or .npz file"),
+        (lambda path: path.touch(), "bad.npy is not a .npy or .npz file"),
+        (lambda path: _cut_short(path, np.save), "cannot read"),
+        (lambda path: _cut_short(path, np.savez), "cannot read"),
+        (lambda path: np.save(path, np.array([None])), "Object arrays"),
+        (lambda path: np.save(path, 1.0), "not a single value"),
+        (lambda path: np.save(path, np.zeros(0)), "no rows"),
+    ],
+)
+def test_bad_files(capsys, tmp_path, write, message):
+    write(tmp_path / "bad.npy")
+    status, output, errors = bench(capsys, tmp_path / "bad.npy")
+    assert (status, output) == (2, "")
+    assert message in errors

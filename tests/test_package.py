@@ -1,0 +1,42 @@
+"""The stubs, docstrings and manual say what the code does."""
+
+import ast
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+import batchloom as bl
+from batchloom import _core
+from support import ROOT, run_python
+
+
+def test_the_stub_names_what_the_extension_has():
+    stub = ast.parse(Path(bl.__file__).with_name("_core.pyi").read_text())
+    named = {node.name for node in stub.body if isinstance(node, (ast.ClassDef, ast.FunctionDef))}
+    named |= {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)}
+    assert named == {name for name in vars(_core) if not name.startswith("_")}
+
+
+def test_examples_in_docstrings():
+    runner = doctest.DocTestRunner()
+    for name in bl.__all__:
+        for test in doctest.DocTestFinder(recurse=False).find(getattr(bl, name), name):
+            runner.run(test)
+    assert runner.tries > 0
+    assert runner.failures == 0
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if code_of(page)],
+    ids=lambda page: page.name,
+)
+def test_code_in_the_manual(page, tmp_path):
+    pytest.importorskip("torch")
+    assert run_python("-c", code_of(page) + "print('ran')", cwd=tmp_path).endswith("ran\n")
