@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(batchloom LANGUAGES CXX)
 
 option(BATCHLOOM_WERROR "Treat compiler warnings as errors" OFF)
+option(BATCHLOOM_JPEG "Decode JPEG files with libjpeg-turbo, if it is installed" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -24,31 +25,71 @@ add_compile_options(
 add_library(batchloom STATIC
   cpp/batchloom/core/argsort.cpp
   cpp/batchloom/core/fork.cpp
+  cpp/batchloom/core/memory.cpp
   cpp/batchloom/core/permutation.cpp
   cpp/batchloom/core/pool.cpp
   cpp/batchloom/core/random.cpp
+  cpp/batchloom/core/selection.cpp
   cpp/batchloom/core/simd.cpp
   cpp/batchloom/gather/copy_rows.cpp
+  cpp/batchloom/gather/crop.cpp
   cpp/batchloom/gather/dense.cpp
+  cpp/batchloom/gather/images.cpp
+  cpp/batchloom/gather/joined.cpp
+  cpp/batchloom/gather/ragged.cpp
   cpp/batchloom/gather/row_layout.cpp
+  cpp/batchloom/gather/segments.cpp
+  cpp/batchloom/plan/bins.cpp
+  cpp/batchloom/plan/block_shuffled.cpp
+  cpp/batchloom/plan/boundaries.cpp
+  cpp/batchloom/plan/buckets.cpp
+  cpp/batchloom/plan/budget.cpp
+  cpp/batchloom/plan/deal.cpp
+  cpp/batchloom/plan/histogram.cpp
+  cpp/batchloom/plan/lanes.cpp
   cpp/batchloom/plan/mixture.cpp
+  cpp/batchloom/plan/packed.cpp
   cpp/batchloom/plan/quotas.cpp
+  cpp/batchloom/plan/timetable.cpp
   cpp/batchloom/plan/weighted_draws.cpp
   cpp/batchloom/plan/weighted_shuffle.cpp
   cpp/batchloom/run/assembler.cpp
+  cpp/batchloom/run/epoch.cpp
   cpp/batchloom/run/pace.cpp
-  cpp/batchloom/run/stream.cpp)
+  cpp/batchloom/run/stream.cpp
+  cpp/batchloom/run/survey.cpp)
 target_include_directories(batchloom PUBLIC cpp)
 target_link_libraries(batchloom PUBLIC Threads::Threads)
+
+# JPEG crops need libjpeg-turbo's partial decoding. Without it, Pillow decodes whole files.
+if(BATCHLOOM_JPEG)
+  find_package(JPEG QUIET)
+endif()
+if(JPEG_FOUND)
+  include(CheckCXXSymbolExists)
+  set(CMAKE_REQUIRED_LIBRARIES JPEG::JPEG)
+  check_cxx_symbol_exists(jpeg_crop_scanline "cstdio;jpeglib.h" JPEG_DECODES_CROPS)
+endif()
+if(JPEG_FOUND AND JPEG_DECODES_CROPS)
+  target_sources(batchloom PRIVATE cpp/batchloom/gather/jpeg.cpp)
+  target_link_libraries(batchloom PRIVATE JPEG::JPEG)
+else()
+  target_sources(batchloom PRIVATE cpp/batchloom/gather/jpeg_absent.cpp)
+endif()
 
 pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/batches.cpp
   cpp/bindings/columns.cpp
+  cpp/bindings/delivery.cpp
+  cpp/bindings/epochs.cpp
   cpp/bindings/feed.cpp
+  cpp/bindings/frame_queues.cpp
   cpp/bindings/gil.cpp
+  cpp/bindings/images.cpp
   cpp/bindings/module.cpp
   cpp/bindings/outlet.cpp
-  cpp/bindings/plans.cpp)
+  cpp/bindings/row_plans.cpp
+  cpp/bindings/sequence_plans.cpp)
 target_link_libraries(_core PRIVATE batchloom)
 target_precompile_headers(_core PRIVATE cpp/bindings/bindings.h)
 set_source_files_properties(cpp/bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS

@@ -18,6 +18,7 @@ class Case(NamedTuple):
     data: dict
     left_out: int | None = 0  # rows that an epoch lacks; None where rows may repeat
     random: bool = True
+    in_pieces: bool = False  # whether a row comes in several entries
 
 
 def _table(wrap=lambda column: column):
@@ -26,6 +27,24 @@ def _table(wrap=lambda column: column):
 
 _TABLE = _table()
 _JOINED = _table(lambda column: bl.Concat(np.split(column, PARTS)))
+
+LENGTHS = _random.randint(1, 30, ROWS)
+_FRAMES = [_random.randint(1, 99, (length, 2)) for length in LENGTHS]
+_WORDS = [_random.randint(1, 99, length) for length in _random.randint(0, 9, ROWS)]
+_SEQUENCES = {**_TABLE, "frames": bl.Ragged.from_list(_FRAMES)}
+_PAIRS = {**_SEQUENCES, "words": bl.Ragged.from_list(_WORDS, pad_value=-1, time_major=True)}
+_GRAPH_DICTS = [
+    {"nodes": frames, "senders": words % len(frames), "receivers": 0 * words, "edges": words}
+    for frames, words in zip(_FRAMES, _WORDS, strict=True)
+]
+_GRAPHS = {**_TABLE, "graph": bl.Graphs.from_list(_GRAPH_DICTS, graph_index=True)}
+_PIXELS = _random.randint(0, 256, (ROWS, 6, 7, 3)).astype(np.uint8)
+_EVERYTHING = {
+    **_PAIRS,
+    **_GRAPHS,
+    **_JOINED,
+    "image": bl.Images(_PIXELS, size=4, crop="random", flip=True, dtype="uint8"),
+}
 
 CASES = {
     "sequential": Case(bl.Sequential(10), _TABLE, random=False),
@@ -37,4 +56,28 @@ CASES = {
     "weighted-once": Case(bl.Weighted(10, WEIGHTS, replacement=False), _TABLE),
     "mixture": Case(bl.Mixture(10, [1, 5, 2]), _JOINED, left_out=None),
     "mixture-unmixed": Case(bl.Mixture(10, [1, 5, 2], mixed=False), _JOINED, left_out=None),
+    "blocks": Case(bl.Shuffled(10, block=3), _TABLE),
+    "blocks-drop": Case(bl.Shuffled(10, block=50, drop_last=True), _TABLE, left_out=3),
+    "every-column": Case(bl.Shuffled(10), _EVERYTHING),
+    "every-column-mixture": Case(bl.Mixture(10, [1, 5, 2]), _EVERYTHING, left_out=None),
+    "every-column-buckets": Case(bl.Buckets(10, by="frames"), _EVERYTHING),
+    "buckets": Case(bl.Buckets(max_tokens=150, num_buckets=4), _SEQUENCES),
+    "buckets-in-order": Case(bl.Buckets(10, shuffle=False), _SEQUENCES, random=False),
+    "buckets-two-budgets": Case(
+        bl.Buckets(max_tokens={"frames": 200, "words": 50}, by="frames", pad_to="boundary"), _PAIRS
+    ),
+    "buckets-skip": Case(
+        bl.Buckets(10, boundaries=[10, 25], overlong="skip"),
+        _SEQUENCES,
+        left_out=int((LENGTHS > 25).sum()),
+    ),
+    "buckets-split": Case(
+        bl.Buckets(10, boundaries=[8, 20], overlong="split", overlap=2), _SEQUENCES, in_pieces=True
+    ),
+    "packed": Case(bl.Packed(4, 40), _SEQUENCES),
+    "packed-split": Case(bl.Packed(7, 20, overlong="split"), _SEQUENCES, in_pieces=True),
+    "lanes": Case(bl.Lanes(12, 8), _SEQUENCES, in_pieces=True),
+    "lanes-stream": Case(bl.Lanes(12, 8, stream=True), _SEQUENCES, in_pieces=True),
+    "budget": Case(bl.Budget(max_nodes=150, max_edges=45), _GRAPHS),
+    "budget-in-order": Case(bl.Budget(max_nodes=150, shuffle=False), _GRAPHS, random=False),
 }

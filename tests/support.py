@@ -59,3 +59,25 @@ def run_script(source, **options):
     return run_python(
         "-c", "import numpy as np, batchloom as bl\n" + textwrap.dedent(source), **options
     )
+
+
+def outlets(loader):
+    return loader._engine(world_size=1).outlets
+
+
+def numbered(lengths, **options):
+    """A ragged column in which frame t of sequence r holds 1000 * (r + 1) + t."""
+    frames = [1000 * (row + 1) + np.arange(length) for row, length in enumerate(lengths)]
+    return bl.Ragged.from_list(frames, **options)
+
+
+def real_frames(batch, name="x"):
+    """The unpadded rows of a batch-major ragged column, as lists."""
+    pairs = zip(batch[name], batch[f"{name}_lengths"], strict=True)
+    return [row[:length].tolist() for row, length in pairs]
+
+
+def lengths_only(lengths, **options):
+    """A ragged column whose frames take no memory."""
+    offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return bl.Ragged(np.empty((offsets[-1], 0), np.uint8), offsets, **options)

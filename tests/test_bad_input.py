@@ -35,7 +35,9 @@ WRONG_TYPE = {
 
 WRONG_VALUE = {
     "'x' has 3 and 'y' has 4": lambda: load(x=np.zeros(3), y=np.zeros(4)),
-    "column 'x': the rows must all have the same shape": lambda: load(x=[[1], [1, 2]]),
+    "column 'x': the rows must all have the same shape; for sequences, use Ragged": lambda: load(
+        x=[[1], [1, 2]]
+    ),
     "column 'x': .*not a single value": lambda: load(x=np.array(1)),
     "at least one column": load,
     "column 'index': the loader adds a key": lambda: bl.Loader({"index": [1]}, PLAN, index=True),

@@ -1,6 +1,7 @@
 """The promises that every plan keeps."""
 
 import json
+import pickle
 from itertools import islice
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 import batchloom as bl
 from plan_cases import CASES, FEATURES, ROWS
-from support import snapshot, snapshots
+from support import outlets, snapshot, snapshots
 
 
 @pytest.fixture(params=CASES)
@@ -41,7 +42,8 @@ def test_an_epoch_covers_the_rows(case):
         return
     for _ in range(3):
         rows = np.concatenate([batch["index"] for batch in loader])
-        assert len(rows) == len(set(rows)) == ROWS - case.left_out
+        assert len(set(rows) - {-1}) == ROWS - case.left_out
+        assert case.in_pieces or len(rows) == len(set(rows))
 
 
 def test_thread_count_changes_nothing(case):
@@ -92,6 +94,36 @@ def test_kept_batches_stay_intact(case, threads):
     assert snapshots(kept) == expected
 
 
+def test_a_pickled_loader_goes_on_as_the_original_does(case):
+    loader = load(case)
+    next(iter(loader))
+    copy = pickle.loads(pickle.dumps(loader))
+    assert copy.state_dict() == loader.state_dict()
+    assert snapshots(copy) == snapshots(loader)
+
+
+def test_saved_data_gives_the_same_batches(case, tmp_path):
+    bl.save(tmp_path / "data", case.data)
+    loaded = load(case._replace(data=bl.load(tmp_path / "data")))
+    assert loaded.state_dict() == load(case).state_dict()
+    assert snapshots(loaded) == snapshots(load(case))
+
+
+def test_the_report_describes_the_epoch(case):
+    loader = load(case)
+    report = loader.report()
+    batches = list(loader)
+    sizes = [len(batch.get("frames", batch["x"])) for batch in batches]
+    seen = {row for batch in batches for row in batch["index"]} - {-1}
+    assert (report.steps, report.left_out) == (len(batches), ROWS - len(seen))
+    assert (report.min_batch_size, report.max_batch_size) == (min(sizes), max(sizes))
+    assert report.mean_batch_size == np.mean(sizes)
+    for name, frames in report.frames.items():
+        assert frames.real == sum(batch[f"{name}_lengths"].sum() for batch in batches)
+        assert frames.padded == sum(np.prod(batch[name].shape[:2]) for batch in batches)
+    assert f"{report.steps}" in str(report)
+
+
 def test_scribbling_on_a_batch_harms_no_other(case):
     clean, loader = load(case), load(case)
     for _ in range(2):
@@ -107,6 +139,6 @@ def test_steady_state_allocates_nothing(case):
     def allocations_after(epochs):
         for _ in range(epochs):
             snapshots(loader)
-        return sum(outlet.pool.allocations for outlet in loader._outlets)
+        return sum(outlet.pool.allocations for outlet in outlets(loader))
 
     assert allocations_after(30) == allocations_after(5)

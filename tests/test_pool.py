@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
+from support import outlets
 
 
 def pictures(threads):
@@ -13,7 +14,7 @@ def pictures(threads):
 def test_keeping_labels_does_not_keep_images(threads):
     loader = pictures(threads)
     labels = [batch["label"][:] for batch in loader]
-    image_pool, label_pool = (outlet.pool for outlet in loader._outlets)
+    image_pool, label_pool = (outlet.pool for outlet in outlets(loader))
     assert (image_pool.in_use, label_pool.in_use) == (0, len(labels))
 
 
@@ -25,13 +26,13 @@ def test_allocations_do_not_grow_with_the_epochs(threads):
     depth = batches._pace.depth
     del batches
     assert sum(1 for _ in range(20) for _ in loader) == 4000
-    assert loader._outlets[0].pool.allocations <= depth + 3
+    assert outlets(loader)[0].pool.allocations <= depth + 3
 
 
 def test_idle_memory_is_bounded_after_a_whole_epoch_was_kept():
     loader = pictures(threads=1)
     assert len(list(loader)) == 200
-    pool = loader._outlets[0].pool
+    pool = outlets(loader)[0].pool
     assert (pool.allocations, pool.in_use) == (200, 0)
     assert 0 < pool.idle_bytes <= 4 * 2**20
 

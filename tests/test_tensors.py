@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
+from support import outlets
 
 torch = pytest.importorskip("torch")
 
@@ -45,7 +46,7 @@ def test_every_dtype(name, hand_over):
     tensor = (torch.rand(10, 3, 4) * 4).floor().to(getattr(torch, name))
     for view in (tensor, tensor[1::2, :, 1:], tensor.permute(2, 0, 1), tensor[:, 1, 2]):
         loader = assert_batches_match(view, view)
-        assert loader._outlets[0].uses_dlpack == (hand_over == "dlpack")
+        assert outlets(loader)[0].uses_dlpack == (hand_over == "dlpack")
 
 
 def test_unusual_views(hand_over):
@@ -73,9 +74,9 @@ def test_a_view_keeps_its_buffer_out_of_the_pool(hand_over):
     loader = bl.Loader({"x": np.arange(100)}, bl.Sequential(2), to="torch")
     views = [batch["x"][1:].numpy() for batch in loader]
     assert np.concatenate(views).tolist() == list(range(1, 100, 2))
-    assert loader._outlets[0].pool.in_use == 50
+    assert outlets(loader)[0].pool.in_use == 50
     del views
-    assert loader._outlets[0].pool.in_use == 0
+    assert outlets(loader)[0].pool.in_use == 0
 
 
 def test_batches_take_part_in_autograd(hand_over):

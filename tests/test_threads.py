@@ -8,6 +8,7 @@ import pytest
 
 import batchloom as bl
 from batchloom import _threads
+from support import outlets
 
 
 @pytest.fixture
@@ -83,7 +84,7 @@ def test_the_loader_chooses_by_batch_size_unless_told(monkeypatch):
 
 def test_workers_fill_the_ring_while_the_caller_does_something_else():
     loader, batches = started(1000, threads=2)
-    pool = loader._outlets[0]
+    pool = outlets(loader)[0]
     deadline = time.monotonic() + 30
     while pool.pool.in_use < batches._pace.depth - 1 and time.monotonic() < deadline:
         time.sleep(0.001)

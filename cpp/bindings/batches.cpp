@@ -10,7 +10,7 @@ namespace batchloom {
 namespace {
 
 // Whenever it has no usable feed it asks its Python subclass's `_open` for one: at the first
-// next(), after a fork, and after an exception, so a failed batch is tried again and never skipped.
+// next(), after a fork, and after an exception, so an exception never ends an epoch early.
 class Batches {
  public:
   // A null object at the end.
@@ -75,7 +75,11 @@ PyObject* iternext(PyObject* self) {
 }  // namespace
 
 void bind_batches(py::module_& module) {
-  py::classh<Cursor>(module, "Cursor").def(py::init<int64_t>()).def_readonly("step", &Cursor::step);
+  py::classh<Cursor>(module, "Cursor")
+      .def(py::init<int64_t>())
+      .def_readonly("step", &Cursor::step)
+      .def_readonly("finished", &Cursor::finished)
+      .def("advance", &Cursor::advance);
 
   py::classh<ThreadPolicy>(module, "ThreadPolicy")
       .def(py::init<int64_t, bool, bool>(), py::arg("threads"), py::arg("use_all"),
@@ -87,9 +91,8 @@ void bind_batches(py::module_& module) {
       .def_readonly("look_ahead", &Pace::look_ahead);
 
   py::classh<Feed>(module, "Feed")
-      .def(py::init<std::shared_ptr<const Epoch>, std::vector<std::shared_ptr<const Column>>,
-                    std::vector<std::shared_ptr<const Outlet>>, std::shared_ptr<Cursor>,
-                    ThreadPolicy, py::object, py::object>());
+      .def(py::init<const py::object&, std::shared_ptr<const Delivery>, std::shared_ptr<Cursor>,
+                    ThreadPolicy>());
 
   py::class_<Batches>(module, "Batches", py::custom_type_setup([](PyHeapTypeObject* type) {
                         type->ht_type.tp_iter = PyObject_SelfIter;

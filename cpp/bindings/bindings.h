@@ -20,9 +20,21 @@ std::span<const T> as_span(const Vector<T>& vector) {
   return {vector.data(), static_cast<std::size_t>(vector.size())};
 }
 
-void bind_plans(py::module_& module);
+// A pointer into a `Vector`, for which the Python side keeps the array alive.
+template <class T>
+std::span<const T> borrow(const py::handle& array) {
+  if (!py::isinstance<Vector<T>>(array)) throw py::type_error("expected a contiguous array");
+  return as_span(py::reinterpret_borrow<Vector<T>>(array));
+}
+
+void bind_row_plans(py::module_& module);
+void bind_sequence_plans(py::module_& module);
+void bind_epochs(py::module_& module);
 void bind_columns(py::module_& module);
+void bind_images(py::module_& module);
 void bind_outlets(py::module_& module);
+void bind_deliveries(py::module_& module);
+void bind_frame_queues(py::module_& module);
 void bind_batches(py::module_& module);
 
 }  // namespace batchloom

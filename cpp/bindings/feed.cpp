@@ -1,22 +1,34 @@
 #include "bindings/feed.h"
 
+#include "batchloom/core/file_error.h"
 #include "batchloom/core/fork.h"
 #include "bindings/gil.h"
 
 namespace batchloom {
+namespace {
 
-Feed::Feed(std::shared_ptr<const Epoch> epoch, std::vector<std::shared_ptr<const Column>> columns,
-           std::vector<std::shared_ptr<const Outlet>> outlets, std::shared_ptr<Cursor> cursor,
-           ThreadPolicy policy, py::object loan, py::object moved)
-    : outlets_(std::move(outlets)),
+// As opposed to an interrupt or a lack of memory, after which the same batch is worth another try.
+bool is_bad_data(const std::exception& error) {
+  if (const auto* raised = dynamic_cast<const py::error_already_set*>(&error)) {
+    return raised->matches(PyExc_OSError) && !raised->matches(PyExc_TimeoutError);
+  }
+  return dynamic_cast<const FileError*>(&error) || dynamic_cast<const std::logic_error*>(&error);
+}
+
+}  // namespace
+
+Feed::Feed(const py::object& epoch, std::shared_ptr<const Delivery> delivery,
+           std::shared_ptr<Cursor> cursor, ThreadPolicy policy)
+    : epoch_(epoch),
+      delivery_(std::move(delivery)),
       cursor_(std::move(cursor)),
-      loan_(std::move(loan)),
-      moved_(std::move(moved)),
       generation_(fork_generation()) {
-  std::vector<Output> outputs;
-  for (const auto& outlet : outlets_) outputs.push_back(outlet->output());
-  Assembler assembler(std::move(columns), std::move(outputs));
-  stream_ = std::make_unique<Stream>(std::move(epoch), std::move(assembler), cursor_->step, policy);
+  Stream::Allocator allocator;
+  if (delivery_->outlets_allocate()) {
+    allocator = [this](Batch& batch) { allocated_.push_back(delivery_->allocate(batch)); };
+  }
+  stream_ = std::make_unique<Stream>(epoch.cast<std::shared_ptr<const Epoch>>(),
+                                     delivery_->assembler(), cursor_->next, policy, allocator);
 }
 
 Feed::~Feed() {
@@ -24,28 +36,35 @@ Feed::~Feed() {
   if (generation_ != fork_generation()) static_cast<void>(stream_.release());
 }
 
-bool Feed::usable() const {
-  return generation_ == fork_generation() && (moved_.is_none() || !moved_().cast<bool>());
-}
+bool Feed::usable() const { return generation_ == fork_generation() && !delivery_->stale(); }
 
 py::dict Feed::next() {
   check_signals();  // a caller such as list() never does
-  Batch* batch = stream_->poll();
-  while (!batch) {
-    // The stream touches no Python object, and the iterator admits one thread at a time.
-    batch = without_gil([&] { return stream_->work(); });
-    if (!batch) check_signals();
-  }
-  py::dict result;
-  for (size_t i = 0; i < outlets_.size(); ++i) {
-    const py::object value = outlets_[i]->hand_over(batch->arrays[i]);
-    if (PyDict_SetItem(result.ptr(), outlets_[i]->name().ptr(), value.ptr()) != 0) {
-      throw py::error_already_set();
-    }
-  }
+  Batch& batch = filled_batch();
+  py::dict result =
+      delivery_->hand_over(batch, allocated_.empty() ? py::dict() : allocated_.front());
+  if (!allocated_.empty()) allocated_.pop_front();
   stream_->pop();
-  ++cursor_->step;
+  cursor_->advance(stream_->steps());
   return result;
+}
+
+Batch& Feed::filled_batch() {
+  while (true) {
+    try {
+      Batch* batch = stream_->poll();
+      // Here the stream touches no Python object, and the iterator admits one thread at a time.
+      if (!batch) batch = without_gil([&] { return stream_->work(); });
+      if (batch) {
+        delivery_->assembler().finish(*batch);
+        return *batch;
+      }
+    } catch (const std::exception& error) {
+      cursor_->next += is_bad_data(error);
+      throw;
+    }
+    check_signals();
+  }
 }
 
 }  // namespace batchloom

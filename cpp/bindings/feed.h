@@ -1,40 +1,51 @@
 #pragma once
 
+#include <deque>
+
 #include "batchloom/run/stream.h"
-#include "bindings/outlet.h"
+#include "bindings/delivery.h"
 
 namespace batchloom {
 
-// The number of an epoch's batches that have been delivered. The loader's state reads it.
+// How far a pass has come. The loader's state reads it.
 struct Cursor {
-  int64_t step = 0;
+  explicit Cursor(int64_t first) : step(first), next(first) {}
+
+  // Counts the next batch, of `steps` in all, as delivered.
+  void advance(int64_t steps) {
+    step = ++next;
+    finished = step == steps;
+  }
+
+  int64_t step;  // just after the last batch that was delivered
+  int64_t next;  // further on, if bad data has since been reported in place of a batch
+  bool finished = false;
 };
 
 // A stream together with the Python objects that it needs, giving dicts.
 class Feed {
  public:
-  // `loan` keeps the columns' memory alive. `moved`, unless None, is asked before each batch
-  // whether that memory has gone elsewhere all the same.
-  Feed(std::shared_ptr<const Epoch> epoch, std::vector<std::shared_ptr<const Column>> columns,
-       std::vector<std::shared_ptr<const Outlet>> outlets, std::shared_ptr<Cursor> cursor,
-       ThreadPolicy policy, py::object loan, py::object moved);
+  Feed(const py::object& epoch, std::shared_ptr<const Delivery> delivery,
+       std::shared_ptr<Cursor> cursor, ThreadPolicy policy);
   ~Feed();
 
   const Pace& pace() const { return stream_->pace(); }
   bool finished() const { return stream_->finished(); }
 
-  // False after a fork or a move. A new feed then carries on from the cursor.
+  // False after a fork, or once the data has moved. A new feed then carries on from the cursor.
   bool usable() const;
 
   py::dict next();
 
  private:
-  std::vector<std::shared_ptr<const Outlet>> outlets_;
+  Batch& filled_batch();
+
+  py::object epoch_;  // which keeps alive what its plan borrows
+  std::shared_ptr<const Delivery> delivery_;
   std::shared_ptr<Cursor> cursor_;
-  py::object loan_;
-  py::object moved_;
   uint64_t generation_;
-  std::unique_ptr<Stream> stream_;  // last, so that its threads stop before the loan ends
+  std::deque<py::dict> allocated_;  // the batches in the making, if the outlets allocate
+  std::unique_ptr<Stream> stream_;  // last, so that its threads stop before the rest goes
 };
 
 }  // namespace batchloom

@@ -43,4 +43,10 @@ auto without_gil(const Task& task) {
   }
 }
 
+// The constructor runs without the GIL. The arrays it reads are kept alive by the call's arguments.
+template <class T, class... Arguments>
+std::shared_ptr<T> build(const Arguments&... arguments) {
+  return without_gil([&] { return std::make_shared<T>(arguments...); });
+}
+
 }  // namespace batchloom

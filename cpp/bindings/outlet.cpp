@@ -14,8 +14,12 @@ py::object steal_or_raise(void* object) {
 }  // namespace
 
 Outlet::Outlet(py::str name, py::dtype dtype, int64_t rank, const py::object& prototype,
-               py::object convert)
-    : name_(std::move(name)), dtype_(std::move(dtype)), rank_(rank), convert_(std::move(convert)) {
+               py::object convert, py::object allocator)
+    : name_(std::move(name)),
+      dtype_(std::move(dtype)),
+      rank_(rank),
+      convert_(std::move(convert)),
+      allocator_(std::move(allocator)) {
   find_exchange(prototype);
   const size_t note_bytes = sizeof(dlpack::ManagedTensor) + 2 * rank * sizeof(int64_t);
   pool_ = std::make_shared<Pool>(exchange_ ? note_bytes : 0);
@@ -37,6 +41,13 @@ void Outlet::find_exchange(const py::object& prototype) {
   void* imported = nullptr;
   if (exchange->to_object(exported, &imported) != 0) return PyErr_Clear();
   if (steal_or_raise(imported).attr("dtype").equal(prototype.attr("dtype"))) exchange_ = exchange;
+}
+
+py::object Outlet::allocate(Array& array) const {
+  const auto [result, address] =
+      allocator_(array.shape).cast<std::pair<py::object, std::uintptr_t>>();
+  array.memory = reinterpret_cast<std::byte*>(address);
+  return result;
 }
 
 py::object Outlet::hand_over(Array& array) const {
@@ -95,10 +106,9 @@ void bind_outlets(py::module_& module) {
       .def_readonly("idle_bytes", &Pool::Statistics::idle_bytes);
 
   py::classh<Outlet>(module, "Outlet")
-      .def(py::init<py::str, py::dtype, int64_t, const py::object&, py::object>())
+      .def(py::init<py::str, py::dtype, int64_t, const py::object&, py::object, py::object>())
       .def_property_readonly("uses_dlpack", &Outlet::uses_dlpack)
-      .def_property_readonly("pool",
-                             [](const Outlet& self) { return self.output().pool->statistics(); });
+      .def_property_readonly("pool", [](const Outlet& self) { return self.pool().statistics(); });
 }
 
 }  // namespace batchloom

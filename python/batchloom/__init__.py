@@ -1,21 +1,32 @@
-"""Training batches from arrays, planned and gathered in C++."""
+"""Training batches from arrays, sequences, graphs and images, planned and gathered in C++."""
 
-from batchloom import _core
+from batchloom import _core, io
 from batchloom._config import build_config
 from batchloom._permutation import Permutation
-from batchloom.columns import Concat
+from batchloom._storage import load, save
+from batchloom.columns import Concat, Graphs, Images, Ragged
 from batchloom.loader import Loader
-from batchloom.plans import Mixture, Sequential, Shuffled, Weighted
+from batchloom.plans import Buckets, Budget, Lanes, Mixture, Packed, Sequential, Shuffled, Weighted
 
 __version__: str = _core.version
 
 __all__ = [
+    "Buckets",
+    "Budget",
     "Concat",
+    "Graphs",
+    "Images",
+    "Lanes",
     "Loader",
     "Mixture",
+    "Packed",
     "Permutation",
+    "Ragged",
     "Sequential",
     "Shuffled",
     "Weighted",
     "build_config",
+    "io",
+    "load",
+    "save",
 ]

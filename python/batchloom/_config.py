@@ -8,5 +8,6 @@ def build_config() -> dict[str, object]:
         "version": _core.version,
         "compiler": _core.compiler,
         "simd": _core.simd,
+        "jpeg": _core.jpeg or "Pillow",
         "threads": available_threads(),
     }

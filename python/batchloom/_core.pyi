@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ _Weights = NDArray[np.float64]
 version: str
 compiler: str
 simd: str
+jpeg: str | None
 
 class Permutation:
     def __init__(self, size: int, seed: int, epoch: int, /) -> None: ...
@@ -34,9 +35,7 @@ class WeightedShuffle(Order):
 class MixedRows(Order):
     def __init__(self, part_sizes: _Counts, weights: _Weights, draws: int, /) -> None: ...
 
-class Plan:
-    @property
-    def steps(self) -> int: ...
+class Plan: ...
 
 class FixedBatches(Plan):
     def __init__(self, order: Order, batch_size: int, drop_last: bool, /) -> None: ...
@@ -46,19 +45,159 @@ class MixedBatches(Plan):
         self, part_sizes: _Counts, weights: _Weights, draws: int, batch_size: int, /
     ) -> None: ...
 
+class BlockShuffled(Plan):
+    def __init__(self, rows: int, block: int, batch_size: int, drop_last: bool, /) -> None: ...
+
+class Budget(Plan):
+    def __init__(
+        self, nodes: _Counts, edges: _Counts, limits: Sequence[int], shuffle: bool, /
+    ) -> None: ...
+
+class BucketColumn:
+    def __init__(
+        self, lengths: _Counts, pad_multiple: int, budget: int, limit: int, like_key: bool
+    ) -> None: ...
+
+class Buckets(Plan):
+    def __init__(
+        self,
+        columns: Sequence[BucketColumn],
+        key: int,
+        max_rows: int,
+        boundaries: Sequence[int],
+        bucket_count: int,
+        quadratic_length: int,
+        pad_to_boundary: bool,
+        overlong: str,
+        overlap: int,
+        shuffle: bool,
+    ) -> None: ...
+    def buckets(self) -> list[tuple[int, int, int]]: ...
+
+class Packed(Plan):
+    def __init__(
+        self,
+        lengths: _Counts,
+        length: int,
+        overlong: str,
+        overlap: int,
+        batch_size: int,
+        shuffle: bool,
+        /,
+    ) -> None: ...
+
+class Lanes(Plan):
+    def __init__(
+        self,
+        lengths: _Counts,
+        lanes: int,
+        window: int,
+        ragged_columns: int,
+        stream: bool,
+        shuffle: bool,
+        /,
+    ) -> None: ...
+
+class Listed(Plan):
+    def __init__(
+        self, rows: _Counts, batch_size: int, widths: Sequence[int] = (), ragged_columns: int = 0
+    ) -> None: ...
+
+class ListedLanes(Plan):
+    def __init__(
+        self,
+        rows: _Counts,
+        lengths: _Counts,
+        lanes: int,
+        window: int,
+        ragged_columns: int,
+        replay: bool,
+        /,
+    ) -> None: ...
+
+def steps_for(plan: Plan, ranks: int, /) -> int: ...
+
 class Epoch:
-    def __init__(self, plan: Plan, seed: int, number: int, /) -> None: ...
+    def __init__(
+        self,
+        plan: Plan,
+        seed: int = 0,
+        number: int = 0,
+        rank: int = 0,
+        ranks: int = 1,
+        earlier: Sequence[tuple[int, int]] = (),
+    ) -> None: ...
+    @property
+    def steps(self) -> int: ...
+    def survey(self, rows: int, ragged: Sequence[tuple[_Counts, int]], /) -> dict[str, Any]: ...
+    def rows(self, step: int, /) -> tuple[list[int], bool]: ...
 
 class ArrayView:
-    def __init__(self, array: NDArray[Any], swapped: Sequence[tuple[int, int]]) -> None: ...
+    def __init__(
+        self, array: NDArray[Any], swapped: Sequence[tuple[int, int]], mapped: bool
+    ) -> None: ...
+
+class Spans:
+    def __init__(self, offsets: list[_Counts], /) -> None: ...
 
 class Column: ...
 
 class Dense(Column):
-    def __init__(self, parts: Sequence[ArrayView], /) -> None: ...
+    def __init__(self, parts: Sequence[ArrayView], subset: _Counts | None, /) -> None: ...
 
-class RowNumbers(Column):
-    def __init__(self) -> None: ...
+class Ragged(Column):
+    def __init__(
+        self,
+        values: Sequence[ArrayView],
+        sequences: Spans,
+        pad_item: bytes,
+        pad_multiple: int,
+        time_major: bool,
+        shift: int,
+        number: int,
+        /,
+    ) -> None: ...
+
+class RowNumbers(Column): ...
+class Validity(Column): ...
+class Resets(Column): ...
+class Segments(Column): ...
+
+class GraphAxis:
+    def __init__(
+        self, spans: Spans, column: str, what: str, padded: int | None, reserved: int, /
+    ) -> None: ...
+
+class Joined(Column):
+    def __init__(
+        self, values: Sequence[ArrayView], name: str, axis: GraphAxis, nodes: Spans | None, /
+    ) -> None: ...
+
+class GraphCounts(Column):
+    def __init__(self, axis: GraphAxis, graphs: GraphAxis, /) -> None: ...
+
+class GraphNumbers(Column):
+    def __init__(self, axis: GraphAxis, /) -> None: ...
+
+class GraphMask(Column):
+    def __init__(self, axis: GraphAxis, /) -> None: ...
+
+class ImageFiles:
+    def __init__(self, paths: Sequence[bytes], /) -> None: ...
+
+class Images(Column):
+    def __init__(
+        self,
+        parts: Sequence[ArrayView | ImageFiles],
+        shape: Sequence[int],
+        random: bool,
+        flip: bool,
+        means: Sequence[float],
+        deviations: Sequence[float],
+        max_pixels: int,
+        apply_exif: bool,
+        decode: Callable[[list[bytes]], Iterable[NDArray[np.uint8]]],
+    ) -> None: ...
 
 class PoolStatistics:
     @property
@@ -78,6 +217,7 @@ class Outlet:
         rank: int,
         prototype: object,
         convert: Callable[[NDArray[Any]], object] | None,
+        allocator: Callable[[list[int]], tuple[object, int]] | None,
         /,
     ) -> None: ...
     @property
@@ -89,6 +229,9 @@ class Cursor:
     def __init__(self, step: int, /) -> None: ...
     @property
     def step(self) -> int: ...
+    @property
+    def finished(self) -> bool: ...
+    def advance(self, steps: int, /) -> None: ...
 
 class ThreadPolicy:
     def __init__(self, threads: int, use_all: bool, look_ahead: bool) -> None: ...
@@ -101,18 +244,51 @@ class Pace:
     @property
     def look_ahead(self) -> bool: ...
 
-class Feed:
+class Delivery:
     def __init__(
         self,
-        epoch: Epoch,
         columns: Sequence[Column],
         outlets: Sequence[Outlet],
-        cursor: Cursor,
-        policy: ThreadPolicy,
         loan: object,
-        moved: Callable[[], bool] | None,
+        watches: Sequence[tuple[Callable[[], object], object]],
         /,
     ) -> None: ...
+    def stale(self) -> bool: ...
+    def take(self, indices: Iterable[Any], row_count: int, /) -> dict[str, Any]: ...
+
+class Feed:
+    def __init__(
+        self, epoch: Epoch, delivery: Delivery, cursor: Cursor, policy: ThreadPolicy, /
+    ) -> None: ...
+
+class FrameQueue:
+    def __init__(
+        self, order: Sequence[int], used: int, batch_size: int, cumulative: bool, /
+    ) -> None: ...
+    @property
+    def used(self) -> int: ...
+    @property
+    def order(self) -> _Counts: ...
+
+class SystemGroup:
+    def __init__(
+        self,
+        queues: Sequence[FrameQueue],
+        first_rows: Sequence[int],
+        cumulative_chances: Sequence[float],
+        /,
+    ) -> None: ...
+
+class FrameSampler:
+    def __init__(
+        self,
+        groups: Sequence[SystemGroup],
+        deliveries: Sequence[Delivery],
+        group_chances: Sequence[float],
+        systems_per_batch: int,
+        /,
+    ) -> None: ...
+    def sample(self, bit_generator: object, /) -> tuple[dict[str, Any], int]: ...
 
 class Batches:
     def __init__(self) -> None: ...

@@ -1,41 +1,99 @@
-from functools import cached_property
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 from batchloom import _core, _state
-from batchloom._arguments import integer, random_seed
+from batchloom._arguments import integer, naming, random_seed
+from batchloom._outline import Outline
 from batchloom._position import Position
-from batchloom.plans._plan import Outline, Plan
+from batchloom._ranks import Ranks, called_by_lightning
+from batchloom.plans._plan import Binding, Plan
+
+
+class Lap(NamedTuple):
+    """One pass: what is left of an epoch, as this rank sees it."""
+
+    epoch: _core.Epoch
+    cursor: _core.Cursor
+    world_size: int
 
 
 class Course:
-    """A plan, a seed and a position: the part of a loader that never touches the data."""
+    """A plan, a seed, ranks and a position: the part of a loader that never touches the data."""
 
-    def __init__(self, plan: Plan, outline: Outline, seed: int) -> None:
+    def __init__(self, plan: Plan, outline: Outline, seed: int, ranks: Ranks) -> None:
         if not isinstance(plan, Plan):
             raise TypeError(f"plan must be a plan such as Shuffled(32), not {plan!r}")
         self.plan = plan
+        self.outline = outline
         self.seed = random_seed(seed)
-        self.rows = outline.rows
-        self.binding = plan._bind(outline)
-        self.steps = self.binding.native.steps
-        self.position = Position(self.steps)
+        self.ranks = ranks
+        self.position = Position()
+        self._bindings: dict[str, Binding] = {}
+        self._identities: dict[str, _state.Identity] = {}
+        self.binding(ranks.world_size)  # now, so that data which does not fit is refused now
 
-    def schedule(self, epoch: int) -> _core.Epoch:
-        return _core.Epoch(self.binding.native, self.seed, integer("epoch", epoch))
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_bindings": {}}
+
+    def binding(self, world_size: int) -> Binding:
+        whole = self.plan._across(world_size)
+        key = "" if whole is self.plan else repr(whole)
+        if key not in self._bindings:
+            self._bindings[key] = whole._bind(self.outline)
+        return self._bindings[key]
+
+    def steps(self, world_size: int) -> int:
+        return _core.steps_for(self.binding(world_size).native, world_size)
+
+    def begin(self) -> Lap:
+        rank, world_size = self.ranks.settle()
+        native = self.binding(world_size).native
+        number, earlier, cursor = self.position.begin_pass(world_size)
+        try:
+            epoch = _core.Epoch(
+                native, self.seed, integer("epoch", number), rank, world_size, earlier
+            )
+        except BaseException:  # such as Ctrl-C: the pass has not happened
+            self.position.restore(number, self.position.current[1])
+            raise
+        if earlier and epoch.steps == 0:  # drop_last took all that was left
+            return self.begin()
+        if earlier and cursor.step == 0 and called_by_lightning():
+            warnings.warn(
+                f"resuming in mid-epoch on {world_size} ranks after {earlier[-1].world_size}: "
+                "Lightning counts steps itself and may end this epoch before all rows have come. "
+                "Change the world size between epochs.",
+                stacklevel=2,
+            )
+        return Lap(epoch, cursor, world_size)
 
     def set_epoch(self, epoch: int) -> None:
         self.position.set_epoch(integer("epoch", epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        return _state.encode(self._identity, *self.position.current)
+        return _state.encode(self._identity(), *self.position.current)
 
     def load_state_dict(self, state: object) -> None:
-        self.position.restore(*_state.decode(state, self._identity, self.steps))
+        with naming("cannot load this state"):
+            epoch, stages = _state.decode(state, self._identity())
+            native = self.binding(self.ranks.world_size).native
+            if len(stages) == 1:
+                last = _core.steps_for(native, stages[0].world_size) - 1
+                integer("step", stages[0].steps, maximum=max(last, 0))
+            elif stages:
+                _core.Epoch(native, self.seed, epoch, earlier=stages)  # which checks them
+        self.position.restore(epoch, stages)
 
-    @cached_property
     def _identity(self) -> _state.Identity:
-        plan = self.plan
-        digest = _state.fingerprint(
-            type(plan).__name__, plan._settings(), self.rows, self.binding.inputs
-        )
-        return _state.Identity(self.seed, self.rows, repr(plan), digest)
+        world_size = self.ranks.world_size
+        plan, outline = self.plan._across(world_size), self.outline
+        text = repr(plan)
+        if text not in self._identities:
+            # A set, so that adding a column of targets beside the inputs changes nothing.
+            sizes = sorted({_state.fingerprint(each) for each in outline.sizes()})
+            inputs = self.binding(world_size).inputs
+            digest = _state.fingerprint(
+                type(plan).__name__, plan._settings(), outline.rows, inputs, sizes
+            )
+            self._identities[text] = _state.Identity(self.seed, outline.rows, text, digest)
+        return self._identities[text]

@@ -19,6 +19,8 @@ class DType(NamedTuple):
         return f"torch.{self.torch_only}" if self.torch_only else str(self.numpy)
 
 
+BOOL = DType(np.dtype(np.bool_))
+INT32 = DType(np.dtype(np.int32))
 INT64 = DType(np.dtype(np.int64))
 
 

@@ -1,6 +1,22 @@
 """Where a loader is in its run of epochs."""
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 from batchloom import _core
+
+
+class Stage(NamedTuple):
+    """Steps of an epoch that were taken at one world size."""
+
+    world_size: int
+    steps: int
+
+
+class Start(NamedTuple):
+    epoch: int
+    earlier: list[Stage]
+    cursor: _core.Cursor  # for the pass to advance
 
 
 class Position:
@@ -10,29 +26,35 @@ class Position:
     resumes there, but the next pass in this process is a new epoch.
     """
 
-    def __init__(self, steps: int) -> None:
-        self._steps = steps
-        self.restore(0, 0)
+    def __init__(self, epoch: int = 0, stages: Sequence[Stage] = (), begun: bool = False) -> None:
+        self.restore(epoch, stages)
+        self._begun = begun
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        epoch, stages = self.current
+        return Position, (epoch, stages, self._begun and epoch == self._epoch)
 
     @property
-    def current(self) -> tuple[int, int]:
-        """The epoch and the step. The end of one epoch is the start of the next."""
-        step = self._cursor.step
-        if self._begun and step == self._steps:
-            return self._epoch + 1, 0
-        return self._epoch, step
+    def current(self) -> tuple[int, list[Stage]]:
+        """The epoch and what has been taken of it. Its end is the start of the next."""
+        if self._cursor.finished:
+            return self._epoch + 1, []
+        latest = Stage(self._world_size, self._cursor.step)
+        return self._epoch, [stage for stage in (*self._earlier, latest) if stage.steps]
 
-    def restore(self, epoch: int, step: int) -> None:
+    def restore(self, epoch: int, stages: Sequence[Stage] = ()) -> None:
         # A new cursor: a pass that is still running keeps the old one, and no longer counts.
-        self._epoch, self._cursor, self._begun = epoch, _core.Cursor(step), False
+        self._epoch, self._earlier, self._begun = epoch, list(stages), False
+        self._world_size, self._cursor = 1, _core.Cursor(0)
 
     def set_epoch(self, epoch: int) -> None:
         if self._begun or epoch != self._epoch:
-            self.restore(epoch, 0)
+            self.restore(epoch)
 
-    def begin_pass(self) -> tuple[int, _core.Cursor]:
-        """The new pass's epoch, and the cursor that it must advance."""
+    def begin_pass(self, world_size: int) -> Start:
         if self._begun:
-            self.restore(self._epoch + 1, 0)
-        self._begun = True
-        return self._epoch, self._cursor
+            self.restore(self._epoch + 1)
+        continues = self._earlier and self._earlier[-1].world_size == world_size
+        self._cursor = _core.Cursor(self._earlier.pop().steps if continues else 0)
+        self._world_size, self._begun = world_size, True
+        return Start(self._epoch, self._earlier, self._cursor)

@@ -3,35 +3,34 @@
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
 from batchloom._dtype import DType, swapped_fields
+from batchloom._mapped import by_reference, mapping_of
+
+_T = TypeVar("_T")
 
 
 class Loan:
-    """Keeps memory alive while native code reads it, and watches any that cannot be kept."""
+    """Keeps memory alive while native code reads it, and watches any that it cannot keep."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, look_ahead: bool = True) -> None:
+        # Whether the memory may be read even while the caller's own code runs.
+        self.look_ahead = look_ahead
+        self.watches: list[tuple[Callable[[], object], object]] = []
         self._kept: list[object] = []
-        self._watched: list[tuple[Callable[[], int], int]] = []
 
-    def keep(self, owner: object) -> None:
+    def keep(self, owner: _T) -> _T:
         self._kept.append(owner)
+        return owner
 
-    def watch(self, address: Callable[[], int]) -> None:
-        self._watched.append((address, address()))
-
-    @property
-    def secure(self) -> bool:
-        """Whether the memory may be read even while the caller's own code runs."""
-        return not self._watched
-
-    def moved(self) -> bool:
-        return any(address() != original for address, original in self._watched)
+    def watch(self, question: Callable[[], object]) -> None:
+        """Ends the loan before the next batch if the answer is another object or integer."""
+        self.watches.append((question, question()))
 
 
 class Source:
@@ -44,17 +43,27 @@ class Source:
                 "fixed-width strings with astype('U')"
             )
         # A view of our own: the caller can no longer reshape or resize the array under us.
-        self._array = array.view(np.ndarray)
+        self.values: Any = array.view(np.ndarray)
+        self.mapped = mapping_of(array) is not None
         swapped = swapped_fields(array.dtype)
-        self._view = _core.ArrayView(self._array, swapped)
+        self._view = _core.ArrayView(self.values, swapped, self.mapped)
         self.shape: tuple[int, ...] = array.shape
         self.dtype = DType(array.dtype.newbyteorder("=") if swapped else array.dtype)
 
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return borrow, (by_reference(self.values) if self.mapped else self.values,)
+
     def array(self) -> NDArray[Any]:
-        return self._array
+        return np.asarray(self.values)
 
     def lend(self, loan: Loan) -> _core.ArrayView:
-        loan.keep(self._array)
+        loan.keep(self.values)
         return self._view
 
 
@@ -89,6 +98,25 @@ def copy_vector(name: str, values: Any, kinds: str, what: str) -> NDArray[Any]:
     return vector
 
 
+def copy_counts(name: str, values: Any) -> NDArray[np.int64]:
+    """A read-only copy of integers that are not negative."""
+    counts = copy_vector(name, values, "iu", "integers").astype(np.int64, copy=False)
+    if counts.size and counts.min() < 0:
+        at = int(np.argmax(counts < 0))
+        raise ValueError(f"{name} must not be negative, but {name}[{at}] is {counts[at]}")
+    counts.flags.writeable = False
+    return counts
+
+
+def running_offsets(name: str, counts: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Where each of these counts begins, and where the last ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    if offsets.min() < 0:
+        raise ValueError(f"{name} add up to more than 2^63")
+    return offsets
+
+
 def _as_array(values: object) -> NDArray[Any]:
     masked = sys.modules.get("numpy.ma")
     if masked is not None and masked.is_masked(values):
@@ -101,7 +129,9 @@ def _as_array(values: object) -> NDArray[Any]:
             warnings.filterwarnings("error", "Creating an ndarray from ragged")
             array = np.asarray(values)
     except (ValueError, UserWarning) as error:
-        raise ValueError("the rows must all have the same shape") from error
+        raise ValueError(
+            "the rows must all have the same shape; for sequences, use Ragged"
+        ) from error
     if array.ndim == 0:
         raise TypeError(f"expected an array, a tensor or a list, not {type(values).__name__}")
     return array

@@ -1,12 +1,13 @@
 """The stored form of a position. docs/formats.md describes it; later releases must read it."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchloom._arguments import integer, naming
+from batchloom._arguments import integer
+from batchloom._position import Stage
+from batchloom._ranks import MAX_WORLD_SIZE
 
 VERSION = 1
 
@@ -23,6 +24,7 @@ class Identity(NamedTuple):
 def fingerprint(*values: object) -> str:
     """A digest of JSON values and arrays that is the same on every platform."""
     import hashlib  # slow to import, and most runs never save a state
+    import json
 
     def digest_array(array: Any) -> str:
         portable = np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
@@ -32,26 +34,47 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def encode(identity: Identity, epoch: int, step: int) -> dict[str, Any]:
-    return {"version": VERSION, "epoch": epoch, "step": step, **identity._asdict()}
+def encode(identity: Identity, epoch: int, stages: list[Stage]) -> dict[str, Any]:
+    *earlier, latest = stages or [Stage(1, 0)]
+    return {
+        "version": VERSION,
+        "epoch": epoch,
+        "step": latest.steps,
+        "world_size": latest.world_size,
+        "earlier": [list(stage) for stage in earlier],
+        **identity._asdict(),
+    }
 
 
-def decode(state: object, identity: Identity, steps: int) -> tuple[int, int]:
-    """The epoch and step in `state`, which must come from a loader of this identity."""
-    with naming("cannot load this state"):
-        if not isinstance(state, Mapping):
-            raise TypeError(f"it must be a dict from state_dict(), not {type(state).__name__}")
-        version = integer("version", state.get("version", VERSION), minimum=1)
-        if version > VERSION:
-            raise ValueError(f"its format is version {version}, which needs a newer batchloom")
-        missing = [key for key in encode(identity, 0, 0) if key not in state]
-        if missing:
-            raise ValueError(f"it lacks {', '.join(map(repr, missing))}")
-        _require_same(Identity(*(state[key] for key in Identity._fields)), identity)
-        return (
-            integer("epoch", state["epoch"]),
-            integer("step", state["step"], maximum=max(steps - 1, 0)),
+def decode(state: object, identity: Identity) -> tuple[int, list[Stage]]:
+    """The epoch and stages in `state`, which must come from a loader of this identity."""
+    state = checked_fields(state, VERSION, encode(identity, 0, []))
+    _require_same(Identity(*(state[key] for key in Identity._fields)), identity)
+    earlier = state["earlier"]
+    if not isinstance(earlier, list) or not all(
+        isinstance(p, list) and len(p) == 2 for p in earlier
+    ):
+        raise ValueError(f"earlier must list pairs of a world size and steps, not {earlier!r:.80}")
+    stages = [
+        Stage(
+            integer("world_size", size, minimum=1, maximum=MAX_WORLD_SIZE), integer("step", steps)
         )
+        for size, steps in [*earlier, (state["world_size"], state["step"])]
+    ]
+    return integer("epoch", state["epoch"]), [stage for stage in stages if stage.steps]
+
+
+def checked_fields(stored: object, version: int, keys: Iterable[str]) -> Mapping[str, Any]:
+    """A stored dict with these keys, in a format no newer than `version`."""
+    if not isinstance(stored, Mapping):
+        raise TypeError(f"it must be a dict, not {type(stored).__name__}")
+    found = integer("version", stored.get("version", version), minimum=1)
+    if found > version:
+        raise ValueError(f"its format is version {found}, which needs a newer batchloom")
+    missing = [key for key in keys if key not in stored]
+    if missing:
+        raise ValueError(f"it lacks {', '.join(map(repr, missing))}")
+    return stored
 
 
 def _require_same(saved: Identity, ours: Identity) -> None:
@@ -61,6 +84,11 @@ def _require_same(saved: Identity, ours: Identity) -> None:
         raise ValueError(f"it was saved with {saved.rows!r} rows, but there are now {ours.rows}")
     if saved.fingerprint == ours.fingerprint:
         return
+    if saved.plan != ours.plan and ours.plan.startswith("Lanes"):
+        raise ValueError(
+            f"over all ranks its plan was {saved.plan}, and is now {ours.plan}; each lane is part "
+            "of the way through a sequence, so the total number of lanes must stay the same"
+        )
     if saved.plan != ours.plan:
         raise ValueError(
             f"it was saved with the plan {saved.plan}, but the plan is now {ours.plan}"

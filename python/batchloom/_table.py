@@ -3,11 +3,11 @@ from typing import Any
 
 from batchloom import _core
 from batchloom._arguments import integer, naming
+from batchloom._outline import Outline
 from batchloom._source import Loan
 from batchloom._targets import Field
 from batchloom.columns._column import Column
 from batchloom.columns._concat import Concat, describe, parts_of
-from batchloom.plans._plan import Outline
 
 
 class Table:
@@ -18,7 +18,7 @@ class Table:
             raise TypeError(
                 f"data must map names to columns, as in {{'x': x}}, not be a {type(data).__name__}"
             )
-        self._columns: dict[str, list[Column]] = {}
+        self.columns: dict[str, list[Column]] = {}
         part_sizes: dict[str, list[int]] = {}
         names = []
         for name, column in data.items():
@@ -26,31 +26,34 @@ class Table:
                 raise TypeError(f"a column's name must be a string, not {name!r}")
             names.append(name)
             with naming(f"column {name!r}"):
-                self._columns[name] = parts_of(column)
+                self.columns[name] = parts_of(column)
             if isinstance(column, Concat):
                 part_sizes[name] = column._sizes
         if not names:
             raise ValueError("data must hold at least one column")
-        if len(names) != len(self._columns):  # a DataFrame allows it
+        if len(names) != len(self.columns):  # a DataFrame allows it
             raise ValueError(f"two columns are called {Counter(names).most_common(1)[0][0]!r}")
-        self.outline = Outline(self._row_count(), part_sizes)
+        self.outline = Outline(self._row_count())
+        self.outline.part_sizes = part_sizes
+        for name, parts in self.columns.items():
+            parts[0]._describe(name, parts, self.outline)
 
     def __repr__(self) -> str:
-        entries = (f"{name!r}: {describe(parts)}" for name, parts in self._columns.items())
+        entries = (f"{name!r}: {describe(parts)}" for name, parts in self.columns.items())
         return f"{{{', '.join(entries)}}}"
 
     def fields(self) -> list[Field]:
-        return [field for name, parts in self._columns.items() for field in parts[0]._fields(name)]
+        return [field for name, parts in self.columns.items() for field in parts[0]._fields(name)]
 
-    def gathers(self, loan: Loan) -> list[_core.Column]:
-        kernels = []
-        for name, parts in self._columns.items():
+    def kernels(self, loan: Loan) -> list[_core.Column]:
+        kernels: list[_core.Column] = []
+        for name, parts in self.columns.items():
             with naming(f"column {name!r}"):
-                kernels.append(parts[0]._gather(parts, loan))
+                kernels += parts[0]._kernels(name, parts, self.outline, loan)
         return kernels
 
     def _row_count(self) -> int:
-        counts = {name: sum(map(len, parts)) for name, parts in self._columns.items()}
+        counts = {name: sum(map(len, parts)) for name, parts in self.columns.items()}
         first, rows = next(iter(counts.items()))
         for name, count in counts.items():
             if count != rows:

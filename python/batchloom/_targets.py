@@ -1,34 +1,47 @@
 """The frameworks that batches are handed to."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from batchloom import _core
 from batchloom._dtype import DType
+from batchloom._optional import require
+
+Target = Literal["numpy", "torch", "mxnet"]
+TARGETS: tuple[Target, ...] = ("numpy", "torch", "mxnet")
 
 
 class Field(NamedTuple):
-    """One key of a batch."""
+    """One key of a batch. At rank 0 it is a Python integer."""
 
     name: str
     dtype: DType
     rank: int
 
 
-def _numpy_outlet(field: Field) -> _core.Outlet:
+def make_outlet(field: Field, to: Target, *, pinned: bool = False) -> _core.Outlet:
+    if field.rank == 0:
+        return _core.Outlet(field.name, field.dtype.numpy, 0, None, int, None)
+    if to == "torch":
+        return _torch_outlet(field, pinned)
     if field.dtype.torch_only:
-        raise TypeError(f"NumPy has no {field.dtype.name}; convert the data, or use to='torch'")
-    return _core.Outlet(field.name, field.dtype.numpy, field.rank, None, None)
+        framework = "NumPy" if to == "numpy" else "MXNet"
+        raise TypeError(
+            f"{framework} has no {field.dtype.name}; convert the data, or use to='torch'"
+        )
+    convert = None
+    if to == "mxnet":
+        from batchloom.mxnet._arrays import copier
+
+        convert = copier(field.dtype.numpy)
+    return _core.Outlet(field.name, field.dtype.numpy, field.rank, None, convert, None)
 
 
-def _torch_outlet(field: Field) -> _core.Outlet:
-    try:
-        import torch
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("to='torch' needs torch: pip install torch") from error
-
+def _torch_outlet(field: Field, pinned: bool) -> _core.Outlet:
+    torch = require("torch", "to='torch'", "torch")
     dtype = getattr(torch, field.dtype.name, None)
     if not isinstance(dtype, torch.dtype):
         raise TypeError(f"torch has no dtype {field.dtype}; convert the data, or use to='numpy'")
@@ -41,10 +54,18 @@ def _torch_outlet(field: Field) -> _core.Outlet:
     except TypeError:
         carrier = np.dtype(f"i{prototype.element_size()}")
         convert = lambda array: torch.from_numpy(array).view(dtype)  # noqa: E731
-    return _core.Outlet(field.name, carrier, field.rank, prototype, convert)
+    allocator = partial(_pinned_tensor, torch, dtype) if pinned else None
+    return _core.Outlet(field.name, carrier, field.rank, prototype, convert, allocator)
 
 
-OUTLETS: dict[str, Callable[[Field], _core.Outlet]] = {
-    "numpy": _numpy_outlet,
-    "torch": _torch_outlet,
-}
+def _pinned_tensor(torch: Any, dtype: Any, shape: list[int]) -> tuple[Any, int]:
+    # Not from our pool: only torch's allocator knows when a non_blocking copy has finished.
+    tensor = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
+    return tensor, tensor.data_ptr()
+
+
+def can_pin() -> bool:
+    torch = require("torch", "pin_memory", "torch")
+    if not hasattr(torch, "accelerator"):
+        return bool(torch.cuda.is_available())
+    return bool(torch.accelerator.is_available()) and not torch.backends.mps.is_available()

@@ -25,13 +25,14 @@ class TensorSource(Source):
     def __init__(self, tensor: Any) -> None:
         _require_plain(tensor)
         # Our own alias, whose shape the caller cannot change. Lazy conjugates have to be copied.
-        self._tensor = tensor.detach().resolve_conj().resolve_neg()
+        self.values = tensor.detach().resolve_conj().resolve_neg()
+        self.mapped = False
         self.shape = tuple(tensor.shape)
         self.dtype = _dtype_of(tensor)
 
     def array(self) -> NDArray[Any]:
         """A view that is valid until the storage next moves."""
-        tensor, item = self._tensor, self.dtype.numpy.itemsize
+        tensor, item = self.values, self.dtype.numpy.itemsize
         if tensor.numel() == 0:
             return np.empty(self.shape, self.dtype.numpy)
         storage = tensor.untyped_storage()
@@ -44,15 +45,18 @@ class TensorSource(Source):
         return np.ndarray(self.shape, self.dtype.numpy, memory, offset, strides)
 
     def lend(self, loan: Loan) -> _core.ArrayView:
-        storage = self._tensor.untyped_storage()
+        storage = self.values.untyped_storage()
         loan.keep(storage)
         if storage.is_shared() or storage.nbytes() == 0:
             pass  # it has nowhere to move to
-        elif hasattr(storage, "_swap_data_ptr_") and not self._tensor.is_pinned():
+        elif (
+            loan.look_ahead and hasattr(storage, "_swap_data_ptr_") and not self.values.is_pinned()
+        ):
             loan.keep(_keeper(storage))
         else:
+            loan.look_ahead = False
             loan.watch(storage.data_ptr)
-        return _core.ArrayView(self.array(), [])
+        return _core.ArrayView(self.array(), [], mapped=False)
 
 
 class _Bytes:

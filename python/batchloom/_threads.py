@@ -4,6 +4,11 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+from batchloom._arguments import optional_integer
+
+_MAX_THREADS = 1024
 
 # Set by torchrun, Open MPI, MPICH and Slurm.
 _LOCAL_RANK_COUNTS = (
@@ -13,6 +18,16 @@ _LOCAL_RANK_COUNTS = (
     "SLURM_STEP_TASKS_PER_NODE",
     "SLURM_NTASKS_PER_NODE",
 )
+
+
+class Threads(NamedTuple):
+    limit: int  # the calling thread included
+    use_all: bool = False  # or else only as many as pay
+
+
+def choose_threads(requested: int | None = None) -> Threads:
+    count = optional_integer("threads", requested, minimum=1, maximum=_MAX_THREADS)
+    return Threads(count, use_all=True) if count else Threads(available_threads())
 
 
 def available_threads(root: Path = Path("/")) -> int:

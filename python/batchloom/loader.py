@@ -1,21 +1,25 @@
 """The loader: columns and a plan in, batches out."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from batchloom import _core
-from batchloom._arguments import choice, flag, naming, optional_integer
+from batchloom._arguments import choice, flag
 from batchloom._course import Course
-from batchloom._dtype import INT64
-from batchloom._source import Loan
+from batchloom._engine import Engine, Pass
+from batchloom._markers import INDEX, VALID
+from batchloom._ranks import Ranks
 from batchloom._table import Table
-from batchloom._targets import OUTLETS, Field
-from batchloom._threads import available_threads
+from batchloom._targets import TARGETS, Target, can_pin
+from batchloom._threads import choose_threads
 from batchloom.plans._plan import Plan
 
-__all__ = ["Loader"]
+if TYPE_CHECKING:
+    from batchloom._report import Report
 
-_MAX_THREADS = 1024
+__all__ = ["Loader"]
 
 
 class Loader:
@@ -36,6 +40,9 @@ class Loader:
         index: Whether to add `batch["index"]`, the source row numbers.
         threads: How many threads make batches, the calling one included. By default the loader
             chooses, from the size of a batch and the cores that this process may use.
+        rank, world_size: By default those of torch.distributed, looked up as each pass begins.
+            `world_size=1` opts out. With several ranks a batch gains `valid`, false for filler.
+        pin_memory: Whether to gather into torch's pinned memory, for faster copies to a GPU.
     """
 
     def __init__(
@@ -44,33 +51,41 @@ class Loader:
         plan: Plan,
         *,
         seed: int = 0,
-        to: Literal["numpy", "torch"] = "numpy",
+        to: Target = "numpy",
         index: bool = False,
         threads: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        pin_memory: bool = False,
     ) -> None:
-        self._to = choice("to", to, list(OUTLETS))
+        self._to = choice("to", to, TARGETS)
         self._index = flag("index", index)
-        threads = optional_integer("threads", threads, minimum=1, maximum=_MAX_THREADS)
-        self._threads = threads or available_threads()
-        self._threads_given = threads is not None
+        self._threads = choose_threads(threads)
+        self._pinned = flag("pin_memory", pin_memory) and _pinning_works(self._to)
         self._table = Table(data)
-        self._course = Course(plan, self._table.outline, seed)
-        self._outlets = self._make_outlets()
+        self._course = Course(plan, self._table.outline, seed, Ranks(rank, world_size))
+        self._engines: dict[bool, Engine] = {}
+        self._engine(self._course.ranks.world_size)  # now, so that a bad dtype is refused now
 
     def __len__(self) -> int:
-        """The number of batches in a whole epoch."""
-        return self._course.steps
+        """The number of batches that this rank gets in a whole epoch."""
+        return self._course.steps(self._course.ranks.promise())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return _Pass(self)
+        return Pass(self._feed_opener())
 
     def __repr__(self) -> str:
         course = self._course
-        epoch, step = course.position.current
+        epoch, stages = course.position.current
+        world_size = course.ranks.world_size
+        ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
         return (
-            f"<Loader {self._table!r}, {course.plan!r}, seed={course.seed}, to={self._to!r}: "
-            f"epoch {epoch}, step {step:,} of {len(self):,}>"
+            f"<Loader {self._table!r}, {course.plan!r}, seed={course.seed}, to={self._to!r}: epoch "
+            f"{epoch}, step {sum(s.steps for s in stages):,} of {course.steps(world_size):,}{ranks}>"
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_engines": {}}
 
     @property
     def epoch(self) -> int:
@@ -89,40 +104,37 @@ class Loader:
         """Makes the next pass go on from `state`, which must fit this plan, seed and data."""
         self._course.load_state_dict(state)
 
-    def _make_outlets(self) -> list[_core.Outlet]:
-        fields = self._table.fields()
-        if self._index:
-            fields.append(Field("index", INT64, 1))
-        outlets = {}
-        for field in fields:
-            with naming(f"column {field.name!r}"):
-                if field.name in outlets:
-                    raise ValueError("the loader adds a key of this name; rename the column")
-                outlets[field.name] = OUTLETS[self._to](field)
-        return list(outlets.values())
+    def report(self) -> "Report":
+        """Steps, batch sizes, padding and rows left out, for this epoch over all ranks.
 
-    def _open_feed(self, epoch: _core.Epoch, cursor: _core.Cursor) -> _core.Feed:
-        loan = Loan()
-        columns = self._table.gathers(loan)
-        if self._index:
-            columns.append(_core.RowNumbers())
-        policy = _core.ThreadPolicy(self._threads, self._threads_given, look_ahead=loan.secure)
-        moved = None if loan.secure else loan.moved
-        return _core.Feed(epoch, columns, self._outlets, cursor, policy, loan, moved)
+        It reads no payload and leaves the position alone. Print it for a table.
+        """
+        from batchloom._report import make_report
+
+        return make_report(self._course)
+
+    def _engine(self, world_size: int) -> Engine:
+        shared = world_size > 1
+        if shared not in self._engines:
+            markers = list(self._course.binding(world_size).markers)
+            markers += [INDEX] * self._index + [VALID] * shared
+            self._engines[shared] = Engine(self._table, self._to, markers, pinned=self._pinned)
+        return self._engines[shared]
+
+    def _feed_opener(self) -> Callable[[], _core.Feed]:
+        # The pass begins at the first next(), so that a throwaway iter() changes nothing.
+        begin = cache(self._course.begin)
+
+        def open_feed() -> _core.Feed:
+            lap = begin()
+            return self._engine(lap.world_size).feed(lap.epoch, lap.cursor, self._threads)
+
+        return open_feed
 
 
-class _Pass(_core.Batches):
-    """One epoch. It begins at the first `next()`, so a throwaway `iter()` changes nothing."""
-
-    def __init__(self, loader: Loader) -> None:
-        super().__init__()
-        self._loader = loader
-        self._begun: tuple[int, _core.Cursor] | None = None
-        self._epoch: _core.Epoch | None = None
-
-    def _open(self) -> _core.Feed:
-        course = self._loader._course
-        self._begun = self._begun or course.position.begin_pass()
-        number, cursor = self._begun
-        self._epoch = self._epoch or course.schedule(number)
-        return self._loader._open_feed(self._epoch, cursor)
+def _pinning_works(to: Target) -> bool:
+    if to != "torch":
+        raise ValueError(f"pin_memory needs to='torch', not {to!r}")
+    if not can_pin():
+        warnings.warn("pin_memory is ignored, since torch has found no GPU", stacklevel=3)
+    return can_pin()

@@ -9,7 +9,7 @@
 namespace batchloom {
 
 // A radix sort, least significant digit first.
-std::vector<int64_t> argsort(std::vector<int64_t> keys) {
+Indices argsort(Indices keys) {
   constexpr int kMaxDigitBits = 12;
   const int64_t count = std::ssize(keys);
   const int64_t largest = keys.empty() ? 0 : std::ranges::max(keys);
@@ -18,9 +18,9 @@ std::vector<int64_t> argsort(std::vector<int64_t> keys) {
   const int64_t digit_bits = divide_up(key_bits, passes);
   const int64_t mask = (int64_t{1} << digit_bits) - 1;
 
-  std::vector<int64_t> order;
-  std::vector<int64_t> next_order;
-  std::vector<int64_t> next_keys(passes > 1 ? count : 0);
+  Indices order;
+  Indices next_order;
+  Indices next_keys(passes > 1 ? count : 0);
   for (int64_t pass = 0; pass < passes; ++pass) {
     std::vector<int64_t> places(mask + 1);
     for (const int64_t key : keys) ++places[key & mask];

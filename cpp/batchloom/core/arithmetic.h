@@ -9,6 +9,7 @@ using std::int64_t;
 using std::size_t;
 using std::uint32_t;
 using std::uint64_t;
+__extension__ using int128_t = __int128;
 __extension__ using uint128_t = unsigned __int128;
 
 // Cannot overflow, unlike (value + divisor - 1) / divisor.

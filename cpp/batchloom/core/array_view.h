@@ -21,6 +21,7 @@ struct ArrayView {
   std::vector<int64_t> strides;
   int64_t item_bytes = 0;
   std::vector<SwappedField> swapped;
+  bool mapped = false;  // from a file, so that reading ahead pays
 };
 
 }  // namespace batchloom

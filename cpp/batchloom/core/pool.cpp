@@ -1,13 +1,14 @@
 #include "batchloom/core/pool.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <mutex>
 #include <new>
 #include <utility>
+
+#include "batchloom/core/memory.h"
 
 namespace batchloom {
 
@@ -25,8 +26,6 @@ class Shelf {
 
 namespace {
 
-constexpr int64_t kCacheLine = 64;
-constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kIdleBytesAlwaysKept = 4 << 20;
 
 // Guards every shelf. With a single mutex, fork() can hold it, so no child inherits it locked. It
@@ -38,12 +37,8 @@ std::mutex& shelves = *new std::mutex;
 Block* allocate(Shelf* shelf, int64_t capacity) {
   const int64_t header = round_up(int64_t{sizeof(Block)} + shelf->note_bytes, kCacheLine);
   const int64_t total = header + round_up(std::max<int64_t>(capacity, 1), kCacheLine);
-  const bool huge = total >= kHugePage;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, total) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-  if (huge) madvise(memory, total, MADV_HUGEPAGE);
-#endif
+  void* memory = allocate_aligned(total);
+  if (!memory) return nullptr;
   return new (memory) Block{shelf, nullptr, capacity, static_cast<std::byte*>(memory) + header};
 }
 
@@ -84,19 +79,20 @@ Pool::~Pool() {
 Buffer Pool::acquire(int64_t bytes) {
   Statistics& counts = shelf_->counts;
   std::unique_lock lock(shelves);
+  const int64_t largest = shelf_->largest_request = std::max(shelf_->largest_request, bytes);
   Block* recycled = shelf_->newest_idle;
   if (recycled) {
     shelf_->newest_idle = recycled->next_idle;
     --counts.idle;
     counts.idle_bytes -= recycled->capacity;
-    if (recycled->capacity >= bytes) {
+    if (recycled->capacity >= largest) {
       ++counts.in_use;
       return Buffer(recycled);
     }
   }
-  // A buffer that came back too small grows to the largest size yet, so that batches of varying
-  // size soon stop allocating. If none came back the caller may be keeping them: waste nothing.
-  const int64_t capacity = recycled ? std::max(bytes, shelf_->largest_request) : bytes;
+  // A buffer that came back grows past the largest size yet, so that batches of varying size soon
+  // stop allocating. If none came back the caller may be keeping them: waste nothing.
+  const int64_t capacity = recycled ? largest + largest / 4 : bytes;
   lock.unlock();
   std::free(recycled);
   Block* block = allocate(shelf_, capacity);
@@ -105,7 +101,6 @@ Buffer Pool::acquire(int64_t bytes) {
     shelf_->largest_request = 0;  // so that a retry asks for no more than it needs
     throw std::bad_alloc();
   }
-  shelf_->largest_request = std::max(shelf_->largest_request, bytes);
   ++counts.allocations;
   ++counts.in_use;
   return Buffer(block);

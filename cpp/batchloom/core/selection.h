@@ -1,16 +1,87 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
-#include "batchloom/core/arithmetic.h"
+#include "batchloom/core/random.h"
 
 namespace batchloom {
 
+// How a plan shapes one ragged column.
+struct Framing {
+  static constexpr int64_t kLongest = -1;
+
+  int64_t width = kLongest;   // the length to pad to
+  int64_t limit = INT64_MAX;  // longer sequences are cut
+};
+
+// The rows around a batch, for a plan that stays in one part of the data for many steps.
+struct Neighbourhood {
+  int64_t number = -1;  // rises by one as the plan moves on; negative if it has no such parts
+  std::vector<Range> current;
+  std::vector<Range> next;
+};
+
+// Where a packed entry begins.
+struct Place {
+  int64_t line = 0;
+  int64_t frame = 0;
+};
+
 // What one batch is made of: a plan writes it, and columns read it.
+//
+// An entry is a source row, or a window of its frames. A line is a position on the batch's first
+// axis: it holds one entry, or several if the batch is packed. Apart from `rows`, a vector is empty
+// unless the plan needs it, and then has one element an entry.
 struct Selection {
   std::vector<int64_t> rows;
+  std::vector<Range> windows;
+  std::vector<std::uint8_t> resets;   // whether the entry's lane starts afresh with it
+  std::vector<std::uint8_t> filler;   // whether the entry only stands in for a missing one
+  std::vector<Place> places;          // if packed; in order, and with windows
+  int64_t line_length = 0;            // if packed, the frames in a line
+  std::span<const Framing> framings;  // one for each ragged column, owned by the plan
+  Neighbourhood neighbourhood;
+
+  // For random augmentations. An entry keeps its key when its batch is split between ranks.
+  Key key{0};
+  int64_t first_entry = 0;
 
   int64_t size() const { return std::ssize(rows); }
+  bool packed() const { return line_length > 0; }
+  Key key_of(int64_t entry) const { return key.child(first_entry + entry); }
+  bool is_filler(int64_t entry) const { return !filler.empty() && filler[entry]; }
+  int64_t lines() const { return places.empty() ? size() : places.back().line + 1; }
+  bool ends_line(int64_t entry) const {
+    return places.empty() || entry + 1 == size() || places[entry + 1].line != places[entry].line;
+  }
+
+  // The frames that an entry takes from the `column`th ragged column, where its row has `length`.
+  Range frames(int64_t entry, int64_t column, int64_t length) const {
+    if (!windows.empty()) return windows[entry];
+    return {0, framings.empty() ? length : std::min(length, framings[column].limit)};
+  }
+
+  // The padded length of that column, whose row r has `length_of(r)` frames.
+  template <class LengthOf>
+  int64_t width(int64_t column, int64_t multiple, const LengthOf& length_of) const {
+    if (packed()) return line_length;
+    int64_t longest = framings.empty() ? Framing::kLongest : framings[column].width;
+    if (longest == Framing::kLongest) {
+      longest = 0;
+      for (int64_t entry = 0; entry < size(); ++entry) {
+        longest = std::max(longest, frames(entry, column, length_of(rows[entry])).size());
+      }
+    }
+    return round_up(longest, multiple);
+  }
+
+  // Empties the vectors, but keeps their memory.
+  void clear();
+
+  // Drops all but these lines.
+  void keep(Range kept_lines);
 };
 
 }  // namespace batchloom

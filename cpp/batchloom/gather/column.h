@@ -11,11 +11,13 @@ namespace batchloom {
 // One C-contiguous array of a batch.
 struct Array {
   std::vector<int64_t> shape;
-  Buffer buffer;
+  std::byte* memory = nullptr;
+  Buffer buffer;                                 // owns the memory, unless a framework does
+  mutable std::vector<std::uint8_t> unfinished;  // by entry, for a column that has `finish`
 
   template <class T>
   T* data() const {
-    return reinterpret_cast<T*>(buffer->data);
+    return reinterpret_cast<T*>(memory);
   }
 };
 
@@ -33,6 +35,15 @@ class Column {
   // recycled, so over the whole selection every byte must be written.
   virtual void fill(const Selection& selection, Range entries,
                     std::span<const Array> arrays) const = 0;
+
+  // Does what `fill` had to leave, on the thread that takes the batch.
+  virtual void finish(const Selection&, std::span<const Array>) const {}
+
+  // What an entry costs beyond copying it, as so many bytes of copying.
+  virtual int64_t extra_work_per_entry() const { return 0; }
+
+  // Says that these rows will be wanted soon, in case they have to come from a disk.
+  virtual void read_ahead(Range /*rows*/) const {}
 };
 
 }  // namespace batchloom

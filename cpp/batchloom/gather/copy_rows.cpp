@@ -100,4 +100,25 @@ void copy_rows(Sources sources, int64_t row_bytes, std::byte* out) {
   });
 }
 
+void copy_spaced(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                 int64_t count, int64_t bytes) {
+  const auto copy = [=](auto size) {
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(to + i * to_stride, from + i * from_stride, size);
+  };
+  if (from_stride == bytes && to_stride == bytes) {
+    std::memcpy(to, from, count * bytes);
+  } else if (bytes == 1) {
+    copy(std::integral_constant<size_t, 1>{});
+  } else if (bytes == 2) {
+    copy(std::integral_constant<size_t, 2>{});
+  } else if (bytes == 4) {
+    copy(std::integral_constant<size_t, 4>{});
+  } else if (bytes == 8) {
+    copy(std::integral_constant<size_t, 8>{});
+  } else {
+    copy(bytes);
+  }
+}
+
 }  // namespace batchloom

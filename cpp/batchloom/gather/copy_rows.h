@@ -9,4 +9,9 @@ namespace batchloom {
 // Copies `row_bytes` from each source to consecutive places at `out`.
 void copy_rows(std::span<const std::byte* const> sources, int64_t row_bytes, std::byte* out);
 
+// Copies `count` runs of `bytes` each. Runs lie a stride apart on both sides, and a source stride
+// of 0 repeats one run.
+void copy_spaced(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                 int64_t count, int64_t bytes);
+
 }  // namespace batchloom

@@ -5,7 +5,7 @@
 namespace batchloom {
 namespace {
 
-constexpr size_t kRowsAtOnce = 1024;
+constexpr int64_t kRowsAtOnce = 1024;
 
 bool consecutive(std::span<const int64_t> rows) {
   const auto gap = [](int64_t row, int64_t next) { return next != row + 1; };
@@ -14,12 +14,13 @@ bool consecutive(std::span<const int64_t> rows) {
 
 }  // namespace
 
-Dense::Dense(std::span<const ArrayView> parts) : shape_(parts.front().shape) {
+Dense::Dense(std::span<const ArrayView> parts, std::span<const int64_t> subset)
+    : subset_(subset), shape_(parts.front().shape) {
   for (const ArrayView& part : parts) {
-    if (part.shape.front() == 0 && parts.size() > 1) continue;  // its strides are arbitrary
-    parts_.push_back({part.data, part.strides.front(), RowLayout(part)});
+    if (part.shape.front() == 0) continue;  // its strides are arbitrary
+    parts_.emplace_back(part);
     index_.append(part.shape.front());
-    one_layout_ = one_layout_ && parts_.back().layout == parts_.front().layout;
+    one_layout_ = one_layout_ && parts_.back().layout() == parts_.front().layout();
   }
 }
 
@@ -29,46 +30,37 @@ void Dense::measure(const Selection& selection, std::span<Array> arrays) const {
 }
 
 void Dense::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
-  if (entries.size() == 0) return;
-  const Part& first = parts_.front();
-  const int64_t row_bytes = first.layout.row_bytes();
-  auto rows = std::span(selection.rows).subspan(entries.begin, entries.size());
-  std::byte* out = arrays[0].data<std::byte>() + entries.begin * row_bytes;
-
-  if (parts_.size() == 1 && consecutive(rows)) {
-    return first.layout.copy(first.data + rows[0] * first.stride, first.stride, entries.size(),
-                             out);
-  }
-  if (!one_layout_) {
-    for (const int64_t row : rows) {
-      const auto place = index_.find(row);
-      const Part& part = parts_[place.part];
-      part.layout.copy(part.data + place.row * part.stride, part.stride, 1, out);
-      out += row_bytes;
+  for (int64_t first = entries.begin; first < entries.end; first += kRowsAtOnce) {
+    auto rows =
+        std::span(selection.rows).subspan(first, std::min(kRowsAtOnce, entries.end - first));
+    int64_t chosen[kRowsAtOnce];
+    if (!subset_.empty()) {
+      std::ranges::transform(rows, chosen, [&](int64_t row) { return subset_[row]; });
+      rows = {chosen, rows.size()};
     }
-    return;
-  }
-  while (!rows.empty()) {
-    const size_t count = std::min(rows.size(), kRowsAtOnce);
-    const std::byte* sources[kRowsAtOnce];
-    locate(rows.first(count), sources);
-    first.layout.copy({sources, count}, out);
-    rows = rows.subspan(count);
-    out += count * row_bytes;
+    copy(rows, arrays[0].memory + first * parts_.front().row_bytes());
   }
 }
 
-void Dense::locate(std::span<const int64_t> rows, const std::byte** sources) const {
+void Dense::copy(std::span<const int64_t> rows, std::byte* out) const {
+  const Rows& first = parts_.front();
+  const std::byte* sources[kRowsAtOnce];
   if (parts_.size() == 1) {
-    const std::byte* data = parts_.front().data;
-    const int64_t stride = parts_.front().stride;
-    for (const int64_t row : rows) *sources++ = data + row * stride;
-    return;
+    if (consecutive(rows)) return first.copy({rows.front(), rows.back() + 1}, out);
+    std::ranges::transform(rows, sources, [&](int64_t row) { return first.at(row); });
+    return first.layout().copy({sources, rows.size()}, out);
   }
-  for (const int64_t row : rows) {
-    const auto place = index_.find(row);
-    *sources++ = parts_[place.part].data + place.row * parts_[place.part].stride;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const auto [part, row] = index_.find(rows[i]);
+    sources[i] = parts_[part].at(row);
+    if (!one_layout_) parts_[part].copy({row, row + 1}, out + i * first.row_bytes());
   }
+  if (one_layout_) first.layout().copy({sources, rows.size()}, out);
+}
+
+void Dense::read_ahead(Range rows) const {
+  if (!subset_.empty()) return;
+  index_.for_each_part(rows, [&](int64_t part, Range own) { parts_[part].read_ahead(own); });
 }
 
 }  // namespace batchloom

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "batchloom/core/arithmetic.h"
@@ -9,7 +10,7 @@ namespace batchloom {
 // Finds a row of a concatenation in its parts.
 class PartIndex {
  public:
-  struct Place {
+  struct Found {
     int64_t part;
     int64_t row;
   };
@@ -20,12 +21,24 @@ class PartIndex {
   }
 
   // A binary search without branches, which shuffled rows would mispredict.
-  Place find(int64_t row) const {
+  Found find(int64_t row) const {
     int64_t part = 0;
     for (int64_t span = std::ssize(starts_); span > 1; span -= span / 2) {
       part += starts_[part + span / 2] <= row ? span / 2 : 0;
     }
     return {part, row - starts_[part]};
+  }
+
+  // Calls visit(part, its rows) for each part that has some of `rows`.
+  template <class Visit>
+  void for_each_part(Range rows, const Visit& visit) const {
+    for (int64_t next = rows.begin; next < rows.end;) {
+      const auto [part, row] = find(next);
+      const int64_t end =
+          std::min(rows.end, part + 1 < std::ssize(starts_) ? starts_[part + 1] : total_);
+      visit(part, Range{row, row + end - next});
+      next = end;
+    }
   }
 
  private:

@@ -9,20 +9,6 @@
 namespace batchloom {
 namespace {
 
-template <size_t kBytes>
-void copy_spaced(const std::byte* from, int64_t stride, int64_t count, std::byte* out) {
-  for (int64_t i = 0; i < count; ++i) std::memcpy(out + i * kBytes, from + i * stride, kBytes);
-}
-
-void copy_spaced(const std::byte* from, int64_t stride, int64_t count, int64_t bytes,
-                 std::byte* out) {
-  if (bytes == 1) return copy_spaced<1>(from, stride, count, out);
-  if (bytes == 2) return copy_spaced<2>(from, stride, count, out);
-  if (bytes == 4) return copy_spaced<4>(from, stride, count, out);
-  if (bytes == 8) return copy_spaced<8>(from, stride, count, out);
-  for (int64_t i = 0; i < count; ++i) std::memcpy(out + i * bytes, from + i * stride, bytes);
-}
-
 template <class Word>
 void reverse_words(std::byte* data, int64_t bytes) {
   vectorised([=](auto) BATCHLOOM_INLINE {
@@ -71,17 +57,17 @@ void RowLayout::copy(std::span<const std::byte* const> sources, std::byte* out) 
   swap_bytes(out, std::ssize(sources));
 }
 
-void RowLayout::copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out) const {
-  if (row_bytes_ == 0 || count == 0) return;
-  if (!axes_.empty()) {
-    for (int64_t i = 0; i < count; ++i)
-      copy_strided(first + i * stride, axes_, out + i * row_bytes_);
-  } else if (stride == row_bytes_) {
-    std::memcpy(out, first, count * row_bytes_);
+void RowLayout::copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out,
+                     int64_t out_stride) const {
+  if (row_bytes_ == 0) return;
+  if (axes_.empty()) {
+    copy_spaced(first, stride, out, out_stride, count, row_bytes_);
   } else {
-    copy_spaced(first, stride, count, row_bytes_, out);
+    for (int64_t i = 0; i < count; ++i)
+      copy_strided(first + i * stride, axes_, out + i * out_stride);
   }
-  swap_bytes(out, count);
+  if (out_stride == row_bytes_) return swap_bytes(out, count);
+  for (int64_t i = 0; i < count && !swapped_.empty(); ++i) swap_bytes(out + i * out_stride, 1);
 }
 
 // Returns the end of what it wrote.
@@ -89,7 +75,7 @@ std::byte* RowLayout::copy_strided(const std::byte* from, std::span<const Axis> 
                                    std::byte* out) const {
   const auto [size, stride] = axes.front();
   if (axes.size() == 1) {
-    copy_spaced(from, stride, size, run_bytes_, out);
+    copy_spaced(from, stride, out, run_bytes_, size, run_bytes_);
     return out + size * run_bytes_;
   }
   for (int64_t i = 0; i < size; ++i) out = copy_strided(from + i * stride, axes.subspan(1), out);

@@ -18,8 +18,9 @@ class RowLayout {
   // Copies the rows that start at `sources` to consecutive places at `out`.
   void copy(std::span<const std::byte* const> sources, std::byte* out) const;
 
-  // The same for `count` rows that lie `stride` bytes apart.
-  void copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out) const;
+  // The same for `count` rows that lie `stride` bytes apart, to places `out_stride` apart.
+  void copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out,
+            int64_t out_stride) const;
 
   bool operator==(const RowLayout&) const = default;
 

@@ -14,9 +14,7 @@ class FixedBatches final : public Plan {
   FixedBatches(std::shared_ptr<const Order> order, int64_t batch_size, bool drop_last)
       : order_(std::move(order)), batch_size_(batch_size), drop_last_(drop_last) {}
 
-  int64_t steps() const override {
-    return drop_last_ ? order_->size() / batch_size_ : divide_up(order_->size(), batch_size_);
-  }
+  int64_t steps() const override { return batch_count(order_->size(), batch_size_, drop_last_); }
 
   Schedule schedule(Key seed, int64_t epoch) const override {
     return [this, read = order_->reader(seed, epoch)](int64_t step, Selection& selection) {
@@ -25,6 +23,8 @@ class FixedBatches final : public Plan {
       read(first, selection.rows);
     };
   }
+
+  Dealing dealing() const override { return {.drop_last = drop_last_}; }
 
  private:
   std::shared_ptr<const Order> order_;

@@ -27,12 +27,12 @@ int64_t arrival(double wait, double weight) {
 
 RowReader WeightedShuffle::reader(Key seed, int64_t epoch) const {
   const Key key = seed.child(epoch);
-  std::vector<int64_t> arrivals(weights_.size());
+  Indices arrivals(weights_.size());
   for (int64_t row = 0; row < std::ssize(weights_); ++row) {
     allow_interrupt(row);
     arrivals[row] = arrival(exponential(key, row), weights_[row]);
   }
-  std::vector<int64_t> drawn = argsort(std::move(arrivals));
+  Indices drawn = argsort(std::move(arrivals));
   drawn.resize(draws_);
   drawn.shrink_to_fit();
   return [drawn = std::move(drawn)](int64_t first, std::span<int64_t> rows) {

@@ -3,6 +3,8 @@
 #include <new>
 #include <stdexcept>
 
+#include "batchloom/core/memory.h"
+
 namespace batchloom {
 namespace {
 
@@ -35,7 +37,11 @@ Assembler::Assembler(std::vector<std::shared_ptr<const Column>> columns,
                      std::vector<Output> outputs)
     : columns_(std::move(columns)), outputs_(std::move(outputs)) {
   int64_t arrays = 0;
-  for (const auto& column : columns_) arrays += column->array_count();
+  for (const auto& column : columns_) {
+    arrays += column->array_count();
+    work_per_entry_ +=
+        kCacheLine + column->extra_work_per_entry();  // even a short row costs a line
+  }
   if (arrays != std::ssize(outputs_)) throw std::logic_error("each array needs one output");
 }
 
@@ -49,11 +55,15 @@ void Assembler::measure(Batch& batch) const {
     batch.bytes += byte_size(batch.arrays[i], outputs_[i]);
     if (batch.bytes > kMaxBatchBytes) throw std::bad_alloc();
   }
+  batch.work = batch.bytes + batch.selection.size() * work_per_entry_;
 }
 
 void Assembler::allocate(Batch& batch) const {
   for (size_t i = 0; i < outputs_.size(); ++i) {
-    batch.arrays[i].buffer = outputs_[i].pool->acquire(byte_size(batch.arrays[i], outputs_[i]));
+    if (!outputs_[i].pool) continue;
+    Array& array = batch.arrays[i];
+    array.buffer = outputs_[i].pool->acquire(byte_size(array, outputs_[i]));
+    array.memory = array.buffer->data;
   }
 }
 
@@ -63,8 +73,22 @@ void Assembler::fill(const Batch& batch, Range entries) const {
   });
 }
 
+void Assembler::finish(const Batch& batch) const {
+  for_each_column(columns_, std::span(batch.arrays), [&](const Column& column, auto arrays) {
+    column.finish(batch.selection, arrays);
+  });
+}
+
+void Assembler::read_ahead(std::span<const Range> rows) const {
+  for (const auto& column : columns_) {
+    for (const Range run : rows) column->read_ahead(run);
+  }
+}
+
 void Assembler::keep_idle(int64_t batches) const {
-  for (const Output& output : outputs_) output.pool->keep_idle(batches);
+  for (const Output& output : outputs_) {
+    if (output.pool) output.pool->keep_idle(batches);
+  }
 }
 
 }  // namespace batchloom

@@ -2,22 +2,40 @@
 
 #include <memory>
 
-#include "batchloom/plan/plan.h"
+#include "batchloom/plan/deal.h"
 
 namespace batchloom {
 
-// One epoch's schedule, together with the plan that it may refer to.
+// Steps of an epoch that were taken at another world size.
+struct Stage {
+  int64_t ranks;
+  int64_t steps;
+};
+
+// What is left of one epoch after its earlier stages, as one rank sees it.
 class Epoch {
  public:
-  Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number)
-      : plan_(std::move(plan)), schedule_(plan_->schedule(Key(seed), number)) {}
+  Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank = 0,
+        int64_t ranks = 1, std::span<const Stage> earlier = {});
+  Epoch(const Epoch&) = delete;
+  Epoch& operator=(const Epoch&) = delete;
 
-  int64_t steps() const { return plan_->steps(); }
-  void select(int64_t step, Selection& selection) const { schedule_(step, selection); }
+  // Of a whole epoch.
+  static int64_t steps_for(const Plan& plan, int64_t ranks);
+
+  int64_t steps() const { return deal_.steps(); }
+  void select(int64_t step, Selection& selection) const { select(step, rank_, selection); }
+  void select(int64_t step, int64_t rank, Selection& selection) const;
+  int64_t ranks() const { return ranks_; }
 
  private:
   std::shared_ptr<const Plan> plan_;
   Schedule schedule_;
+  Deal deal_;
+  Key augmentation_key_;
+  bool by_lines_;
+  int64_t rank_;
+  int64_t ranks_;
 };
 
 }  // namespace batchloom

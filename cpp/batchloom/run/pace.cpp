@@ -6,37 +6,40 @@ namespace batchloom {
 namespace {
 
 // Work is counted in bytes of memory traffic.
-constexpr int64_t kWorkPerRow = 64;           // even a short row costs a cache line
 constexpr int64_t kWorkPerWorker = 32 << 10;  // a batch below this is cheaper than a hand-off
 constexpr int64_t kWorkToStartThreads = 1 << 20;
 constexpr int64_t kWorkPerPiece = 512 << 10;
-constexpr int64_t kQuickWork = 256 << 10;
-constexpr int64_t kWorkAhead = 16 << 20;
+constexpr int64_t kBytesAhead = 16 << 20;
 constexpr int64_t kMaxDepth = 64;
 constexpr int64_t kMaxChosenWorkers = 7;  // copying saturates memory by then
 constexpr int64_t kSampledSteps = 8;
 
-int64_t work(const Batch& batch) {
-  return batch.bytes + batch.selection.size() * std::ssize(batch.arrays) * kWorkPerRow;
-}
-
-int64_t typical_work(const Epoch& epoch, const Assembler& assembler, Range steps) {
+// The mean bytes and work of the first few batches.
+Batch typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps) {
   Batch batch;
-  int64_t total = 0;
+  Batch mean;
   int64_t sampled = 0;
-  while (sampled < std::min(kSampledSteps, steps.size()) && total < kWorkAhead) {
-    epoch.select(steps.begin + sampled++, batch.selection);
-    assembler.measure(batch);
-    total += work(batch);
+  try {
+    for (; sampled < std::min(kSampledSteps, steps.size()) && mean.bytes < kBytesAhead; ++sampled) {
+      epoch.select(steps.begin + sampled, batch.selection);
+      assembler.measure(batch);
+      mean.bytes += batch.bytes;
+      mean.work += batch.work;
+    }
+  } catch (const std::exception&) {
+    // The batch will raise this again when its turn comes.
   }
-  return sampled == 0 ? 0 : total / sampled;
+  mean.bytes = mean.bytes / std::max<int64_t>(sampled, 1) + 1;
+  mean.work = mean.work / std::max<int64_t>(sampled, 1) + 1;
+  return mean;
 }
 
 }  // namespace
 
 Pace choose_pace(const Epoch& epoch, const Assembler& assembler, Range steps, ThreadPolicy policy) {
-  const int64_t per_batch = std::max<int64_t>(typical_work(epoch, assembler, steps), 1);
-  Pace pace{.workers = policy.threads - 1, .quick = per_batch < kQuickWork};
+  const Batch typical = typical_batch(epoch, assembler, steps);
+  const int64_t per_batch = typical.work;
+  Pace pace{.workers = policy.threads - 1, .quick = typical.quick()};
   if (!policy.use_all) {
     // Without look-ahead, workers can help only with the pieces of the batch at hand.
     const int64_t useful =
@@ -46,12 +49,12 @@ Pace choose_pace(const Epoch& epoch, const Assembler& assembler, Range steps, Th
                                        std::min(pace.workers, kMaxChosenWorkers));
   }
   pace.look_ahead = policy.look_ahead && pace.workers > 0;
-  if (pace.look_ahead) pace.depth = std::clamp<int64_t>(kWorkAhead / per_batch, 2, kMaxDepth);
+  if (pace.look_ahead) pace.depth = std::clamp<int64_t>(kBytesAhead / typical.bytes, 2, kMaxDepth);
   return pace;
 }
 
 int64_t piece_count(const Batch& batch) {
-  return std::max<int64_t>(std::min(work(batch) / kWorkPerPiece, batch.selection.size()), 1);
+  return std::max<int64_t>(std::min(batch.work / kWorkPerPiece, batch.selection.size()), 1);
 }
 
 }  // namespace batchloom

@@ -11,7 +11,6 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestCall = 20ms;  // between two chances for the caller to see Ctrl-C
 constexpr auto kSpin = 50us;         // about what falling asleep and waking would cost
-constexpr int64_t kBatchesHeldByCaller = 3;
 
 template <class Task>
 std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock, const Task& task) {
@@ -19,7 +18,7 @@ std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock, const Task& 
   lock.unlock();
   try {
     task();
-  } catch (...) {
+  } catch (const std::exception&) {
     error = std::current_exception();
   }
   lock.lock();
@@ -28,10 +27,11 @@ std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock, const Task& 
 
 }  // namespace
 
-Stream::Stream(std::shared_ptr<const Epoch> epoch, Assembler assembler, int64_t first_step,
-               ThreadPolicy policy)
+Stream::Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, int64_t first_step,
+               ThreadPolicy policy, Allocator allocator)
     : epoch_(std::move(epoch)),
-      assembler_(std::move(assembler)),
+      assembler_(assembler),
+      allocator_(std::move(allocator)),
       end_(epoch_->steps()),
       pace_(choose_pace(*epoch_, assembler_, {first_step, end_}, policy)),
       slots_(pace_.depth),
@@ -57,7 +57,8 @@ Stream::~Stream() {
 }
 
 Batch* Stream::poll() {
-  if (!workers_.empty() || !pace_.quick) return ready_batch();
+  if (allocator_) begin_allowed_batches();
+  if (allocator_ || pace_.workers > 0 || !pace_.quick) return ready_batch();
   Batch& batch = slots_.front().batch;
   prepare(head_, batch);
   assembler_.fill(batch, {0, batch.selection.size()});
@@ -84,7 +85,7 @@ Batch* Stream::work() {
 }
 
 void Stream::pop() {
-  if (workers_.empty()) {
+  if (pace_.workers == 0) {
     slot(head_).ready.store(false, std::memory_order_relaxed);
     unclaimed_ = limit_ = ++head_;
     return;
@@ -94,7 +95,7 @@ void Stream::pop() {
   if (!pace_.look_ahead) return;
   limit_ = head_ + std::min(pace_.depth, end_ - head_);
   // Waking a thread costs the caller microseconds, so let half the ring drain first.
-  const bool wake = sleeping_workers_ > 0 && limit_ - unclaimed_ >= pace_.depth / 2;
+  const bool wake = !allocator_ && sleeping_workers_ > 0 && limit_ - unclaimed_ >= pace_.depth / 2;
   lock.unlock();
   if (wake) work_available_.notify_all();
 }
@@ -106,10 +107,27 @@ Batch* Stream::ready_batch() {
   return &next.batch;
 }
 
-void Stream::prepare(int64_t step, Batch& batch) const {
+void Stream::prepare(int64_t step, Batch& batch) {
   epoch_->select(step, batch.selection);
+  if (batch.selection.neighbourhood.number >= 0) read_ahead(batch.selection.neighbourhood);
   assembler_.measure(batch);
+  if (allocator_) return allocator_(batch);
   assembler_.allocate(batch);
+}
+
+// Once for each neighbourhood, by whichever thread gets there first.
+void Stream::read_ahead(const Neighbourhood& neighbourhood) {
+  int64_t known = neighbourhood_.load();
+  if (neighbourhood.number <= known) return;
+  if (!neighbourhood_.compare_exchange_strong(known, neighbourhood.number)) return;
+  if (neighbourhood.number > known + 1) assembler_.read_ahead(neighbourhood.current);
+  assembler_.read_ahead(neighbourhood.next);
+}
+
+void Stream::begin_allowed_batches() {
+  Lock lock(mutex_);
+  limit_ = std::max(limit_, head_ + 1);
+  while (unclaimed_ < limit_) start_batch(lock);
 }
 
 // Finishing an earlier batch comes before beginning a later one.
@@ -118,7 +136,7 @@ bool Stream::do_one_task(Lock& lock) {
     int64_t step = head_;
     while (slot(step).claimed_pieces == slot(step).pieces) ++step;
     fill_piece(slot(step), lock);
-  } else if (unclaimed_ < limit_) {
+  } else if (unclaimed_ < limit_ && !allocator_) {
     start_batch(lock);
   } else {
     return false;
@@ -133,9 +151,11 @@ void Stream::start_batch(Lock& lock) {
   begun.error = run_unlocked(lock, [&] {
     prepare(step, begun.batch);
     pieces = piece_count(begun.batch);
-    if (pieces == 1) assembler_.fill(begun.batch, {0, begun.batch.selection.size()});
+    if (pieces > 1 || allocator_) return;
+    pieces = 0;
+    assembler_.fill(begun.batch, {0, begun.batch.selection.size()});
   });
-  if (pieces <= 1) return finish(begun);
+  if (pieces == 0) return finish(begun);
   begun.pieces = pieces;
   begun.claimed_pieces = begun.finished_pieces = 0;
   open_pieces_ += pieces;

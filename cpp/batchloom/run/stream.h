@@ -18,11 +18,16 @@ namespace batchloom {
 // After an exception, discard the stream. After fork(), leak it: the child has none of its threads.
 class Stream {
  public:
-  Stream(std::shared_ptr<const Epoch> epoch, Assembler assembler, int64_t first_step,
-         ThreadPolicy policy);
+  // Gives a measured batch its memory, where the pools alone cannot.
+  using Allocator = std::function<void(Batch&)>;
+
+  // An allocator is called only inside `poll`, and so only by the caller.
+  Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, int64_t first_step,
+         ThreadPolicy policy, Allocator allocator = nullptr);
   ~Stream();
 
   const Pace& pace() const { return pace_; }
+  int64_t steps() const { return end_; }
   bool finished() const { return head_ == end_; }
 
   // The next batch if it is ready or can be made in microseconds, or else null.
@@ -47,7 +52,9 @@ class Stream {
 
   Slot& slot(int64_t step) { return slots_[step % pace_.depth]; }
   Batch* ready_batch();
-  void prepare(int64_t step, Batch& batch) const;
+  void prepare(int64_t step, Batch& batch);
+  void read_ahead(const Neighbourhood& neighbourhood);
+  void begin_allowed_batches();
   bool do_one_task(Lock& lock);
   void start_batch(Lock& lock);
   void fill_piece(Slot& slot, Lock& lock);
@@ -56,10 +63,12 @@ class Stream {
 
   const std::shared_ptr<const Epoch> epoch_;
   const Assembler assembler_;
+  const Allocator allocator_;
   const int64_t end_;
   const Pace pace_;
   std::vector<Slot> slots_;
   std::vector<std::thread> workers_;
+  std::atomic<int64_t> neighbourhood_ = -2;  // the newest for which reading ahead has begun
   int64_t head_;  // the step to deliver next; only the caller changes it, and under the mutex
 
   std::mutex mutex_;   // guards what follows, and each slot's error and piece counts

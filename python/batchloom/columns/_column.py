@@ -2,13 +2,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from batchloom import _core
+from batchloom._outline import Outline
 from batchloom._source import Loan
 from batchloom._targets import Field
 
 
 class Column(ABC):
-    """What a loader needs from each kind of data."""
+    """What a loader needs from each kind of data.
+
+    Where a method takes `parts`, they lie end to end, and are of this kind and with these traits.
+    """
 
     @abstractmethod
     def __len__(self) -> int:
@@ -23,5 +30,14 @@ class Column(ABC):
         """The keys that a column called `name` adds to a batch."""
 
     @abstractmethod
-    def _gather(self, parts: Sequence[Any], loan: Loan) -> _core.Column:
-        """The kernel over `parts` laid end to end. They are of this kind, with these traits."""
+    def _kernels(
+        self, name: str, parts: Sequence[Any], outline: Outline, loan: Loan
+    ) -> list[_core.Column]:
+        """What fills those keys, in their order."""
+
+    def _describe(self, name: str, parts: Sequence[Any], outline: Outline) -> None:  # noqa: B027
+        """Adds what plans may want to know to the outline."""
+
+
+def joined(sizes: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+    return sizes[0] if len(sizes) == 1 else np.concatenate(sizes)

@@ -23,16 +23,16 @@ class Concat:
             or hasattr(parts, "shape")
         ):
             raise TypeError(f"Concat takes a list of columns, not a {type(parts).__name__}")
-        self._columns: list[Column] = []  # with nested concatenations flattened
-        self._sizes: list[int] = []
+        self._parts: list[list[Column]] = []  # a nested concatenation is one part of several
         for number, part in enumerate(parts):
             with naming(f"part {number} of Concat"):
                 columns = parts_of(part)
-                _require_alike((self._columns or columns)[0], columns[0])
-            self._columns += columns
-            self._sizes.append(sum(map(len, columns)))
-        if not self._columns:
+                require_alike((self._parts or [columns])[0][0], columns[0])
+            self._parts.append(columns)
+        if not self._parts:
             raise ValueError("Concat needs at least one part")
+        self._columns = [column for part in self._parts for column in part]
+        self._sizes = [sum(map(len, part)) for part in self._parts]
 
     def __len__(self) -> int:
         return sum(self._sizes)
@@ -55,10 +55,11 @@ def describe(parts: list[Column]) -> str:
     return f"Concat([{', '.join(map(repr, parts[:3]))}{more}])"
 
 
-def _require_alike(first: Column, other: Column) -> None:
+def require_alike(first: Column, other: Column, first_name: str = "part 0") -> None:
     if type(other) is not type(first):
-        raise TypeError(f"{other!r} is another kind of column than part 0, {first!r}")
-    expected = first._traits()
-    for trait, value in other._traits().items():
-        if value != expected[trait]:
-            raise ValueError(f"its {trait} is {value}, but that of part 0 is {expected[trait]}")
+        raise TypeError(f"{other!r} is another kind of column than {first_name}, {first!r}")
+    expected, found = first._traits(), other._traits()
+    for trait in {**expected, **found}:
+        ours, theirs = found.get(trait, "absent"), expected.get(trait, "absent")
+        if ours != theirs:
+            raise ValueError(f"its {trait} is {ours}, but that of {first_name} is {theirs}")

@@ -1,8 +1,12 @@
 """Plans: which rows make each batch."""
 
+from batchloom.plans._buckets import Buckets
+from batchloom.plans._budget import Budget
+from batchloom.plans._lanes import Lanes
 from batchloom.plans._mixture import Mixture
+from batchloom.plans._packed import Packed
 from batchloom.plans._sequential import Sequential
 from batchloom.plans._shuffled import Shuffled
 from batchloom.plans._weighted import Weighted
 
-__all__ = ["Mixture", "Sequential", "Shuffled", "Weighted"]
+__all__ = ["Buckets", "Budget", "Lanes", "Mixture", "Packed", "Sequential", "Shuffled", "Weighted"]

@@ -3,7 +3,8 @@ from numpy.typing import ArrayLike
 
 from batchloom import _core
 from batchloom._arguments import flag, integer, optional_integer
-from batchloom.plans._plan import Binding, Outline, Plan
+from batchloom._outline import Outline
+from batchloom.plans._plan import Binding, Plan
 from batchloom.plans._weights import checked_weights
 
 

@@ -5,20 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from batchloom import _core
-
-
-class Outline(NamedTuple):
-    """All that a plan may know of the data."""
-
-    rows: int
-    part_sizes: dict[str, list[int]]  # of each Concat, by column
+from batchloom._markers import Marker
+from batchloom._outline import Outline
 
 
 class Binding(NamedTuple):
     """A plan fitted to one outline."""
 
     native: _core.Plan
-    inputs: tuple[object, ...] = ()  # what it read besides the row count, for the fingerprint
+    # What it read besides rows and sizes. It goes into the fingerprint.
+    inputs: tuple[object, ...] = ()
+    markers: tuple[Marker, ...] = ()  # keys that it adds to each batch
+    overlong: int = 0  # sequences that it skips, truncates or splits
 
 
 class Plan(ABC):
@@ -29,6 +27,10 @@ class Plan(ABC):
 
     @abstractmethod
     def _bind(self, outline: Outline) -> Binding: ...
+
+    def _across(self, world_size: int) -> "Plan":
+        """The plan of all ranks together, where that is not this one."""
+        return self
 
     def _settings(self) -> dict[str, object]:
         """The arguments that are not at their default, so a new option changes no fingerprint."""

@@ -1,6 +1,7 @@
 from batchloom import _core
 from batchloom._arguments import flag, integer
-from batchloom.plans._plan import Binding, Outline, Plan
+from batchloom._outline import Outline
+from batchloom.plans._plan import Binding, Plan
 
 
 class Sequential(Plan):

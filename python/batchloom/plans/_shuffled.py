@@ -1,6 +1,7 @@
 from batchloom import _core
-from batchloom._arguments import flag, integer
-from batchloom.plans._plan import Binding, Outline, Plan
+from batchloom._arguments import flag, integer, optional_integer
+from batchloom._outline import Outline
+from batchloom.plans._plan import Binding, Plan
 
 
 class Shuffled(Plan):
@@ -8,12 +9,24 @@ class Shuffled(Plan):
 
     The last batch is shorter, or left out with `drop_last`. The order takes no memory and no time
     to prepare, however many rows there are.
+
+    Args:
+        block: For data larger than memory. Blocks of this many consecutive rows come in random
+            order, and the rows of every 16 blocks are shuffled together. A block of a few megabytes
+            reads about as fast as the whole file in order.
     """
 
-    def __init__(self, batch_size: int, *, drop_last: bool = False) -> None:
+    def __init__(
+        self, batch_size: int, *, drop_last: bool = False, block: int | None = None
+    ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1)
         self.drop_last = flag("drop_last", drop_last)
+        self.block = optional_integer("block", block, minimum=1)
 
     def _bind(self, outline: Outline) -> Binding:
+        if self.block is not None:
+            return Binding(
+                _core.BlockShuffled(outline.rows, self.block, self.batch_size, self.drop_last)
+            )
         order = _core.Shuffled(outline.rows)
         return Binding(_core.FixedBatches(order, self.batch_size, self.drop_last))

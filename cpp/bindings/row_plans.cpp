@@ -1,20 +1,15 @@
+#include "batchloom/plan/block_shuffled.h"
+#include "batchloom/plan/budget.h"
 #include "batchloom/plan/fixed_batches.h"
 #include "batchloom/plan/mixture.h"
 #include "batchloom/plan/sequential.h"
 #include "batchloom/plan/shuffled.h"
 #include "batchloom/plan/weighted_draws.h"
 #include "batchloom/plan/weighted_shuffle.h"
-#include "batchloom/run/epoch.h"
 #include "bindings/gil.h"
 
 namespace batchloom {
 namespace {
-
-// The constructor runs without the GIL. The arrays it reads are kept alive by the call's arguments.
-template <class T, class... Arguments>
-std::shared_ptr<T> build(const Arguments&... arguments) {
-  return without_gil([&] { return std::make_shared<T>(arguments...); });
-}
 
 Vector<int64_t> read_permutation(const Permutation& permutation, int64_t first, int64_t count,
                                  int64_t stride) {
@@ -55,7 +50,7 @@ void bind_orders(py::module_& module) {
 
 }  // namespace
 
-void bind_plans(py::module_& module) {
+void bind_row_plans(py::module_& module) {
   py::classh<Permutation>(module, "Permutation")
       .def(py::init([](int64_t size, uint64_t seed, int64_t epoch) {
         return Shuffled(size).permutation(Key(seed), epoch);
@@ -65,7 +60,7 @@ void bind_plans(py::module_& module) {
 
   bind_orders(module);
 
-  py::classh<Plan>(module, "Plan").def_property_readonly("steps", &Plan::steps);
+  py::classh<Plan>(module, "Plan");
   py::classh<FixedBatches, Plan>(module, "FixedBatches")
       .def(py::init<std::shared_ptr<const Order>, int64_t, bool>());
   py::classh<MixedBatches, Plan>(module, "MixedBatches")
@@ -73,10 +68,12 @@ void bind_plans(py::module_& module) {
                        int64_t batch_size) {
         return build<MixedBatches>(as_span(sizes), as_span(weights), draws, batch_size);
       }));
-
-  py::classh<Epoch>(module, "Epoch")
-      .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number) {
-        return build<Epoch>(plan, seed, number);
+  py::classh<BlockShuffled, Plan>(module, "BlockShuffled")
+      .def(py::init<int64_t, int64_t, int64_t, bool>());
+  py::classh<Budget, Plan>(module, "Budget")
+      .def(py::init([](const Vector<int64_t>& nodes, const Vector<int64_t>& edges,
+                       const Bins::Size& limits, bool shuffle) {
+        return build<Budget>(as_span(nodes), as_span(edges), limits, shuffle);
       }));
 }
 

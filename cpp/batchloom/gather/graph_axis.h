@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "batchloom/gather/spans.h"
+
+namespace batchloom {
+
+// Something that each graph has a number of, such as nodes or edges.
+//
+// A padded batch follows jraph: one extra graph owns all the padding, and empty graphs follow it.
+struct GraphAxis {
+  Spans spans;
+  std::string column;  // for errors, as is `what`
+  std::string what;
+  std::optional<int64_t> padded;  // the fixed size of this axis in a batch
+  int64_t reserved = 0;           // of which the padding graph needs at least this many
+
+  // The size of this axis in a batch.
+  int64_t size(const Selection& selection) const {
+    const int64_t real = spans.total(selection, selection.size());
+    if (padded && real > *padded - reserved) {
+      throw std::invalid_argument(column + ": a batch has " + std::to_string(real) + " " + what +
+                                  ", but pad_to leaves room for " +
+                                  std::to_string(*padded - reserved) + "; raise it, or use Budget");
+    }
+    return padded.value_or(real);
+  }
+};
+
+}  // namespace batchloom

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "batchloom/gather/column.h"
+#include "batchloom/gather/graph_axis.h"
+#include "batchloom/gather/rows.h"
+
+namespace batchloom {
+
+// One field of a batch of graphs: their values along an axis, laid end to end.
+class Joined final : public Column {
+ public:
+  // With `nodes`, the values are int32 or int64 indices of their own graph's nodes. Each is then
+  // checked, and moved past the nodes of the graphs before it.
+  Joined(std::span<const ArrayView> values, std::string name, GraphAxis axis,
+         std::optional<Spans> nodes);
+
+  void measure(const Selection& selection, std::span<Array> arrays) const override;
+  void fill(const Selection& selection, Range entries,
+            std::span<const Array> arrays) const override;
+  void read_ahead(Range rows) const override;
+
+ private:
+  template <class Index>
+  void offset_indices(std::span<Index> indices, int64_t row, int64_t nodes_before) const;
+
+  std::vector<Rows> parts_;
+  std::string name_;
+  GraphAxis axis_;
+  std::optional<Spans> nodes_;
+  std::vector<int64_t> shape_;
+  int64_t item_bytes_;
+};
+
+}  // namespace batchloom

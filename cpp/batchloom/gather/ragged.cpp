@@ -1,0 +1,82 @@
+#include "batchloom/gather/ragged.h"
+
+#include <cstring>
+
+#include "batchloom/gather/copy_rows.h"
+
+namespace batchloom {
+
+Ragged::Ragged(std::span<const ArrayView> values, Spans sequences, RaggedOptions options,
+               int64_t number)
+    : parts_(values.begin(), values.end()),
+      sequences_(std::move(sequences)),
+      options_(std::move(options)),
+      number_(number),
+      frame_shape_(values.front().shape.begin() + 1, values.front().shape.end()),
+      frame_bytes_(parts_.front().row_bytes()),
+      pads_with_zeros_(
+          std::ranges::all_of(options_.pad_item, [](std::byte b) { return b == std::byte{0}; })) {}
+
+void Ragged::measure(const Selection& selection, std::span<Array> arrays) const {
+  const auto length_of = [&](int64_t row) { return sequences_.size_of(row); };
+  const int64_t width = selection.width(number_, options_.pad_multiple, length_of);
+  std::vector<int64_t>& shape = arrays[0].shape;
+  shape = {selection.lines(), width};
+  if (options_.time_major) std::swap(shape[0], shape[1]);
+  shape.insert(shape.end(), frame_shape_.begin(), frame_shape_.end());
+  arrays[1].shape = {selection.size()};
+}
+
+Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
+  const auto [part, sequence] = sequences_.find(selection.rows[entry]);
+  const int64_t start = sequence.begin;
+  const int64_t whole = sequence.size();
+  const Range window = selection.frames(entry, number_, whole);
+  const int64_t shift = std::clamp(options_.shift, -whole, whole);
+  const int64_t first = std::clamp<int64_t>(window.begin + shift, 0, whole);
+  const int64_t last = std::clamp<int64_t>(window.end + shift, 0, whole);
+  const int64_t lead = std::clamp<int64_t>(-(window.begin + shift), 0, window.size());
+  return {&parts_[part], {start + first, start + last}, lead, window.size()};
+}
+
+void Ragged::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
+  if (entries.size() == 0) return;
+  const int64_t width = arrays[0].shape[options_.time_major ? 0 : 1];
+  const int64_t line_stride = options_.time_major ? frame_bytes_ : width * frame_bytes_;
+  const int64_t stride = options_.time_major ? selection.lines() * frame_bytes_ : frame_bytes_;
+  Cut next = cut(selection, entries.begin);
+  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+    const auto [frames, source, lead, length] = next;
+    if (entry + 1 < entries.end) {
+      next = cut(selection, entry + 1);
+      next.frames->prefetch(next.source);
+    }
+    const Place place = selection.packed() ? selection.places[entry] : Place{entry, 0};
+    const int64_t room = selection.ends_line(entry) ? width - place.frame : length;
+    std::byte* out = arrays[0].memory + place.line * line_stride + place.frame * stride;
+    pad(out, stride, lead);
+    frames->copy(source, out + lead * stride, stride);
+    pad(out + (lead + source.size()) * stride, stride, room - lead - source.size());
+    arrays[1].data<int64_t>()[entry] = length;
+  }
+}
+
+void Ragged::pad(std::byte* out, int64_t stride, int64_t frames) const {
+  if (frames == 0 || frame_bytes_ == 0) return;
+  const bool contiguous = stride == frame_bytes_;
+  const int64_t bytes = contiguous ? frames * frame_bytes_ : frame_bytes_;
+  if (pads_with_zeros_) {
+    std::memset(out, 0, bytes);
+  } else {
+    int64_t done = std::ssize(options_.pad_item);
+    std::memcpy(out, options_.pad_item.data(), done);
+    for (; done < bytes; done *= 2) std::memcpy(out + done, out, std::min(done, bytes - done));
+  }
+  if (!contiguous && frames > 1) copy_spaced(out, 0, out + stride, stride, frames - 1, bytes);
+}
+
+void Ragged::read_ahead(Range rows) const {
+  sequences_.for_each_part(rows, [&](int64_t part, Range own) { parts_[part].read_ahead(own); });
+}
+
+}  // namespace batchloom

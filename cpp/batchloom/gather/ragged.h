@@ -1,0 +1,49 @@
+#pragma once
+
+#include "batchloom/gather/column.h"
+#include "batchloom/gather/rows.h"
+#include "batchloom/gather/spans.h"
+
+namespace batchloom {
+
+struct RaggedOptions {
+  std::vector<std::byte> pad_item;
+  int64_t pad_multiple = 1;
+  bool time_major = false;
+  int64_t shift = 0;  // frame t holds frame t + shift
+};
+
+// Sequences, padded or packed, and the length of each (int64).
+class Ragged final : public Column {
+ public:
+  // `number` counts the loader's ragged columns, as a selection's framings do.
+  Ragged(std::span<const ArrayView> values, Spans sequences, RaggedOptions options, int64_t number);
+
+  int64_t array_count() const override { return 2; }
+  void measure(const Selection& selection, std::span<Array> arrays) const override;
+  void fill(const Selection& selection, Range entries,
+            std::span<const Array> arrays) const override;
+  void read_ahead(Range rows) const override;
+
+ private:
+  // An entry's frames in the batch: padding that a shift brings in, then `source`, then padding.
+  struct Cut {
+    const Rows* frames;
+    Range source;
+    int64_t lead;
+    int64_t length;
+  };
+
+  Cut cut(const Selection& selection, int64_t entry) const;
+  void pad(std::byte* out, int64_t stride, int64_t frames) const;
+
+  std::vector<Rows> parts_;
+  Spans sequences_;
+  RaggedOptions options_;
+  int64_t number_;
+  std::vector<int64_t> frame_shape_;
+  int64_t frame_bytes_;
+  bool pads_with_zeros_;
+};
+
+}  // namespace batchloom

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+
+#include "batchloom/core/memory.h"
+#include "batchloom/gather/row_layout.h"
+
+namespace batchloom {
+
+// The rows of one borrowed array.
+class Rows {
+ public:
+  explicit Rows(const ArrayView& array)
+      : data_(array.data), stride_(array.strides.front()), layout_(array), mapped_(array.mapped) {}
+
+  const RowLayout& layout() const { return layout_; }
+  int64_t row_bytes() const { return layout_.row_bytes(); }
+  const std::byte* at(int64_t row) const { return data_ + row * stride_; }
+
+  // Copies consecutive rows to places `out_stride` bytes apart.
+  void copy(Range rows, std::byte* out, int64_t out_stride) const {
+    if (rows.size() > 0) layout_.copy(at(rows.begin), stride_, rows.size(), out, out_stride);
+  }
+  void copy(Range rows, std::byte* out) const { copy(rows, out, row_bytes()); }
+
+  // Starts the first lines of these rows on their way to the cache.
+  void prefetch(Range rows) const {
+    constexpr int64_t kMostBytes = 4096;
+    const int64_t bytes = std::min(rows.size() * stride_, kMostBytes);
+    for (int64_t byte = 0; byte < bytes; byte += kCacheLine) {
+      __builtin_prefetch(at(rows.begin) + byte);
+    }
+  }
+
+  // Starts them on their way from the disk.
+  void read_ahead(Range rows) const {
+    if (mapped_ && stride_ > 0) batchloom::read_ahead(at(rows.begin), rows.size() * stride_);
+  }
+
+ private:
+  const std::byte* data_;
+  int64_t stride_;
+  RowLayout layout_;
+  bool mapped_;
+};
+
+}  // namespace batchloom

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "batchloom/gather/column.h"
+
+namespace batchloom {
+
+// The layout of a packed batch as attention kernels take it: segment_ids (int32), position_ids
+// (int64), cu_seqlens (int32) and max_seqlen (an int64 of rank 0).
+class Segments final : public Column {
+ public:
+  int64_t array_count() const override { return 4; }
+  void measure(const Selection& selection, std::span<Array> arrays) const override;
+  void fill(const Selection& selection, Range entries,
+            std::span<const Array> arrays) const override;
+};
+
+}  // namespace batchloom

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "batchloom/core/memory.h"
+#include "batchloom/plan/plan.h"
+#include "batchloom/plan/timetable.h"
+
+namespace batchloom {
+
+// Truncated BPTT: each lane walks one sequence after another. Empty sequences are left out.
+class Lanes final : public Plan {
+ public:
+  struct Settings {
+    int64_t lanes;
+    int64_t window;
+    int64_t ragged_columns;
+    bool stream;  // whether a sequence may be cut across lanes
+    bool shuffle;
+  };
+
+  // The lengths are borrowed for the life of the plan.
+  Lanes(std::span<const int64_t> lengths, Settings settings);
+
+  int64_t steps() const override { return steps_; }
+  Schedule schedule(Key seed, int64_t epoch) const override;
+  Dealing dealing() const override { return {.by_lines = true}; }
+
+ private:
+  int64_t windows_in(int64_t row) const { return divide_up(lengths_[row], settings_.window); }
+  void balance();
+  Timetable whole_sequences(Key key) const;
+  Timetable one_stream(Key key) const;
+
+  std::span<const int64_t> lengths_;
+  Settings settings_;
+  std::vector<Framing> framings_;
+  Indices rows_;   // with frames; longest first unless they form a stream
+  Indices lanes_;  // the lane of each of them, unless they form a stream
+  int64_t total_windows_ = 0;
+  int64_t steps_ = 0;
+};
+
+// Gives each sequence of `order` to the lane that is free first, the lowest among equals. Returns
+// the lane of each.
+Indices first_free_lanes(std::span<const int64_t> order, std::span<const int64_t> lengths,
+                         int64_t lanes, int64_t window, int64_t& steps);
+
+}  // namespace batchloom

@@ -1,0 +1,110 @@
+#include "bindings/delivery.h"
+
+#include <algorithm>
+
+#include "bindings/gil.h"
+
+namespace batchloom {
+namespace {
+
+using Outlets = std::vector<std::shared_ptr<const Outlet>>;
+
+std::vector<Output> outputs_of(const Outlets& outlets) {
+  std::vector<Output> outputs;
+  for (const auto& outlet : outlets) outputs.push_back(outlet->output());
+  return outputs;
+}
+
+void set_item(const py::dict& batch, const Outlet& outlet, const py::object& value) {
+  if (PyDict_SetItem(batch.ptr(), outlet.name().ptr(), value.ptr()) != 0) {
+    throw py::error_already_set();
+  }
+}
+
+// Integers may be negative, as in Python's own indexing.
+void read_rows(const py::handle& indices, int64_t count, std::vector<int64_t>& rows) {
+  if (py::isinstance<Vector<int64_t>>(indices) && indices.cast<py::array>().ndim() == 1) {
+    const auto given = as_span(py::reinterpret_borrow<Vector<int64_t>>(indices));
+    rows.assign(given.begin(), given.end());
+  } else {
+    for (const py::handle index : indices) {
+      rows.push_back(PyNumber_AsSsize_t(index.ptr(), PyExc_IndexError));
+      if (rows.back() == -1 && PyErr_Occurred()) throw py::error_already_set();
+    }
+  }
+  for (int64_t& row : rows) {
+    if (row < -count || row >= count) {
+      throw py::index_error("index " + std::to_string(row) + " is out of range for " +
+                            std::to_string(count) + " rows");
+    }
+    row += row < 0 ? count : 0;
+  }
+}
+
+}  // namespace
+
+Delivery::Delivery(std::vector<std::shared_ptr<const Column>> columns, Outlets outlets,
+                   py::object loan, std::vector<Watch> watches)
+    : outlets_(std::move(outlets)),
+      outlets_allocate_(std::ranges::any_of(outlets_, &Outlet::allocates)),
+      loan_(std::move(loan)),
+      watches_(std::move(watches)),
+      assembler_(std::move(columns), outputs_of(outlets_)) {
+  assembler_.keep_idle(kBatchesHeldByCaller);
+}
+
+bool Delivery::stale() const {
+  for (const auto& [question, expected] : watches_) {
+    const auto answer = py::reinterpret_steal<py::object>(PyObject_CallNoArgs(question.ptr()));
+    if (!answer) throw py::error_already_set();
+    if (!answer.is(expected) && !(PyLong_Check(answer.ptr()) && answer.equal(expected)))
+      return true;
+  }
+  return false;
+}
+
+py::dict Delivery::allocate(Batch& batch) const {
+  assembler_.allocate(batch);
+  py::dict result;
+  for (size_t i = 0; i < outlets_.size() && outlets_allocate_; ++i) {
+    const Outlet& outlet = *outlets_[i];
+    set_item(result, outlet, outlet.allocates() ? outlet.allocate(batch.arrays[i]) : py::none());
+  }
+  return result;
+}
+
+py::dict Delivery::hand_over(Batch& batch, py::dict result) const {
+  for (size_t i = 0; i < outlets_.size(); ++i) {
+    const Outlet& outlet = *outlets_[i];
+    if (!outlet.allocates()) set_item(result, outlet, outlet.hand_over(batch.arrays[i]));
+  }
+  return result;
+}
+
+py::dict Delivery::make(Batch& batch) const {
+  assembler_.measure(batch);
+  py::dict result = allocate(batch);
+  const auto fill = [&] { assembler_.fill(batch, {0, batch.selection.size()}); };
+  if (batch.quick()) {
+    fill();
+  } else {
+    without_gil(fill);  // filling touches no Python object, and the batch is this thread's own
+  }
+  assembler_.finish(batch);
+  return hand_over(batch, std::move(result));
+}
+
+void bind_deliveries(py::module_& module) {
+  py::classh<Delivery>(module, "Delivery")
+      .def(py::init<std::vector<std::shared_ptr<const Column>>, Outlets, py::object,
+                    std::vector<Watch>>())
+      .def("stale", &Delivery::stale)
+      .def("take", [](const Delivery& self, const py::handle& indices, int64_t row_count) {
+        Batch batch;
+        read_rows(indices, row_count, batch.selection.rows);
+        if (batch.selection.rows.empty()) throw py::value_error("a batch needs at least one index");
+        return self.make(batch);
+      });
+}
+
+}  // namespace batchloom

@@ -1,0 +1,52 @@
+#include "batchloom/gather/images.h"
+
+#include "batchloom/core/file_error.h"
+#include "bindings/views.h"
+
+namespace batchloom {
+namespace {
+
+using namespace py::literals;
+
+// `decode` takes paths as bytes, and yields an array for each. Only `finish` calls it, with the
+// GIL.
+GeneralDecoder general_decoder(const py::object& decode) {
+  return [decode](const std::vector<std::string>& paths, const auto& take) {
+    py::list encoded;
+    for (const std::string& path : paths) encoded.append(py::bytes(path));
+    for (const py::handle image : decode(encoded)) take(view_of(image.cast<py::array>()));
+  };
+}
+
+void translate_file_error(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const FileError& error) {
+    // A path need not be UTF-8.
+    const auto message = py::reinterpret_steal<py::object>(PyUnicode_DecodeFSDefault(error.what()));
+    if (message) py::set_error(PyExc_OSError, message);
+  }
+}
+
+}  // namespace
+
+void bind_images(py::module_& module) {
+  module.attr("jpeg") = jpeg_library();
+  py::register_local_exception_translator(translate_file_error);
+
+  py::classh<ImageFiles>(module, "ImageFiles").def(py::init<std::vector<std::string>>());
+  py::classh<Images, Column>(module, "Images")
+      .def(py::init([](std::vector<ImageSource> parts, std::array<int64_t, 3> shape, bool random,
+                       bool flip, std::vector<float> means, std::vector<float> deviations,
+                       int64_t max_pixels, bool apply_exif, const py::object& decode) {
+             const auto [channels, height, width] = shape;
+             CropOptions options{
+                 height, width, channels, random, flip, std::move(means), std::move(deviations)};
+             return Images(std::move(parts), std::move(options), {max_pixels, apply_exif},
+                           general_decoder(decode));
+           }),
+           "parts"_a, "shape"_a, "random"_a, "flip"_a, "means"_a, "deviations"_a, "max_pixels"_a,
+           "apply_exif"_a, "decode"_a);
+}
+
+}  // namespace batchloom

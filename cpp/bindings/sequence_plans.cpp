@@ -1,0 +1,86 @@
+// Some of these plans borrow their arrays, which `keep_alive` ties to them.
+#include "batchloom/plan/buckets.h"
+#include "batchloom/plan/listed.h"
+#include "batchloom/plan/packed.h"
+#include "bindings/gil.h"
+
+namespace batchloom {
+namespace {
+
+using namespace py::literals;
+
+// Python has raised "error" by now if anything is too long.
+Overlong overlong_of(const std::string& name) {
+  if (name == "truncate") return Overlong::truncate;
+  return name == "split" ? Overlong::split : Overlong::skip;
+}
+
+void bind_buckets(py::module_& module) {
+  py::classh<BucketColumn>(module, "BucketColumn")
+      .def(py::init([](const py::handle& lengths, int64_t pad_multiple, int64_t budget,
+                       int64_t limit, bool like_key) {
+             return BucketColumn{borrow<int64_t>(lengths), pad_multiple, budget, limit, like_key};
+           }),
+           "lengths"_a, "pad_multiple"_a, "budget"_a, "limit"_a, "like_key"_a,
+           py::keep_alive<1, 2>());
+
+  py::classh<Buckets, Plan>(module, "Buckets")
+      .def(py::init([](const std::vector<BucketColumn>& columns, int64_t key, int64_t max_rows,
+                       const std::vector<int64_t>& boundaries, int64_t bucket_count,
+                       int64_t quadratic_length, bool pad_to_boundary, const std::string& overlong,
+                       int64_t overlap, bool shuffle) {
+             return build<Buckets>(
+                 columns, BucketSettings{key, max_rows, boundaries, bucket_count, quadratic_length,
+                                         pad_to_boundary, overlong_of(overlong), overlap, shuffle});
+           }),
+           "columns"_a, "key"_a, "max_rows"_a, "boundaries"_a, "bucket_count"_a,
+           "quadratic_length"_a, "pad_to_boundary"_a, "overlong"_a, "overlap"_a, "shuffle"_a,
+           py::keep_alive<1, 2>())
+      .def("buckets", [](const Buckets& self) {
+        py::list buckets;
+        for (const auto [boundary, rows, batches] : self.buckets()) {
+          buckets.append(py::make_tuple(boundary, rows, batches));
+        }
+        return buckets;
+      });
+}
+
+}  // namespace
+
+void bind_sequence_plans(py::module_& module) {
+  bind_buckets(module);
+
+  py::classh<Packed, Plan>(module, "Packed")
+      .def(py::init([](const Vector<int64_t>& lengths, int64_t length, const std::string& overlong,
+                       int64_t overlap, int64_t batch_size, bool shuffle) {
+        const Cutting cutting{length, overlong_of(overlong), overlap};
+        return build<Packed>(as_span(lengths), cutting, batch_size, shuffle);
+      }));
+
+  py::classh<Lanes, Plan>(module, "Lanes")
+      .def(py::init([](const py::handle& lengths, int64_t lanes, int64_t window, int64_t columns,
+                       bool stream, bool shuffle) {
+             const Lanes::Settings settings{lanes, window, columns, stream, shuffle};
+             return build<Lanes>(borrow<int64_t>(lengths), settings);
+           }),
+           py::keep_alive<1, 2>());
+
+  py::classh<Listed, Plan>(module, "Listed")
+      .def(py::init([](const py::handle& rows, int64_t batch_size,
+                       const std::vector<int64_t>& widths, int64_t columns) {
+             return std::make_shared<Listed>(borrow<int64_t>(rows), batch_size, widths, columns);
+           }),
+           "rows"_a, "batch_size"_a, "widths"_a = py::tuple(), "ragged_columns"_a = 0,
+           py::keep_alive<1, 2>());
+
+  py::classh<ListedLanes, Plan>(module, "ListedLanes")
+      .def(py::init([](const Vector<int64_t>& rows, const Vector<int64_t>& lengths, int64_t lanes,
+                       int64_t window, int64_t columns, bool replay) {
+        const auto afterwards =
+            replay ? Timetable::Afterwards::replay : Timetable::Afterwards::idle;
+        return build<ListedLanes>(as_span(rows), as_span(lengths), lanes, window, columns,
+                                  afterwards);
+      }));
+}
+
+}  // namespace batchloom

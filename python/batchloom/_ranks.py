@@ -1,0 +1,74 @@
+"""Which rank this process is, and of how many."""
+
+import sys
+from typing import NamedTuple
+
+from batchloom._arguments import optional_integer
+
+MAX_WORLD_SIZE = 2**20
+
+
+class Seat(NamedTuple):
+    rank: int
+    world_size: int
+
+
+class Ranks:
+    """What the caller said, completed from torch.distributed, which may be started later."""
+
+    def __init__(self, rank: int | None, world_size: int | None) -> None:
+        self._world_size = optional_integer(
+            "world_size", world_size, minimum=1, maximum=MAX_WORLD_SIZE
+        )
+        highest = (self._world_size or MAX_WORLD_SIZE) - 1
+        self._rank = (
+            0 if highest == 0 and rank is None else optional_integer("rank", rank, maximum=highest)
+        )
+        self._promised: set[int] = set()
+
+    @property
+    def world_size(self) -> int:
+        """As far as can be seen now."""
+        return self._world_size or (_torch_seat() or Seat(0, 1)).world_size
+
+    def promise(self) -> int:
+        """The world size, for a length that the next pass must then agree with."""
+        self._promised.add(self.world_size)
+        return self.world_size
+
+    def settle(self) -> Seat:
+        """The seat for a pass that begins now."""
+        world_size, found = self.world_size, _torch_seat()
+        broken, self._promised = self._promised - {world_size}, set()
+        if broken:
+            raise ValueError(
+                f"len() was taken at world size {broken.pop()}, but it is now {world_size}; take "
+                "len() after torch.distributed has started, or pass rank and world_size"
+            )
+        if self._rank is not None and self._rank < world_size:
+            return Seat(self._rank, world_size)
+        if self._rank is None and (found or Seat(0, 1)).world_size == world_size:
+            return found or Seat(0, 1)
+        raise ValueError(
+            f"rank={self._rank} and world_size={self._world_size} cannot be completed from "
+            f"torch.distributed, which has {f'{found.world_size} ranks' if found else 'not started'}; "
+            "pass both"
+        )
+
+
+def _torch_seat() -> Seat | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return None
+    return Seat(distributed.get_rank(), distributed.get_world_size())
+
+
+def called_by_lightning() -> bool:
+    frame = sys._getframe()
+    while frame.f_back is not None:
+        frame = frame.f_back
+        if frame.f_globals.get("__name__", "").startswith(
+            ("lightning.pytorch.", "pytorch_lightning.")
+        ):
+            return True
+    return False

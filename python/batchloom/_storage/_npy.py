@@ -1,0 +1,91 @@
+"""One .npy file: written in pieces, and mapped after checking."""
+
+import math
+import os
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from batchloom._optional import require
+from batchloom._source import Source
+
+_CHUNK_BYTES = 64 << 20
+_ALIGNMENT = 4096  # so that rows of a page's size, or a fraction of it, do not straddle pages
+
+
+class NpyWriter:
+    """Appends rows. The header has room for any row count, and is written last."""
+
+    def __init__(self, path: Path, model: Source) -> None:
+        self._path, self._row_shape, self._rows = path, model.shape[1:], 0
+        self._dtype = model.dtype.numpy
+        self._element = f"torch.{model.dtype.name}" if model.dtype.torch_only else None
+        if self._dtype.type.__module__.startswith("ml_dtypes"):
+            self._element = f"ml_dtypes.{self._dtype.name}"
+        self._stored = np.dtype(f"i{self._dtype.itemsize}") if self._element else self._dtype
+        path.write_bytes(self._header())
+
+    def append(self, source: Source) -> None:
+        array = source.array()
+        step = _CHUNK_BYTES // (array[:1].nbytes + 1) + 1
+        with self._path.open("ab") as file:
+            for first in range(0, len(array), step):
+                file.write(np.ascontiguousarray(array[first : first + step], self._dtype).tobytes())
+        self._rows += len(array)
+
+    def finish(self) -> dict[str, Any]:
+        """Returns the file's entry in the manifest."""
+        with self._path.open("r+b") as file:
+            file.write(self._header())
+            file.flush()
+            os.fsync(file.fileno())
+        entry = {"file": self._path.name, **_summary(self._stored, (self._rows, *self._row_shape))}
+        return {**entry, "element": self._element} if self._element else entry
+
+    def _header(self) -> bytes:
+        rest = "".join(f" {size}," for size in self._row_shape)
+        description = ascii(npy.dtype_to_descr(self._stored))
+        text = (
+            f"{{'descr': {description}, 'fortran_order': False, 'shape': ({self._rows:20},{rest})}}"
+        )
+        start = npy.magic(2, 0)
+        size = -(-(len(start) + 4 + len(text) + 1) // _ALIGNMENT) * _ALIGNMENT - len(start) - 4
+        return start + struct.pack("<I", size) + text.ljust(size - 1).encode() + b"\n"
+
+
+def map_array(folder: Path, entry: dict[str, Any]) -> Any:
+    """The array that a manifest's entry describes, provided that the file agrees with it."""
+    if Path(entry["file"]).name != entry["file"]:
+        raise ValueError(f"the file {entry['file']!r} is not inside the folder")
+    path = folder / entry["file"]
+    library, _, element = str(entry.get("element", "")).partition(".")
+    try:
+        # Copy-on-write for torch, which cannot take read-only memory. Pages are shared either way.
+        array = npy.open_memmap(path, "c" if library == "torch" else "r")
+    except OSError:
+        raise
+    except Exception as error:  # NumPy's header parser raises errors of many types
+        raise OSError(f"{path} is cut short or damaged: {error}") from error
+    found = _summary(array.dtype, array.shape)
+    if any(entry[key] != value for key, value in found.items()):
+        raise OSError(
+            f"{path} holds {found['dtype']} {found['shape']}, "
+            f"but the manifest says {entry['dtype']} {entry['shape']}"
+        )
+    if path.stat().st_size != array.offset + math.prod(array.shape) * array.itemsize:
+        raise OSError(f"{path} is longer than its header says")
+    if not library:
+        return array
+    if library == "torch":
+        torch = require("torch", f"the dtype of {path}", "torch")
+        return torch.from_numpy(array).view(getattr(torch, element))
+    import ml_dtypes
+
+    return array.view(getattr(ml_dtypes, element))
+
+
+def _summary(dtype: np.dtype[Any], shape: tuple[int, ...]) -> dict[str, Any]:
+    return {"dtype": dtype.str, "shape": list(shape)}

@@ -1,0 +1,56 @@
+import numpy as np
+
+from batchloom import _core
+from batchloom._arguments import MAX_COUNT, choice, flag, optional_integer
+from batchloom._outline import Outline
+from batchloom.plans._plan import Binding, Plan
+
+
+class Budget(Plan):
+    """Batches of graphs within all the limits at once, each graph once an epoch.
+
+    Batches are packed nearly full, and have other members each epoch. Without `shuffle`, graphs
+    come in order and a batch ends at the first that does not fit. The column's `pad_to` is a
+    limit too.
+
+    Args:
+        by: The column that the limits are on, if several hold graphs.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_nodes: int | None = None,
+        max_edges: int | None = None,
+        max_graphs: int | None = None,
+        shuffle: bool = True,
+        by: str | None = None,
+    ) -> None:
+        self.max_nodes = optional_integer("max_nodes", max_nodes, minimum=1)
+        self.max_edges = optional_integer("max_edges", max_edges, minimum=1)
+        self.max_graphs = optional_integer("max_graphs", max_graphs, minimum=1)
+        self.shuffle = flag("shuffle", shuffle)
+        self.by = by
+
+    def _bind(self, outline: Outline) -> Binding:
+        names = list(outline.graphs)
+        if not names:
+            raise TypeError("Budget batches graphs, but no column is a Graphs")
+        unambiguous = self.by is None and len(names) == 1
+        name = names[0] if unambiguous else choice("by, with these graph columns,", self.by, names)
+        nodes, edges, room = outline.graphs[name]
+        given = (self.max_nodes, self.max_edges, self.max_graphs)
+        if not (any(given) or room):
+            raise ValueError("Budget needs at least one of max_nodes, max_edges and max_graphs")
+        limits = [
+            min(own or MAX_COUNT, spare)
+            for own, spare in zip(given, room or [MAX_COUNT] * 3, strict=True)
+        ]
+        for what, counts, limit in (("nodes", nodes, limits[0]), ("edges", edges, limits[1])):
+            if counts.max(initial=0) > limit:
+                graph = int(np.argmax(counts > limit))
+                raise ValueError(
+                    f"graph {graph} of column {name!r} has {counts[graph]:,} {what}, "
+                    f"which is over the budget of {limit:,}"
+                )
+        return Binding(_core.Budget(nodes, edges, limits, self.shuffle), inputs=(limits,))

@@ -1,0 +1,61 @@
+"""Checks that the plans for sequences share."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchloom._arguments import choice, integer
+from batchloom._outline import Outline, Sequences
+
+Overlong = Literal["error", "skip", "truncate", "split"]
+
+
+def checked_overlong(overlong: object, overlap: object) -> tuple[Overlong, int]:
+    options: tuple[Overlong, ...] = ("error", "skip", "truncate", "split")
+    checked = choice("overlong", overlong, options), integer("overlap", overlap)
+    if overlap and overlong != "split":
+        raise ValueError("overlap needs overlong='split'")
+    return checked
+
+
+def ragged_columns(outline: Outline, plan: str) -> dict[str, Sequences]:
+    if not outline.sequences:
+        raise TypeError(f"{plan} batches sequences, but no column is a Ragged")
+    return outline.sequences
+
+
+def common_lengths(outline: Outline, plan: str) -> NDArray[np.int64]:
+    """The lengths that all ragged columns must have, for a plan that cuts or places frames."""
+    first, model = next(iter(ragged_columns(outline, plan).items()))
+    for name, column in outline.sequences.items():
+        if column.lengths is not model.lengths and (column.lengths != model.lengths).any():
+            row = int(np.argmax(column.lengths != model.lengths))
+            raise ValueError(
+                f"{plan} needs the same lengths in all ragged columns, but sequence {row} has "
+                f"{model.lengths[row]} frames in {first!r} and {column.lengths[row]} in {name!r}"
+            )
+    return model.lengths
+
+
+def count_overlong(limits: dict[str, tuple[NDArray[np.int64], int]], policy: Overlong) -> int:
+    """The rows in which some column, given as its lengths and its limit, is too long."""
+    over = None
+    for name, (lengths, limit) in limits.items():
+        if lengths.max(initial=0) <= limit:
+            continue
+        too_long = lengths > limit
+        if policy == "error":
+            row = int(too_long.argmax())
+            raise ValueError(
+                f"sequence {row} of column {name!r} has {lengths[row]:,} frames, but at most "
+                f"{limit:,} fit ({too_long.sum():,} in all are too long); allow more, or set "
+                "overlong to 'skip', 'truncate' or 'split'"
+            )
+        over = too_long if over is None else over | too_long
+    return 0 if over is None else int(over.sum())
+
+
+def require_progress(overlap: int, limit: int) -> None:
+    if overlap >= limit:
+        raise ValueError(f"overlap must be less than a piece's {limit:,} frames, not {overlap:,}")
