@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import torch
-from census_data import Census, read_census
 from torch import Tensor, nn
 
 import batchloom as bl
+from census_data import Census, read_census
 
 BATCH_SIZE = 256
 Batches = Iterable[dict[str, Tensor]]

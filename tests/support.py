@@ -62,7 +62,7 @@ def run_script(source, **options):
 
 
 def outlets(loader):
-    return loader._engine(world_size=1).outlets
+    return loader._engine(1, loader._to).outlets
 
 
 def numbered(lengths, **options):
@@ -81,3 +81,23 @@ def lengths_only(lengths, **options):
     """A ragged column whose frames take no memory."""
     offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
     return bl.Ragged(np.empty((offsets[-1], 0), np.uint8), offsets, **options)
+
+
+def assert_same(ours, theirs):
+    """Equal in containers, types, dtypes and values."""
+    assert type(ours) is type(theirs)
+    if isinstance(ours, dict):
+        assert list(ours) == list(theirs)
+        assert_same(list(ours.values()), list(theirs.values()))
+    elif isinstance(ours, (list, tuple)):
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    elif hasattr(ours, "shape"):
+        np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs), strict=True)
+    else:
+        assert ours == theirs
+
+
+def numpy_random_state():
+    _, words, position, *_ = np.random.get_state()
+    return words.tobytes(), position

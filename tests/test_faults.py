@@ -101,7 +101,8 @@ def abandon(count):
     time.sleep(0.05)
     return status("Threads"), status("VmRSS")
 before, after = abandon(500), abandon(10_000)
-print(after[0] - before[0], after[1] - before[1] < 8000, loader._engine(1).outlets[0].pool.in_use)
+pool = loader._engine(1, "numpy").outlets[0].pool
+print(after[0] - before[0], after[1] - before[1] < 8000, pool.in_use)
 """
     assert run(source) == ["0", "True", "0"]
 

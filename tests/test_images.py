@@ -86,7 +86,7 @@ def test_a_jpeg_crop_equals_the_crop_of_the_full_decode(tmp_path, shape, subsamp
 
 
 def test_every_real_and_awkward_file(reference):
-    paths = [path for path in sorted(reference.glob("data/images/**/*.*"))]
+    paths = sorted(reference.glob("data/images/**/*.*"))
     assert len(paths) > 40
     for path in paths:
         whole = decoded(path)

@@ -15,8 +15,9 @@ py::dict run_survey(const Epoch& epoch, int64_t rows,
   // The call's arguments keep the lengths alive, and they are read-only.
   const Survey found = without_gil([&] { return survey(epoch, rows, columns); });
   py::list frames;
-  for (const auto [real, padded, most] : found.frames)
-    frames.append(py::make_tuple(real, padded, most));
+  for (const auto [real, padded, most, widest] : found.frames) {
+    frames.append(py::make_tuple(real, padded, most, widest));
+  }
   return py::dict("batches"_a = found.batches, "lines"_a = found.lines,
                   "fewest_lines"_a = found.fewest_lines, "most_lines"_a = found.most_lines,
                   "filler"_a = found.filler, "distinct_rows"_a = found.distinct_rows,

@@ -1,6 +1,6 @@
 """From columns to batches, for the native loader and for every drop-in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from batchloom import _core
@@ -8,7 +8,7 @@ from batchloom._arguments import naming
 from batchloom._markers import Marker
 from batchloom._source import Loan
 from batchloom._table import Table
-from batchloom._targets import Target, make_outlet
+from batchloom._targets import Field, Target, make_outlet
 from batchloom._threads import Threads
 
 Batch = dict[str, Any]
@@ -24,35 +24,39 @@ class Engine:
         markers: Sequence[Marker] = (),
         *,
         pinned: bool = False,
+        as_numpy: Container[str] = (),
         pools_of: "Engine | None" = None,
     ) -> None:
+        """The keys `as_numpy` ignore the target. `pools_of` lends its pools if they fit."""
         self.table = table
         self._markers = markers
-        fields = [*table.fields(), *(field for marker in markers for field in marker.fields)]
-        self._layout = (fields, to, pinned)
         self._delivery: _core.Delivery | None = None
-        if pools_of is not None and pools_of._layout == self._layout:
-            self.outlets: list[_core.Outlet] = pools_of.outlets
-            return
+        fields = [*table.fields(), *(field for marker in markers for field in marker.fields)]
+        self._layout: list[tuple[Field, Target, bool]] = [
+            (field, "numpy" if field.name in as_numpy else to, pinned) for field in fields
+        ]
+        reusable = pools_of is not None and pools_of._layout == self._layout
+        self.outlets: list[_core.Outlet] = (
+            pools_of.outlets if pools_of and reusable else self._new_outlets()
+        )
+
+    def _new_outlets(self) -> list[_core.Outlet]:
         outlets = {}
-        for field in fields:
+        for field, to, pinned in self._layout:
             with naming(f"column {field.name!r}"):
                 if field.name in outlets:
                     raise ValueError("the loader adds a key of this name; rename the column")
                 outlets[field.name] = make_outlet(field, to, pinned=pinned)
-        self.outlets = list(outlets.values())
+        return list(outlets.values())
 
     def deliver(self, loan: Loan) -> _core.Delivery:
         kernels = self.table.kernels(loan) + [marker.kernel() for marker in self._markers]
         return _core.Delivery(kernels, self.outlets, loan, loan.watches)
 
-    def feed(
-        self, epoch: _core.Epoch, cursor: _core.Cursor, threads: Threads, loan: Loan | None = None
-    ) -> _core.Feed:
-        loan = loan or Loan()
+    def feed(self, epoch: _core.Epoch, cursor: _core.Cursor, threads: Threads) -> _core.Feed:
+        loan = Loan()
         delivery = self.deliver(loan)
-        policy = _core.ThreadPolicy(threads.limit, threads.use_all, loan.look_ahead)
-        return _core.Feed(epoch, delivery, cursor, policy)
+        return _core.Feed(epoch, delivery, cursor, threads.policy(loan.look_ahead))
 
     def run(self, plan: _core.Plan, threads: Threads) -> "Pass":
         """All the batches of a plan whose order is already drawn."""

@@ -51,9 +51,13 @@ class Position:
         if self._begun or epoch != self._epoch:
             self.restore(epoch)
 
-    def begin_pass(self, world_size: int) -> Start:
+    def forget_abandoned_pass(self) -> None:
+        """Moves to where the next pass will begin."""
         if self._begun:
             self.restore(self._epoch + 1)
+
+    def begin_pass(self, world_size: int) -> Start:
+        self.forget_abandoned_pass()
         continues = self._earlier and self._earlier[-1].world_size == world_size
         self._cursor = _core.Cursor(self._earlier.pop().steps if continues else 0)
         self._world_size, self._begun = world_size, True

@@ -29,7 +29,7 @@ class Ranks:
     @property
     def world_size(self) -> int:
         """As far as can be seen now."""
-        return self._world_size or (_torch_seat() or Seat(0, 1)).world_size
+        return self._world_size or torch_seat().world_size
 
     def promise(self) -> int:
         """The world size, for a length that the next pass must then agree with."""
@@ -38,7 +38,7 @@ class Ranks:
 
     def settle(self) -> Seat:
         """The seat for a pass that begins now."""
-        world_size, found = self.world_size, _torch_seat()
+        world_size, found = self.world_size, torch_seat()
         broken, self._promised = self._promised - {world_size}, set()
         if broken:
             raise ValueError(
@@ -47,19 +47,19 @@ class Ranks:
             )
         if self._rank is not None and self._rank < world_size:
             return Seat(self._rank, world_size)
-        if self._rank is None and (found or Seat(0, 1)).world_size == world_size:
-            return found or Seat(0, 1)
+        if self._rank is None and found.world_size == world_size:
+            return found
+        status = f"has {found.world_size} ranks" if found.world_size > 1 else "has not started"
         raise ValueError(
             f"rank={self._rank} and world_size={self._world_size} cannot be completed from "
-            f"torch.distributed, which has {f'{found.world_size} ranks' if found else 'not started'}; "
-            "pass both"
+            f"torch.distributed, which {status}; pass both"
         )
 
 
-def _torch_seat() -> Seat | None:
+def torch_seat() -> Seat:
     distributed = sys.modules.get("torch.distributed")
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
-        return None
+        return Seat(0, 1)
     return Seat(distributed.get_rank(), distributed.get_world_size())
 
 

@@ -16,6 +16,7 @@ class Frames:
     real: int
     padded: int  # real ones included
     largest_batch: int
+    longest_row: int  # padded
 
     @property
     def padding(self) -> float:
@@ -50,7 +51,8 @@ class Report:
     def padding(self) -> float:
         """The share of all ragged columns' frames that is padding."""
         real = sum(column.real for column in self.frames.values())
-        return Frames(real, sum(column.padded for column in self.frames.values()), 0).padding
+        padded = sum(column.padded for column in self.frames.values())
+        return 1 - real / padded if padded else 0.0
 
     def __str__(self) -> str:
         sizes = (

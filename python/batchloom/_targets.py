@@ -32,12 +32,12 @@ def make_outlet(field: Field, to: Target, *, pinned: bool = False) -> _core.Outl
         raise TypeError(
             f"{framework} has no {field.dtype.name}; convert the data, or use to='torch'"
         )
-    convert = None
+    allocator = None
     if to == "mxnet":
-        from batchloom.mxnet._arrays import copier
+        from batchloom.mxnet._arrays import allocator_for
 
-        convert = copier(field.dtype.numpy)
-    return _core.Outlet(field.name, field.dtype.numpy, field.rank, None, convert, None)
+        allocator = allocator_for(field.dtype.numpy)
+    return _core.Outlet(field.name, field.dtype.numpy, field.rank, None, None, allocator)
 
 
 def _torch_outlet(field: Field, pinned: bool) -> _core.Outlet:

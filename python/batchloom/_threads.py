@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from batchloom import _core
 from batchloom._arguments import optional_integer
 
 _MAX_THREADS = 1024
@@ -23,6 +24,10 @@ _LOCAL_RANK_COUNTS = (
 class Threads(NamedTuple):
     limit: int  # the calling thread included
     use_all: bool = False  # or else only as many as pay
+    look_ahead: bool = True
+
+    def policy(self, memory_is_secure: bool) -> _core.ThreadPolicy:
+        return _core.ThreadPolicy(self.limit, self.use_all, self.look_ahead and memory_is_secure)
 
 
 def choose_threads(requested: int | None = None) -> Threads:

@@ -1,7 +1,7 @@
 """The loader: columns and a plan in, batches out."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -64,24 +64,25 @@ class Loader:
         self._pinned = flag("pin_memory", pin_memory) and _pinning_works(self._to)
         self._table = Table(data)
         self._course = Course(plan, self._table.outline, seed, Ranks(rank, world_size))
-        self._engines: dict[bool, Engine] = {}
-        self._engine(self._course.ranks.world_size)  # now, so that a bad dtype is refused now
+        self._engines: dict[tuple[bool, Target], Engine] = {}
+        self._engine(self._course.ranks.world_size, self._to)  # so that a bad dtype is refused now
 
     def __len__(self) -> int:
         """The number of batches that this rank gets in a whole epoch."""
         return self._course.steps(self._course.ranks.promise())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return Pass(self._feed_opener())
+        return self._batches(self._to)
 
     def __repr__(self) -> str:
         course = self._course
         epoch, stages = course.position.current
         world_size = course.ranks.world_size
+        step = sum(stage.steps for stage in stages)
         ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
         return (
             f"<Loader {self._table!r}, {course.plan!r}, seed={course.seed}, to={self._to!r}: epoch "
-            f"{epoch}, step {sum(s.steps for s in stages):,} of {course.steps(world_size):,}{ranks}>"
+            f"{epoch}, step {step:,} of {course.steps(world_size):,}{ranks}>"
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -113,23 +114,23 @@ class Loader:
 
         return make_report(self._course)
 
-    def _engine(self, world_size: int) -> Engine:
+    def _engine(self, world_size: int, to: Target) -> Engine:
         shared = world_size > 1
-        if shared not in self._engines:
+        if (shared, to) not in self._engines:
             markers = list(self._course.binding(world_size).markers)
             markers += [INDEX] * self._index + [VALID] * shared
-            self._engines[shared] = Engine(self._table, self._to, markers, pinned=self._pinned)
-        return self._engines[shared]
+            self._engines[shared, to] = Engine(self._table, to, markers, pinned=self._pinned)
+        return self._engines[shared, to]
 
-    def _feed_opener(self) -> Callable[[], _core.Feed]:
+    def _batches(self, to: Target) -> Pass:
         # The pass begins at the first next(), so that a throwaway iter() changes nothing.
         begin = cache(self._course.begin)
 
         def open_feed() -> _core.Feed:
             lap = begin()
-            return self._engine(lap.world_size).feed(lap.epoch, lap.cursor, self._threads)
+            return self._engine(lap.world_size, to).feed(lap.epoch, lap.cursor, self._threads)
 
-        return open_feed
+        return Pass(open_feed)
 
 
 def _pinning_works(to: Target) -> bool:

@@ -12,8 +12,9 @@ void add_frames(const Selection& selection, int64_t number, const SurveyedColumn
     if (selection.is_filler(entry)) continue;
     frames.real += selection.frames(entry, number, length_of(selection.rows[entry])).size();
   }
-  const int64_t padded =
-      selection.lines() * selection.width(number, column.pad_multiple, length_of);
+  const int64_t width = selection.width(number, column.pad_multiple, length_of);
+  const int64_t padded = selection.lines() * width;
+  frames.widest = std::max(frames.widest, width);
   frames.padded += padded;
   frames.most_padded = std::max(frames.most_padded, padded);
 }

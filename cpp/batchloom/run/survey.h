@@ -15,6 +15,7 @@ struct Survey {
     int64_t real = 0;
     int64_t padded = 0;
     int64_t most_padded = 0;  // in one batch
+    int64_t widest = 0;
   };
 
   int64_t batches = 0;

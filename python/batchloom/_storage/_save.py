@@ -31,7 +31,7 @@ def save(
     replacing = target.exists() and (not target.is_dir() or any(target.iterdir()))
     if replacing and not (flag("overwrite", overwrite) and _holds_only_a_data_set(target)):
         raise FileExistsError(
-            f"{target} is not empty; overwrite=True replaces a folder that holds only a saved data set"
+            f"{target} is not empty; overwrite=True replaces a saved data set, but nothing else"
         )
     if not isinstance(data, Iterable) or (hasattr(data, "shape") and not hasattr(data, "items")):
         raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
@@ -61,7 +61,7 @@ def _holds_only_a_data_set(folder: Path) -> bool:
 
 
 class _ColumnWriter:
-    """A `Concat` keeps its parts, each in files of its own, so that `Mixture` works after `load`."""
+    """A `Concat` keeps its parts, each in its own files, so that `Mixture` works after `load`."""
 
     def __init__(self, prefix: Path, model: Column, parts: int | None) -> None:
         self._model, self._parts = model, parts

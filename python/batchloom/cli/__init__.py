@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from batchloom import __version__
-from batchloom.cli import _bench
+from batchloom.cli import _bench, _plan
 
 __all__ = ["main"]
 
@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="batchloom", description="Try batchloom on your data.")
     parser.add_argument("--version", action="version", version=f"batchloom {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in {"bench": _bench}.items():
+    for name, command in {"bench": _bench, "plan": _plan}.items():
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,14 +36,32 @@ class Dense(Column):
 
 
 class Picked(Column):
-    """Some rows of dense parts that lie end to end, uncopied. It is never a part itself."""
+    """Some rows, or all, of dense parts that lie end to end. It is never a part itself."""
 
-    def __init__(self, parts: Sequence[Dense], rows: NDArray[np.int64]) -> None:
+    def __init__(self, parts: Sequence[Dense], rows: NDArray[np.int64] | None = None) -> None:
         self._parts = parts
-        self._rows = np.ascontiguousarray(rows, np.int64)
+        self._rows = None if rows is None else np.ascontiguousarray(rows, np.int64)
+        self._stored = sum(map(len, parts))
+
+    @staticmethod
+    def concat(columns: Sequence["Picked"]) -> "Picked":
+        """The columns, which must have the same traits, end to end."""
+        parts = [part for column in columns for part in column._parts]
+        if all(column._rows is None for column in columns):
+            return Picked(parts)
+        starts = accumulate((column._stored for column in columns), initial=0)
+        rows = [start + column._every_row() for start, column in zip(starts, columns, strict=False)]
+        return Picked(parts, np.concatenate(rows))
+
+    def pick(self, rows: NDArray[np.int64]) -> "Picked":
+        """Of these rows, which the caller has checked."""
+        return Picked(self._parts, rows if self._rows is None else self._rows[rows])
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return self._stored if self._rows is None else len(self._rows)
+
+    def _every_row(self) -> NDArray[np.int64]:
+        return np.arange(self._stored) if self._rows is None else self._rows
 
     def _traits(self) -> dict[str, object]:
         return self._parts[0]._traits()

@@ -81,7 +81,7 @@ def _common_counts(
     if any(count is not None for count in stated):
         known = next(iter(counts.values()), stated)
         filled = [own if count is None else count for count, own in zip(stated, known, strict=True)]
-        counts[name] = copy_counts(name, np.reshape(filled, -1))
+        counts[name] = copy_counts(name, np.array(filled).ravel())
     first, expected = next(iter(counts.items()), ("", None))
     for key, found in counts.items():
         if expected is not None and not np.array_equal(found, expected):

@@ -133,7 +133,7 @@ class Graphs(Column):
                 raise ValueError(f"it must be one-dimensional, not of shape {source.shape}")
         # The kernel checks too, so a mapped file need not be read through here.
         if holds_indices and not source.mapped:
-            _check_indices(name, source.array(), offsets, self.n_node)
+            check_indices(name, source.array(), offsets, self.n_node)
         self._graph_fields[name] = GraphField(source, axis, holds_indices)
 
     def _traits(self) -> dict[str, object]:
@@ -215,7 +215,7 @@ def _as_indices(values: Any) -> Source:
     return borrow(source.array().astype(np.int64 if wide else np.int32))
 
 
-def _check_indices(
+def check_indices(
     name: str, indices: NDArray[Any], offsets: NDArray[np.int64], n_node: NDArray[np.int64]
 ) -> None:
     for first in range(0, len(n_node), _GRAPHS_CHECKED_AT_ONCE):

@@ -24,7 +24,7 @@ def scan_folder(root: str) -> dict[str, list[str]]:
     for name, paths in found.items():
         if not paths:
             raise FileNotFoundError(
-                f"the class folder {name!r} in {root} has no file that ends in {' '.join(_EXTENSIONS)}"
+                f"the class folder {name!r} in {root} has no {' '.join(_EXTENSIONS)} file"
             )
     return found
 

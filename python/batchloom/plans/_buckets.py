@@ -73,7 +73,9 @@ class Buckets(Plan):
         lengths, multiple = columns[key].lengths, columns[key].pad_multiple
         alike = [n for n, c in columns.items() if n == key or np.array_equal(c.lengths, lengths)]
         limits = {
-            name: self._limit(column, budgets.get(name), name == key, multiple if name in alike else 1)
+            name: self._limit(
+                column, budgets.get(name), name == key, multiple if name in alike else 1
+            )
             for name, column in columns.items()
         }
         if 0 in limits.values():
@@ -124,7 +126,9 @@ class Buckets(Plan):
             raise ValueError(f"quadratic_length needs max_tokens for column {key!r}")
         return budgets
 
-    def _limit(self, column: Sequences, budget: int | None, is_key: bool, boundary_step: int) -> int:
+    def _limit(
+        self, column: Sequences, budget: int | None, is_key: bool, boundary_step: int
+    ) -> int:
         """The longest sequence of this column that fits into a batch by itself."""
 
         def cost(length: int) -> int:

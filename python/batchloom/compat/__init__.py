@@ -1,0 +1,1 @@
+"""Drop-ins for other projects' loaders, one module each. See docs/migration.md."""

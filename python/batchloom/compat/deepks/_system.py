@@ -1,0 +1,237 @@
+"""What both readers of one system share: its files, its frames and its element constants."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchloom import _core
+from batchloom._arguments import flag, integer
+from batchloom._engine import Batch, Engine
+from batchloom._source import Loan
+from batchloom._table import Table
+from batchloom.columns._dense import Dense, Picked
+
+Array = NDArray[Any]
+
+_CHUNK_BYTES = 16 << 20
+
+
+def global_bit_generator() -> object:
+    return np.random.mtrand._rand._bit_generator
+
+
+def note(*words: object) -> None:
+    print("#", *words, file=sys.stderr)
+
+
+class System:
+    _reshuffles_in_place: bool
+    _descriptor_names: Sequence[str]
+    _fields: dict[str, tuple[Array, Array | None]]  # with the rows to use, if it is mapped
+
+    def __init__(
+        self, data_path: str, batch_size: int, extra_fields: Mapping[str, str] | None, mmap: bool
+    ) -> None:
+        if not os.path.isdir(data_path):  # noqa: PTH112
+            raise FileNotFoundError(f"the system folder {data_path} does not exist")
+        self.data_path = data_path
+        self.batch_size = integer("batch_size", batch_size, minimum=1)
+        self._extra_fields = dict(extra_fields or {})
+        self._mmap = flag("mmap", mmap)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {
+            key: value for key, value in vars(self).items() if key not in ("_engine", "_sampler")
+        }
+        return {**state, "_queue": (self._queue.order, self._queue.used)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_queue(*state["_queue"])
+
+    def check_exist(self, fname: str | None) -> str | None:
+        path = None if fname is None else os.path.join(self.data_path, fname)  # noqa: PTH118
+        return path if path is not None and os.path.exists(path) else None  # noqa: PTH110
+
+    def load_meta(self) -> None:
+        numbers = self._read_system_raw()
+        if not numbers:
+            note(self.data_path, "no system.raw, infer meta from data")
+            name = self._descriptor_names[0]
+            numbers = list(self._read(name).shape[1:])
+            if len(numbers) != 2:
+                raise ValueError(
+                    f"without system.raw, {name}.npy in {self.data_path} must have the shape "
+                    f"(frames, atoms, projections), not {self._read(name).shape}"
+                )
+        self.natm, self.nproj = numbers[0], numbers[-1]
+        self.ndesc = self.nproj
+
+    def sample_train(self) -> Batch:
+        return self._sampler.sample(global_bit_generator())[0]
+
+    def sample_all(self) -> Batch:
+        """A copy of all frames."""
+        return self._take(self._frame_order())
+
+    def get_train_size(self) -> int:
+        return self.nframes
+
+    def get_batch_size(self) -> int:
+        return self.batch_size
+
+    def get_nframes(self) -> int:
+        return self.nframes
+
+    def collect_elems(self, elem_list: Sequence[int] | Array) -> Array:
+        """The number of atoms of each of these elements, in each frame."""
+        info, wanted = self.atom_info, np.asarray(elem_list)
+        if "elem_list" in info:
+            if not np.array_equal(wanted, info["elem_list"]):
+                raise ValueError(
+                    f"the elements were counted as {info['elem_list']}, not {elem_list}"
+                )
+        else:
+            unknown = np.setdiff1d(self._elements(), wanted)
+            if unknown.size:
+                raise ValueError(
+                    f"{self.data_path} has element {unknown[0]}, which is not in {elem_list}"
+                )
+            info["nelem"] = (self._elements()[:, :, None] == wanted).sum(axis=1)
+            info["elem_list"] = elem_list
+        return np.asarray(info["nelem"])
+
+    def subtract_elem_const(self, elem_const: Any) -> None:
+        if "nelem" not in self.atom_info:
+            raise ValueError("call collect_elems before subtract_elem_const")
+        offsets = (self.atom_info["nelem"] @ elem_const).reshape(-1, 1)
+        self._subtractions.append((offsets, self._energies.copy()))
+        self._energies -= offsets
+        self.atom_info["elem_const"] = elem_const
+
+    def revert_elem_const(self) -> None:
+        """Undoes every subtraction."""
+        if len(self._subtractions) == 1:
+            self._energies += self._subtractions[0][0]  # which rounds as DeePKS-kit does
+        elif self._subtractions:
+            self._energies[:] = self._subtractions[0][1]
+        self._subtractions.clear()
+        self.atom_info.pop("elem_const", None)
+
+    def _read_system_raw(self) -> list[int]:
+        path = self.check_exist("system.raw")
+        if path is None:
+            return []
+        try:
+            with open(path, encoding="utf-8-sig") as lines:  # noqa: PTH123
+                words = [word for line in lines for word in line.partition("#")[0].split()]
+            return [int(float(word)) for word in words]
+        except (ValueError, OverflowError):
+            return []
+
+    def _file(self, stem: str | None) -> str | None:
+        return None if stem is None else self.check_exist(f"{stem}.npy")
+
+    def _read(self, stem: str, *shape: int) -> Array:
+        """Mapped, so that nothing is read until it is needed."""
+        path = self._file(stem)
+        if path is None:
+            raise FileNotFoundError(f"{stem}.npy is missing from {self.data_path}")
+        try:
+            array: Array = np.lib.format.open_memmap(path, "r")
+            if array.size == 0:
+                shape = tuple(
+                    max(size, 0) if axis == 0 else abs(size) for axis, size in enumerate(shape)
+                )
+            return array.reshape(shape) if shape else array
+        except (ValueError, EOFError) as error:
+            raise ValueError(
+                f"cannot read {path}{f' as {shape}' if shape else ''}: {error}"
+            ) from error
+
+    def _load_labels(self, e_name: str, conv_name: str | None, atom_name: str | None) -> int:
+        """Returns the number of frames in the files, converged or not."""
+        energies = self._read(e_name, -1, 1)
+        stored = len(energies)
+        converged = self._read(conv_name, stored) if conv_name and self._file(conv_name) else None
+        self._kept = np.arange(stored) if converged is None else np.flatnonzero(converged)
+        self._energies = np.asarray(energies)[self._kept]
+        self._subtractions: list[tuple[Array, Array]] = []
+        self._fields = {"lb_e": (self._energies, None)}
+        self.nframes = len(self._kept)
+        if self.nframes < self.batch_size:
+            self.batch_size = self.nframes
+            note(self.data_path, f"reset batch size to {self.nframes}")
+        self.atom_info: dict[str, Any] = {}
+        if atom_name and self._file(atom_name):
+            atoms = np.asarray(self._read(atom_name, stored, self.natm, 4))[self._kept]
+            self.atom_info = {"elems": np.rint(atoms[..., 0]).astype(int), "coords": atoms[..., 1:]}
+        return stored
+
+    def _add_field(self, key: str, stored: Array) -> None:
+        if self._mmap:
+            self._fields[key] = stored, None if len(stored) == self.nframes else self._kept
+        else:
+            self._fields[key] = np.ascontiguousarray(np.asarray(stored)[self._kept]), None
+
+    def _finish_loading(self, stored: int) -> None:
+        for key, stem in self._extra_fields.items():
+            array = self._read(stem)
+            if key in self._fields or array.shape[:1] != (stored,):
+                raise ValueError(
+                    f"the extra field {key!r} needs a new name and {stored} frames, "
+                    f"but {stem}.npy in {self.data_path} has the shape {array.shape}"
+                )
+            self._add_field(key, array)
+        for cached in ("_engine", "_sampler"):
+            vars(self).pop(cached, None)
+        self._start_queue(np.arange(self.nframes), 0 if self._reshuffles_in_place else self.nframes)
+
+    def _start_queue(self, order: Array, used: int) -> None:
+        self._queue = _core.FrameQueue(
+            order.tolist(), used, self.batch_size, self._reshuffles_in_place
+        )
+
+    def _columns(self) -> dict[str, Picked]:
+        return {key: Picked([Dense(array)], rows) for key, (array, rows) in self._fields.items()}
+
+    def _values(self, key: str) -> Array:
+        array, rows = self._fields[key]
+        return array if rows is None else array[rows]
+
+    def _frame_order(self) -> Array:
+        return self._queue.order if self._reshuffles_in_place else np.arange(self.nframes)
+
+    def _take(self, frames: Array) -> Batch:
+        if len(frames):
+            return self._engine.take(frames)
+        import torch
+
+        return {key: torch.tensor(self._values(key)) for key in self._fields}
+
+    def _descriptor_chunks(self) -> Iterator[Array]:
+        array, rows = self._fields["eig"]
+        step = _CHUNK_BYTES // (array[:1].nbytes + 1) + 1
+        for first in range(0, self.nframes, step):
+            yield array[first : first + step] if rows is None else array[rows[first : first + step]]
+
+    def _elements(self) -> Array:
+        if "elems" not in self.atom_info:
+            raise FileNotFoundError(f"{self.data_path} has no atom file to take the elements from")
+        return np.asarray(self.atom_info["elems"])
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(Table(self._columns()), "torch")
+
+    @cached_property
+    def _sampler(self) -> _core.FrameSampler:
+        if self.nframes == 0:
+            raise ValueError(f"{self.data_path} has no converged frames")
+        group = _core.SystemGroup([self._queue], [0], [1.0])
+        return _core.FrameSampler([group], [self._engine.deliver(Loan())], [], 0)

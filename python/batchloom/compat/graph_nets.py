@@ -1,0 +1,150 @@
+"""The graph containers of DeepMind's graph_nets, on NumPy arrays and without TensorFlow."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchloom._engine import Engine
+from batchloom._table import Table
+from batchloom.columns import Concat, Graphs
+
+__all__ = [
+    "GraphsTuple",
+    "concat",
+    "data_dicts_to_graphs_tuple",
+    "from_batch",
+    "get_graph",
+    "graphs_tuple_to_data_dicts",
+    "to_sofie",
+]
+
+_FEATURES = ("nodes", "edges", "globals")
+_INDICES = ("receivers", "senders")
+
+
+class GraphsTuple(NamedTuple):
+    """Graphs joined into one. Senders and receivers count nodes across all of them."""
+
+    nodes: Any
+    edges: Any
+    receivers: Any
+    senders: Any
+    globals: Any
+    n_node: Any
+    n_edge: Any
+
+    def replace(self, **kwargs: Any) -> "GraphsTuple":
+        return self._replace(**kwargs)
+
+    def map(
+        self, field_fn: Callable[[Any], Any], fields: Iterable[str] = _FEATURES
+    ) -> "GraphsTuple":
+        return self._replace(**{field: field_fn(getattr(self, field)) for field in fields})
+
+
+def from_batch(batch: Mapping[str, Any], name: str) -> GraphsTuple:
+    """The graph column `name` of a loader's batch."""
+    if f"{name}_n_node" not in batch:
+        raise ValueError(f"the batch has no graph column {name!r}; its keys are {list(batch)}")
+    return GraphsTuple(*(batch.get(f"{name}_{field}") for field in GraphsTuple._fields))
+
+
+def data_dicts_to_graphs_tuple(data_dicts: Sequence[Mapping[str, Any]]) -> GraphsTuple:
+    column = Graphs.from_list(data_dicts)
+    return _gather(
+        column, range(len(column)), data_dicts and data_dicts[0].get("senders") is not None
+    )
+
+
+def graphs_tuple_to_data_dicts(graph: GraphsTuple) -> list[dict[str, Any]]:
+    local = _with_local_indices(graph)
+    _column(local)  # which checks it
+    counts = {"nodes": graph.n_node, **dict.fromkeys(("edges", *_INDICES), graph.n_edge)}
+    fields: dict[str, Any] = {}
+    for name, values in local._asdict().items():
+        if values is None:
+            fields[name] = [None] * len(graph.n_node)
+        else:
+            fields[name] = (
+                np.split(values, np.cumsum(counts[name])[:-1]) if name in counts else values
+            )
+    return [dict(zip(fields, each, strict=True)) for each in zip(*fields.values(), strict=False)]
+
+
+def get_graph(input_graphs: GraphsTuple, index: SupportsIndex | slice) -> GraphsTuple:
+    graphs = range(len(input_graphs.n_node))
+    rows = graphs[index] if isinstance(index, slice) else [operator.index(index)]
+    return _gather(
+        _column(_with_local_indices(input_graphs)), rows, input_graphs.senders is not None
+    )
+
+
+def concat(
+    input_graphs: Sequence[GraphsTuple], axis: int, name: str = "graph_concat"
+) -> GraphsTuple:
+    """On axis 0, more graphs. On another, the same graphs with more features."""
+    if not input_graphs:
+        raise ValueError("there are no graphs to join")
+    first = input_graphs[0]
+    for field in (*_FEATURES, *_INDICES):
+        if len({getattr(graph, field) is None for graph in input_graphs}) > 1:
+            raise ValueError(f"{field} must be None in all graphs or in none")
+    if axis == 0:
+        dtypes = {
+            field: np.result_type(*(np.asarray(getattr(graph, field)) for graph in input_graphs))
+            for field in _FEATURES
+            if getattr(first, field) is not None
+        }
+        promoted = [
+            graph._replace(
+                **{f: np.asarray(getattr(graph, f), dtype) for f, dtype in dtypes.items()}
+            )
+            for graph in input_graphs
+        ]
+        column = Concat([_column(_with_local_indices(graph)) for graph in promoted])
+        return _gather(column, range(len(column)), first.senders is not None)
+    for field in ("n_node", "n_edge", *_INDICES):
+        if not all(np.array_equal(getattr(g, field), getattr(first, field)) for g in input_graphs):
+            raise ValueError(
+                f"features can be joined only for the same graphs, but {field} differs"
+            )
+    present = [field for field in _FEATURES if getattr(first, field) is not None]
+    return first._replace(
+        **{f: np.concatenate([getattr(g, f) for g in input_graphs], axis) for f in present}
+    )
+
+
+def to_sofie(graph: GraphsTuple) -> dict[str, NDArray[Any]]:
+    """The members of ROOT's `SOFIE::GNN_Data`. Its edge index is receivers over senders."""
+    for field in (*_FEATURES, *_INDICES):
+        if getattr(graph, field) is None:
+            raise ValueError(f"SOFIE needs {field}, which is None")
+    return {
+        "node_data": np.ascontiguousarray(graph.nodes, np.float32),
+        "edge_data": np.ascontiguousarray(graph.edges, np.float32),
+        "global_data": np.ascontiguousarray(graph.globals, np.float32),
+        "edge_index": np.array([np.asarray(graph.receivers), np.asarray(graph.senders)], np.int32),
+    }
+
+
+def _with_local_indices(graph: GraphsTuple) -> GraphsTuple:
+    if graph.senders is None:
+        return graph
+    n_node = np.asarray(graph.n_node)
+    starts = np.repeat(n_node.cumsum() - n_node, graph.n_edge)
+    return graph.map(lambda indices: (np.asarray(indices) - starts).astype(np.int32), _INDICES)
+
+
+def _column(local: GraphsTuple) -> Graphs:
+    if local.senders is None:
+        local = local.map(lambda _: np.empty(0, np.int32), _INDICES)
+    return Graphs(**local._asdict())
+
+
+def _gather(column: Any, rows: Sequence[int], has_edges: object) -> GraphsTuple:
+    graphs = from_batch(Engine(Table({"g": column}), "numpy").take(rows), "g")
+    graphs = graphs.map(lambda counts: counts.astype(np.int32), ("n_node", "n_edge"))
+    return graphs if has_edges else graphs._replace(senders=None, receivers=None)

@@ -1,0 +1,185 @@
+import os
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchloom._arguments import choice, flag
+from batchloom._optional import require
+from batchloom.columns import Ragged
+from batchloom.io._kaldi_tables import Opener, Table
+from batchloom.io._records import Record, collect, report_repeats
+
+Kind = Literal["matrix", "vector", "alignment", "posterior"]
+
+_READERS: dict[str, str] = {
+    "matrix": "FloatMatrix",
+    "double matrix": "DoubleMatrix",
+    "vector": "FloatVector",
+    "double vector": "DoubleVector",
+    "alignment": "Int32Vector",
+    "posterior": "Posterior",
+}
+_BINARY_TOKENS = {
+    b"FM": "matrix",
+    b"CM": "matrix",
+    b"DM": "double matrix",
+    b"FV": "vector",
+    b"DV": "double vector",
+}
+_INT32_MARK = b"\x04"
+
+
+def read_kaldi(
+    path: str | os.PathLike[str],
+    *,
+    kind: Kind | None = None,
+    soft: bool = False,
+    allow_pipes: bool = False,
+    **options: Any,
+) -> tuple[list[str], Ragged]:
+    """The keys and the contents of an archive or an scp: binary, text, compressed or gzipped.
+
+    Alignments and one-hot posteriors give an int32 label for each frame. A file that is cut short
+    or corrupt raises OSError; a repeated key is kept, with a warning.
+
+    Args:
+        path: A file, or a specifier such as `scp:feats.scp`. Without one, `.scp` marks a list.
+        kind: What the file holds, where its first record does not show that.
+        soft: Whether to give posteriors as (label, weight) pairs, of shape (frames, pairs, 2).
+            Frames with fewer pairs are filled with zeros.
+        allow_pipes: Whether a name that ends in `|` may run as a shell command.
+        options: Those of `Ragged`.
+    """
+    name = os.fspath(path)
+    if kind is not None:
+        choice("kind", kind, ["matrix", "vector", "alignment", "posterior"])
+    records = kaldi_records(
+        name, kind, soft=flag("soft", soft), allow_pipes=flag("allow_pipes", allow_pipes)
+    )
+    return collect(_widened(list(records)) if soft else records, name, options)
+
+
+def kaldi_records(
+    specifier: str,
+    kind: str | None = None,
+    *,
+    soft: bool = False,
+    labels: bool = False,
+    allow_pipes: bool = False,
+    listed_in: str | None = None,
+) -> Iterator[Record]:
+    import tempfile  # slow to import
+
+    with tempfile.TemporaryDirectory(prefix="batchloom-") as scratch:
+        table = Opener(Path(scratch), allow_pipes).open(specifier, listed_in)
+        kind = kind or _kind_of(table)
+        if (labels or soft) and kind == "vector":  # as a text posterior of one frame looks
+            kind = "posterior"
+        if soft and kind != "posterior":
+            raise ValueError(f"soft=True is for posteriors, but {table.name} holds a {kind}")
+        keys = []
+        for key, value in _read(table, kind):
+            keys.append(key)
+            if kind == "posterior":
+                yield key, _pairs(value) if soft else _one_hot(value, key, table.name)
+            else:
+                yield key, np.array(value, np.int32 if kind == "alignment" else None)
+        report_repeats(keys, table.name)
+
+
+def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
+    """Each value is valid until the next."""
+    if table.file.stat().st_size == 0:
+        return
+    library = require("kaldi_native_io", "reading Kaldi files", "kaldi")
+    count, last_key = 0, None
+    reader = None
+    try:
+        form = "ark" if table.entries is None else "scp"
+        reader = getattr(library, f"Sequential{_READERS[kind]}Reader")(f"{form}:{table.file}")
+        while not reader.done:
+            key = reader.key if table.entries is None else table.entries[count].key
+            if not key.isprintable() and table.entries is None:
+                break
+            yield key, reader.value
+            count, last_key = count + 1, key
+            reader.next()
+        # The library ends a damaged archive as if it were whole. Only this result tells.
+        whole = reader.done & reader._impl.close() and _ends_cleanly(table)
+    except (RuntimeError, ValueError, MemoryError):
+        whole = False
+    if not whole or (table.entries is not None and count != len(table.entries)):
+        place = f"after the key {last_key!r}" if count else "before its first key"
+        unread = (table.entries or [])[count:]
+        entry = f" (at {unread[0].origin})" if unread else ""
+        raise OSError(f"{table.name} is cut short or corrupt {place}{entry}, read as {kind} data")
+
+
+def _ends_cleanly(table: Table) -> bool:
+    """The library accepts an archive that stops inside a key, or inside a line of text."""
+    if table.entries is not None:
+        return True
+    with table.file.open("rb") as file:
+        binary = b" \0B" in file.read(4096)
+        file.seek(-1, os.SEEK_END)
+        return binary or file.read(1) in b"\n\r]"
+
+
+def _kind_of(table: Table) -> str:
+    """From the first record that is not empty."""
+    places = [(entry.file, entry.offset) for entry in table.entries or ()]
+    for path, offset in places or [(table.file, 0)]:
+        with path.open("rb") as file:
+            file.seek(min(offset, path.stat().st_size))
+            head = file.read(1 << 20)
+        while head:
+            kind, head = _first_kind(head if places else head.lstrip().partition(b" ")[2])
+            if kind:
+                return kind
+            head = b"" if places else head
+    return "matrix"
+
+
+def _first_kind(record: bytes) -> tuple[str | None, bytes]:
+    """The kind of the record that these bytes begin, or else what follows it."""
+    if record.startswith(b"\0B" + _INT32_MARK):
+        frames = int.from_bytes(record[3:7], "little")
+        if frames == 0:
+            return None, record[7:]
+        # Each number takes five bytes. An alignment has one a frame, and a posterior has more.
+        return "posterior" if record[7 + 5 * frames :][:1] == _INT32_MARK else "alignment", b""
+    if record.startswith(b"\0B"):
+        return _BINARY_TOKENS.get(record[2:4], "matrix"), b""
+    line, _, rest = record.partition(b"\n")
+    if not line.strip(b"[] \t\r") and line.strip() != b"[":
+        return None, rest
+    if b"[" not in line:
+        return "alignment", b""
+    return {0: "matrix", 1: "vector"}.get(line.count(b"]"), "posterior"), b""
+
+
+def _one_hot(posterior: list[list[tuple[int, float]]], key: str, source: str) -> NDArray[np.int32]:
+    pairs = np.array(list(chain.from_iterable(posterior))).reshape(-1, 2)
+    if set(map(len, posterior)) - {1} or not np.allclose(pairs[:, 1], 1):
+        raise ValueError(
+            f"in {source}, the posterior of {key!r} is not one label of weight 1 for each frame; "
+            "read_kaldi gives the pairs with soft=True"
+        )
+    return pairs[:, 0].astype(np.int32)
+
+
+def _pairs(posterior: list[list[tuple[int, float]]]) -> NDArray[np.float64]:
+    pairs = np.zeros((len(posterior), max(map(len, posterior), default=0), 2))
+    counts = np.fromiter(map(len, posterior), np.int64, len(posterior))
+    pairs[np.arange(pairs.shape[1]) < counts[:, None]] = np.reshape([*chain(*posterior)], (-1, 2))
+    return pairs
+
+
+def _widened(records: list[Record]) -> Iterator[Record]:
+    most = max((pairs.shape[1] for _, pairs in records), default=0)
+    for key, pairs in records:
+        yield key, np.pad(pairs, [(0, 0), (0, most - pairs.shape[1]), (0, 0)])

@@ -1,0 +1,102 @@
+"""From what a user names to a table that kaldi-native-io can safely open.
+
+That library runs any name that ends in `|` as a command. So it is shown only names that we made, in
+a scratch folder: links to plain files, unpacked copies, and the output of permitted commands.
+"""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from batchloom._files import GZIP_MAGIC, numbered_lines
+from batchloom.io._records import locate
+
+_PREFIX = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
+_LOCATION = re.compile(r"(.*?)(?::(\d+))?(\[[\d:,]*\])?", re.DOTALL)
+
+
+class Entry(NamedTuple):
+    key: str
+    file: Path  # in the scratch folder
+    offset: int
+    origin: str  # as the user wrote it
+
+
+class Table(NamedTuple):
+    name: str
+    file: Path
+    entries: list[Entry] | None  # of an scp
+
+
+class Opener:
+    def __init__(self, scratch: Path, allow_pipes: bool) -> None:
+        self._scratch, self._allow_pipes = scratch, allow_pipes
+        self._made: dict[str, Path] = {}
+
+    def open(self, specifier: str, listed_in: str | None = None) -> Table:
+        match = _PREFIX.fullmatch(specifier)
+        name = match[2].strip() if match else specifier
+        options = match[1].split(",") if match else []
+        if "p" in options or {"ark", "scp"} <= set(options):
+            raise ValueError(f"the options {','.join(options)} of {specifier} are not supported")
+        listed = "scp" in options if match else name.removesuffix(".gz").lower().endswith(".scp")
+        if listed_in and not name.endswith("|"):
+            name = str(locate(name, listed_in))
+        file = self._plain_file(name, None)
+        return self._clean_list(name, file) if listed else Table(name, file, None)
+
+    def _clean_list(self, name: str, file: Path) -> Table:
+        entries: list[Entry] = []
+        lines: list[str] = []
+        for number, line in numbered_lines(file, names_files=True):
+            key, *rest = line.split(maxsplit=1)
+            location = _LOCATION.fullmatch(rest[0].strip()) if rest else None
+            if location is None:
+                raise ValueError(
+                    f"line {number} of {name} needs a key and a file, not {line!r:.80}"
+                )
+            target = self._plain_file(location[1], name)
+            offset = int(location[2] or 0)
+            entries.append(Entry(key, target, offset, location[0]))
+            lines.append(f"{len(lines)} {target}:{offset}{location[3] or ''}\n")
+        cleaned = self._scratch / "list"
+        cleaned.write_text("".join(lines))
+        return Table(name, cleaned, entries)
+
+    def _plain_file(self, name: str, listed_in: str | None) -> Path:
+        if name in self._made:
+            return self._made[name]
+        made = self._made[name] = self._scratch / f"file{len(self._made)}"
+        if name.endswith("|"):
+            self._run(name, made)
+            return made
+        path = locate(name, listed_in) if listed_in else Path(name)
+        with path.open("rb") as file:
+            packed = file.read(2) == GZIP_MAGIC
+        if packed:
+            _unpack(path, made)
+        else:
+            made.symlink_to(path.absolute())
+        return made
+
+    def _run(self, command: str, output: Path) -> None:
+        import subprocess
+
+        if not self._allow_pipes:
+            raise ValueError(f"{command!r} is a command; pass allow_pipes=True to run it")
+        with output.open("wb") as file:
+            status = subprocess.run(command[:-1], shell=True, stdout=file).returncode
+        if status != 0:
+            raise OSError(f"the command {command!r} ended with status {status}")
+
+
+def _unpack(path: Path, output: Path) -> None:
+    import gzip
+    import shutil
+    import zlib
+
+    try:
+        with gzip.open(path) as packed, output.open("wb") as file:
+            shutil.copyfileobj(packed, file)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise OSError(f"{path} is cut short or corrupt: {error}") from error

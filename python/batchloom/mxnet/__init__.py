@@ -1,0 +1,10 @@
+"""Iterators for Apache MXNet."""
+
+from batchloom._optional import require
+
+require("mxnet", "batchloom.mxnet", "mxnet")
+
+from batchloom.mxnet._data_iter import DataIter  # noqa: E402
+from batchloom.mxnet._ndarray_iter import NDArrayIter  # noqa: E402
+
+__all__ = ["DataIter", "NDArrayIter"]

@@ -1,0 +1,64 @@
+"""Writing into MXNet's own arrays.
+
+Its engine runs behind the caller, so it may still be reading an array that Python has let go of. A
+pooled buffer would be refilled too soon. Each batch therefore gets new arrays, on which no work can
+be pending, and MXNet frees them when it has finished.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+from mxnet.base import _LIB, check_call
+from numpy.typing import NDArray
+
+_CPU = 1
+
+
+def allocator_for(dtype: np.dtype[Any]) -> Callable[[list[int]], tuple[Any, int]]:
+    """A function from a shape to a new NDArray and its address. `mx.nd.empty` is much slower."""
+    codes = mx.nd.ndarray._DTYPE_NP_TO_MX
+    code = next((codes[each] for each in codes if isinstance(each, type) and dtype == each), None)
+    if code is None:
+        raise TypeError(f"MXNet has no dtype {dtype}; convert the data")
+
+    def allocate(shape: list[int]) -> tuple[Any, int]:
+        handle, address = ctypes.c_void_p(), ctypes.c_void_p()
+        create = _LIB.MXNDArrayCreateEx
+        check_call(create(_dimensions(*shape), len(shape), _CPU, 0, 0, code, ctypes.byref(handle)))
+        array = mx.nd.NDArray(handle)
+        check_call(_LIB.MXNDArrayGetData(handle, ctypes.byref(address)))
+        return array, address.value or 0
+
+    return allocate
+
+
+@lru_cache(maxsize=1024)
+def _dimensions(*shape: int) -> Any:
+    if not 0 < np.prod(shape, dtype=object) < 2**31:
+        raise ValueError(f"MXNet cannot hold an array of shape {shape}")
+    return (ctypes.c_uint * len(shape))(*shape)
+
+
+class HostView:
+    """A float32 NDArray on the CPU, as a NumPy array to write to."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self._address: int | None = None
+
+    def wait(self) -> NDArray[np.float32]:
+        """Waits for pending work, which would otherwise undo the write."""
+        address = ctypes.c_void_p()
+        check_call(_LIB.MXNDArrayWaitToWrite(self.array.handle))
+        check_call(_LIB.MXNDArrayGetData(self.array.handle, ctypes.byref(address)))
+        if address.value != self._address:
+            pointer = ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
+            self._address, self._view = (
+                address.value,
+                np.ctypeslib.as_array(pointer, self.array.shape),
+            )
+        return self._view

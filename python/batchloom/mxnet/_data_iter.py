@@ -1,0 +1,105 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mxnet as mx
+
+from batchloom import _core
+from batchloom._arguments import choice
+from batchloom._engine import Pass
+from batchloom._threads import Threads
+from batchloom.loader import Loader
+
+Keys = str | Sequence[str] | Mapping[str, str]
+
+
+class DataIter(mx.io.DataIter):  # type: ignore[misc]
+    """Any `Loader` as an MXNet iterator, for `Module`, `BucketingModule` and Gluon loops.
+
+    A batch's `bucket_key` is the padded length of the first ragged column among the keys. Filler
+    rows are counted in `pad`, except under `Lanes`. `reset()` starts the next epoch.
+
+    Args:
+        data, label: Keys of the loader's batches, or a dict from the model's input names to keys.
+    """
+
+    def __init__(self, loader: Loader, *, data: Keys, label: Keys = ()) -> None:
+        if not isinstance(loader, Loader):
+            raise TypeError(f"expected a batchloom Loader, not {type(loader).__name__}")
+        report = loader.report()
+        if report.steps == 0:
+            raise ValueError("the loader has no batches to take the shapes from")
+        super().__init__(report.max_batch_size)
+        self._loader = loader
+        self._data, self._label = _by_input_name(data), _by_input_name(label)
+        keys = [*self._data.values(), *self._label.values()]
+        sample = _first_batch(loader)
+        for key in keys:
+            choice(
+                "a key", key, [name for name, value in sample.items() if hasattr(value, "shape")]
+            )
+
+        sequences = loader._table.outline.sequences
+        self._time_axes = {
+            key: int(not sequences[key].time_major) for key in keys if key in sequences
+        }
+        self._layouts = {key: self._layout(key, sample[key].ndim) for key in keys}
+        self._dtypes = {key: sample[key].dtype for key in keys}
+        # MXNet binds the default bucket first, and lends its memory to the smaller ones.
+        graphs = tuple(f"{name}_" for name in loader._table.outline.graphs)
+        packed = "cu_seqlens" in sample
+        largest = {key: list(sample[key].shape) for key in keys}
+        for key, shape in largest.items():
+            if key in self._time_axes:
+                shape[self._time_axes[key]] = report.frames[key].longest_row
+            if key in self._time_axes or not (packed or key.startswith(graphs)):
+                shape[self._layouts[key].find("N")] = report.max_batch_size
+        self.default_bucket_key = self._bucket_key(largest)
+        self.provide_data = self._describe(self._data, largest)
+        self.provide_label = self._describe(self._label, largest)
+        self.reset()
+
+    def reset(self) -> None:
+        self._batches = self._loader._batches("mxnet")
+
+    def next(self) -> Any:
+        batch = next(self._batches)
+        shapes = {key: batch[key].shape for key in self._layouts}
+        padded = "valid" in batch and "reset" not in batch
+        return mx.io.DataBatch(
+            [batch[key] for key in self._data.values()],
+            [batch[key] for key in self._label.values()],
+            pad=int((batch["valid"].asnumpy() == 0).sum()) if padded else 0,
+            index=batch["index"].asnumpy() if "index" in batch else None,
+            bucket_key=self._bucket_key(shapes),
+            provide_data=self._describe(self._data, shapes),
+            provide_label=self._describe(self._label, shapes),
+        )
+
+    def _layout(self, key: str, rank: int) -> str:
+        leading = {0: "TN", 1: "NT", None: "N"}[self._time_axes.get(key)]
+        return leading + ("CDHW" if rank - len(leading) > 3 else "CHW")[: rank - len(leading)]
+
+    def _bucket_key(self, shapes: Mapping[str, Sequence[int]]) -> int | None:
+        return next((shapes[key][axis] for key, axis in self._time_axes.items()), None)
+
+    def _describe(self, inputs: dict[str, str], shapes: Mapping[str, Sequence[int]]) -> list[Any]:
+        return [
+            mx.io.DataDesc(name, tuple(shapes[key]), self._dtypes[key], self._layouts[key])
+            for name, key in inputs.items()
+        ]
+
+
+def _by_input_name(keys: Keys) -> dict[str, str]:
+    if isinstance(keys, Mapping):
+        return dict(keys)
+    return {key: key for key in ([keys] if isinstance(keys, str) else keys)}
+
+
+def _first_batch(loader: Loader) -> dict[str, Any]:
+    """Without moving the loader."""
+    course = loader._course
+    world_size = course.ranks.world_size
+    epoch = _core.Epoch(course.binding(world_size).native, course.seed, ranks=world_size)
+    engine = loader._engine(world_size, "mxnet")
+    batch: dict[str, Any] = next(Pass(lambda: engine.feed(epoch, _core.Cursor(0), Threads(1))))
+    return batch

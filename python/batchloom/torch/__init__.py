@@ -1,0 +1,6 @@
+"""Drop-ins for torch."""
+
+from batchloom.torch._batch_sampler import BatchSampler, Filler
+from batchloom.torch._data_loader import DataLoader
+
+__all__ = ["BatchSampler", "DataLoader", "Filler"]

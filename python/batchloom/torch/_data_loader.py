@@ -1,0 +1,192 @@
+import warnings
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeVar
+
+import torch
+from torch.utils import data
+
+from batchloom._engine import Engine
+from batchloom._targets import can_pin
+from batchloom._threads import Threads, available_threads
+from batchloom.torch._datasets import Recipe, Unsupported, recipe_for
+from batchloom.torch._gatherer import Gatherer
+from batchloom.torch._replay import Progress, Replay
+from batchloom.torch._samplers import bulk_draws, prefetched, runs_of_batches
+
+_Sample = TypeVar("_Sample")
+
+
+class DataLoader(data.DataLoader[_Sample]):
+    """Torch's DataLoader, with the same arguments, batches and use of the random generator.
+
+    It gathers in C++ from tensors, `TensorDataset`, `Subset`, `ConcatDataset` and `StackDataset`,
+    nested in any way, and from any dataset with a method `__batchloom_columns__()`. That returns
+    arrays or tensors, nested in tuples, lists or dicts as a sample's values are, or None to
+    decline. `num_workers` above 0 then means threads that look ahead, not processes.
+
+    Anything else takes torch's own path. `explain()` says which runs, and why.
+    """
+
+    _engine: Engine | None = None  # the last pass's, for its pools
+    _workers_seeded = False
+
+    def __iter__(self) -> Any:
+        progress = self._replay.begin_pass()
+        try:
+            gatherer = self._gatherer()
+        except Unsupported:
+            return _Counted(super().__iter__(), progress, self)
+        return _Counted(self._gather(gatherer, progress), progress, self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_engine", "_replay", "_cores")
+        }
+
+    def explain(self) -> str:
+        """Which path the next pass takes, and why."""
+        try:
+            self._gatherer()
+        except Unsupported as reason:
+            return f"torch's own path: {reason}"
+        if bulk_draws(self.batch_sampler) is None:
+            return "C++ gather, of indices that a Python sampler gives a batch at a time"
+        ahead = ", on threads that look ahead if batches are large" if self.num_workers else ""
+        return f"C++ gather, of indices drawn in bulk{ahead}"
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the last delivered batch. An iterable dataset has none."""
+        if isinstance(self.dataset, data.IterableDataset):
+            return {}
+        return self._replay.state_dict(self._length())
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from `state`, without loading the batches before it."""
+        if not isinstance(self.dataset, data.IterableDataset):
+            self._replay.load_state_dict(state, self._length())
+
+    def as_stock(self) -> data.DataLoader[Any]:
+        """A plain torch DataLoader whose dataset gathers in C++.
+
+        For `Accelerator.prepare` and others that rebuild a loader from its parts.
+        """
+        try:
+            self._gatherer()
+        except Unsupported as reason:
+            raise TypeError(f"this loader does not gather in C++: {reason}") from None
+        return data.DataLoader(
+            _GatheringDataset(self),
+            batch_sampler=self.batch_sampler,
+            collate_fn=_unchanged,
+            generator=self.generator,
+            pin_memory=self.pin_memory,
+        )
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self.sampler if self.batch_sampler is None else self.batch_sampler)
+
+    @cached_property
+    def _cores(self) -> int:
+        return available_threads()
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self._replay
+
+    def _length(self) -> int | None:
+        try:
+            return len(self)
+        except TypeError:
+            return None
+
+    def _recipe(self) -> Recipe:
+        if self.collate_fn is not data.default_collate:
+            raise Unsupported("collate_fn is not the default")
+        return recipe_for(self.dataset, in_workers=self.num_workers > 0)
+
+    def _gatherer(self) -> Gatherer:
+        if isinstance(self.dataset, data.IterableDataset):
+            raise Unsupported("the dataset is iterable")
+        if self.batch_sampler is None:
+            raise Unsupported("batch_size is None, so there are no batches to gather")
+        if self.timeout and not self.num_workers:
+            raise Unsupported("torch refuses a timeout without workers")
+        # Without workers the caller may change the data between two batches.
+        limit = min(self.num_workers + 1, max(self._cores, 2)) if self.num_workers else self._cores
+        threads = Threads(limit, look_ahead=self.num_workers > 0)
+        pinned = self.pin_memory and can_pin()
+        gatherer = Gatherer(self._recipe, threads, pinned=pinned, pools_of=self._engine)
+        self._engine = gatherer.engine
+        return gatherer
+
+    def _gather(self, gatherer: Gatherer, progress: Progress) -> Iterator[Any]:
+        """Touches the samplers and the generator in the order that torch's iterators do."""
+        sampler: Any = self.batch_sampler
+        index_batches = iter(sampler)
+        if not (self.persistent_workers and self._workers_seeded):
+            if self.pin_memory and not can_pin():
+                warnings.warn("pin_memory is ignored, since torch has found no GPU", stacklevel=3)
+            torch.empty((), dtype=torch.int64).random_(generator=self.generator)  # the base seed
+            self._workers_seeded = True
+            index_batches = iter(sampler) if self.num_workers else index_batches
+        prefetch = self.num_workers * (self.prefetch_factor or 0)
+
+        draws = bulk_draws(sampler)
+        if draws is None:
+            return map(gatherer.take, prefetched(progress.batches(index_batches), prefetch))
+        size = sampler.batch_size
+        runs = runs_of_batches(progress.draws(draws, size), size, sampler.drop_last, prefetch)
+        return chain.from_iterable(gatherer.run(rows, size) for rows in runs)
+
+
+class _Counted:
+    """A pass on either path."""
+
+    __slots__ = ("_batches", "_loader", "_progress")
+
+    def __init__(self, batches: Iterator[Any], progress: Progress, loader: DataLoader[Any]) -> None:
+        self._batches, self._progress, self._loader = batches, progress, loader
+
+    def __iter__(self) -> "_Counted":
+        return self
+
+    def __next__(self) -> Any:
+        batch = next(self._batches)
+        self._progress.delivered += 1
+        return batch
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+
+class _GatheringDataset(data.Dataset[Any]):
+    """Gives a whole batch where torch expects a list of samples."""
+
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self._loader = loader
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _GatheringDataset, (self._loader,)
+
+    def __len__(self) -> int:
+        dataset: Any = self._loader.dataset
+        return len(dataset)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._loader.dataset[index]
+
+    def __getitems__(self, indices: list[int]) -> Any:
+        return self._gatherer.take(indices)
+
+    @cached_property
+    def _gatherer(self) -> Gatherer:
+        return self._loader._gatherer()
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch

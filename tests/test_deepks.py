@@ -1,0 +1,224 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from deepks_systems import write_system
+from originals import load_original
+from support import assert_same, numpy_random_state
+
+torch = pytest.importorskip("torch")
+from batchloom.compat import deepks
+
+pytestmark = pytest.mark.filterwarnings("ignore:__array_wrap__")
+
+
+@pytest.fixture(scope="module")
+def original():
+    return load_original("deepks_reader")
+
+
+@pytest.fixture(params=["water", "integral", "generated"])
+def paths(request, reference, tmp_path):
+    if request.param == "water":
+        return sorted(map(str, reference.glob("data/deepks/water_cluster/*")))
+    if request.param == "integral":
+        return [str(reference / "data/deepks/integral")]
+    shapes = [(40, 3), (1, 3), (17, 4), (9, 3), (25, 4)]
+    return [
+        write_system(
+            tmp_path / str(seed),
+            frames,
+            atoms,
+            seed=seed,
+            forces=True,
+            conv=np.arange(frames) % 7 != 1,
+            grad_ldv=np.full((frames, atoms, 6), seed, "f4" if seed else "f8"),
+        )
+        for seed, (frames, atoms) in enumerate(shapes)
+    ]
+
+
+def stream(module, paths, count, **options):
+    np.random.seed(7)
+    reader = module.GroupReader(paths, unknown_keyword=1, **options)
+    events = []
+    while len(events) < count:
+        for step, batch in enumerate(reader):
+            events.append({key: value[..., :2].clone() for key, value in batch.items()})
+            if len(events) % 5 == 0:
+                events.append(np.random.randint(1000))
+            if step == 2 and len(events) % 3 == 0:
+                break
+        events += [reader.sample_train()["lb_e"].clone(), reader.sample_train(0)["lb_e"].clone()]
+        events += [reader.sample_all()["lb_e"].clone(), int(reader.sample_idx())]
+    return [events, list(reader.sample_all_batch()), numpy_random_state()]
+
+
+@pytest.mark.parametrize(("batch_size", "group_batch"), [(16, 1), (1, 16), (1, 1), (4, 3)])
+@pytest.mark.parametrize("options", [{}, {"extra_label": False}, {"mmap": True}], ids=str)
+def test_the_same_stream(original, paths, batch_size, group_batch, options):
+    options = {"batch_size": batch_size, "group_batch": group_batch, **options}
+    assert_same(stream(deepks, paths, 400, **options), stream(original, paths, 400, **options))
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_every_attribute_and_method(original, paths, mmap):
+    ours, theirs = deepks.GroupReader(paths, 4, 2, mmap=mmap), original.GroupReader(paths, 4, 2)
+    for name in vars(theirs).keys() - {"readers", "group_dict"}:
+        np.testing.assert_equal(getattr(ours, name), getattr(theirs, name))
+    for mine, other in zip(ours.readers, theirs.readers, strict=True):
+        for name in vars(other).keys() - {"t_data"}:
+            np.testing.assert_equal(getattr(mine, name), getattr(other, name))
+        assert_same(dict(mine.t_data), other.t_data)
+
+    for sections in (None, [1, 2, ours.ndesc - 3]):
+        statistics = theirs.compute_data_stat(sections)
+        np.testing.assert_allclose(ours.compute_data_stat(sections), statistics, rtol=1e-12)
+        for given in (statistics, (None, None)):
+            found, expected = (r.compute_prefitting(*given, 0.1, sections) for r in (ours, theirs))
+            np.testing.assert_allclose(np.r_[found], np.r_[expected], rtol=1e-7, atol=1e-10)
+    for ridge in (0.0, 0.5):
+        elements, constants = theirs.compute_elem_const(ridge)
+        assert_same(ours.compute_elem_const(ridge)[0], elements)
+        np.testing.assert_allclose(ours.compute_elem_const(ridge)[1], constants, atol=1e-12)
+    for step in (lambda r: r.subtract_elem_const(constants), lambda r: r.revert_elem_const()):
+        batches = []
+        for reader in (ours, theirs):
+            step(reader)
+            np.random.seed(0)
+            batches.append(
+                [
+                    reader.sample_train_group(),
+                    reader.sample_all(0),
+                    list(reader.sample_all_batch(0)),
+                ]
+            )
+        assert_same(*batches)
+
+
+def test_the_helpers(original):
+    batch = {"a": torch.arange(10).view(5, 2), "b": torch.ones(5, 2)}
+    for dim in (0, 1):
+        assert_same(deepks.split_batch(batch, 2, dim), original.split_batch(batch, 2, dim))
+        assert_same(deepks.concat_batch([batch] * 2, dim), original.concat_batch([batch] * 2, dim))
+
+
+def counted(folder, first, frames, **options):
+    return write_system(
+        folder, frames, l_e_delta=np.arange(first, first + frames, dtype=float), **options
+    )
+
+
+def labels(batch):
+    return batch["lb_e"].int().ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"batch_size": 2}, [[4, 2], [12, 11], [11, 12], [1, 3], [11, 10]]),
+        ({"batch_size": 1, "group_batch": 3}, [[10, 1, 3], [4, 12, 0], [11, 2, 2]]),
+        ({"batch_size": 2, "extra_label": False}, [[0, 1], [10, 11], [2, 3], [2, 0], [4, 3]]),
+    ],
+)
+def test_pinned_streams(tmp_path, options, expected):
+    paths = [counted(tmp_path / "a", 0, 5), counted(tmp_path / "b", 10, 3)]
+    np.random.seed(0)
+    reader = deepks.GroupReader(paths, **options)
+    assert [labels(batch) for batch in reader] == expected
+    state, twin = np.random.get_state(), pickle.loads(pickle.dumps(reader))
+    following = list(reader)
+    np.random.set_state(state)
+    assert_same(list(twin), following)
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_numeric_conv_is_a_mask(tmp_path, dtype):
+    path = counted(tmp_path / "a", 0, 4, conv=np.array([1, 0, 1, 1], dtype))
+    assert labels(deepks.Reader(path, 2).sample_all()) == [0, 2, 3]
+
+
+def test_path_list_leaves_out_skipped_systems(tmp_path):
+    paths = [write_system(tmp_path / "a", conv=np.zeros(7, bool)), write_system(tmp_path / "b")]
+    assert deepks.GroupReader(paths).path_list == paths[1:]
+
+
+def test_systems_with_other_fields_or_shapes_are_never_grouped(tmp_path):
+    kinds = [{}, {"forces": True}, {"width": 5}]
+    paths = [counted(tmp_path / str(n), 10 * n, 5, **kind) for n, kind in enumerate(kinds)]
+    reader = deepks.GroupReader(paths, 1, 4)
+    assert {frozenset(n // 10 for n in labels(reader.sample_train_group())) for _ in range(99)} == {
+        frozenset([n]) for n in range(3)
+    }
+
+
+@pytest.mark.parametrize("kind", [deepks.Reader, deepks.SimpleReader])
+def test_a_one_frame_system_keeps_its_store(tmp_path, kind):
+    reader = kind(counted(tmp_path / "a", 5, 1), 1)
+    batch = reader.sample_train()
+    batch["lb_e"].zero_()
+    batch["eig"].requires_grad_()
+    batch["more"] = None
+    again = reader.sample_train()
+    assert (labels(again), again["eig"].requires_grad, list(again)) == ([5], False, ["lb_e", "eig"])
+
+
+@pytest.mark.parametrize("extra_label", [True, False])
+def test_subtracting_twice_and_reverting_without_a_conv_file(tmp_path, extra_label):
+    reader = deepks.GroupReader(write_system(tmp_path / "a", conv=None), extra_label=extra_label)
+    before = reader.sample_all(0)
+    reader.compute_elem_const()
+    reader.subtract_elem_const(np.array([1.0, 0.0]))
+    reader.subtract_elem_const(np.array([0.0, 0.3]))
+    torch.testing.assert_close(reader.sample_all(0)["lb_e"], before["lb_e"] - 2.3)
+    reader.revert_elem_const()
+    assert_same(reader.sample_all(0), before)
+
+
+@pytest.mark.parametrize("constant", [0.0, 0.1])
+def test_a_constant_descriptor_gets_no_weight(tmp_path, constant):
+    descriptors = np.random.default_rng(0).random((30, 3, 6))
+    descriptors[..., 2] = constant
+    weights, bias = deepks.GroupReader(
+        write_system(tmp_path / "a", 30, dm_eig=descriptors)
+    ).compute_prefitting()
+    assert np.isfinite([*weights, bias]).all()
+    assert weights[2] == 0
+
+
+def test_sizes_are_python_integers(tmp_path):
+    reader = deepks.GroupReader(write_system(tmp_path / "a"), 99)
+    system = reader.readers[0]
+    sizes = [reader.ndesc, reader.get_train_size(), *reader.nframes, system.natm, system.batch_size]
+    assert set(map(type, sizes)) == {int}
+
+
+def test_several_descriptor_files_warn_of_unused_forces(tmp_path):
+    path = write_system(tmp_path / "a", forces=True, more=np.ones((7, 3, 2)))
+    with pytest.warns(UserWarning, match="force labels are not read"):
+        reader = deepks.GroupReader(path, 7, d_name=["dm_eig", "more"])
+    assert (reader.ndesc, next(reader)["eig"][0, 0, 6:].tolist()) == (8, [1, 1])
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_extra_fields(tmp_path, mmap):
+    hamiltonian = np.arange(4)[:, None, None, None] * np.full((2, 3, 3), 1j)
+    path = counted(tmp_path / "a", 0, 4, conv=np.array([1, 0, 1, 1]), l_h=hamiltonian)
+    reader = deepks.GroupReader(path, 1, 5, extra_fields={"h": "l_h"}, mmap=mmap)
+    batch = next(reader)
+    assert_same(batch["h"].numpy(), hamiltonian[labels(batch)])
+    assert isinstance(reader.readers[0]._fields["h"][0], np.memmap) == mmap
+
+
+def test_bad_input_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match="nowhere"):
+        deepks.GroupReader("nowhere")
+    with pytest.raises(FileNotFoundError, match=r"dm_eig\.npy is missing"):
+        deepks.Reader(write_system(tmp_path / "a", dm_eig=None), 1)
+    with pytest.raises(ValueError, match=r"dm_eig\.npy as \(7, 3, 6\)"):
+        deepks.Reader(write_system(tmp_path / "b", dm_eig=np.ones((7, 3, 5))), 1)
+    with pytest.raises(ValueError, match="batch_size must be at least 1"):
+        deepks.Reader(write_system(tmp_path / "c"), 0)
+    with pytest.raises(ValueError, match="has element 8"):
+        deepks.GroupReader(str(tmp_path / "c")).collect_elems([1, 6])

@@ -1,0 +1,243 @@
+import gzip
+import struct
+import warnings
+from itertools import takewhile
+
+import numpy as np
+import pytest
+
+from batchloom.compat.speech import DataReadStream
+from batchloom.io import read_htk, read_kaldi
+from support import assert_same
+
+kaldi = pytest.importorskip("kaldi_native_io")
+
+MATRICES = {f"utt{n}": np.arange(3.0 * n, dtype="f4").reshape(n, 3) / 4 for n in (2, 9, 1)}
+LABELS = {key: list(range(len(matrix))) for key, matrix in MATRICES.items()}
+CONTENTS = {
+    "FloatMatrix": MATRICES,
+    "Int32Vector": LABELS,
+    "Posterior": {key: [[(label, 1.0)] for label in labels] for key, labels in LABELS.items()},
+}
+
+
+def write(folder, kind="FloatMatrix", form="ark,scp", contents=None):
+    ark, scp = folder / f"{kind}.ark", folder / f"{kind}.scp"
+    with getattr(kaldi, f"{kind}Writer")(f"{form}:{ark},{scp}") as writer:
+        for key, value in (contents or CONTENTS[kind]).items():
+            writer.write(key, value)
+    return ark, scp
+
+
+def as_dict(result):
+    return {key: sequence.tolist() for key, sequence in zip(*result, strict=True)}
+
+
+def expected(kind):
+    return {key: m.tolist() for key, m in MATRICES.items()} if kind == "FloatMatrix" else LABELS
+
+
+@pytest.mark.parametrize("kind", CONTENTS)
+@pytest.mark.parametrize("form", ["ark,scp", "ark,t,scp"])
+def test_every_form_reads_alike(tmp_path, kind, form):
+    ark, scp = write(tmp_path, kind, form)
+    packed, messy = tmp_path / "a b|.gz", tmp_path / "list"
+    packed.write_bytes(gzip.compress(ark.read_bytes()))
+    messy.write_bytes(
+        b"\xef\xbb\xbf"
+        + scp.read_bytes().replace(b"\n", b" \r\n\r\n").replace(bytes(ark), packed.name.encode())
+    )
+    for name in (ark, scp, packed, f"ark,s,cs:{ark}", f"scp:{messy}"):
+        assert as_dict(read_kaldi(name)) == expected(kind)
+
+
+@pytest.mark.parametrize("kind", CONTENTS)
+@pytest.mark.parametrize("form", ["ark,scp", "ark,t,scp"])
+def test_an_archive_cut_anywhere_but_between_records_is_an_error(tmp_path, kind, form):
+    ark, scp = write(tmp_path, kind, form)
+    whole, keys = ark.read_bytes(), list(MATRICES)
+    ends = [whole.index(key.encode()) for key in keys[1:]] + [len(whole)]
+    for size in range(1, len(whole)):
+        ark.write_bytes(whole[:size])
+        complete = sum(size >= end - (2 if "t" in form else 0) for end in ends)
+        for name in (ark, scp):
+            try:
+                found = as_dict(read_kaldi(name))
+            except OSError as error:
+                assert name.name in str(error)  # noqa: PT017
+            else:
+                assert found == dict(list(expected(kind).items())[:complete]), size
+                assert complete == 3 or (name == ark and 0 <= ends[complete - 1] - size <= 2), size
+
+
+def test_the_error_names_the_last_good_key(tmp_path):
+    ark, scp = write(tmp_path)
+    ark.write_bytes(ark.read_bytes()[:-3])
+    for name in (ark, scp):
+        with pytest.raises(
+            OSError, match=f"{name.name} is cut short or corrupt after the key 'utt9'"
+        ):
+            read_kaldi(name)
+
+
+def test_nothing_runs_as_a_command_unless_allowed(tmp_path):
+    ark, scp = write(tmp_path)
+    single, witness = tmp_path / "one.mat", tmp_path / "ran"
+    single.write_bytes(ark.read_bytes()[5:])
+    scp.write_text(f"key touch {witness}; cat {single} | \n")
+    for name in (scp, f"ark:touch {witness}; cat {ark} |"):
+        with pytest.raises(ValueError, match="allow_pipes=True"):
+            read_kaldi(name)
+        assert not witness.exists()
+        assert read_kaldi(name, allow_pipes=True)[1][0].tolist() == MATRICES["utt2"].tolist()
+        witness.unlink()
+    with pytest.raises(OSError, match="ended with status 3"):
+        read_kaldi(f"ark:cat {ark}; exit 3 |", allow_pipes=True)
+
+
+def test_ranges_and_repeated_keys(tmp_path):
+    _, scp = write(tmp_path)
+    line = scp.read_text().splitlines()[1]
+    scp.write_text(f"{line}[2:4,1:2]\n{line}[:,0:1]\n")
+    with pytest.warns(UserWarning, match="repeats the key 'utt9'"):
+        _, features = read_kaldi(scp)
+    assert_same(list(features), [MATRICES["utt9"][2:5, 1:], MATRICES["utt9"][:, :2]])
+    scp.write_text(f"{line}\n\nlonely\n")
+    with pytest.raises(ValueError, match="line 3 of"):
+        read_kaldi(scp)
+
+
+def test_soft_posteriors(tmp_path):
+    ark, _ = write(
+        tmp_path,
+        "Posterior",
+        contents={"e": [], "a": [[(3, 0.25), (4, 0.75)]], "b": [[(1, 1.0)], []]},
+    )
+    with pytest.raises(ValueError, match=r"'a' is not one label.*soft=True"):
+        read_kaldi(ark)
+    assert as_dict(read_kaldi(ark, soft=True)) == {
+        "e": [],
+        "a": [[[3, 0.25], [4, 0.75]]],
+        "b": [[[1, 1], [0, 0]], [[0, 0], [0, 0]]],
+    }
+
+
+def text_matrices(path):
+    records = [record.partition("[") for record in path.read_text().split("]")[:-1]]
+    return {key.strip(): np.loadtxt(body.splitlines(), "f4") for key, _, body in records}
+
+
+def test_real_kaldi_files(reference, tmp_path):
+    folder = reference / "data/speech/kaldi/tests/data"
+    text = text_matrices(folder / "feats_ascii.ark")
+    assert as_dict(read_kaldi(folder / "feats_ascii.ark")) == {
+        k: m.tolist() for k, m in text.items()
+    }
+    binary, compressed = (
+        as_dict(read_kaldi(folder / name)) for name in ("feats.ark", "feats_compressed.ark")
+    )
+    assert binary.keys() == compressed.keys() >= text.keys()
+    for key, matrix in text.items():
+        np.testing.assert_allclose(binary[key], matrix, rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(compressed[key], matrix, atol=0.01 * np.ptp(matrix))
+    lines = [line.split() for line in (folder / "ali_ascii.ark").read_text().splitlines()]
+    for name in ("ali.ark", "ali_ascii.ark"):
+        assert as_dict(read_kaldi(folder / name)) == {
+            key: list(map(int, rest)) for key, *rest in lines
+        }
+    with (
+        pytest.raises(ValueError, match=r"slice2' have the shape \(7,\)"),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")
+        read_kaldi(folder / "feats_ascii.scp")
+
+    keys, features = read_kaldi(reference / "data/speech/librispeech/feats.scp")
+    counts = (reference / "data/speech/librispeech/utt2num_frames").read_text().split()
+    assert (keys, features.lengths.tolist()) == (counts[::2], list(map(int, counts[1::2])))
+
+
+def test_real_htk_files(reference):
+    for path in sorted(reference.glob("data/speech/htk/*")):
+        keys, features = read_htk([path])
+        with kaldi.SequentialHtkMatrixReader(f"scp:echo key {path} |") as reader:
+            assert_same(features[0], np.array(reader.value[0]))
+        assert (keys, len(features[0])) == ([str(path)], 142)
+
+
+def write_htk(path, matrix, order=">"):
+    header = struct.pack(f"{order}iihh", len(matrix), 100_000, 4 * matrix.shape[1], 9)
+    path.write_bytes(header + matrix.astype(f"{order}f4").tobytes())
+    return path
+
+
+def test_htk_forms_and_faults(tmp_path):
+    matrix, path = MATRICES["utt9"], tmp_path / "a.htk"
+    assert_same(read_htk(write_htk(path, matrix, "<"), byte_order="little")[1][0], matrix)
+    with pytest.raises(OSError, match=r"a\.htk is cut short, or is not a big-endian"):
+        read_htk(path)
+    scale_and_bias = np.array([[8] * 3, [5] * 3], ">f4").tobytes()
+    body = scale_and_bias + (matrix * 8 - 5).astype(">i2").tobytes() + b"ck"
+    path.write_bytes(gzip.compress(struct.pack(">iihh", 13, 1, 6, 9 | 0o12000) + body))
+    assert_same(read_htk(path)[1][0], matrix)
+
+
+def read_all(arguments, width=3):
+    stream = DataReadStream(arguments, width)
+    stream.initialize_read()
+    records = takewhile(lambda record: record[2], iter(stream.load_next_seq, object()))
+    return [(f.tolist(), None if y is None else y.tolist(), key) for f, y, key in records]
+
+
+@pytest.mark.parametrize("labels", ["Posterior", "Int32Vector"])
+@pytest.mark.parametrize("separator", [" ", "  \r\n\r\n"])
+def test_a_stream_of_kaldi_files(tmp_path, labels, separator):
+    write(tmp_path)
+    write(tmp_path, labels, contents={key: CONTENTS[labels][key] for key in ("utt1", "utt2")})
+    (tmp_path / "stat").write_bytes(
+        np.int32([21812, 1, 3]).tobytes() + np.float32([1, 1, 1, 2, 2, 2]).tobytes()
+    )
+    (tmp_path / "list").write_bytes(
+        f"NO_FEATURE_TRANSFORM scp:FloatMatrix.scp{separator}scp:{labels}.scp\n".encode()
+    )
+    arguments = {
+        "lst_file": tmp_path / "list",
+        "file_format": "kaldi",
+        "separate_lines": separator != " ",
+    }
+    found = read_all({**arguments, "offset_labels": True, "train_stat": tmp_path / "stat"})
+    assert found == [
+        ((2 * m - 2).tolist(), y, k)
+        for (k, m), y in zip(MATRICES.items(), [[-1, 0], None, [-1]], strict=True)
+    ]
+    with pytest.raises(ValueError, match="'utt2' has 3 features, not 4"):
+        read_all(arguments, 4)
+
+
+def test_a_stream_of_htk_files(tmp_path):
+    for key, matrix in MATRICES.items():
+        write_htk(tmp_path / key, matrix, "<")
+        np.savetxt(tmp_path / f"{key}.lab", LABELS[key], "%d")
+    (tmp_path / "list").write_text("".join(f"{key} {key}.lab\n" for key in MATRICES))
+    arguments = {"lst_file": tmp_path / "list", "file_format": "htk_little"}
+    in_order = read_all(arguments)
+    assert in_order == [(matrix.tolist(), LABELS[key], key) for key, matrix in MATRICES.items()]
+    shuffled = read_all({**arguments, "shuffle": True, "seed": 0})
+    assert shuffled == [in_order[at] for at in np.random.RandomState(0).permutation(3)] != in_order
+    assert {labels for _, labels, _ in read_all({**arguments, "has_labels": False})} == {None}
+
+
+@pytest.mark.parametrize(
+    ("line", "arguments", "message"),
+    [
+        ("final.nnet scp:a scp:b", {}, "'final.nnet' is not supported"),
+        ("NO_FEATURE_TRANSFORM scp:a", {}, "line 1 .* `features labels`"),
+        ("", {"file_format": "bvec"}, "not 'bvec'"),
+        ("", {"max_feats": 9}, "not 'max_feats'"),
+        ("NO_FEATURE_TRANSFORM scp:a\nark:cat b |", {"separate_lines": True}, "allow_pipes"),
+    ],
+)
+def test_what_a_stream_refuses(tmp_path, line, arguments, message):
+    (tmp_path / "list").write_text(line)
+    with pytest.raises(ValueError, match=message):
+        read_all({"lst_file": tmp_path / "list", "file_format": "kaldi", **arguments})
