@@ -93,7 +93,8 @@ def assert_same(ours, theirs):
         for pair in zip(ours, theirs, strict=True):
             assert_same(*pair)
     elif hasattr(ours, "shape"):
-        np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs), strict=True)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        np.testing.assert_array_equal(np.asarray(ours), np.asarray(theirs))
     else:
         assert ours == theirs
 

@@ -95,7 +95,13 @@ class Drawing(data.Sampler):
         return self.rows
 
 
+class Permuting(Drawing):
+    def __iter__(self):
+        return iter(torch.randperm(self.rows).tolist())
+
+
 SAMPLERS = {
+    "permuting": lambda n, g: {"sampler": Permuting(n)},
     "in order": lambda n, g: {},
     "shuffle": lambda n, g: {"shuffle": True},
     "replacement": lambda n, g: {"sampler": data.RandomSampler(range(n), True, 70, generator=g)},
@@ -288,7 +294,7 @@ def test_it_is_a_data_loader_that_can_be_copied():
 
 
 @pytest.mark.parametrize(
-    "sampler", ["in order", "shuffle", "oversampled", "weighted", "distributed", "user", "ours"]
+    "sampler", ["in order", "shuffle", "oversampled", "weighted", "distributed", "permuting", "ours"]
 )
 @pytest.mark.parametrize("own_generator", [False, True])
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def paths(request, reference, tmp_path):
             seed=seed,
             forces=True,
             conv=np.arange(frames) % 7 != 1,
-            grad_ldv=np.full((frames, atoms, 6), seed, "f4" if seed else "f8"),
+            grad_ldv=np.full((frames, atoms, 6), seed, "f4"),
         )
         for seed, (frames, atoms) in enumerate(shapes)
     ]
@@ -95,6 +95,15 @@ def test_every_attribute_and_method(original, paths, mmap):
                 ]
             )
         assert_same(*batches)
+
+
+def test_a_group_of_mixed_dtypes_is_promoted_and_follows_its_labels(tmp_path):
+    narrow = write_system(tmp_path / "a", l_e_delta=np.ones(7, "f4"))
+    reader = deepks.GroupReader([narrow, write_system(tmp_path / "b", l_e_delta=np.ones(7))], 1, 9)
+    assert_same(reader.sample_train_group()["lb_e"], torch.ones(9, 1).double())
+    reader.collect_elems()
+    reader.subtract_elem_const(np.array([0, 1]))
+    assert not reader.sample_train_group()["lb_e"].any()
 
 
 def test_the_helpers(original):

@@ -102,6 +102,9 @@ def test_ranges_and_repeated_keys(tmp_path):
     with pytest.warns(UserWarning, match="repeats the key 'utt9'"):
         _, features = read_kaldi(scp)
     assert_same(list(features), [MATRICES["utt9"][2:5, 1:], MATRICES["utt9"][:, :2]])
+    scp.write_text(f"{line}[5:99]\n")
+    with pytest.raises(ValueError, match=r"\[5:99\] does not fit the shape \(9, 3\)"):
+        read_kaldi(scp)
     scp.write_text(f"{line}\n\nlonely\n")
     with pytest.raises(ValueError, match="line 3 of"):
         read_kaldi(scp)
@@ -146,7 +149,7 @@ def test_real_kaldi_files(reference, tmp_path):
             key: list(map(int, rest)) for key, *rest in lines
         }
     with (
-        pytest.raises(ValueError, match=r"slice2' have the shape \(7,\)"),
+        pytest.raises(ValueError, match=r"slice2' have the shape \(6,\)"),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore")

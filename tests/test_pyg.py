@@ -56,8 +56,8 @@ def contents(kind, dataset, **options):
                 b.to_dict(),
                 b.num_graphs,
                 b.num_nodes,
-                dict(sorted(b._slice_dict.items())),
-                dict(sorted(b._inc_dict.items())),
+                b._slice_dict,
+                b._inc_dict,
                 [g.to_dict() for g in b.to_data_list()],
             )
             for b in batches

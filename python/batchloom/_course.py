@@ -14,6 +14,7 @@ class Lap(NamedTuple):
 
     epoch: _core.Epoch
     cursor: _core.Cursor
+    rank: int
     world_size: int
 
 
@@ -65,7 +66,7 @@ class Course:
                 "Change the world size between epochs.",
                 stacklevel=2,
             )
-        return Lap(epoch, cursor, world_size)
+        return Lap(epoch, cursor, rank, world_size)
 
     def set_epoch(self, epoch: int) -> None:
         self.position.set_epoch(integer("epoch", epoch))

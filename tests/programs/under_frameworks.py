@@ -39,6 +39,8 @@ def native(world_size=None):
 def under_lightning():
     import lightning
 
+    lightning.seed_everything(0)  # predict shards a shuffled order that each rank draws itself
+
     class Model(lightning.LightningModule):
         def __init__(self, label):
             super().__init__()

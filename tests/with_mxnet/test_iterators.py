@@ -70,7 +70,7 @@ def test_ndarray_iter_side_by_side(rows, batch_size, shuffle, last, form):
         )
         events = [
             [
-                (*each, np.dtype(each.dtype))
+                (*each, np.dtype(each.dtype).name)
                 for each in iterator.provide_data + iterator.provide_label
             ]
         ]
@@ -90,8 +90,10 @@ def test_four_rows_wrap_round_at_batch_size_nine():
 
 
 def test_sparse_data_takes_mxnets_path():
+    pytest.importorskip("scipy")
     sparse = mx.nd.array(np.eye(4)).tostype("csr")
-    assert [b.data[0].stype for b in NDArrayIter(sparse, None, 2, True, "discard")] == ["csr"] * 2
+    batches = NDArrayIter(sparse, None, 2, True, "discard")
+    assert sum(batch.data[0].asnumpy().sum(axis=0) for batch in batches).tolist() == [1] * 4
 
 
 def test_a_module_trains_and_predicts():
@@ -105,7 +107,8 @@ def test_a_module_trains_and_predicts():
         )
     )
     module.fit(train, num_epoch=8, optimizer_params={"learning_rate": 0.5})
-    scores = module.predict(DataIter(bl.Loader(data, bl.Sequential(16)), data=["data"])).asnumpy()
+    ordered = DataIter(bl.Loader(data, bl.Sequential(16)), data=["data"], label={"softmax_label": "y"})
+    scores = module.predict(ordered).asnumpy()
     assert (scores.argmax(axis=1) == data["y"]).mean() > 0.95
 
 

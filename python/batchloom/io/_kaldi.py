@@ -81,13 +81,15 @@ def kaldi_records(
             kind = "posterior"
         if soft and kind != "posterior":
             raise ValueError(f"soft=True is for posteriors, but {table.name} holds a {kind}")
-        keys = []
+        keys: list[str] = []
         for key, value in _read(table, kind):
-            keys.append(key)
             if kind == "posterior":
-                yield key, _pairs(value) if soft else _one_hot(value, key, table.name)
+                array = _pairs(value) if soft else _one_hot(value, key, table.name)
             else:
-                yield key, np.array(value, np.int32 if kind == "alignment" else None)
+                array = np.array(value, np.int32 if kind == "alignment" else None)
+            entry = table.entries[len(keys)] if table.entries else None
+            keys.append(key)
+            yield key, entry.cut(array) if entry and entry.ranges else array
         report_repeats(keys, table.name)
 
 
@@ -97,10 +99,12 @@ def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
         return
     library = require("kaldi_native_io", "reading Kaldi files", "kaldi")
     count, last_key = 0, None
-    reader = None
+    kind_of_reader = getattr(library, f"Sequential{_READERS[kind]}Reader")
+    # Its own __del__ raises if opening failed.
+    reader: Any = object.__new__(type("Reader", (kind_of_reader,), {"__del__": lambda self: None}))
     try:
         form = "ark" if table.entries is None else "scp"
-        reader = getattr(library, f"Sequential{_READERS[kind]}Reader")(f"{form}:{table.file}")
+        reader.open(f"{form}:{table.file}")
         while not reader.done:
             key = reader.key if table.entries is None else table.entries[count].key
             if not key.isprintable() and table.entries is None:
@@ -112,6 +116,9 @@ def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
         whole = reader.done & reader._impl.close() and _ends_cleanly(table)
     except (RuntimeError, ValueError, MemoryError):
         whole = False
+    finally:
+        if hasattr(reader, "_impl"):
+            reader.close()
     if not whole or (table.entries is not None and count != len(table.entries)):
         place = f"after the key {last_key!r}" if count else "before its first key"
         unread = (table.entries or [])[count:]

@@ -6,13 +6,15 @@ a scratch folder: links to plain files, unpacked copies, and the output of permi
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from batchloom._files import GZIP_MAGIC, numbered_lines
 from batchloom.io._records import locate
 
 _PREFIX = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
-_LOCATION = re.compile(r"(.*?)(?::(\d+))?(\[[\d:,]*\])?", re.DOTALL)
+_LOCATION = re.compile(r"(.*?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
 
 
 class Entry(NamedTuple):
@@ -20,6 +22,20 @@ class Entry(NamedTuple):
     file: Path  # in the scratch folder
     offset: int
     origin: str  # as the user wrote it
+    ranges: str  # of rows and columns, such as "0:9,:"
+
+    def cut(self, value: NDArray[Any]) -> NDArray[Any]:
+        """Ranges include their end. As in Kaldi's tools, it may lie a little past the data."""
+        slices = []
+        for axis, text in enumerate(self.ranges.split(",")):
+            first, _, last = text.partition(":")
+            size = value.shape[axis] if axis < value.ndim else 0
+            whole = size > 0 and text in ("", ":")
+            numeric = first.isdecimal() and last.isdecimal()
+            if not (whole or (numeric and int(first) <= int(last) < size + 3 and int(first) < size)):
+                raise ValueError(f"the range of {self.origin} does not fit the shape {value.shape}")
+            slices.append(slice(None) if whole else slice(int(first), int(last) + 1))
+        return value[tuple(slices)].copy()
 
 
 class Table(NamedTuple):
@@ -57,8 +73,8 @@ class Opener:
                 )
             target = self._plain_file(location[1], name)
             offset = int(location[2] or 0)
-            entries.append(Entry(key, target, offset, location[0]))
-            lines.append(f"{len(lines)} {target}:{offset}{location[3] or ''}\n")
+            entries.append(Entry(key, target, offset, location[0], location[3] or ""))
+            lines.append(f"{len(lines)} {target}:{offset}\n")
         cleaned = self._scratch / "list"
         cleaned.write_text("".join(lines))
         return Table(name, cleaned, entries)

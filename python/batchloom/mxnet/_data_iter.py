@@ -18,6 +18,9 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
     A batch's `bucket_key` is the padded length of the first ragged column among the keys. Filler
     rows are counted in `pad`, except under `Lanes`. `reset()` starts the next epoch.
 
+    Short batches are not padded. A `Module` reshapes for them, and to do so needs its labels even
+    when it predicts.
+
     Args:
         data, label: Keys of the loader's batches, or a dict from the model's input names to keys.
     """

@@ -62,9 +62,9 @@ class BatchSampler(Sampler[list[int]]):
         return self._course.steps(self._course.ranks.promise())
 
     def __iter__(self) -> Iterator[list[int]]:
-        epoch, cursor, _ = self._course.begin()
+        epoch, cursor, rank, _ = self._course.begin()
         for step in range(cursor.step, epoch.steps):
-            rows, filler = epoch.rows(step)
+            rows, filler = epoch.rows(step, rank)
             cursor.advance(epoch.steps)
             yield list(map(Filler, rows)) if filler else rows
 

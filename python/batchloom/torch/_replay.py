@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,10 @@ class Progress:
         self.first_index: int | None = None  # to notice a sampler that cannot be replayed
         self._replay = replay
 
-    def batches(self, index_batches: Iterator[Any]) -> Iterator[Any]:
+    def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
         """What is left of the pass."""
+        # Only next() may touch it: iter() restarts a sampler that is its own iterator.
+        index_batches = map(next, repeat(iterator))
 
         def head() -> Iterator[Any]:
             with self._replay.redrawing(self):
@@ -92,8 +94,10 @@ class Replay:
         return self.latest.batches(iter(self._index_sampler))
 
     def begin_pass(self) -> Progress:
-        if self.latest.delivered:  # not for a throwaway iterator
+        if self.latest.delivered:
             self._restored = None
+        elif self._restored is not None and self.latest.skipped:  # a throwaway iterator has drawn
+            self._restore_samplers(self._restored["origin"])
         self.latest = Progress(self)
         return self.latest
 

@@ -59,9 +59,9 @@ class _Flattened(Column):
         self._attributes: dict[str, _Attribute] = {}
         self._texts: dict[str, NDArray[Any]] = {}
         self._states_nodes = "num_nodes" in stores[0] and "num_nodes" not in exclude
-        for key in stores[0]:
-            if key not in (*exclude, "num_nodes"):
-                self._add(key, [store[key] for store in stores])
+        self._keys = [key for key in stores[0] if key not in (*exclude, "num_nodes")]
+        for key in self._keys:
+            self._add(key, [store[key] for store in stores])
         if any(key in self._texts for key in follow):
             raise Unsupported("follow_batch names a string")
         followed = {
@@ -81,8 +81,8 @@ class _Flattened(Column):
             arrays[f"count {axis}"].numpy().cumsum(out=sums[1:])
             starts.append(sums)
         values: dict[str, Any] = {}
-        slices: dict[str, Any] = {}
-        increments: dict[str, Any] = {}
+        slices: dict[str, Any] = dict.fromkeys(self._keys)  # whose order to_data_list() keeps
+        increments: dict[str, Any] = dict.fromkeys(self._keys)
         for key, attribute in self._attributes.items():
             joined = arrays[f"value {key}"]
             slices[key] = torch.from_numpy(starts[attribute.axis].copy())
