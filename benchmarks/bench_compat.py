@@ -5,16 +5,16 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+
 import wide_deep
+from batchloom.compat import deepks
+from batchloom.compat.widedeep import WideDeepLoader
+from batchloom.torch import DataLoader
 from census_data import read_census
 from deepks_systems import write_system
 from originals import load_original
 from race import OURS, Target
 from support import assert_same
-
-from batchloom.compat import deepks
-from batchloom.compat.widedeep import WideDeepLoader
-from batchloom.torch import DataLoader
 
 
 def same_as(expected):
@@ -41,7 +41,10 @@ def test_deepks(race, tmp_path, batch_size, group_batch, times):
         assert {batch["eig"].shape for batch in batches} == {(16, 3, 18)}, name
 
     race.run(
-        {name: lambda m=module: m.GroupReader(paths, batch_size, group_batch).__iter__ for name, module in modules.items()},
+        {
+            name: lambda m=module: m.GroupReader(paths, batch_size, group_batch).__iter__
+            for name, module in modules.items()
+        },
         batches=len(expected),
         check=check,
         targets=[Target(times, "original")],
@@ -57,7 +60,11 @@ def test_wide_deep(race, reference):
         loader = loader_kind(dataset_kind(columns), 64, shuffle=True, generator=generator)
         return lambda: (generator.manual_seed(0), loader)[1]
 
-    original = partial(build, torch.utils.data.DataLoader, load_original("wide_deep").WideDeepLoader)
+    original = partial(
+        build, torch.utils.data.DataLoader, load_original("wide_deep").WideDeepLoader
+    )
     expected = list(original()())
     builders = {OURS: partial(build, DataLoader, WideDeepLoader), "original": original}
-    race.run(builders, batches=len(expected), check=same_as(expected), targets=[Target(30, "original")])
+    race.run(
+        builders, batches=len(expected), check=same_as(expected), targets=[Target(30, "original")]
+    )

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from race import OURS, Target
 
 import batchloom as bl
+from race import OURS, Target
 
 BATCH_SIZE = 128
 AS_PYG = "batchloom, as a PyG Batch"
@@ -17,13 +17,23 @@ def make_graphs(count):
     for number, size in enumerate(random.integers(10, 29, count)):
         nodes = np.float32(np.c_[np.full(size, number), np.arange(size), np.zeros((size, 9))])
         senders, receivers = random.integers(size, size=(2, 2 * size))
-        graphs.append({"nodes": nodes, "edges": nodes[senders, :4], "senders": senders, "receivers": receivers})
+        graphs.append(
+            {
+                "nodes": nodes,
+                "edges": nodes[senders, :4],
+                "senders": senders,
+                "receivers": receivers,
+            }
+        )
     return graphs
 
 
 def shuffled(graphs):
     order = np.random.permutation(len(graphs)).tolist()
-    return ([graphs[row] for row in order[at : at + BATCH_SIZE]] for at in range(0, len(order), BATCH_SIZE))
+    return (
+        [graphs[row] for row in order[at : at + BATCH_SIZE]]
+        for at in range(0, len(order), BATCH_SIZE)
+    )
 
 
 def pyg(graphs, ours=False):
@@ -32,7 +42,11 @@ def pyg(graphs, ours=False):
     from batchloom.compat.pyg import DataLoader
 
     dataset = [
-        data.Data(torch.from_numpy(g["nodes"]), torch.from_numpy(np.stack([g["senders"], g["receivers"]])), torch.from_numpy(g["edges"]))
+        data.Data(
+            torch.from_numpy(g["nodes"]),
+            torch.from_numpy(np.stack([g["senders"], g["receivers"]])),
+            torch.from_numpy(g["edges"]),
+        )
         for g in graphs
     ]
     return (DataLoader if ours else loader.DataLoader)(dataset, BATCH_SIZE, shuffle=True).__iter__
@@ -42,7 +56,12 @@ def jraph_batches(graphs):
     import jraph
 
     tuples = [
-        jraph.GraphsTuple(**g, globals=None, n_node=np.array([len(g["nodes"])]), n_edge=np.array([len(g["edges"])]))
+        jraph.GraphsTuple(
+            **g,
+            globals=None,
+            n_node=np.array([len(g["nodes"])]),
+            n_edge=np.array([len(g["edges"])]),
+        )
         for g in graphs
     ]
     return lambda: (jraph.batch_np(chosen)._asdict() for chosen in shuffled(tuples))
@@ -56,7 +75,10 @@ def numpy_loop(graphs):
         offsets = np.repeat(sizes.cumsum() - sizes, counts)
         joined["senders"] += offsets
         joined["receivers"] += offsets
-        return {key: torch.from_numpy(a) for key, a in {**joined, "n_node": sizes, "n_edge": counts}.items()}
+        return {
+            key: torch.from_numpy(a)
+            for key, a in {**joined, "n_node": sizes, "n_edge": counts}.items()
+        }
 
     return lambda: map(join, shuffled(graphs))
 
@@ -65,9 +87,15 @@ def check(name, batches):
     seen = []
     for batch in batches:
         if isinstance(batch, dict):
-            nodes, edges, senders = (np.asarray(batch.get(k, batch.get(f"g_{k}"))) for k in ("nodes", "edges", "senders"))
+            nodes, edges, senders = (
+                np.asarray(batch.get(k, batch.get(f"g_{k}"))) for k in ("nodes", "edges", "senders")
+            )
         else:
-            nodes, edges, senders = batch.x.numpy(), batch.edge_attr.numpy(), batch.edge_index[0].numpy()
+            nodes, edges, senders = (
+                batch.x.numpy(),
+                batch.edge_attr.numpy(),
+                batch.edge_index[0].numpy(),
+            )
         assert (nodes[senders, :4] == edges).all(), name
         seen += nodes[nodes[:, 1] == 0, 0].tolist()
     assert len(set(seen)) == len(seen), name
@@ -91,4 +119,6 @@ def test_graphs(race):
         targets=[Target(80, "PyG"), Target(30, "PyG", AS_PYG), Target(10, "NumPy")],
     )
     steps = len(bl.Loader(data, bl.Budget(max_nodes=256)))
-    race.record("fill at max_nodes=256", 100 * data["g"].n_node.sum() / (256 * steps), at_least=98, unit="%")
+    race.record(
+        "fill at max_nodes=256", 100 * data["g"].n_node.sum() / (256 * steps), at_least=98, unit="%"
+    )

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from race import OURS, Target
 from torch.utils.data import DataLoader, Dataset
 
 import batchloom as bl
+from race import OURS, Target
 
 SIDE, BATCH_SIZE, COPIES = 128, 12, 24
 OPTIONS = {"size": SIDE, "crop": "random", "mean": 0.5, "std": 0.5}
@@ -41,14 +41,18 @@ def image_folder(folder, workers):
 
     steps = [transforms.RandomCrop(SIDE), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]
     dataset = datasets.ImageFolder(folder, transforms.Compose(steps))
-    return DataLoader(dataset, BATCH_SIZE, True, num_workers=workers, persistent_workers=workers > 0).__iter__
+    return DataLoader(
+        dataset, BATCH_SIZE, True, num_workers=workers, persistent_workers=workers > 0
+    ).__iter__
 
 
 def mlx_images(paths):
     import mlx.data
 
     buffer = mlx.data.buffer_from_vector([{"image": path.encode()} for path in paths])
-    crops = lambda: buffer.shuffle().to_stream().load_image("image").image_random_crop("image", SIDE, SIDE)  # noqa: E731
+    crops = lambda: (
+        buffer.shuffle().to_stream().load_image("image").image_random_crop("image", SIDE, SIDE)
+    )
     return lambda: (
         [torch.from_numpy(batch["image"]).permute(0, 3, 1, 2).contiguous() / 127.5 - 1]
         for batch in crops().batch(BATCH_SIZE).prefetch(4, 2)
@@ -89,10 +93,19 @@ def test_image_array(race, photos):
     pixels = np.stack(resized * 2 * COPIES * race.scale)
 
     def torchvision(workers):
-        return DataLoader(Transformed(pixels), BATCH_SIZE, True, num_workers=workers, persistent_workers=workers > 0).__iter__
+        return DataLoader(
+            Transformed(pixels),
+            BATCH_SIZE,
+            True,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+        ).__iter__
 
     race.run(
-        {OURS: partial(ours, race, bl.Images(pixels, **OPTIONS)), **{f"torchvision, {n} workers": partial(torchvision, n) for n in (0, 2)}},
+        {
+            OURS: partial(ours, race, bl.Images(pixels, **OPTIONS)),
+            **{f"torchvision, {n} workers": partial(torchvision, n) for n in (0, 2)},
+        },
         batches=len(pixels) // BATCH_SIZE,
         batch_bytes=BATCH_SIZE * 3 * SIDE * SIDE * 4,
         check=check,

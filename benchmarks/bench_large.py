@@ -9,12 +9,12 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from race import OURS, Target
-from timing import private_memory, time_epoch
 
 import batchloom as bl
 from batchloom import _core
 from batchloom.torch import BatchSampler
+from race import OURS, Target
+from timing import private_memory, time_epoch
 
 
 def test_resume(race):
@@ -23,7 +23,12 @@ def test_resume(race):
     step = rows * 9 // 10 // batch_size
 
     def make():
-        return bl.Loader({"x": np.broadcast_to(np.uint8(0), rows)}, bl.Shuffled(batch_size), to="torch", index=True)
+        return bl.Loader(
+            {"x": np.broadcast_to(np.uint8(0), rows)},
+            bl.Shuffled(batch_size),
+            to="torch",
+            index=True,
+        )
 
     def resume(make, state, pick):
         loader = make()
@@ -44,10 +49,15 @@ def test_resume(race):
         return StatefulDataLoader(Numbers(rows), batch_size, shuffle=True, collate_fn=np.array)
 
     def check(name, batches):
-        assert [batch.tolist() for batch in batches] == [expected[make if name == OURS else stateful]]
+        assert [batch.tolist() for batch in batches] == [
+            expected[make if name == OURS else stateful]
+        ]
 
     expected = {}
-    builders = {OURS: partial(prepare, make, lambda batch: batch["index"]), "StatefulDataLoader": partial(prepare, stateful, np.asarray)}
+    builders = {
+        OURS: partial(prepare, make, lambda batch: batch["index"]),
+        "StatefulDataLoader": partial(prepare, stateful, np.asarray),
+    }
     race.run(builders, batches=1, check=check, targets=[Target(100, "Stateful")], rounds=1)
     race.record("state", len(json.dumps(make().state_dict())), at_most=1000, unit=" bytes")
 
@@ -65,13 +75,17 @@ class Numbers:
 
 @pytest.mark.parametrize("world_size", [1000, 1024])
 @pytest.mark.parametrize(
-    "plan", [bl.Buckets(max_tokens=20_000, num_buckets=10), bl.Buckets(40, num_buckets=70)], ids=["tokens", "rows"]
+    "plan",
+    [bl.Buckets(max_tokens=20_000, num_buckets=10), bl.Buckets(40, num_buckets=70)],
+    ids=["tokens", "rows"],
 )
 def test_many_ranks(race, ami_lengths, plan, world_size):
     lengths = np.tile(ami_lengths, 100)
     sampler = BatchSampler(plan, lengths, rank=0, world_size=world_size)
     # Every rank works out the same deal, so one of them can be asked for each rank's share.
-    epoch = race.measure(lambda: _core.Epoch(sampler._course.binding(world_size).native, ranks=world_size))
+    epoch = race.measure(
+        lambda: _core.Epoch(sampler._course.binding(world_size).native, ranks=world_size)
+    )
     assert [epoch.rows(step, 0)[0] for step in range(epoch.steps)] == list(sampler)
     visits, costs = np.zeros(len(lengths), int), np.zeros((len(sampler), world_size))
     for step, rank in np.ndindex(costs.shape):
@@ -87,7 +101,10 @@ def test_many_ranks(race, ami_lengths, plan, world_size):
 def test_cold_file(race, tmp_path):
     """4 GiB of 512-byte rows, out of the page cache."""
     rows, batch_size, piece = 2**23, 1024, 2**17
-    numbers = (np.arange(first, first + piece)[:, None].repeat(64, axis=1) for first in range(0, rows, piece))
+    numbers = (
+        np.arange(first, first + piece)[:, None].repeat(64, axis=1)
+        for first in range(0, rows, piece)
+    )
     bl.save(tmp_path, ({"x": each} for each in numbers))
     (path,) = tmp_path.glob("*.npy")
     memory = []
@@ -99,7 +116,9 @@ def test_cold_file(race, tmp_path):
     def shuffled():
         forget()
         before = private_memory()
-        loader = bl.Loader(bl.load(tmp_path), bl.Shuffled(batch_size, block=8192), threads=race.threads)
+        loader = bl.Loader(
+            bl.load(tmp_path), bl.Shuffled(batch_size, block=8192), threads=race.threads
+        )
         for step, batch in enumerate(loader):
             if step == len(loader) - 99:
                 memory.append(private_memory() - before)
@@ -114,9 +133,20 @@ def test_cold_file(race, tmp_path):
                 yield buffer
 
     def check(name, batches):
-        assert all((batch[:, 0] == batch[:, -1]).all() and len(set(batch[:, 0])) == batch_size for batch in batches), name
+        assert all(
+            (batch[:, 0] == batch[:, -1]).all() and len(set(batch[:, 0])) == batch_size
+            for batch in batches
+        ), name
 
     builders = {OURS: lambda: shuffled, "reading in order": lambda: in_order}
-    race.run(builders, batches=rows // batch_size, batch_bytes=512 * batch_size, check=check, targets=[Target(0.5, "reading")], stopwatch=partial(time_epoch, most_seconds=math.inf), rounds=3)
+    race.run(
+        builders,
+        batches=rows // batch_size,
+        batch_bytes=512 * batch_size,
+        check=check,
+        targets=[Target(0.5, "reading")],
+        stopwatch=partial(time_epoch, most_seconds=math.inf),
+        rounds=3,
+    )
     race.record("private memory", max(memory) / 1e6, at_most=200, unit=" MB")
     path.unlink()

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+
 from originals import load_original
 from race import OURS, Target
 from speech_streams import stream_of
@@ -14,7 +15,11 @@ mx = pytest.importorskip("mxnet")
 from batchloom.compat import speech
 from batchloom.mxnet import NDArrayIter
 
-STATES = [(f"l{layer}_{name}", (40, width)) for layer in range(3) for name, width in (("c", 1024), ("h", 512))]
+STATES = [
+    (f"l{layer}_{name}", (40, width))
+    for layer in range(3)
+    for name, width in (("c", 1024), ("h", 512))
+]
 
 
 @pytest.fixture
@@ -42,7 +47,10 @@ def epochs_of(make):
 
 def sums(batches):
     for batch in batches:
-        arrays = [a.asnumpy() if hasattr(a, "asnumpy") else np.asarray(a) for a in (batch.data[0], batch.label[0])]
+        arrays = [
+            a.asnumpy() if hasattr(a, "asnumpy") else np.asarray(a)
+            for a in (batch.data[0], batch.label[0])
+        ]
         yield [array.sum() for array in arrays]
 
 
@@ -54,16 +62,27 @@ def run(race, makers, targets):
     expected = list(sums(build(makers["original"])()))
 
     def check(name, batches):
-        assert all(found == wanted for found, wanted in zip(sums(batches), expected, strict=False)), name
+        assert all(
+            found == wanted for found, wanted in zip(sums(batches), expected, strict=False)
+        ), name
 
-    race.run({name: partial(build, make) for name, make in makers.items()}, batches=len(expected), check=check, targets=targets)
+    race.run(
+        {name: partial(build, make) for name, make in makers.items()},
+        batches=len(expected),
+        check=check,
+        targets=targets,
+    )
 
 
 def test_truncated(race, stream):
     makers = {
         OURS: partial(speech.TruncatedSentenceIter, stream, 40, STATES),
-        "original": partial(load_original("speech_io_util").TruncatedSentenceIter, stream, 40, STATES),
-        "batchloom, to torch": partial(speech.TruncatedSentenceIter, stream, 40, STATES, to="torch"),
+        "original": partial(
+            load_original("speech_io_util").TruncatedSentenceIter, stream, 40, STATES
+        ),
+        "batchloom, to torch": partial(
+            speech.TruncatedSentenceIter, stream, 40, STATES, to="torch"
+        ),
     }
     run(race, makers, [Target(8, "original"), Target(30, "original", "batchloom, to torch")])
 
@@ -71,7 +90,10 @@ def test_truncated(race, stream):
 def bucket_makers(stream):
     modules = {OURS: speech, "original": load_original("speech_io_util")}
     buckets = list(range(100, 900, 100))
-    return {name: partial(m.BucketSentenceIter, stream, buckets, 40, STATES) for name, m in modules.items()}
+    return {
+        name: partial(m.BucketSentenceIter, stream, buckets, 40, STATES)
+        for name, m in modules.items()
+    }
 
 
 def test_bucket_sentences(race, stream):

@@ -5,14 +5,14 @@ import time
 from functools import partial
 
 import numpy as np
-import row_peers
 import torch
+
+import batchloom as bl
+import row_peers
+from batchloom.torch import DataLoader
 from race import OURS, Target
 from tables import SMALL, TABLE, WIDE, make_table, rows_checker
 from timing import private_memory
-
-import batchloom as bl
-from batchloom.torch import DataLoader
 
 DROP_IN = "batchloom's DataLoader"
 
@@ -23,7 +23,9 @@ def run(race, workload, peers, targets, **options):
     columns = make_table(rows, widths)
 
     def ours():
-        return bl.Loader(columns, bl.Shuffled(batch_size), to="torch", threads=race.threads).__iter__
+        return bl.Loader(
+            columns, bl.Shuffled(batch_size), to="torch", threads=race.threads
+        ).__iter__
 
     race.run(
         {OURS: ours, **{name: partial(peer, columns, batch_size) for name, peer in peers.items()}},
@@ -66,14 +68,22 @@ def time_in_next(epoch, batches):
 
 
 def test_wait(race):
-    run(race, (*TABLE[:2], 4096), row_peers.BY_HAND, [Target(20, "by hand")], stopwatch=time_in_next)
+    run(
+        race, (*TABLE[:2], 4096), row_peers.BY_HAND, [Target(20, "by hand")], stopwatch=time_in_next
+    )
 
 
 def test_fallback(race):
-    samples = [(row, row[:1]) for row in torch.from_numpy(make_table(20_000 * race.scale, [16])["width 16"])]
+    samples = [
+        (row, row[:1])
+        for row in torch.from_numpy(make_table(20_000 * race.scale, [16])["width 16"])
+    ]
     kinds = {OURS: DataLoader, "torch DataLoader": torch.utils.data.DataLoader}
     race.run(
-        {name: lambda kind=kind: kind(samples, 32, shuffle=True).__iter__ for name, kind in kinds.items()},
+        {
+            name: lambda kind=kind: kind(samples, 32, shuffle=True).__iter__
+            for name, kind in kinds.items()
+        },
         batches=len(samples) // 32,
         check=rows_checker(len(samples), [16, 1]),
         targets=[Target(1 / 1.05, "torch")],
@@ -102,6 +112,13 @@ def test_shuffle(race):
         rounds=3,
     )
     before = private_memory()
-    batches = iter(bl.Loader({"x": np.broadcast_to(np.uint8(0), 10**10)}, bl.Shuffled(256), index=True))
+    batches = iter(
+        bl.Loader({"x": np.broadcast_to(np.uint8(0), 10**10)}, bl.Shuffled(256), index=True)
+    )
     assert next(batches)["index"].max() > 2**32
-    race.record("memory for the first batch of 10^10", (private_memory() - before) / 1e6, at_most=1, unit=" MB")
+    race.record(
+        "memory for the first batch of 10^10",
+        (private_memory() - before) / 1e6,
+        at_most=1,
+        unit=" MB",
+    )

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from race import OURS, Target
-from support import lengths_only
 from torch.nn.utils.rnn import pad_sequence
 
 import batchloom as bl
 from batchloom.torch import BatchSampler
+from race import OURS, Target
+from support import lengths_only
 
 BUDGET = 20_000
 
@@ -19,7 +19,9 @@ def lhotse_sampler(lengths):
     from lhotse import CutSet, MonoCut
     from lhotse.dataset import DynamicBucketingSampler
 
-    cuts = CutSet.from_cuts(MonoCut(str(row), 0, frames / 100, 0) for row, frames in enumerate(lengths.tolist()))
+    cuts = CutSet.from_cuts(
+        MonoCut(str(row), 0, frames / 100, 0) for row, frames in enumerate(lengths.tolist())
+    )
     sampler = DynamicBucketingSampler(cuts, max_duration=BUDGET / 100, num_buckets=30, shuffle=True)
     return lambda: ([int(cut.id) for cut in batch] for batch in sampler)
 
@@ -34,11 +36,26 @@ def test_plan_buckets(race, ami_lengths):
         assert len(np.unique(rows)) == len(rows), name
         assert not batches.whole or len(rows) == len(lengths), name
 
-    builders = {OURS: lambda: partial(BatchSampler, plan, lengths), "Lhotse": partial(lhotse_sampler, lengths)}
-    race.run(builders, batches=len(BatchSampler(plan, lengths)), check=check, targets=[Target(100, "Lhotse")])
+    builders = {
+        OURS: lambda: partial(BatchSampler, plan, lengths),
+        "Lhotse": partial(lhotse_sampler, lengths),
+    }
+    race.run(
+        builders,
+        batches=len(BatchSampler(plan, lengths)),
+        check=check,
+        targets=[Target(100, "Lhotse")],
+    )
     for count, most in ((10, 19.5), (30, 7), (None, 3)):
-        report = bl.Loader({"x": lengths_only(ami_lengths)}, bl.Buckets(max_tokens=BUDGET, num_buckets=count)).report()
-        race.record(f"padding with {count or 'default'} buckets", 100 * report.padding, at_most=most, unit="%")
+        report = bl.Loader(
+            {"x": lengths_only(ami_lengths)}, bl.Buckets(max_tokens=BUDGET, num_buckets=count)
+        ).report()
+        race.record(
+            f"padding with {count or 'default'} buckets",
+            100 * report.padding,
+            at_most=most,
+            unit="%",
+        )
     race.record("steps with default buckets", report.steps, at_most=1520)
     race.record("largest batch", report.frames["x"].largest_batch, at_most=BUDGET, unit=" frames")
 
@@ -48,7 +65,9 @@ def test_plan_ten_million(race, ami_lengths):
 
     def planner(count):
         lengths = np.random.default_rng(0).choice(ami_lengths, count)
-        return lambda: [(count, sum(map(len, BatchSampler(bl.Buckets(max_tokens=BUDGET), lengths))))]
+        return lambda: [
+            (count, sum(map(len, BatchSampler(bl.Buckets(max_tokens=BUDGET), lengths))))
+        ]
 
     def check(name, results):
         assert all(count == planned for count, planned in results), name
@@ -72,8 +91,15 @@ def neighbours(loader):
 
 @pytest.mark.parametrize("sigma", [0.5, 1.0])
 def test_packing(race, sigma):
-    lengths = np.random.default_rng(0).lognormal(np.log(200), sigma, 10**6 * race.scale).clip(1, 2048).astype(int)
-    loader = race.measure(lambda: bl.Loader({"x": lengths_only(lengths)}, bl.Packed(512, 2048), index=True))
+    lengths = (
+        np.random.default_rng(0)
+        .lognormal(np.log(200), sigma, 10**6 * race.scale)
+        .clip(1, 2048)
+        .astype(int)
+    )
+    loader = race.measure(
+        lambda: bl.Loader({"x": lengths_only(lengths)}, bl.Packed(512, 2048), index=True)
+    )
     race.record("fill", 100 * (1 - loader.report().padding), at_least=99.5, unit="%")
     recurring = np.isin(neighbours(loader), neighbours(loader), assume_unique=True).mean()
     race.record("pairs in a row that recur", 100 * recurring, at_most=5, unit="%")
@@ -94,7 +120,9 @@ def frames_checker(speech):
             frames = np.asarray(batch["x"])
             assert (frames[..., 0] == frames[..., -1]).all(), name
             counts += np.bincount(frames[..., 0].astype(int).ravel(), minlength=len(counts))
-        assert (counts[1:] == speech.lengths if batches.whole else counts[1:] <= speech.lengths).all(), name
+        assert (
+            counts[1:] == speech.lengths if batches.whole else counts[1:] <= speech.lengths
+        ).all(), name
 
     return check
 
@@ -105,7 +133,10 @@ def test_buckets(race, speech):
     planned = list(BatchSampler(bl.Buckets(40), speech.lengths))
 
     def padded():
-        return ({"x": pad_sequence([tensors[row] for row in rows], batch_first=True)} for rows in planned)
+        return (
+            {"x": pad_sequence([tensors[row] for row in rows], batch_first=True)}
+            for rows in planned
+        )
 
     race.run(
         {OURS: lambda: loader.__iter__, "pad_sequence": lambda: padded},
@@ -131,7 +162,11 @@ def lane_loop(sequences, zeros, finish, lanes=40, window=20):
             walking[lane] = sequence, start + window
         if not any(lengths):
             return
-        yield {"x": finish(frames), "x_lengths": torch.tensor(lengths), "reset": torch.tensor(resets)}
+        yield {
+            "x": finish(frames),
+            "x_lengths": torch.tensor(lengths),
+            "reset": torch.tensor(resets),
+        }
 
 
 def test_lanes(race, speech):
@@ -141,12 +176,18 @@ def test_lanes(race, speech):
     race.run(
         {
             OURS: lambda: loader.__iter__,
-            "per-lane loop in torch": lambda: partial(lane_loop, tensors, torch.zeros, lambda frames: frames),
-            "per-lane loop in NumPy": lambda: partial(lane_loop, arrays, partial(np.zeros, dtype="f4"), torch.from_numpy),
+            "per-lane loop in torch": lambda: partial(
+                lane_loop, tensors, torch.zeros, lambda frames: frames
+            ),
+            "per-lane loop in NumPy": lambda: partial(
+                lane_loop, arrays, partial(np.zeros, dtype="f4"), torch.from_numpy
+            ),
         },
         batches=len(loader),
         batch_bytes=speech.values.nbytes // len(loader),
         check=frames_checker(speech),
         targets=[Target(25, "per-lane loop in torch")],
     )
-    race.record("idle lane steps", 100 * loader.report().filler / (40 * len(loader)), at_most=1, unit="%")
+    race.record(
+        "idle lane steps", 100 * loader.report().filler / (40 * len(loader)), at_most=1, unit="%"
+    )

@@ -4,6 +4,7 @@ import time
 from typing import NamedTuple
 
 import pytest
+
 from timing import MOST_SECONDS, Contender, time_epoch
 
 OURS = "batchloom"
@@ -24,7 +25,9 @@ class Race:
         self._info.update(contenders={}, targets=[], scale=options.scale, threads=options.threads)
         self.scale, self.threads = options.scale, options.threads
 
-    def run(self, builders, *, batches, check, targets, batch_bytes=None, stopwatch=time_epoch, rounds=5):
+    def run(
+        self, builders, *, batches, check, targets, batch_bytes=None, stopwatch=time_epoch, rounds=5
+    ):
         """`check(name, batches)` raises unless the contender does the workload's work."""
         if self._options.brief or self._options.gate:
             named = (OURS, *(target.peers for target in targets))
@@ -52,7 +55,11 @@ class Race:
         self._info["contenders"].update(results)
         self._info["batch_bytes"] = batch_bytes
         for times, peers, ours in targets:
-            found = [result for name, result in results.items() if name.startswith(peers) and name != ours]
+            found = [
+                result
+                for name, result in results.items()
+                if name.startswith(peers) and name != ours
+            ]
             # The gate takes the best of its tries.
             key = "fastest" if self._options.gate else "seconds"
             ratio = min(each["seconds"] for each in found) / results[ours][key] if found else None
@@ -66,17 +73,33 @@ class Race:
         bound = at_most if at_least is None else at_least
         slack = 3 if timed and self._options.gate else 1
         met = value is not None and (value <= bound if at_least is None else value >= bound)
-        passes = value is None or (value <= bound * slack if at_least is None else value >= bound / slack)
+        passes = value is None or (
+            value <= bound * slack if at_least is None else value >= bound / slack
+        )
         sense = "at most" if at_least is None else "at least"
         self._info["targets"].append(
-            {"what": what, "value": value, "sense": sense, "bound": bound, "unit": unit, "met": met, "passes": passes}
+            {
+                "what": what,
+                "value": value,
+                "sense": sense,
+                "bound": bound,
+                "unit": unit,
+                "met": met,
+                "passes": passes,
+            }
         )
 
     def judge(self):
         """Targets are set for the plain size and thread count."""
         missed = [target for target in self._info["targets"] if not target["passes"]]
         if missed and self.scale == 1 and self.threads is None:
-            pytest.fail("; ".join(f"{t['what']} is {t['value']:.4g}, not {t['sense']} {t['bound']}" for t in missed), pytrace=False)
+            pytest.fail(
+                "; ".join(
+                    f"{t['what']} is {t['value']:.4g}, not {t['sense']} {t['bound']}"
+                    for t in missed
+                ),
+                pytrace=False,
+            )
 
 
 class _Sample:

@@ -1,6 +1,6 @@
 """Turns benchmark results into the tables and the chart of docs/performance.md.
 
-    python benchmarks/report.py build/bench/*.json
+python benchmarks/report.py build/bench/*.json
 """
 
 import json
@@ -27,7 +27,11 @@ CHARTED = {
 
 
 def duration(seconds):
-    unit, factor = next(each for each in (("s", 1), ("ms", 1e3), ("µs", 1e6)) if seconds * each[1] >= 1 or each[1] == 1e6)
+    unit, factor = next(
+        each
+        for each in (("s", 1), ("ms", 1e3), ("µs", 1e6))
+        if seconds * each[1] >= 1 or each[1] == 1e6
+    )
     return f"{number(seconds * factor)} {unit}"
 
 
@@ -36,7 +40,19 @@ def number(value):
 
 
 def contender_rows(workloads, bandwidth=None):
-    rows = [["workload", "contender", "a batch", "spread", "against ours", "first batch", "CPU time", "peak memory", "of copy bandwidth"]]
+    rows = [
+        [
+            "workload",
+            "contender",
+            "a batch",
+            "spread",
+            "against ours",
+            "first batch",
+            "CPU time",
+            "peak memory",
+            "of copy bandwidth",
+        ]
+    ]
     for name, info in workloads.items():
         for contender, result in info["contenders"].items():
             if result is None:
@@ -67,7 +83,15 @@ def target_rows(workloads):
             value, unit = target["value"], target["unit"]
             measured = "peer absent" if value is None else number(value) + unit
             verdict = "" if target["met"] or value is None else "missed"
-            rows.append([name, target["what"], measured, f"{target['sense']} {number(target['bound'])}{unit}", verdict])
+            rows.append(
+                [
+                    name,
+                    target["what"],
+                    measured,
+                    f"{target['sense']} {number(target['bound'])}{unit}",
+                    verdict,
+                ]
+            )
     return rows
 
 
@@ -77,12 +101,21 @@ def summary(workloads):
 
 
 def scaling_rows(runs):
-    titles = {(1, None): "as above", (1, 1): "one thread", (1, 2): "two threads", (10, None): "ten times the size"}
+    titles = {
+        (1, None): "as above",
+        (1, 1): "one thread",
+        (1, 2): "two threads",
+        (10, None): "ten times the size",
+    }
     rows = [["our time a batch", *titles.values()]]
     for name in runs[1, None]:
-        results = [runs.get(key, {}).get(name, {}).get("contenders", {}).get(OURS) for key in titles]
+        results = [
+            runs.get(key, {}).get(name, {}).get("contenders", {}).get(OURS) for key in titles
+        ]
         if any(results[1:]):
-            rows.append([name, *(duration(result["seconds"]) if result else "" for result in results)])
+            rows.append(
+                [name, *(duration(result["seconds"]) if result else "" for result in results)]
+            )
     return rows
 
 
@@ -100,7 +133,9 @@ def draw(workloads, path):
         results = workloads.get(name, {}).get("contenders", {})
         times = [each["seconds"] for key, each in results.items() if each and key.startswith(peer)]
         if times:
-            ratios[f"{name.partition('[')[0].replace('_', ' ')}, against {peer}"] = min(times) / results[OURS]["seconds"]
+            ratios[f"{name.partition('[')[0].replace('_', ' ')}, against {peer}"] = (
+                min(times) / results[OURS]["seconds"]
+            )
     figure = Figure(figsize=(7.5, 3.4), layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="times as many batches a second")
     labels = sorted(ratios, key=ratios.get)
@@ -117,9 +152,13 @@ def main(paths):
         saved = json.loads(Path(path).read_text())
         for entry in saved["benchmarks"]:
             info = entry["extra_info"]
-            runs.setdefault((info["scale"], info["threads"]), {})[entry["name"].removeprefix("test_")] = info
+            runs.setdefault((info["scale"], info["threads"]), {})[
+                entry["name"].removeprefix("test_")
+            ] = info
     plain, machine = runs[1, None], saved["machine_info"]
-    bandwidth = plain["wide"]["batch_bytes"] / plain["wide"]["contenders"]["sequential copy"]["seconds"]
+    bandwidth = (
+        plain["wide"]["batch_bytes"] / plain["wide"]["contenders"]["sequential copy"]["seconds"]
+    )
     hardware = (
         f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, {machine['system']}, Python "
         f"{machine['python_version']}. Two threads copy {bandwidth / 1e9:.0f} GB/s here."

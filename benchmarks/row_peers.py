@@ -23,7 +23,9 @@ class _Batched(data.TensorDataset):
 
 
 def batched_data_loader(columns, batch_size):
-    return data.DataLoader(_Batched(*tensors_of(columns)), batch_size, shuffle=True, collate_fn=list).__iter__
+    return data.DataLoader(
+        _Batched(*tensors_of(columns)), batch_size, shuffle=True, collate_fn=list
+    ).__iter__
 
 
 def numpy_take(columns, batch_size):
@@ -48,7 +50,10 @@ def index_select(columns, batch_size):
 
 def subscript(columns, batch_size):
     tensors = tensors_of(columns)
-    return lambda: ([tensor[rows] for tensor in tensors] for rows in torch.randperm(len(tensors[0])).split(batch_size))
+    return lambda: (
+        [tensor[rows] for tensor in tensors]
+        for rows in torch.randperm(len(tensors[0])).split(batch_size)
+    )
 
 
 def tensordict(columns, batch_size):
@@ -76,7 +81,9 @@ def grain(columns, batch_size):
     # Its fastest form: it batches row numbers, and NumPy gathers.
     numbers = grain.MapDataset.range(len(arrays[0])).shuffle(seed=0).batch(batch_size)
     batches = numbers.map(lambda rows: [torch.from_numpy(array.take(rows, 0)) for array in arrays])
-    return batches.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)).__iter__
+    return batches.to_iter_dataset(
+        grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
+    ).__iter__
 
 
 def sequential_copy(columns, batch_size):

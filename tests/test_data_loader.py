@@ -230,6 +230,29 @@ def test_an_index_out_of_range(index):
         list(DataLoader(table(5), 2, sampler=data.SubsetRandomSampler([0, 1, 7])))
 
 
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        data.BatchSampler(range(6), 3, False),
+        [slice(0, 2), slice(2, 4)],
+        torch.tensor([[1], [2]]),
+        data.SubsetRandomSampler(torch.tensor([[4]])),
+    ],
+)
+def test_indices_that_are_not_row_numbers(sampler):
+    assert_same(
+        *(list(kind(table(6), 2, sampler=sampler)) for kind in (DataLoader, data.DataLoader))
+    )
+
+
+def test_a_stock_loader_follows_its_dataset():
+    dataset = data.TensorDataset(torch.zeros(4))
+    stock = DataLoader(dataset, 4, num_workers=1).as_stock()
+    list(stock)
+    dataset.tensors = (torch.ones(4),)
+    assert_same(list(stock), [[torch.ones(4)]])
+
+
 class Doubling(data.TensorDataset):
     def __getitem__(self, row):
         return 2 * self.tensors[0][row]
@@ -294,7 +317,8 @@ def test_it_is_a_data_loader_that_can_be_copied():
 
 
 @pytest.mark.parametrize(
-    "sampler", ["in order", "shuffle", "oversampled", "weighted", "distributed", "permuting", "ours"]
+    "sampler",
+    ["in order", "shuffle", "oversampled", "weighted", "distributed", "permuting", "ours"],
 )
 @pytest.mark.parametrize("own_generator", [False, True])
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_the_same_stream(original, paths, batch_size, group_batch, options):
 @pytest.mark.parametrize("mmap", [False, True])
 def test_every_attribute_and_method(original, paths, mmap):
     ours, theirs = deepks.GroupReader(paths, 4, 2, mmap=mmap), original.GroupReader(paths, 4, 2)
-    for name in vars(theirs).keys() - {"readers", "group_dict"}:
+    for name in vars(theirs).keys() - {"readers", "group_dict", "_sample_used"}:
         np.testing.assert_equal(getattr(ours, name), getattr(theirs, name))
     for mine, other in zip(ours.readers, theirs.readers, strict=True):
         for name in vars(other).keys() - {"t_data"}:
@@ -194,6 +194,13 @@ def test_a_constant_descriptor_gets_no_weight(tmp_path, constant):
     ).compute_prefitting()
     assert np.isfinite([*weights, bias]).all()
     assert weights[2] == 0
+
+
+def test_sizes_can_be_changed_between_batches(tmp_path):
+    reader = deepks.GroupReader(write_system(tmp_path / "a", 99), 2, 2)
+    sizes = [len(next(reader)["eig"])]
+    reader.readers[0].batch_size, reader.group_batch = 4, 3
+    assert [*sizes, len(next(reader)["eig"])] == [4, 12]
 
 
 def test_sizes_are_python_integers(tmp_path):

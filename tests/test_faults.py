@@ -92,6 +92,20 @@ print("done")
     assert run(source) == ["done"]
 
 
+@pytest.mark.parametrize("attempt", range(6))
+def test_exit_while_a_daemon_thread_is_inside_pillow(tmp_path, attempt):
+    pytest.importorskip("PIL")
+    source = f"""
+from PIL import Image
+Image.new("RGB", (64, 64)).save("a.png")
+loader = bl.Loader({{"x": bl.Images(["a.png"] * 10**5, size=8)}}, bl.Sequential(8))
+threading.Thread(target=lambda: [0 for _ in loader], daemon=True).start()
+time.sleep(0.1{attempt})
+print("done")
+"""
+    assert run(source, cwd=tmp_path) == ["done"]
+
+
 def test_abandoned_iterators_leave_no_threads_or_memory():
     source = """
 loader = bl.Loader(data, bl.Shuffled(100), threads=3)

@@ -57,17 +57,37 @@ def test_an_archive_cut_anywhere_but_between_records_is_an_error(tmp_path, kind,
     ark, scp = write(tmp_path, kind, form)
     whole, keys = ark.read_bytes(), list(MATRICES)
     ends = [whole.index(key.encode()) for key in keys[1:]] + [len(whole)]
+    if kind == "FloatMatrix" and ",t," in form:  # a matrix is whole at its bracket
+        ends = [end - missing for end in ends for missing in (0, 1)]
     for size in range(1, len(whole)):
         ark.write_bytes(whole[:size])
-        complete = sum(size >= end - (2 if "t" in form else 0) for end in ends)
         for name in (ark, scp):
-            try:
-                found = as_dict(read_kaldi(name))
-            except OSError as error:
-                assert name.name in str(error)  # noqa: PT017
-            else:
-                assert found == dict(list(expected(kind).items())[:complete]), size
-                assert complete == 3 or (name == ark and 0 <= ends[complete - 1] - size <= 2), size
+            if size in ends and (name == ark or size >= len(whole) - 1):
+                assert as_dict(read_kaldi(name)).items() <= expected(kind).items()
+                continue
+            with pytest.raises(OSError, match=name.name):
+                # A posterior that is cut in its first record can be a whole record of another kind.
+                read_kaldi(name, kind="posterior" if kind == "Posterior" else None)
+
+
+@pytest.mark.parametrize("method", ["kSpeechFeature", "kTwoByteAuto", "kOneByteAuto"])
+def test_compressed_archives(tmp_path, method):
+    with kaldi.CompressedMatrixWriter(f"ark:{tmp_path}/a.ark") as writer:
+        writer.write("one", MATRICES["utt9"], method=getattr(kaldi.CompressionMethod, method))
+    np.testing.assert_allclose(read_kaldi(tmp_path / "a.ark")[1][0], MATRICES["utt9"], atol=0.05)
+    (tmp_path / "a.ark").write_bytes((tmp_path / "a.ark").read_bytes() + b"t")
+    with pytest.raises(OSError, match="after the key 'one'"):
+        read_kaldi(tmp_path / "a.ark")
+
+
+def test_label_counts_in_one_column_and_a_key_in_two_entries(tmp_path):
+    write(tmp_path, contents={"label_mean": np.ones((5, 1), "f4")})
+    (tmp_path / "list").write_text("NO_FEATURE_TRANSFORM scp:FloatMatrix.scp\n" * 2)
+    with pytest.warns(UserWarning, match="repeats the key 'label_mean'"):
+        found = read_all(
+            {"lst_file": tmp_path / "list", "file_format": "kaldi", "has_labels": False}, 5
+        )
+    assert found[0] == ([[1]] * 5, None, "label_mean")
 
 
 def test_the_error_names_the_last_good_key(tmp_path):
@@ -213,7 +233,7 @@ def test_a_stream_of_kaldi_files(tmp_path, labels, separator):
         ((2 * m - 2).tolist(), y, k)
         for (k, m), y in zip(MATRICES.items(), [[-1, 0], None, [-1]], strict=True)
     ]
-    with pytest.raises(ValueError, match="'utt2' has 3 features, not 4"):
+    with pytest.raises(ValueError, match=r"'utt2' has the shape \(2, 3\), but n_ins is 4"):
         read_all(arguments, 4)
 
 

@@ -86,6 +86,23 @@ def test_the_same_batches(make, wrap, options):
     )
 
 
+def test_other_graphs_in_the_same_dataset_are_seen():
+    graphs = [graph(seed) for seed in range(4)]
+    subset = torch.utils.data.Subset(graphs, [0, 1])
+    batches = DataLoader(subset, 2)
+    seen = [next(iter(batches)).y.tolist()]
+    subset.indices[:] = [2, 3]
+    seen.append(next(iter(batches)).y.tolist())
+    graphs.reverse()
+    assert [*seen, next(iter(batches)).y.tolist()] == [[0, 1], [2, 3], [1, 0]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_sparse_attribute_takes_pygs_path():
+    batches = DataLoader([Data(x=torch.ones(2, 1), adj=torch.eye(2).to_sparse_csr())] * 2, 2)
+    assert next(iter(batches)).adj.shape == (4, 4)
+
+
 def hetero(seed):
     data = HeteroData()
     data["atom"].x = torch.full((2, 1), seed)

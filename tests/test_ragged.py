@@ -94,6 +94,8 @@ def test_offsets_cannot_be_changed_afterwards():
         (lambda: bl.Ragged([1.0], [0, 1], pad_value=None), ValueError, "None is not a value"),
         (lambda: bl.Ragged(np.ones(1, "u1"), [0, 1], pad_value=-1), ValueError, "of dtype uint8"),
         (lambda: bl.Ragged(np.ones(1, "f2"), [0, 1], pad_value=1e9), ValueError, "dtype float16"),
+        (lambda: bl.Ragged.from_list([[1], ["a"]]), TypeError, "no one dtype holds"),
+        (lambda: bl.Ragged.from_list([[-1], [2**63]]), TypeError, "no one dtype holds"),
         (lambda: bl.Ragged.from_list([[1], 2]), TypeError, "sequence 1 must be an array"),
         (
             lambda: bl.Ragged.from_list([np.ones((1, 2)), np.ones((1, 3))]),

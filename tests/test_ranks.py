@@ -128,6 +128,26 @@ def test_lanes_resume_when_the_total_number_of_lanes_is_unchanged():
         ranks(data, bl.Lanes(3, 4), 3, two[0].state_dict())
 
 
+def test_lanes_check_a_state_again_once_the_ranks_are_known(monkeypatch):
+    data, plan = {"x": numbered([20] * 40)}, bl.Lanes(2, 5)
+    loaders = [bl.Loader(data, plan), bl.Loader(data, plan)]
+    for world_size, loader in enumerate(loaders, start=1):
+        saved = ranks(data, plan, world_size)[0]
+        next(iter(saved))
+        loader.load_state_dict(saved.state_dict())
+    monkeypatch.setattr("batchloom._ranks.torch_seat", lambda: bl._ranks.Seat(0, 2))
+    with pytest.raises(ValueError, match="total number of lanes"):
+        list(loaders[0])
+    assert len(list(loaders[1])) == len(loaders[1]) - 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_budget_splits_an_earlier_batch_rather_than_use_filler(seed):
+    graphs = bl.Graphs(n_node=[10] * 40 + [1] * 10, n_edge=[0] * 50, senders=[], receivers=[])
+    loader = bl.Loader({"g": graphs}, bl.Budget(max_nodes=10), seed=seed, rank=0, world_size=4)
+    assert loader.report().filler == 0
+
+
 def test_a_history_past_the_end_of_the_epoch_is_refused():
     loader = counting_loader(100, bl.Shuffled(10))
     with pytest.raises(ValueError, match="past the epoch's end"):

@@ -124,6 +124,16 @@ def test_a_mapped_column_is_pickled_as_its_path(tmp_path):
     assert snapshots(pickle.loads(sent)) == snapshots(loader)
 
 
+def test_a_replaced_file_is_never_read_in_place_of_the_mapped_one(tmp_path):
+    bl.save(tmp_path, {"x": np.arange(6)})
+    loader = bl.Loader(bl.load(tmp_path), bl.Sequential(6))
+    early = pickle.dumps(loader)
+    bl.save(tmp_path, {"x": np.arange(6) + 0.5}, overwrite=True)
+    assert snapshots(pickle.loads(pickle.dumps(loader))) == snapshots(loader)
+    with pytest.raises(OSError, match="has been replaced"):
+        pickle.loads(early)
+
+
 def test_a_copy_on_write_mapping_is_pickled_by_value(tmp_path):
     np.save(tmp_path / "x.npy", np.zeros(3))
     changed = np.load(tmp_path / "x.npy", mmap_mode="c")

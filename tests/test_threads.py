@@ -82,6 +82,18 @@ def test_the_loader_chooses_by_batch_size_unless_told(monkeypatch):
     assert started(32, threads=3)[1]._pace.workers == 2
 
 
+def test_a_run_of_large_batches_does_not_fill_the_whole_ring():
+    offsets = np.cumsum([0, 1, *[2**22] * 70, *[1] * 2000])
+    column = bl.Ragged(np.broadcast_to(np.uint8(0), offsets[-1]), offsets)
+    loader = bl.Loader({"x": column}, bl.Sequential(1), threads=2)
+    batches = iter(loader)
+    next(batches)
+    time.sleep(0.5)
+    assert batches._pace.depth == 64
+    assert outlets(loader)[0].pool.in_use <= 17
+    assert sum(1 for _ in batches) == 2070
+
+
 def test_workers_fill_the_ring_while_the_caller_does_something_else():
     loader, batches = started(1000, threads=2)
     pool = outlets(loader)[0]

@@ -5,6 +5,7 @@
 #include "batchloom/core/fork.h"
 #include "bindings/feed.h"
 #include "bindings/gil.h"
+#include "bindings/iterator.h"
 
 namespace batchloom {
 namespace {
@@ -21,7 +22,7 @@ class Batches {
     std::unique_ptr<Feed> feed = std::move(feed_);
     if (!feed || !feed->usable()) {
       feed.reset();
-      feed = self.attr("_open")().cast<std::unique_ptr<Feed>>();
+      feed = call(self.attr("_open")).cast<std::unique_ptr<Feed>>();
     }
     py::object batch;
     if (!feed->finished()) batch = feed->next();
@@ -58,20 +59,6 @@ class Batches {
   uint64_t user_generation_ = 0;
 };
 
-// A raw slot saves pybind11's dispatch, and so has to check and translate for itself.
-PyObject* iternext(PyObject* self) {
-  try {
-    const auto held = reinterpret_cast<py::detail::instance*>(self)->get_value_and_holder();
-    if (!held.holder_constructed()) throw py::type_error("the iterator was never initialised");
-    return held.value_ptr<Batches>()->next(self).release().ptr();
-  } catch (py::error_already_set& error) {
-    error.restore();
-  } catch (const std::exception&) {
-    py::detail::try_translate_exceptions();
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 void bind_batches(py::module_& module) {
@@ -94,10 +81,7 @@ void bind_batches(py::module_& module) {
       .def(py::init<const py::object&, std::shared_ptr<const Delivery>, std::shared_ptr<Cursor>,
                     ThreadPolicy>());
 
-  py::class_<Batches>(module, "Batches", py::custom_type_setup([](PyHeapTypeObject* type) {
-                        type->ht_type.tp_iter = PyObject_SelfIter;
-                        type->ht_type.tp_iternext = iternext;
-                      }))
+  py::class_<Batches>(module, "Batches", as_iterator<Batches>())
       .def(py::init<>())
       .def_property_readonly("_pace", &Batches::pace);
 }

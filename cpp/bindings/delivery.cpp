@@ -44,19 +44,19 @@ void read_rows(const py::handle& indices, int64_t count, std::vector<int64_t>& r
 }  // namespace
 
 Delivery::Delivery(std::vector<std::shared_ptr<const Column>> columns, Outlets outlets,
-                   py::object loan, std::vector<Watch> watches)
+                   py::object loan, std::vector<Watch> watches, py::object collate)
     : outlets_(std::move(outlets)),
       outlets_allocate_(std::ranges::any_of(outlets_, &Outlet::allocates)),
       loan_(std::move(loan)),
       watches_(std::move(watches)),
+      collate_(std::move(collate)),
       assembler_(std::move(columns), outputs_of(outlets_)) {
   assembler_.keep_idle(kBatchesHeldByCaller);
 }
 
 bool Delivery::stale() const {
   for (const auto& [question, expected] : watches_) {
-    const auto answer = py::reinterpret_steal<py::object>(PyObject_CallNoArgs(question.ptr()));
-    if (!answer) throw py::error_already_set();
+    const py::object answer = call(question);
     if (!answer.is(expected) && !(PyLong_Check(answer.ptr()) && answer.equal(expected)))
       return true;
   }
@@ -73,15 +73,17 @@ py::dict Delivery::allocate(Batch& batch) const {
   return result;
 }
 
-py::dict Delivery::hand_over(Batch& batch, py::dict result) const {
+py::object Delivery::hand_over(Batch& batch, py::dict result) const {
   for (size_t i = 0; i < outlets_.size(); ++i) {
     const Outlet& outlet = *outlets_[i];
     if (!outlet.allocates()) set_item(result, outlet, outlet.hand_over(batch.arrays[i]));
   }
-  return result;
+  if (collate_.is_none()) return result;
+  if (collate_.ptr() != reinterpret_cast<PyObject*>(&PyList_Type)) return call(collate_, result);
+  return steal_or_raise(PyDict_Values(result.ptr()));
 }
 
-py::dict Delivery::make(Batch& batch) const {
+py::object Delivery::make(Batch& batch) const {
   assembler_.measure(batch);
   py::dict result = allocate(batch);
   const auto fill = [&] { assembler_.fill(batch, {0, batch.selection.size()}); };
@@ -97,7 +99,7 @@ py::dict Delivery::make(Batch& batch) const {
 void bind_deliveries(py::module_& module) {
   py::classh<Delivery>(module, "Delivery")
       .def(py::init<std::vector<std::shared_ptr<const Column>>, Outlets, py::object,
-                    std::vector<Watch>>())
+                    std::vector<Watch>, py::object>())
       .def("stale", &Delivery::stale)
       .def("take", [](const Delivery& self, const py::handle& indices, int64_t row_count) {
         Batch batch;

@@ -10,9 +10,10 @@ using Watch = std::pair<py::object, py::object>;
 // Columns and outlets, with the Python objects that the columns borrow from.
 class Delivery {
  public:
+  // A batch is a dict if `collate` is None, its values if it is `list`, and else `collate(dict)`.
   Delivery(std::vector<std::shared_ptr<const Column>> columns,
            std::vector<std::shared_ptr<const Outlet>> outlets, py::object loan,
-           std::vector<Watch> watches);
+           std::vector<Watch> watches, py::object collate);
 
   const Assembler& assembler() const { return assembler_; }
 
@@ -25,16 +26,17 @@ class Delivery {
   py::dict allocate(Batch& batch) const;
 
   // Adds the pooled arrays of a filled batch to those.
-  py::dict hand_over(Batch& batch, py::dict result) const;
+  py::object hand_over(Batch& batch, py::dict result) const;
 
   // Makes one batch from its selection, on this thread.
-  py::dict make(Batch& batch) const;
+  py::object make(Batch& batch) const;
 
  private:
   std::vector<std::shared_ptr<const Outlet>> outlets_;
   bool outlets_allocate_;
   py::object loan_;
   std::vector<Watch> watches_;
+  py::object collate_;
   Assembler assembler_;
 };
 

@@ -43,8 +43,8 @@ void bind_epochs(py::module_& module) {
       .def("survey", &run_survey)
       .def("rows", [](const Epoch& self, int64_t step, int64_t rank) {
         if (step < 0 || step >= self.steps() || rank < 0 || rank >= self.ranks()) {
- throw py::index_error("no such step or rank");
-}
+          throw py::index_error("no such step or rank");
+        }
         Selection selection;
         self.select(step, rank, selection);
         return std::pair(std::move(selection.rows), selection.is_filler(0));

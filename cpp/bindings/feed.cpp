@@ -29,6 +29,8 @@ Feed::Feed(const py::object& epoch, std::shared_ptr<const Delivery> delivery,
   }
   stream_ = std::make_unique<Stream>(epoch.cast<std::shared_ptr<const Epoch>>(),
                                      delivery_->assembler(), cursor_->next, policy, allocator);
+  // So it is, if bad data took the place of the last batch.
+  cursor_->finished = stream_->finished() && stream_->steps() > 0;
 }
 
 Feed::~Feed() {
@@ -38,10 +40,10 @@ Feed::~Feed() {
 
 bool Feed::usable() const { return generation_ == fork_generation() && !delivery_->stale(); }
 
-py::dict Feed::next() {
+py::object Feed::next() {
   check_signals();  // a caller such as list() never does
   Batch& batch = filled_batch();
-  py::dict result =
+  py::object result =
       delivery_->hand_over(batch, allocated_.empty() ? py::dict() : allocated_.front());
   if (!allocated_.empty()) allocated_.pop_front();
   stream_->pop();

@@ -35,7 +35,7 @@ class Feed {
   // False after a fork, or once the data has moved. A new feed then carries on from the cursor.
   bool usable() const;
 
-  py::dict next();
+  py::object next();
 
  private:
   Batch& filled_batch();

@@ -1,6 +1,7 @@
 #include "batchloom/gather/images.h"
 
 #include "batchloom/core/file_error.h"
+#include "bindings/gil.h"
 #include "bindings/views.h"
 
 namespace batchloom {
@@ -14,7 +15,10 @@ GeneralDecoder general_decoder(const py::object& decode) {
   return [decode](const std::vector<std::string>& paths, const auto& take) {
     py::list encoded;
     for (const std::string& path : paths) encoded.append(py::bytes(path));
-    for (const py::handle image : decode(encoded)) take(view_of(image.cast<py::array>()));
+    const py::object images = call(decode, encoded);
+    const py::object next = images.attr("__next__");
+    for (size_t i = 0; i < paths.size(); ++i) take(view_of(call(next).cast<py::array>()));
+    call(images.attr("close"));
   };
 }
 

@@ -3,15 +3,9 @@
 #include <algorithm>
 #include <new>
 
+#include "bindings/gil.h"
+
 namespace batchloom {
-namespace {
-
-py::object steal_or_raise(void* object) {
-  if (!object) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(static_cast<PyObject*>(object));
-}
-
-}  // namespace
 
 Outlet::Outlet(py::str name, py::dtype dtype, int64_t rank, const py::object& prototype,
                py::object convert, py::object allocator)
@@ -40,12 +34,12 @@ void Outlet::find_exchange(const py::object& prototype) {
   tensor_dtype_ = exported->tensor.dtype;
   void* imported = nullptr;
   if (exchange->to_object(exported, &imported) != 0) return PyErr_Clear();
-  if (steal_or_raise(imported).attr("dtype").equal(prototype.attr("dtype"))) exchange_ = exchange;
+  if (steal_or_raise(static_cast<PyObject*>(imported)).attr("dtype").equal(prototype.attr("dtype"))) exchange_ = exchange;
 }
 
 py::object Outlet::allocate(Array& array) const {
   const auto [result, address] =
-      allocator_(array.shape).cast<std::pair<py::object, std::uintptr_t>>();
+      call(allocator_, py::cast(array.shape)).cast<std::pair<py::object, std::uintptr_t>>();
   array.memory = reinterpret_cast<std::byte*>(address);
   return result;
 }
@@ -54,7 +48,7 @@ py::object Outlet::hand_over(Array& array) const {
   if (std::ssize(array.shape) != rank_) throw std::logic_error("an array has the wrong rank");
   if (exchange_) return to_tensor(array);
   py::object result = to_numpy(array);
-  return convert_.is_none() ? result : convert_(result);
+  return convert_.is_none() ? result : call(convert_, result);
 }
 
 // NumPy's C API directly: py::array's constructor would allocate vectors for shape and strides.
@@ -95,7 +89,7 @@ py::object Outlet::to_tensor(Array& array) const {
                  shape, strides, 0}};
   void* tensor = nullptr;
   if (exchange_->to_object(managed, &tensor) != 0) throw py::error_already_set();
-  return steal_or_raise(tensor);
+  return steal_or_raise(static_cast<PyObject*>(tensor));
 }
 
 void bind_outlets(py::module_& module) {

@@ -1,11 +1,12 @@
 import warnings
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from batchloom import _core, _state
 from batchloom._arguments import integer, naming, random_seed
 from batchloom._outline import Outline
 from batchloom._position import Position
-from batchloom._ranks import Ranks, called_by_lightning
+from batchloom._ranks import MAX_WORLD_SIZE, Ranks, called_by_lightning
 from batchloom.plans._plan import Binding, Plan
 
 
@@ -29,6 +30,7 @@ class Course:
         self.seed = random_seed(seed)
         self.ranks = ranks
         self.position = Position()
+        self._restored: _state.Identity | None = None  # to check again once the ranks are known
         self._bindings: dict[str, Binding] = {}
         self._identities: dict[str, _state.Identity] = {}
         self.binding(ranks.world_size)  # now, so that data which does not fit is refused now
@@ -48,6 +50,10 @@ class Course:
 
     def begin(self) -> Lap:
         rank, world_size = self.ranks.settle()
+        if self._restored and self.position.current[1]:
+            with naming("cannot go on from the loaded state"):
+                _state.require_same(self._restored, self._identity(world_size))
+        self._restored = None
         native = self.binding(world_size).native
         number, earlier, cursor = self.position.begin_pass(world_size)
         try:
@@ -72,21 +78,27 @@ class Course:
         self.position.set_epoch(integer("epoch", epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        return _state.encode(self._identity(), *self.position.current)
+        identity = self._restored or self._identity(self.ranks.world_size)
+        return _state.encode(identity, *self.position.current)
 
-    def load_state_dict(self, state: object) -> None:
+    def load_state_dict(self, state: Any) -> None:
         with naming("cannot load this state"):
-            epoch, stages = _state.decode(state, self._identity())
-            native = self.binding(self.ranks.world_size).native
+            world_size = self.ranks.world_size
+            if self.ranks.may_grow and isinstance(state, Mapping):
+                saved = integer("world_size", state.get("world_size", 1), minimum=1, maximum=MAX_WORLD_SIZE)
+                world_size = saved if state.get("plan") == repr(self.plan._across(saved)) else 1
+            identity = self._identity(world_size)
+            epoch, stages = _state.decode(state, identity)
+            native = self.binding(world_size).native
             if len(stages) == 1:
                 last = _core.steps_for(native, stages[0].world_size) - 1
                 integer("step", stages[0].steps, maximum=max(last, 0))
             elif stages:
                 _core.Epoch(native, self.seed, epoch, earlier=stages)  # which checks them
         self.position.restore(epoch, stages)
+        self._restored = identity
 
-    def _identity(self) -> _state.Identity:
-        world_size = self.ranks.world_size
+    def _identity(self, world_size: int) -> _state.Identity:
         plan, outline = self.plan._across(world_size), self.outline
         text = repr(plan)
         if text not in self._identities:

@@ -49,9 +49,9 @@ class Engine:
                 outlets[field.name] = make_outlet(field, to, pinned=pinned)
         return list(outlets.values())
 
-    def deliver(self, loan: Loan) -> _core.Delivery:
+    def deliver(self, loan: Loan, collate: Callable[[Any], object] | None = None) -> _core.Delivery:
         kernels = self.table.kernels(loan) + [marker.kernel() for marker in self._markers]
-        return _core.Delivery(kernels, self.outlets, loan, loan.watches)
+        return _core.Delivery(kernels, self.outlets, loan, loan.watches, collate)
 
     def feed(self, epoch: _core.Epoch, cursor: _core.Cursor, threads: Threads) -> _core.Feed:
         loan = Loan()
@@ -67,7 +67,8 @@ class Engine:
         """One batch of these rows, made now. They are checked, and may be negative."""
         if self._delivery is None or self._delivery.stale():
             self._delivery = self.deliver(Loan(look_ahead=False))
-        return self._delivery.take(rows, self.table.outline.rows)
+        batch: Batch = self._delivery.take(rows, self.table.outline.rows)
+        return batch
 
 
 class Pass(_core.Batches):

@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,31 @@ def mapping_of(array: NDArray[Any]) -> "np.memmap[Any, Any] | None":
     return None
 
 
-def by_reference(array: NDArray[Any]) -> object:
-    """Something that unpickles as `array`: its file's path if the file holds its values."""
+def file_identity(array: NDArray[Any]) -> tuple[int, int] | None:
+    """The inode and size now at the path that `array` was mapped from, if the file has its values."""
     whole = mapping_of(array)
     # A copy-on-write mapping may have been changed in memory.
-    if whole is None or whole.mode == "c" or array.size == 0:
-        return array
-    if whole.filename is None or not os.path.isfile(whole.filename):  # noqa: PTH113
+    if whole is None or whole.mode == "c" or whole.filename is None or array.size == 0:
+        return None
+    return _identity(os.fspath(whole.filename))
+
+
+def by_reference(array: NDArray[Any], identity: tuple[int, int] | None) -> object:
+    """Something that unpickles as `array`: its path, if that still names the file of `identity`."""
+    whole = mapping_of(array)
+    if whole is None or identity is None or file_identity(array) != identity:
         return array
     start = array.ctypes.data - whole.ctypes.data
-    extent = (os.fspath(whole.filename), whole.offset, whole.nbytes)
+    extent = (str(whole.filename), identity, whole.offset, whole.nbytes)
     return _Reference(*extent, start, array.shape, array.strides, array.dtype)
+
+
+def _identity(path: str) -> tuple[int, int] | None:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size
 
 
 class _Reference:
@@ -41,6 +56,7 @@ class _Reference:
 
 def _map_again(
     path: str,
+    identity: tuple[int, int],
     offset: int,
     size: int,
     start: int,
@@ -48,8 +64,6 @@ def _map_again(
     strides: tuple[int, ...],
     dtype: np.dtype[Any],
 ) -> NDArray[Any]:
-    try:
-        whole = np.memmap(path, np.uint8, "r", offset, size)
-    except ValueError as error:
-        raise OSError(f"{path} is shorter than when it was mapped") from error
-    return np.ndarray(shape, dtype, whole, start, strides)
+    if _identity(path) != identity:
+        raise OSError(f"{path} has been replaced or removed since the loader was pickled")
+    return np.ndarray(shape, dtype, np.memmap(path, np.uint8, "r", offset, size), start, strides)

@@ -31,6 +31,11 @@ class Ranks:
         """As far as can be seen now."""
         return self._world_size or torch_seat().world_size
 
+    @property
+    def may_grow(self) -> bool:
+        """Whether torch.distributed could yet start, and change the world size."""
+        return self._world_size is None and self.world_size == 1
+
     def promise(self) -> int:
         """The world size, for a length that the next pass must then agree with."""
         self._promised.add(self.world_size)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from batchloom import _core
 from batchloom._dtype import DType, swapped_fields
-from batchloom._mapped import by_reference, mapping_of
+from batchloom._mapped import by_reference, file_identity, mapping_of
 
 _T = TypeVar("_T")
 
@@ -45,6 +45,7 @@ class Source:
         # A view of our own: the caller can no longer reshape or resize the array under us.
         self.values: Any = array.view(np.ndarray)
         self.mapped = mapping_of(array) is not None
+        self._file = file_identity(array)
         swapped = swapped_fields(array.dtype)
         self._view = _core.ArrayView(self.values, swapped, self.mapped)
         self.shape: tuple[int, ...] = array.shape
@@ -57,7 +58,7 @@ class Source:
         return f"{self.dtype}{list(self.shape)}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return borrow, (by_reference(self.values) if self.mapped else self.values,)
+        return borrow, (by_reference(self.values, self._file) if self.mapped else self.values,)
 
     def array(self) -> NDArray[Any]:
         return np.asarray(self.values)

@@ -49,7 +49,7 @@ def encode(identity: Identity, epoch: int, stages: list[Stage]) -> dict[str, Any
 def decode(state: object, identity: Identity) -> tuple[int, list[Stage]]:
     """The epoch and stages in `state`, which must come from a loader of this identity."""
     state = checked_fields(state, VERSION, encode(identity, 0, []))
-    _require_same(Identity(*(state[key] for key in Identity._fields)), identity)
+    require_same(Identity(*(state[key] for key in Identity._fields)), identity)
     earlier = state["earlier"]
     if not isinstance(earlier, list) or not all(
         isinstance(p, list) and len(p) == 2 for p in earlier
@@ -77,7 +77,7 @@ def checked_fields(stored: object, version: int, keys: Iterable[str]) -> Mapping
     return stored
 
 
-def _require_same(saved: Identity, ours: Identity) -> None:
+def require_same(saved: Identity, ours: Identity) -> None:
     if saved.seed != ours.seed:
         raise ValueError(f"it was saved with seed {saved.seed!r}, but the seed is now {ours.seed}")
     if saved.rows != ours.rows:

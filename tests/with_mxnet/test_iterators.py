@@ -78,6 +78,7 @@ def test_ndarray_iter_side_by_side(rows, batch_size, shuffle, last, form):
             events.append(
                 [([a.asnumpy() for a in b.data + b.label], b.pad, b.index) for b in iterator]
             )
+            events.append([array.asnumpy() for _, array in iterator.data + iterator.label])
             reset()
         return [events, numpy_random_state()]
 
@@ -107,7 +108,9 @@ def test_a_module_trains_and_predicts():
         )
     )
     module.fit(train, num_epoch=8, optimizer_params={"learning_rate": 0.5})
-    ordered = DataIter(bl.Loader(data, bl.Sequential(16)), data=["data"], label={"softmax_label": "y"})
+    ordered = DataIter(
+        bl.Loader(data, bl.Sequential(16)), data=["data"], label={"softmax_label": "y"}
+    )
     scores = module.predict(ordered).asnumpy()
     assert (scores.argmax(axis=1) == data["y"]).mean() > 0.95
 

@@ -200,7 +200,7 @@ Dealing Buckets::dealing() const {
     const int64_t each = cost(selection.width(settings_.key, key().pad_multiple, length_of));
     return std::min(each, INT64_MAX / selection.size()) * selection.size();
   };
-  return {.cost = batch_cost, .shuffle_steps = settings_.shuffle};
+  return {.uneven = true, .cost = batch_cost, .shuffle_steps = settings_.shuffle};
 }
 
 }  // namespace batchloom

@@ -56,7 +56,7 @@ void Deal::split_last_batches() {
 
   // Gather the last step's batches, and earlier ones until there are lines to spare. Where batches
   // are of one size, two steps' worth settles whether there are any.
-  const int64_t reach = dealing_.cost ? size() : std::min(size(), 2 * ranks_);
+  const int64_t reach = dealing_.uneven ? size() : std::min(size(), 2 * ranks_);
   std::vector<Fragment> last;  // backwards
   Selection selection;
   for (int64_t spare = 0; std::ssize(last) < (spare < missing ? reach : last_step);) {

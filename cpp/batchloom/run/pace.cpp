@@ -14,14 +14,14 @@ constexpr int64_t kMaxDepth = 64;
 constexpr int64_t kMaxChosenWorkers = 7;  // copying saturates memory by then
 constexpr int64_t kSampledSteps = 8;
 
-// The mean bytes and work of the first few batches.
+// The mean bytes and work of a few batches from all over the epoch.
 Batch typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps) {
   Batch batch;
   Batch mean;
   int64_t sampled = 0;
   try {
     for (; sampled < std::min(kSampledSteps, steps.size()) && mean.bytes < kBytesAhead; ++sampled) {
-      epoch.select(steps.begin + sampled, batch.selection);
+      epoch.select(steps.begin + sampled * std::max<int64_t>(steps.size() / kSampledSteps, 1), batch.selection);
       assembler.measure(batch);
       mean.bytes += batch.bytes;
       mean.work += batch.work;

@@ -20,7 +20,7 @@ struct Pace {
   bool quick = false;  // a batch takes only microseconds, so the caller need not yield for it
 };
 
-// Decides from the size of the first few of `steps`.
+// Decides from the size of a few of `steps`.
 Pace choose_pace(const Epoch& epoch, const Assembler& assembler, Range steps, ThreadPolicy policy);
 
 // Into how many pieces threads should split a measured batch.

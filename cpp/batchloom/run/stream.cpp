@@ -11,6 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestCall = 20ms;  // between two chances for the caller to see Ctrl-C
 constexpr auto kSpin = 50us;         // about what falling asleep and waking would cost
+constexpr int64_t kMostBytesAhead = 64 << 20;
 
 template <class Task>
 std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock, const Task& task) {
@@ -88,9 +89,11 @@ void Stream::pop() {
   if (pace_.workers == 0) {
     slot(head_).ready.store(false, std::memory_order_relaxed);
     unclaimed_ = limit_ = ++head_;
+    bytes_ahead_ = 0;
     return;
   }
   Lock lock(mutex_);
+  bytes_ahead_ -= slot(head_).batch.bytes;
   slot(head_++).ready.store(false, std::memory_order_relaxed);
   if (!pace_.look_ahead) return;
   limit_ = head_ + std::min(pace_.depth, end_ - head_);
@@ -111,8 +114,7 @@ void Stream::prepare(int64_t step, Batch& batch) {
   epoch_->select(step, batch.selection);
   if (batch.selection.neighbourhood.number >= 0) read_ahead(batch.selection.neighbourhood);
   assembler_.measure(batch);
-  if (allocator_) return allocator_(batch);
-  assembler_.allocate(batch);
+  if (!allocator_) assembler_.allocate(batch);
 }
 
 // Once for each neighbourhood, by whichever thread gets there first.
@@ -127,7 +129,12 @@ void Stream::read_ahead(const Neighbourhood& neighbourhood) {
 void Stream::begin_allowed_batches() {
   Lock lock(mutex_);
   limit_ = std::max(limit_, head_ + 1);
-  while (unclaimed_ < limit_) start_batch(lock);
+  while (may_begin()) start_batch(lock);
+}
+
+// The depth suits a typical batch, so a run of large ones needs a limit of its own.
+bool Stream::may_begin() const {
+  return unclaimed_ < limit_ && (unclaimed_ < head_ + 2 || bytes_ahead_ < kMostBytesAhead);
 }
 
 // Finishing an earlier batch comes before beginning a later one.
@@ -136,7 +143,7 @@ bool Stream::do_one_task(Lock& lock) {
     int64_t step = head_;
     while (slot(step).claimed_pieces == slot(step).pieces) ++step;
     fill_piece(slot(step), lock);
-  } else if (unclaimed_ < limit_ && !allocator_) {
+  } else if (may_begin() && !allocator_) {
     start_batch(lock);
   } else {
     return false;
@@ -155,7 +162,15 @@ void Stream::start_batch(Lock& lock) {
     pieces = 0;
     assembler_.fill(begun.batch, {0, begun.batch.selection.size()});
   });
+  if (begun.error) begun.batch.bytes = 0;
+  bytes_ahead_ += begun.batch.bytes;
   if (pieces == 0) return finish(begun);
+  // Here, so that what it raises, such as Ctrl-C, does not wait for this batch's turn.
+  if (allocator_) {
+    lock.unlock();
+    allocator_(begun.batch);
+    lock.lock();
+  }
   begun.pieces = pieces;
   begun.claimed_pieces = begun.finished_pieces = 0;
   open_pieces_ += pieces;

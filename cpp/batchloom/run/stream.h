@@ -55,6 +55,7 @@ class Stream {
   void prepare(int64_t step, Batch& batch);
   void read_ahead(const Neighbourhood& neighbourhood);
   void begin_allowed_batches();
+  bool may_begin() const;
   bool do_one_task(Lock& lock);
   void start_batch(Lock& lock);
   void fill_piece(Slot& slot, Lock& lock);
@@ -74,6 +75,7 @@ class Stream {
   std::mutex mutex_;   // guards what follows, and each slot's error and piece counts
   int64_t unclaimed_;  // the first step that no thread has begun
   int64_t limit_;      // steps from here on may not be begun yet
+  int64_t bytes_ahead_ = 0;
   int64_t open_pieces_ = 0;
   int64_t sleeping_workers_ = 0;
   bool stopping_ = false;

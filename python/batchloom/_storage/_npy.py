@@ -13,6 +13,7 @@ from batchloom._optional import require
 from batchloom._source import Source
 
 _CHUNK_BYTES = 64 << 20
+_LONGEST_HEADER = 10_000
 _ALIGNMENT = 4096  # so that rows of a page's size, or a fraction of it, do not straddle pages
 
 
@@ -53,6 +54,8 @@ class NpyWriter:
         )
         start = npy.magic(2, 0)
         size = -(-(len(start) + 4 + len(text) + 1) // _ALIGNMENT) * _ALIGNMENT - len(start) - 4
+        if size > _LONGEST_HEADER:
+            raise TypeError("its dtype has too many fields for NumPy to read back")
         return start + struct.pack("<I", size) + text.ljust(size - 1).encode() + b"\n"
 
 
@@ -63,8 +66,17 @@ def map_array(folder: Path, entry: dict[str, Any]) -> Any:
     path = folder / entry["file"]
     library, _, element = str(entry.get("element", "")).partition(".")
     try:
+        with path.open("rb") as file:
+            version = npy.read_magic(file)
+            read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+            shape, fortran, dtype = read_header(file)
+            start = file.tell()
+        if dtype.hasobject or fortran:
+            raise ValueError("it holds objects, or is in Fortran order")
         # Copy-on-write for torch, which cannot take read-only memory. Pages are shared either way.
-        array = npy.open_memmap(path, "c" if library == "torch" else "r")
+        mode: Any = "c" if library == "torch" else "r"
+        empty = math.prod(shape) * dtype.itemsize == 0  # which an older NumPy cannot map
+        array = np.empty(shape, dtype) if empty else np.memmap(path, dtype, mode, start, shape)
     except OSError:
         raise
     except Exception as error:  # NumPy's header parser raises errors of many types
@@ -75,7 +87,7 @@ def map_array(folder: Path, entry: dict[str, Any]) -> Any:
             f"{path} holds {found['dtype']} {found['shape']}, "
             f"but the manifest says {entry['dtype']} {entry['shape']}"
         )
-    if path.stat().st_size != array.offset + math.prod(array.shape) * array.itemsize:
+    if path.stat().st_size != start + array.nbytes:
         raise OSError(f"{path} is longer than its header says")
     if not library:
         return array

@@ -47,7 +47,7 @@ def flatten_dicts(
     return {
         "n_node": n_node,
         "n_edge": np.zeros_like(n_node) if n_edge is None else n_edge,
-        **{key: _narrowed(fields.get(key, no_edges)[0]) for key in ("senders", "receivers")},
+        **{key: narrowed(fields.get(key, no_edges)[0]) for key in ("senders", "receivers")},
         **{key: fields[key][0] for key in ("nodes", "edges", "globals") if key in fields},
         "node_fields": {key: fields[key][0] for key in node_fields},
         "edge_fields": {key: fields[key][0] for key in edge_fields},
@@ -90,7 +90,7 @@ def _common_counts(
     return expected
 
 
-def _narrowed(indices: Any) -> Any:
+def narrowed(indices: Any) -> Any:
     """As int32, like graph_nets, unless that would change a value."""
     array = np.asarray(indices)
     if array.dtype.kind not in "iu":

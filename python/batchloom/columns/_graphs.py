@@ -39,6 +39,7 @@ class Graphs(Column):
         node_fields, edge_fields: Further features, by name.
         index_fields: Further node numbers, such as faces, by name, each a `Ragged` with a sequence
             for each graph. They are offset like senders, and `x_n_<name>` has their counts.
+            `pad_to` does not pad them.
         graph_index: Whether to add `x_graph_index`: for each node, its graph's place in the batch.
         pad_to: Fixed numbers of nodes, edges and graphs for each batch. As in jraph, one extra
             graph owns all the padding, so a batch must leave a node and a graph spare. Adds

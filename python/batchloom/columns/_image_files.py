@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -50,11 +51,14 @@ def _images_under(top: str) -> list[str]:
 
 def decode_files(paths: list[bytes], *, max_pixels: int, exif: bool) -> Iterator[NDArray[np.uint8]]:
     """Whole RGB images. Pillow releases the GIL while it decodes, so threads pay."""
-    from concurrent.futures import ThreadPoolExecutor
-
     decode = partial(_decode, max_pixels=max_pixels, exif=exif)
-    with ThreadPoolExecutor(min(len(paths), available_threads())) as pool:
-        yield from pool.map(decode, map(os.fsdecode, paths))
+    names = list(map(os.fsdecode, paths))
+    with ThreadPoolExecutor(min(len(names), available_threads())) as pool:
+        try:
+            images = pool.map(decode, names) if len(names) > 1 else map(decode, names)
+        except RuntimeError:  # no thread may start once the main one has returned
+            images = map(decode, names)
+        yield from images
 
 
 def _decode(path: str, *, max_pixels: int, exif: bool) -> NDArray[np.uint8]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from batchloom._engine import Engine
 from batchloom._table import Table
 from batchloom.columns import Concat, Graphs
+from batchloom.columns._graph_dicts import narrowed
 
 __all__ = [
     "GraphsTuple",
@@ -135,7 +136,7 @@ def _with_local_indices(graph: GraphsTuple) -> GraphsTuple:
         return graph
     n_node = np.asarray(graph.n_node)
     starts = np.repeat(n_node.cumsum() - n_node, graph.n_edge)
-    return graph.map(lambda indices: (np.asarray(indices) - starts).astype(np.int32), _INDICES)
+    return graph.map(lambda indices: narrowed(np.asarray(indices) - starts), _INDICES)
 
 
 def _column(local: GraphsTuple) -> Graphs:

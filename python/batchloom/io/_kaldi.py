@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from batchloom._arguments import choice, flag
 from batchloom._optional import require
 from batchloom.columns import Ragged
+from batchloom.io._kaldi_bytes import ends_whole, kind_of
 from batchloom.io._kaldi_tables import Opener, Table
 from batchloom.io._records import Record, collect, report_repeats
 
@@ -23,14 +24,6 @@ _READERS: dict[str, str] = {
     "alignment": "Int32Vector",
     "posterior": "Posterior",
 }
-_BINARY_TOKENS = {
-    b"FM": "matrix",
-    b"CM": "matrix",
-    b"DM": "double matrix",
-    b"FV": "vector",
-    b"DV": "double vector",
-}
-_INT32_MARK = b"\x04"
 
 
 def read_kaldi(
@@ -76,7 +69,7 @@ def kaldi_records(
 
     with tempfile.TemporaryDirectory(prefix="batchloom-") as scratch:
         table = Opener(Path(scratch), allow_pipes).open(specifier, listed_in)
-        kind = kind or _kind_of(table)
+        kind = kind or kind_of(table)
         if (labels or soft) and kind == "vector":  # as a text posterior of one frame looks
             kind = "posterior"
         if soft and kind != "posterior":
@@ -98,7 +91,7 @@ def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
     if table.file.stat().st_size == 0:
         return
     library = require("kaldi_native_io", "reading Kaldi files", "kaldi")
-    count, last_key = 0, None
+    count, last_key, value = 0, None, None
     kind_of_reader = getattr(library, f"Sequential{_READERS[kind]}Reader")
     # Its own __del__ raises if opening failed.
     reader: Any = object.__new__(type("Reader", (kind_of_reader,), {"__del__": lambda self: None}))
@@ -109,11 +102,12 @@ def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
             key = reader.key if table.entries is None else table.entries[count].key
             if not key.isprintable() and table.entries is None:
                 break
-            yield key, reader.value
+            value = reader.value
+            yield key, value
             count, last_key = count + 1, key
             reader.next()
         # The library ends a damaged archive as if it were whole. Only this result tells.
-        whole = reader.done & reader._impl.close() and _ends_cleanly(table)
+        whole = reader.done & reader._impl.close() and ends_whole(table, kind, last_key, value)
     except (RuntimeError, ValueError, MemoryError):
         whole = False
     finally:
@@ -124,49 +118,6 @@ def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
         unread = (table.entries or [])[count:]
         entry = f" (at {unread[0].origin})" if unread else ""
         raise OSError(f"{table.name} is cut short or corrupt {place}{entry}, read as {kind} data")
-
-
-def _ends_cleanly(table: Table) -> bool:
-    """The library accepts an archive that stops inside a key, or inside a line of text."""
-    if table.entries is not None:
-        return True
-    with table.file.open("rb") as file:
-        binary = b" \0B" in file.read(4096)
-        file.seek(-1, os.SEEK_END)
-        return binary or file.read(1) in b"\n\r]"
-
-
-def _kind_of(table: Table) -> str:
-    """From the first record that is not empty."""
-    places = [(entry.file, entry.offset) for entry in table.entries or ()]
-    for path, offset in places or [(table.file, 0)]:
-        with path.open("rb") as file:
-            file.seek(min(offset, path.stat().st_size))
-            head = file.read(1 << 20)
-        while head:
-            kind, head = _first_kind(head if places else head.lstrip().partition(b" ")[2])
-            if kind:
-                return kind
-            head = b"" if places else head
-    return "matrix"
-
-
-def _first_kind(record: bytes) -> tuple[str | None, bytes]:
-    """The kind of the record that these bytes begin, or else what follows it."""
-    if record.startswith(b"\0B" + _INT32_MARK):
-        frames = int.from_bytes(record[3:7], "little")
-        if frames == 0:
-            return None, record[7:]
-        # Each number takes five bytes. An alignment has one a frame, and a posterior has more.
-        return "posterior" if record[7 + 5 * frames :][:1] == _INT32_MARK else "alignment", b""
-    if record.startswith(b"\0B"):
-        return _BINARY_TOKENS.get(record[2:4], "matrix"), b""
-    line, _, rest = record.partition(b"\n")
-    if not line.strip(b"[] \t\r") and line.strip() != b"[":
-        return None, rest
-    if b"[" not in line:
-        return "alignment", b""
-    return {0: "matrix", 1: "vector"}.get(line.count(b"]"), "posterior"), b""
 
 
 def _one_hot(posterior: list[list[tuple[int, float]]], key: str, source: str) -> NDArray[np.int32]:

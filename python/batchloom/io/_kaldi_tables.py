@@ -32,7 +32,9 @@ class Entry(NamedTuple):
             size = value.shape[axis] if axis < value.ndim else 0
             whole = size > 0 and text in ("", ":")
             numeric = first.isdecimal() and last.isdecimal()
-            if not (whole or (numeric and int(first) <= int(last) < size + 3 and int(first) < size)):
+            if not (
+                whole or (numeric and int(first) <= int(last) < size + 3 and int(first) < size)
+            ):
                 raise ValueError(f"the range of {self.origin} does not fit the shape {value.shape}")
             slices.append(slice(None) if whole else slice(int(first), int(last) + 1))
         return value[tuple(slices)].copy()

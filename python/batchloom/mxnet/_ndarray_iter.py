@@ -1,4 +1,5 @@
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import mxnet as mx
@@ -7,6 +8,8 @@ import numpy as np
 from batchloom._arguments import choice, integer
 from batchloom._engine import Engine
 from batchloom._table import Table
+
+Named = list[tuple[str, Any]]
 
 
 class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
@@ -35,29 +38,58 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
             data, label, batch_size, shuffle, last_batch_handle, data_name, label_name, layout
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_engine"}
+
+    @property
+    def data(self) -> Named:
+        """In the order of the batches, as in MXNet."""
+        return self._in_order(self._data)
+
+    @data.setter
+    def data(self, arrays: Named) -> None:
+        self._data = arrays
+
+    @property
+    def label(self) -> Named:
+        return self._in_order(self._label)
+
+    @label.setter
+    def label(self, arrays: Named) -> None:
+        self._label = arrays
+
+    @property
+    def provide_data(self) -> Any:
+        return self._described(self._data)
+
+    @property
+    def provide_label(self) -> Any:
+        return self._described(self._label)
+
     def next(self) -> Any:
         start = self.cursor + self.batch_size
         if self._engine is None or not 0 <= start <= self.num_data - self.batch_size:
             return super().next()  # which pads, discards or rolls over, through _getdata
         self.cursor: int = start
-        arrays = self._arrays(start, start + self.batch_size)
-        return mx.io.DataBatch(arrays[: len(self.data)], arrays[len(self.data) :], pad=0)
+        arrays = self._arrays(self._engine, start, start + self.batch_size)
+        return mx.io.DataBatch(arrays[: len(self._data)], arrays[len(self._data) :], pad=0)
+
+    def getdata(self) -> Any:
+        return self._batchify(self._data)
+
+    def getlabel(self) -> Any:
+        return self._batchify(self._label)
 
     def _getdata(self, data_source: Any, start: int | None = None, end: int | None = None) -> Any:
         if self._engine is None:
             return super()._getdata(data_source, start, end)
-        arrays = self._arrays(start, end)
-        return arrays[: len(self.data)] if data_source is self.data else arrays[len(self.data) :]
+        arrays = self._arrays(self._engine, start, end)
+        return arrays[: len(self._data)] if data_source is self._data else arrays[len(self._data) :]
 
     def _shuffle_data(self) -> None:
         if self._order is None and self._is_dense():
-            # MXNet's shuffle leaves every array as float32.
-            self.data: list[Any] = [
-                (name, array.astype(np.float32, copy=False)) for name, array in self.data
-            ]
-            self.label: list[Any] = [
-                (name, array.astype(np.float32, copy=False)) for name, array in self.label
-            ]
+            for arrays in (self._data, self._label):  # MXNet's shuffle leaves them all float32
+                arrays[:] = [(name, array.astype(np.float32, copy=False)) for name, array in arrays]
             self._order = np.arange(self.num_data)
             self.__dict__.pop("_engine", None)
         if self._order is None:
@@ -66,23 +98,30 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
             np.random.shuffle(self.idx)  # noqa: NPY002 - the stream that MXNet uses
             self._order = self._order[self.idx]
 
+    def _in_order(self, arrays: Named) -> Named:
+        if self._order is None:
+            return arrays
+        rows = mx.nd.array(self._order, mx.cpu(), np.int64)
+        return [(name, array.take(rows)) for name, array in arrays]
+
+    def _described(self, arrays: Named) -> Any:
+        unordered = SimpleNamespace(data=arrays, layout=self.layout, batch_size=self.batch_size)
+        return mx.io.NDArrayIter.provide_data.fget(unordered)
+
     def _is_dense(self) -> bool:
         return self.layout.startswith("N") and all(
             type(array) is mx.nd.NDArray and array.context == mx.cpu()
-            for _, array in self.data + self.label
+            for _, array in self._data + self._label
         )
 
-    def _arrays(self, start: int | None, end: int | None) -> list[Any]:
-        assert self._engine is not None
+    def _arrays(self, engine: Engine, start: int | None, end: int | None) -> list[Any]:
         rows = range(self.num_data) if self._order is None else self._order
-        return [*self._engine.take(rows[start:end]).values()]
+        return [*engine.take(rows[start:end]).values()]
 
     @cached_property
     def _engine(self) -> Engine | None:
         if not self._is_dense():
             return None
-        named = {
-            **{f"data {n}": a for n, a in self.data},
-            **{f"label {n}": a for n, a in self.label},
-        }
-        return Engine(Table({name: array.asnumpy() for name, array in named.items()}), "mxnet")
+        kinds = {"data": self._data, "label": self._label}
+        columns = {f"{kind} {n}": a.asnumpy() for kind, arrays in kinds.items() for n, a in arrays}
+        return Engine(Table(columns), "mxnet")

@@ -1,7 +1,7 @@
 import warnings
 from collections.abc import Iterator, Mapping
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, compress
 from typing import Any, TypeVar
 
 import torch
@@ -13,7 +13,7 @@ from batchloom._threads import Threads, available_threads
 from batchloom.torch._datasets import Recipe, Unsupported, recipe_for
 from batchloom.torch._gatherer import Gatherer
 from batchloom.torch._replay import Progress, Replay
-from batchloom.torch._samplers import bulk_draws, prefetched, runs_of_batches
+from batchloom.torch._samplers import bulk_draws, is_row_number, prefetched, runs_of_batches
 
 _Sample = TypeVar("_Sample")
 
@@ -35,7 +35,7 @@ class DataLoader(data.DataLoader[_Sample]):
     def __iter__(self) -> Any:
         progress = self._replay.begin_pass()
         try:
-            gatherer = self._gatherer()
+            gatherer = self._gatherer(self.num_workers)
         except Unsupported:
             return _Counted(super().__iter__(), progress, self)
         return _Counted(self._gather(gatherer, progress), progress, self)
@@ -50,13 +50,16 @@ class DataLoader(data.DataLoader[_Sample]):
     def explain(self) -> str:
         """Which path the next pass takes, and why."""
         try:
-            self._gatherer()
+            self._gatherer(self.num_workers)
         except Unsupported as reason:
             return f"torch's own path: {reason}"
+        unused = (
+            "; worker_init_fn is not called" if self.worker_init_fn and self.num_workers else ""
+        )
         if bulk_draws(self.batch_sampler) is None:
-            return "C++ gather, of indices that a Python sampler gives a batch at a time"
+            return f"C++ gather, of indices that a Python sampler gives a batch at a time{unused}"
         ahead = ", on threads that look ahead if batches are large" if self.num_workers else ""
-        return f"C++ gather, of indices drawn in bulk{ahead}"
+        return f"C++ gather, of indices drawn in bulk{ahead}{unused}"
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch. An iterable dataset has none."""
@@ -75,7 +78,7 @@ class DataLoader(data.DataLoader[_Sample]):
         For `Accelerator.prepare` and others that rebuild a loader from its parts.
         """
         try:
-            self._gatherer()
+            self._gatherer(self.num_workers)
         except Unsupported as reason:
             raise TypeError(f"this loader does not gather in C++: {reason}") from None
         return data.DataLoader(
@@ -109,7 +112,7 @@ class DataLoader(data.DataLoader[_Sample]):
             raise Unsupported("collate_fn is not the default")
         return recipe_for(self.dataset, in_workers=self.num_workers > 0)
 
-    def _gatherer(self) -> Gatherer:
+    def _gatherer(self, workers: int) -> Gatherer:
         if isinstance(self.dataset, data.IterableDataset):
             raise Unsupported("the dataset is iterable")
         if self.batch_sampler is None:
@@ -117,12 +120,19 @@ class DataLoader(data.DataLoader[_Sample]):
         if self.timeout and not self.num_workers:
             raise Unsupported("torch refuses a timeout without workers")
         # Without workers the caller may change the data between two batches.
-        limit = min(self.num_workers + 1, max(self._cores, 2)) if self.num_workers else self._cores
-        threads = Threads(limit, look_ahead=self.num_workers > 0)
+        limit = min(workers + 1, max(self._cores, 2)) if workers else self._cores
+        threads = Threads(limit, look_ahead=workers > 0)
         pinned = self.pin_memory and can_pin()
         gatherer = Gatherer(self._recipe, threads, pinned=pinned, pools_of=self._engine)
         self._engine = gatherer.engine
         return gatherer
+
+    def _fetch(self, gatherer: Gatherer, indices: Any) -> Any:
+        """One batch. What is not plain row numbers, such as slices, goes to the dataset."""
+        indices = indices if hasattr(indices, "__getitem__") else list(indices)
+        if len(indices) and is_row_number(indices[0]):
+            return gatherer.take(indices)
+        return self.collate_fn([self.dataset[index] for index in indices])
 
     def _gather(self, gatherer: Gatherer, progress: Progress) -> Iterator[Any]:
         """Touches the samplers and the generator in the order that torch's iterators do."""
@@ -138,27 +148,24 @@ class DataLoader(data.DataLoader[_Sample]):
 
         draws = bulk_draws(sampler)
         if draws is None:
-            return map(gatherer.take, prefetched(progress.batches(index_batches), prefetch))
+            return map(
+                partial(self._fetch, gatherer),
+                prefetched(progress.batches(index_batches), prefetch),
+            )
         size = sampler.batch_size
         runs = runs_of_batches(progress.draws(draws, size), size, sampler.drop_last, prefetch)
         return chain.from_iterable(gatherer.run(rows, size) for rows in runs)
 
 
-class _Counted:
-    """A pass on either path."""
+class _Counted(compress):  # type: ignore[type-arg]
+    """A pass on either path, which counts its batches."""
 
-    __slots__ = ("_batches", "_loader", "_progress")
+    _loader: DataLoader[Any]
 
-    def __init__(self, batches: Iterator[Any], progress: Progress, loader: DataLoader[Any]) -> None:
-        self._batches, self._progress, self._loader = batches, progress, loader
-
-    def __iter__(self) -> "_Counted":
-        return self
-
-    def __next__(self) -> Any:
-        batch = next(self._batches)
-        self._progress.delivered += 1
-        return batch
+    def __new__(cls, batches: Iterator[Any], progress: Progress, loader: DataLoader[Any]) -> Any:
+        counted: Any = super().__new__(cls, batches, progress.ticks)
+        counted._loader = loader
+        return counted
 
     def __len__(self) -> int:
         return len(self._loader)
@@ -181,11 +188,11 @@ class _GatheringDataset(data.Dataset[Any]):
         return self._loader.dataset[index]
 
     def __getitems__(self, indices: list[int]) -> Any:
-        return self._gatherer.take(indices)
+        return self._loader._fetch(self._gatherer, indices)
 
     @cached_property
     def _gatherer(self) -> Gatherer:
-        return self._loader._gatherer()
+        return self._loader._gatherer(workers=0)
 
 
 def _unchanged(batch: Any) -> Any:

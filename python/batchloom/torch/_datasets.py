@@ -28,9 +28,10 @@ class Recipe(NamedTuple):
     """How to make a dataset's batches natively."""
 
     columns: dict[str, Any]
-    collate: Callable[[Batch], Any]
+    collate: Callable[[Batch], Any]  # or `list`, for the values as they are
     questions: Sequence[Callable[[], object]] = ()  # whose answers change if the dataset does
     markers: Sequence[Marker] = ()
+    private: bool = False  # whether the columns are a copy that the caller cannot change
 
 
 class Derived(NamedTuple):
@@ -64,7 +65,7 @@ def recipe_for(dataset: Any, *, in_workers: bool) -> Recipe:
         raise Unsupported(str(error)) from error
     columns = {str(number): leaf for number, leaf in enumerate(leaves)}
     if shape == _Branch(list, (), (_Leaf(None),) * len(leaves)):
-        return Recipe(columns, lambda batch: [*batch.values()], reader.questions)
+        return Recipe(columns, list, reader.questions)
     return Recipe(columns, lambda batch: _build(shape, iter(batch.values())), reader.questions)
 
 

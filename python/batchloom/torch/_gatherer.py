@@ -2,14 +2,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from batchloom import _core
-from batchloom._engine import Batch, Engine, Pass
+from batchloom._engine import Engine, Pass
 from batchloom._source import Loan
 from batchloom._table import Table
 from batchloom._threads import Threads
 from batchloom.torch._datasets import Recipe, Unsupported
 from batchloom.torch._samplers import Rows
 
-_MOST_QUESTIONS = 32  # before each batch; past that, asking would cost more than gathering
+_MOST_QUESTIONS = 256  # before each batch; past that, asking would cost more than gathering
 
 
 class Gatherer:
@@ -32,7 +32,7 @@ class Gatherer:
     def take(self, indices: Any) -> Any:
         """One batch, now."""
         self._follow_changes()
-        return self._recipe.collate(self._delivery.take(indices, self._rows))
+        return self._delivery.take(indices, self._rows)
 
     def run(self, rows: Rows, batch_size: int) -> Iterator[Any]:
         """These rows in batches, on threads where that pays."""
@@ -47,10 +47,7 @@ class Gatherer:
                 raise IndexError(f"the dataset has shrunk to {self._rows} rows in mid-epoch")
             return _core.Feed(epoch, self._delivery, cursor, self._policy)
 
-        return map(self._collate, Pass(open_feed))
-
-    def _collate(self, batch: Batch) -> Any:
-        return self._recipe.collate(batch)
+        return Pass(open_feed)
 
     def _follow_changes(self) -> None:
         if self._delivery.stale():
@@ -69,10 +66,11 @@ class Gatherer:
         except TypeError as error:
             raise Unsupported(str(error)) from error
         # Workers see the dataset as it was when the pass began, as torch's own do.
-        watching = not self._threads.look_ahead and len(recipe.questions) <= _MOST_QUESTIONS
+        threads = self._threads._replace(look_ahead=True) if recipe.private else self._threads
+        watching = not threads.look_ahead and len(recipe.questions) <= _MOST_QUESTIONS
         loan = Loan(look_ahead=not watching)
         for question in recipe.questions if watching else ():
             loan.watch(question)
-        self._recipe, self._rows = recipe, table.outline.rows
-        self._delivery = self.engine.deliver(loan)
-        self._policy = self._threads.policy(loan.look_ahead)
+        self._rows = table.outline.rows
+        self._delivery = self.engine.deliver(loan, recipe.collate)
+        self._policy = threads.policy(loan.look_ahead)

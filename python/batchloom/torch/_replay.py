@@ -3,11 +3,13 @@
 Only indices are replayed. No data is loaded for them.
 """
 
+import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import chain, islice, repeat
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -27,11 +29,15 @@ class Progress:
     """Of one pass."""
 
     def __init__(self, replay: "Replay") -> None:
-        self.delivered = 0
+        self.ticks = repeat(True, sys.maxsize)  # one goes with each batch, and no Python runs
         self.skipped = 0
         self.origin: dict[str, Any] | None = None  # what decided the order
         self.first_index: int | None = None  # to notice a sampler that cannot be replayed
         self._replay = replay
+
+    @property
+    def delivered(self) -> int:
+        return sys.maxsize - length_hint(self.ticks)
 
     def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
         """What is left of the pass."""

@@ -21,10 +21,17 @@ def bulk_draws(batch_sampler: Any) -> Iterator[Rows] | None:
     if type(batch_sampler) is not data.BatchSampler:
         return None
     sampler = batch_sampler.sampler
+    listed = sampler.indices if isinstance(sampler, data.SubsetRandomSampler) else ()
+    if len(listed) and not is_row_number(listed[0]):
+        return None
     for kind, draws in _DRAWS.items():
         if isinstance(sampler, kind) and type(sampler).__iter__ is kind.__iter__:
             return draws(sampler)
     return None
+
+
+def is_row_number(index: Any) -> bool:
+    return type(index) is int or (hasattr(index, "__index__") and not getattr(index, "ndim", 0))
 
 
 def runs_of_batches(

@@ -15,7 +15,7 @@ from batchloom._table import Table
 from batchloom.columns._dense import Dense, Picked
 from batchloom.compat.deepks import _statistics
 from batchloom.compat.deepks._readers import Reader, SimpleReader
-from batchloom.compat.deepks._system import Array, System, global_bit_generator, note
+from batchloom.compat.deepks._system import Array, System, note
 
 
 class GroupReader:
@@ -35,7 +35,7 @@ class GroupReader:
     ) -> None:
         paths: Any = [path_list] if isinstance(path_list, (str, os.PathLike)) else path_list
         self.batch_size = integer("batch_size", batch_size, minimum=1)
-        self.group_batch = integer("group_batch", max(group_batch, 1))
+        self.group_batch = group_batch
         one_descriptor = isinstance(kwargs.get("d_name", ""), str)
         kind = Reader if extra_label and one_descriptor else SimpleReader
         self.readers: list[System] = []
@@ -67,33 +67,41 @@ class GroupReader:
                 each.nframes / each.batch_size for each in members
             ]
             self.batch_prob[shape] = np.array(batches) / np.sum(batches)
-        self._sample_used = 0
+        self._tally = _core.Tally(0, self._train_size)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if not key.endswith("_sampler")}
+        state = {key: value for key, value in vars(self).items() if not key.endswith("_sampler")}
+        return {**state, "_tally": self._tally.frames}
 
-    def __iter__(self) -> "GroupReader":
-        return self
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _tally=_core.Tally(state["_tally"], state["_train_size"]))
+
+    def __iter__(self) -> Iterator[Batch]:
+        """The rest of the epoch, which runs a little past the frame count."""
+        return self._epochs() if type(self).__next__ is GroupReader.__next__ else self
 
     def __next__(self) -> Batch:
-        if self._sample_used > self._train_size:
-            self._sample_used = 0
-            raise StopIteration
-        sampler = self._system_sampler if self.group_batch == 1 else self._group_sampler
-        batch, frames = sampler.sample(global_bit_generator())
-        self._sample_used += frames
-        return batch
+        return next(self._epochs())
+
+    @property
+    def group_batch(self) -> int:
+        return self._group_batch
+
+    @group_batch.setter
+    def group_batch(self, count: int) -> None:
+        self._group_batch = integer("group_batch", max(count, 1))
+        self._forget_group_sampler()
 
     def sample_idx(self) -> int:
         return int(np.random.choice(self.nsystems, p=self.sys_prob))  # noqa: NPY002
 
     def sample_train(self, idx: int | None = None) -> Batch:
         if idx is None:
-            return self._system_sampler.sample(global_bit_generator())[0]
+            return self._system_sampler.sample()
         return self.readers[idx].sample_train()
 
     def sample_train_group(self) -> Batch:
-        return self._group_sampler.sample(global_bit_generator())[0]
+        return self._group_sampler.sample()
 
     def sample_all(self, idx: int | None = None) -> Batch:
         return self.readers[self.sample_idx() if idx is None else idx].sample_all()
@@ -139,21 +147,27 @@ class GroupReader:
     def subtract_elem_const(self, elem_const: Any) -> None:
         for reader in self.readers:
             reader.subtract_elem_const(elem_const)
-        self._forget_promoted_copies()
+        self._forget_group_sampler()
 
     def revert_elem_const(self) -> None:
         for reader in self.readers:
             reader.revert_elem_const()
-        self._forget_promoted_copies()
+        self._forget_group_sampler()
 
-    def _forget_promoted_copies(self) -> None:
+    def _epochs(self) -> _core.FrameSampler:
+        return self._system_sampler if self.group_batch == 1 else self._group_sampler
+
+    def _forget_group_sampler(self) -> None:
+        """It may hold promoted copies of the labels."""
         vars(self).pop("_group_sampler", None)
 
     @cached_property
     def _system_sampler(self) -> _core.FrameSampler:
         groups = [_core.SystemGroup([reader._queue], [0], [1.0]) for reader in self.readers]
         deliveries = [reader._engine.deliver(Loan()) for reader in self.readers]
-        return _core.FrameSampler(groups, deliveries, _cumulative(self.sys_prob, len(groups)), 0)
+        return _core.FrameSampler(
+            groups, deliveries, _cumulative(self.sys_prob, len(groups)), 0, self._tally
+        )
 
     @cached_property
     def _group_sampler(self) -> _core.FrameSampler:
@@ -165,7 +179,7 @@ class GroupReader:
             columns = {key: _joined_field(members, key) for key in members[0]._fields}
             deliveries.append(Engine(Table(columns), "torch").deliver(Loan()))
         chances = _cumulative(list(self.group_prob.values()), len(groups))
-        return _core.FrameSampler(groups, deliveries, chances, self.group_batch)
+        return _core.FrameSampler(groups, deliveries, chances, self.group_batch, self._tally)
 
 
 def _group_by_shape(readers: list[System]) -> dict[tuple[Any, ...], list[System]]:

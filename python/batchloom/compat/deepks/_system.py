@@ -21,10 +21,6 @@ Array = NDArray[Any]
 _CHUNK_BYTES = 16 << 20
 
 
-def global_bit_generator() -> object:
-    return np.random.mtrand._rand._bit_generator
-
-
 def note(*words: object) -> None:
     print("#", *words, file=sys.stderr)
 
@@ -40,7 +36,7 @@ class System:
         if not os.path.isdir(data_path):  # noqa: PTH112
             raise FileNotFoundError(f"the system folder {data_path} does not exist")
         self.data_path = data_path
-        self.batch_size = integer("batch_size", batch_size, minimum=1)
+        self._batch_size = integer("batch_size", batch_size, minimum=1)
         self._extra_fields = dict(extra_fields or {})
         self._mmap = flag("mmap", mmap)
 
@@ -53,6 +49,15 @@ class System:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start_queue(*state["_queue"])
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size
+
+    @batch_size.setter
+    def batch_size(self, size: int) -> None:
+        self._batch_size = min(integer("batch_size", size, minimum=1), self.nframes)
+        self._queue.batch_size = self._batch_size
 
     def check_exist(self, fname: str | None) -> str | None:
         path = None if fname is None else os.path.join(self.data_path, fname)  # noqa: PTH118
@@ -73,7 +78,7 @@ class System:
         self.ndesc = self.nproj
 
     def sample_train(self) -> Batch:
-        return self._sampler.sample(global_bit_generator())[0]
+        return self._sampler.sample()
 
     def sample_all(self) -> Batch:
         """A copy of all frames."""
@@ -165,7 +170,7 @@ class System:
         self._fields = {"lb_e": (self._energies, None)}
         self.nframes = len(self._kept)
         if self.nframes < self.batch_size:
-            self.batch_size = self.nframes
+            self._batch_size = self.nframes
             note(self.data_path, f"reset batch size to {self.nframes}")
         self.atom_info: dict[str, Any] = {}
         if atom_name and self._file(atom_name):
@@ -234,4 +239,4 @@ class System:
         if self.nframes == 0:
             raise ValueError(f"{self.data_path} has no converged frames")
         group = _core.SystemGroup([self._queue], [0], [1.0])
-        return _core.FrameSampler([group], [self._engine.deliver(Loan())], [], 0)
+        return _core.FrameSampler([group], [self._engine.deliver(Loan())], [], 0, _core.Tally(0, 0))

@@ -1,15 +1,20 @@
 """PyTorch Geometric's DataLoader."""
 
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch_geometric import loader
 
-from batchloom.compat.pyg._flatten import flatten
+from batchloom.compat.pyg._flatten import flatten, membership
 from batchloom.torch import DataLoader as _TorchDataLoader
 from batchloom.torch._datasets import Recipe, Unsupported
 
 __all__ = ["DataLoader"]
+
+
+class _Flattened(NamedTuple):
+    key: list[object]
+    members: list[Any]  # kept, so that their ids are not used again
+    outcome: Recipe | str
 
 
 class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc]
@@ -19,6 +24,8 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
     cannot gather natively, such as a dataset with a transform, takes PyG's own path: `explain()`
     says why.
     """
+
+    _flattened: _Flattened | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_flattened"}
@@ -31,17 +38,16 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
             if getattr(dataset, "transform", None) is not None:
                 raise Unsupported("the dataset has a transform")
             dataset = getattr(dataset, "dataset", None)
-        graphs: Any = self.dataset
-        if self._flattened[0] != len(graphs):
-            del self._flattened
-        if isinstance(self._flattened[1], str):
-            raise Unsupported(self._flattened[1])
-        return self._flattened[1]
-
-    @cached_property
-    def _flattened(self) -> tuple[int, Recipe | str]:
-        graphs: Any = self.dataset
-        try:
-            return len(graphs), flatten(graphs, self.follow_batch or (), self.exclude_keys or ())
-        except (Unsupported, TypeError, ValueError, IndexError) as reason:
-            return len(graphs), str(reason)
+        members = membership(self.dataset)
+        key = [each if isinstance(each, bytes) else id(each) for each in members]
+        if self._flattened is None or self._flattened.key != key:
+            try:
+                outcome: Recipe | str = flatten(
+                    self.dataset, self.follow_batch or (), self.exclude_keys or ()
+                )
+            except (Unsupported, TypeError, ValueError, IndexError) as reason:
+                outcome = str(reason)
+            self._flattened = _Flattened(key, members, outcome)
+        if isinstance(self._flattened.outcome, str):
+            raise Unsupported(self._flattened.outcome)
+        return self._flattened.outcome

@@ -37,7 +37,16 @@ def flatten(dataset: Any, follow: Collection[str], exclude: Collection[str]) -> 
     if not graphs or any(type(graph) is not Data for graph in graphs):
         raise Unsupported("not all items are plain Data objects")
     column = _Flattened(graphs, follow, exclude)
-    return Recipe({"": column}, column.to_batch, markers=[INDEX])
+    return Recipe({"": column}, column.to_batch, markers=[INDEX], private=True)
+
+
+def membership(dataset: Any) -> list[Any]:
+    """What decides which graphs the dataset has: indices as bytes, and objects by identity."""
+    if isinstance(dataset, Subset):
+        return [np.asarray(dataset.indices).tobytes(), *membership(dataset.dataset)]
+    if isinstance(dataset, InMemoryDataset):
+        return [np.asarray(dataset.indices()).tobytes(), dataset._data]
+    return list(dataset) if type(dataset) in (list, tuple) else []
 
 
 def _is_in_memory(dataset: Any) -> bool:
@@ -117,6 +126,8 @@ class _Flattened(Column):
         holds_indices = "index" in key or key == "face"
         if "batch" in key or key == "ptr":
             raise Unsupported(f"the attribute {key!r} is batched in a way of its own")
+        if kinds == {torch.Tensor} and any(value.layout != torch.strided for value in values):
+            raise Unsupported(f"the attribute {key!r} is sparse")
         if kinds == {str}:
             self._texts[key] = np.array(values, object)
             return

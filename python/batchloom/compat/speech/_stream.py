@@ -118,14 +118,17 @@ class DataReadStream:
         return rest[0]
 
     def _read_all(self) -> Iterator[Utterance]:
-        if self.file_format != "kaldi":
-            report_repeats((features for features, _ in self._entries), self.lst_file)
         read = self._read_kaldi if self.file_format == "kaldi" else self._read_htk
+        names: list[str] = []
         for entry in self._entries:
+            own = set()
             for features, labels, name in read(*entry):
-                if len(features) and features.ndim == 2 and features.shape[1] != self.n_ins:
+                own.add(name)
+                # Label counts come as one column, which is not a frame's width.
+                counts = not self.has_labels and features.shape[1:] in ((), (1,))
+                if len(features) and not counts and features.shape[1:] != (self.n_ins,):
                     raise ValueError(
-                        f"utterance {name!r} has {features.shape[1]} features, not {self.n_ins}"
+                        f"utterance {name!r} has the shape {features.shape}, but n_ins is {self.n_ins}"
                     )
                 if self._statistics is not None and len(features):
                     features = (features - self._statistics[0]) * self._statistics[1]
@@ -134,6 +137,8 @@ class DataReadStream:
                     None if labels is None else labels - np.int32(self.offset_labels),
                     name,
                 )
+            names += own
+        report_repeats(names, self.lst_file)
 
     def _read_kaldi(self, features: str, labels: str | None) -> Iterator[Utterance]:
         options: dict[str, Any] = {"allow_pipes": self._allow_pipes, "listed_in": self.lst_file}
