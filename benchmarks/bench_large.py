@@ -4,7 +4,9 @@ import json
 import math
 import os
 import sys
+import time
 from functools import partial
+from importlib.util import find_spec
 from itertools import islice
 
 import numpy as np
@@ -18,48 +20,41 @@ from timing import private_memory, time_epoch
 
 
 def test_resume(race):
-    """The first batch after a restart at 90% of 10^8 shuffled rows."""
+    """The first batch after a restart at 90% of 10^8 shuffled rows. One try each: theirs is slow."""
     rows, batch_size = 10**8, 1000
-    step = rows * 9 // 10 // batch_size
 
-    def make():
+    def ours():
         return bl.Loader(
-            {"x": np.broadcast_to(np.uint8(0), rows)},
-            bl.Shuffled(batch_size),
-            to="torch",
-            index=True,
+            {"x": np.broadcast_to(np.uint8(0), rows)}, bl.Shuffled(batch_size), index=True
         )
-
-    def resume(make, state, pick):
-        loader = make()
-        loader.load_state_dict(state)
-        return [pick(next(iter(loader)))]
-
-    def prepare(make, pick):
-        loader = make()
-        batches = iter(loader)
-        next(islice(batches, step - 1, None))
-        state = loader.state_dict()
-        expected[make] = pick(next(batches)).tolist()
-        return partial(resume, make, state, pick)
 
     def stateful():
         from torchdata.stateful_dataloader import StatefulDataLoader
 
-        return StatefulDataLoader(Numbers(rows), batch_size, shuffle=True, collate_fn=np.array)
+        return StatefulDataLoader(
+            Numbers(rows), batch_size, shuffle=True, collate_fn=lambda each: {"index": each}
+        )
 
-    def check(name, batches):
-        assert [batch.tolist() for batch in batches] == [
-            expected[make if name == OURS else stateful]
-        ]
+    def interrupted(make):
+        loader = make()
+        batches = iter(loader)
+        next(islice(batches, rows * 9 // 10 // batch_size - 1, None))
+        return loader.state_dict(), list(next(batches)["index"])
 
-    expected = {}
-    builders = {
-        OURS: partial(prepare, make, lambda batch: batch["index"]),
-        "StatefulDataLoader": partial(prepare, stateful, np.asarray),
-    }
-    race.run(builders, batches=1, check=check, targets=[Target(100, "Stateful")], rounds=1)
-    race.record("state", len(json.dumps(make().state_dict())), at_most=1000, unit=" bytes")
+    def seconds_to_resume(make):
+        state, expected = interrupted(make)
+        start = time.perf_counter()
+        loader = make()
+        loader.load_state_dict(state)
+        batch = next(iter(loader))
+        seconds = time.perf_counter() - start
+        assert list(batch["index"]) == expected
+        return seconds
+
+    seconds = race.measure(lambda: seconds_to_resume(ours))
+    ratio = seconds_to_resume(stateful) / seconds if find_spec("torchdata") else None
+    race.record("batchloom against StatefulDataLoader", ratio, at_least=100, unit="x")
+    race.record("state", len(json.dumps(ours().state_dict())), at_most=1000, unit=" bytes")
 
 
 class Numbers:

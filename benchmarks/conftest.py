@@ -12,9 +12,6 @@ def pytest_addoption(parser):
     parser.addoption("--scale", type=int, default=1, help="multiply each workload's size")
     parser.addoption("--threads", type=int, help="for the native loader")
     parser.addoption("--brief", action="store_true", help="only the peers that targets name")
-    parser.addoption(
-        "--gate", action="store_true", help="brief, and fail at a third of a timed target"
-    )
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ class Race:
         self, builders, *, batches, check, targets, batch_bytes=None, stopwatch=time_epoch, rounds=5
     ):
         """`check(name, batches)` raises unless the contender does the workload's work."""
-        if self._options.brief or self._options.gate:
+        if self._options.brief:
             named = (OURS, *(target.peers for target in targets))
             builders = {name: build for name, build in builders.items() if name.startswith(named)}
             rounds = 3
@@ -60,22 +60,18 @@ class Race:
                 for name, result in results.items()
                 if name.startswith(peers) and name != ours
             ]
-            # The gate takes the best of its tries.
-            key = "fastest" if self._options.gate else "seconds"
-            ratio = min(each["seconds"] for each in found) / results[ours][key] if found else None
-            self.record(f"{ours} against {peers}", ratio, at_least=times, unit="x", timed=True)
+            ratio = (
+                min(each["seconds"] for each in found) / results[ours]["seconds"] if found else None
+            )
+            self.record(f"{ours} against {peers}", ratio, at_least=times, unit="x")
 
     def measure(self, function):
         """For a workload that has figures but no contenders."""
         return self._benchmark.pedantic(function, rounds=1)
 
-    def record(self, what, value, *, at_least=None, at_most=None, unit="", timed=False):
+    def record(self, what, value, *, at_least=None, at_most=None, unit=""):
         bound = at_most if at_least is None else at_least
-        slack = 3 if timed and self._options.gate else 1
         met = value is not None and (value <= bound if at_least is None else value >= bound)
-        passes = value is None or (
-            value <= bound * slack if at_least is None else value >= bound / slack
-        )
         sense = "at most" if at_least is None else "at least"
         self._info["targets"].append(
             {
@@ -85,13 +81,12 @@ class Race:
                 "bound": bound,
                 "unit": unit,
                 "met": met,
-                "passes": passes,
             }
         )
 
     def judge(self):
         """Targets are set for the plain size and thread count."""
-        missed = [target for target in self._info["targets"] if not target["passes"]]
+        missed = [t for t in self._info["targets"] if t["value"] is not None and not t["met"]]
         if missed and self.scale == 1 and self.threads is None:
             pytest.fail(
                 "; ".join(

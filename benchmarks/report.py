@@ -100,25 +100,6 @@ def summary(workloads):
     return f"{format_table([row[:-1] for row in contender_rows(named)])}\n\n{format_table(target_rows(named))}"
 
 
-def scaling_rows(runs):
-    titles = {
-        (1, None): "as above",
-        (1, 1): "one thread",
-        (1, 2): "two threads",
-        (10, None): "ten times the size",
-    }
-    rows = [["our time a batch", *titles.values()]]
-    for name in runs[1, None]:
-        results = [
-            runs.get(key, {}).get(name, {}).get("contenders", {}).get(OURS) for key in titles
-        ]
-        if any(results[1:]):
-            rows.append(
-                [name, *(duration(result["seconds"]) if result else "" for result in results)]
-            )
-    return rows
-
-
 def markdown(rows):
     # A workload's name stands once.
     body = [["" if row[0] == above[0] else row[0], *row[1:]] for above, row in pairwise(rows)]
@@ -147,15 +128,12 @@ def draw(workloads, path):
 
 
 def main(paths):
-    runs = {}
+    plain = {}
     for path in paths:
         saved = json.loads(Path(path).read_text())
         for entry in saved["benchmarks"]:
-            info = entry["extra_info"]
-            runs.setdefault((info["scale"], info["threads"]), {})[
-                entry["name"].removeprefix("test_")
-            ] = info
-    plain, machine = runs[1, None], saved["machine_info"]
+            plain[entry["name"].removeprefix("test_")] = entry["extra_info"]
+    machine = saved["machine_info"]
     bandwidth = (
         plain["wide"]["batch_bytes"] / plain["wide"]["contenders"]["sequential copy"]["seconds"]
     )
@@ -168,7 +146,6 @@ def main(paths):
         "![Speed against the loader that each workload replaces](speed.png)",
         *("### Targets", markdown(target_rows(plain))),
         *("### Every contender", markdown(contender_rows(plain, bandwidth))),
-        *("### Scaling", markdown(scaling_rows(runs))),
     ]
     page = DOCS / "performance.md"
     page.write_text("\n\n".join([page.read_text().partition(MARKER)[0] + MARKER, *sections]) + "\n")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batchloom as bl
-from support import chi_square_score, snapshots
+from support import assert_same, chi_square_score, snapshots
 from test_arrays import laid_out
 
 Image = pytest.importorskip("PIL.Image")
@@ -53,12 +53,12 @@ sides = st.integers(1, 12) | st.just(70)
 def test_centre_crops_of_any_array(height, width, channels, size, data):
     images = data.draw(laid_out((2, height, width, channels), "u1"))
     expected = np.stack([centre(image, size) for image in images])
-    np.testing.assert_array_equal(crops(images, size=size), expected, strict=True)
+    assert_same(crops(images, size=size), expected)
 
     mean, std = np.float32([0.485, 0.456, 0.406, 0])[:channels], np.float32(0.229)
     normalised = (expected.astype("f4") / np.float32(255) - mean[:, None, None]) / std
     found = crops(images, size=size, dtype="float32", mean=mean, std=std)
-    np.testing.assert_array_equal(found, normalised, strict=True)
+    assert_same(found, normalised)
 
 
 @pytest.mark.parametrize(("size", "places"), [((2, 3), 3 * 3), ((5, 7), 2 * 3)])

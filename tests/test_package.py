@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import os
 import re
 from pathlib import Path
 
@@ -17,6 +18,11 @@ def test_the_stub_names_what_the_extension_has():
     named = {node.name for node in stub.body if isinstance(node, (ast.ClassDef, ast.FunctionDef))}
     named |= {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)}
     assert named == {name for name in vars(_core) if not name.startswith("_")}
+
+
+@pytest.mark.skipif("BATCHLOOM_EXPECT_JPEG" not in os.environ, reason="no decoder is demanded")
+def test_the_build_has_the_demanded_jpeg_decoder():
+    assert bl.build_config()["jpeg"].startswith(os.environ["BATCHLOOM_EXPECT_JPEG"])
 
 
 def test_examples_in_docstrings():

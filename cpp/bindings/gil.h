@@ -12,9 +12,9 @@
 
 namespace batchloom {
 
-// Runs a call into Python's C API that may have to take the GIL. While the interpreter exits, Python
-// ends a daemon thread at that point by unwinding it, which would run our destructors without the
-// GIL. Such a thread is parked instead.
+// Runs a call into Python's C API that may have to take the GIL. While the interpreter exits,
+// Python ends a daemon thread at that point by unwinding it, which would run our destructors
+// without the GIL. Such a thread is parked instead.
 template <class Call>
 auto parking(const Call& c_call) {
   struct Guard {
@@ -37,8 +37,8 @@ inline py::object steal_or_raise(PyObject* object) {
 template <class... Handles>
 py::object call(const py::handle& function, const Handles&... arguments) {
   PyObject* const vector[] = {arguments.ptr()..., nullptr};
-  return steal_or_raise(
-      parking([&] { return PyObject_Vectorcall(function.ptr(), vector, sizeof...(Handles), nullptr); }));
+  return steal_or_raise(parking(
+      [&] { return PyObject_Vectorcall(function.ptr(), vector, sizeof...(Handles), nullptr); }));
 }
 
 void restore_gil(PyThreadState* state);

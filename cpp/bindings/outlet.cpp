@@ -34,7 +34,8 @@ void Outlet::find_exchange(const py::object& prototype) {
   tensor_dtype_ = exported->tensor.dtype;
   void* imported = nullptr;
   if (exchange->to_object(exported, &imported) != 0) return PyErr_Clear();
-  if (steal_or_raise(static_cast<PyObject*>(imported)).attr("dtype").equal(prototype.attr("dtype"))) exchange_ = exchange;
+  if (steal_or_raise(static_cast<PyObject*>(imported)).attr("dtype").equal(prototype.attr("dtype")))
+    exchange_ = exchange;
 }
 
 py::object Outlet::allocate(Array& array) const {

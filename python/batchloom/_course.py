@@ -85,7 +85,9 @@ class Course:
         with naming("cannot load this state"):
             world_size = self.ranks.world_size
             if self.ranks.may_grow and isinstance(state, Mapping):
-                saved = integer("world_size", state.get("world_size", 1), minimum=1, maximum=MAX_WORLD_SIZE)
+                saved = integer(
+                    "world_size", state.get("world_size", 1), minimum=1, maximum=MAX_WORLD_SIZE
+                )
                 world_size = saved if state.get("plan") == repr(self.plan._across(saved)) else 1
             identity = self._identity(world_size)
             epoch, stages = _state.decode(state, identity)

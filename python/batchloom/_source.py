@@ -18,7 +18,8 @@ _T = TypeVar("_T")
 class Loan:
     """Keeps memory alive while native code reads it, and watches any that it cannot keep."""
 
-    def __init__(self, *, look_ahead: bool = True) -> None:
+    def __init__(self, *, look_ahead: bool = True, tensors_watched: bool = False) -> None:
+        self.tensors_watched = tensors_watched  # already, by whoever made the loan
         # Whether the memory may be read even while the caller's own code runs.
         self.look_ahead = look_ahead
         self.watches: list[tuple[Callable[[], object], object]] = []

@@ -5,6 +5,7 @@ tensor is sent to another process, moves the data and frees the old block.
 """
 
 import weakref
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class TensorSource(Source):
         self.values = tensor.detach().resolve_conj().resolve_neg()
         self.mapped = False
         self.shape = tuple(tensor.shape)
-        self.dtype = _dtype_of(tensor)
+        self.dtype = _dtype_of(tensor.dtype)
 
     def array(self) -> NDArray[Any]:
         """A view that is valid until the storage next moves."""
@@ -53,7 +54,7 @@ class TensorSource(Source):
             loan.look_ahead and hasattr(storage, "_swap_data_ptr_") and not self.values.is_pinned()
         ):
             loan.keep(_keeper(storage))
-        else:
+        elif not loan.tensors_watched:
             loan.look_ahead = False
             loan.watch(storage.data_ptr)
         return _core.ArrayView(self.array(), [], mapped=False)
@@ -104,9 +105,10 @@ def _require_plain(tensor: Any) -> None:
         raise TypeError(f"a {type(tensor).__name__} does not hold its values as plain memory")
 
 
-def _dtype_of(tensor: Any) -> DType:
+@cache
+def _dtype_of(dtype: torch.dtype) -> DType:
     try:
-        return DType(torch.empty(0, dtype=tensor.dtype, device="cpu").numpy().dtype)
+        return DType(torch.empty(0, dtype=dtype, device="cpu").numpy().dtype)
     except TypeError:
-        name = str(tensor.dtype).removeprefix("torch.")
-        return DType(np.dtype(f"i{tensor.element_size()}"), name)
+        name = str(dtype).removeprefix("torch.")
+        return DType(np.dtype(f"i{dtype.itemsize}"), name)

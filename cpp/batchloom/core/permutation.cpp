@@ -69,6 +69,8 @@ void Permutation::read(int64_t first, std::span<int64_t> values, int64_t stride)
       // Lanes past `count` are computed and ignored.
       if (count == 1) {
         encrypt<1>(position, stride, cells);
+      } else if (count <= kBlock / 2) {
+        encrypt<kBlock / 2>(position, stride, cells);
       } else {
         encrypt<kBlock>(position, stride, cells);
       }

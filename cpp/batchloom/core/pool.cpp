@@ -3,9 +3,11 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <mutex>
 #include <new>
+#include <thread>
 #include <utility>
 
 #include "batchloom/core/memory.h"
@@ -28,9 +30,21 @@ namespace {
 
 constexpr int64_t kIdleBytesAlwaysKept = 4 << 20;
 
-// Guards every shelf. With a single mutex, fork() can hold it, so no child inherits it locked. It
-// is never destroyed, because arrays may die after static destructors have run.
-std::mutex& shelves = *new std::mutex;
+// Held for a few instructions at a time, twice for each array, where a mutex would cost a tenth of
+// a small batch.
+class SpinLock {
+ public:
+  void lock() {
+    while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { held_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> held_ = false;
+};
+
+// Guards every shelf. With a single lock, fork() can hold it, so no child inherits it locked.
+constinit SpinLock shelves;
 [[maybe_unused]] const int registered =
     pthread_atfork([] { shelves.lock(); }, [] { shelves.unlock(); }, [] { shelves.unlock(); });
 

@@ -42,34 +42,39 @@ BATCHLOOM_INLINE inline void copy_scalars(Sources sources, std::byte* out) {
 // Rows of at least kChunk bytes, and of at most twice that unless kChunk is a whole line. The last
 // chunk overlaps the one before it, so no byte-wise tail is left.
 template <size_t kChunk, size_t kVector>
-BATCHLOOM_INLINE inline void copy_chunked(Sources sources, size_t bytes, std::byte* out) {
+BATCHLOOM_INLINE inline void copy_chunked(Sources sources, size_t bytes, std::byte* out,
+                                          bool cached) {
   const size_t count = sources.size();
   const size_t ahead = std::clamp<size_t>(kBytesAhead / bytes, 1, kMaxRowsAhead);
   const size_t last_chunk = bytes - kChunk;
-  for (size_t i = 0; i < std::min(ahead, count); ++i) {
+  for (size_t i = 0; i < std::min(ahead, count) && !cached; ++i) {
     for (size_t at = 0; at < bytes; at += kLine) __builtin_prefetch(sources[i] + at);
     __builtin_prefetch(sources[i] + bytes - 1);
   }
-  for (size_t i = 0; i < count; ++i, out += bytes) {
+  const auto copy = [=](size_t i, auto prefetching) BATCHLOOM_INLINE {
     const std::byte* row = sources[i];
-    const std::byte* later = sources[std::min(i + ahead, count - 1)];
+    const std::byte* later = sources[prefetching ? i + ahead : i];
+    std::byte* to = out + i * bytes;
     if constexpr (kChunk == kLine) {
       for (size_t at = 0; at < last_chunk; at += kLine) {
-        __builtin_prefetch(later + at);
-        copy_chunk<kChunk, kVector>(row + at, out + at);
+        if (prefetching) __builtin_prefetch(later + at);
+        copy_chunk<kChunk, kVector>(row + at, to + at);
       }
     } else {
-      copy_chunk<kChunk, kVector>(row, out);
+      copy_chunk<kChunk, kVector>(row, to);
     }
-    __builtin_prefetch(later + last_chunk);
-    __builtin_prefetch(later + bytes - 1);
-    copy_chunk<kChunk, kVector>(row + last_chunk, out + last_chunk);
-  }
+    if (prefetching) __builtin_prefetch(later + last_chunk);
+    if (prefetching) __builtin_prefetch(later + bytes - 1);
+    copy_chunk<kChunk, kVector>(row + last_chunk, to + last_chunk);
+  };
+  size_t i = 0;
+  for (; i + ahead < count && !cached; ++i) copy(i, std::true_type{});
+  for (; i < count; ++i) copy(i, std::false_type{});
 }
 
 }  // namespace
 
-void copy_rows(Sources sources, int64_t row_bytes, std::byte* out) {
+void copy_rows(Sources sources, int64_t row_bytes, std::byte* out, bool cached) {
   const auto bytes = static_cast<size_t>(row_bytes);
   switch (bytes) {
     case 0:
@@ -91,12 +96,12 @@ void copy_rows(Sources sources, int64_t row_bytes, std::byte* out) {
   }
   vectorised([=](auto width) BATCHLOOM_INLINE {
     constexpr size_t kVector = decltype(width)::value;
-    if (bytes >= 64) return copy_chunked<64, kVector>(sources, bytes, out);
-    if (bytes >= 32) return copy_chunked<32, kVector>(sources, bytes, out);
-    if (bytes >= 16) return copy_chunked<16, kVector>(sources, bytes, out);
-    if (bytes >= 8) return copy_chunked<8, kVector>(sources, bytes, out);
-    if (bytes >= 4) return copy_chunked<4, kVector>(sources, bytes, out);
-    return copy_chunked<2, kVector>(sources, bytes, out);
+    if (bytes >= 64) return copy_chunked<64, kVector>(sources, bytes, out, cached);
+    if (bytes >= 32) return copy_chunked<32, kVector>(sources, bytes, out, cached);
+    if (bytes >= 16) return copy_chunked<16, kVector>(sources, bytes, out, cached);
+    if (bytes >= 8) return copy_chunked<8, kVector>(sources, bytes, out, cached);
+    if (bytes >= 4) return copy_chunked<4, kVector>(sources, bytes, out, cached);
+    return copy_chunked<2, kVector>(sources, bytes, out, cached);
   });
 }
 

@@ -6,8 +6,10 @@
 
 namespace batchloom {
 
-// Copies `row_bytes` from each source to consecutive places at `out`.
-void copy_rows(std::span<const std::byte* const> sources, int64_t row_bytes, std::byte* out);
+// Copies `row_bytes` from each source to consecutive places at `out`. Prefetching only costs time
+// if the sources are `cached` already.
+void copy_rows(std::span<const std::byte* const> sources, int64_t row_bytes, std::byte* out,
+               bool cached);
 
 // Copies `count` runs of `bytes` each. Runs lie a stride apart on both sides, and a source stride
 // of 0 repeats one run.

@@ -6,6 +6,7 @@ namespace batchloom {
 namespace {
 
 constexpr int64_t kRowsAtOnce = 1024;
+constexpr int64_t kStaysCached = 512 << 10;
 
 bool consecutive(std::span<const int64_t> rows) {
   const auto gap = [](int64_t row, int64_t next) { return next != row + 1; };
@@ -19,6 +20,7 @@ Dense::Dense(std::span<const ArrayView> parts, std::span<const int64_t> subset)
   for (const ArrayView& part : parts) {
     if (part.shape.front() == 0) continue;  // its strides are arbitrary
     parts_.emplace_back(part);
+    bytes_ += part.shape.front() * parts_.back().row_bytes();
     index_.append(part.shape.front());
     one_layout_ = one_layout_ && parts_.back().layout() == parts_.front().layout();
   }
@@ -48,14 +50,14 @@ void Dense::copy(std::span<const int64_t> rows, std::byte* out) const {
   if (parts_.size() == 1) {
     if (consecutive(rows)) return first.copy({rows.front(), rows.back() + 1}, out);
     std::ranges::transform(rows, sources, [&](int64_t row) { return first.at(row); });
-    return first.layout().copy({sources, rows.size()}, out);
+    return first.layout().copy({sources, rows.size()}, out, bytes_ <= kStaysCached);
   }
   for (size_t i = 0; i < rows.size(); ++i) {
     const auto [part, row] = index_.find(rows[i]);
     sources[i] = parts_[part].at(row);
     if (!one_layout_) parts_[part].copy({row, row + 1}, out + i * first.row_bytes());
   }
-  if (one_layout_) first.layout().copy({sources, rows.size()}, out);
+  if (one_layout_) first.layout().copy({sources, rows.size()}, out, bytes_ <= kStaysCached);
 }
 
 void Dense::read_ahead(Range rows) const {

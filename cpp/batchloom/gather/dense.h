@@ -25,6 +25,7 @@ class Dense final : public Column {
   PartIndex index_;
   std::span<const int64_t> subset_;
   std::vector<int64_t> shape_;
+  int64_t bytes_ = 0;
   bool one_layout_ = true;
 };
 

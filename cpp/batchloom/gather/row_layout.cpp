@@ -46,10 +46,10 @@ RowLayout::RowLayout(const ArrayView& array)
   std::ranges::reverse(axes_);
 }
 
-void RowLayout::copy(std::span<const std::byte* const> sources, std::byte* out) const {
+void RowLayout::copy(std::span<const std::byte* const> sources, std::byte* out, bool cached) const {
   if (row_bytes_ == 0) return;
   if (axes_.empty()) {
-    copy_rows(sources, row_bytes_, out);
+    copy_rows(sources, row_bytes_, out, cached);
   } else {
     std::byte* next = out;
     for (const std::byte* source : sources) next = copy_strided(source, axes_, next);

@@ -16,7 +16,7 @@ class RowLayout {
   int64_t row_bytes() const { return row_bytes_; }
 
   // Copies the rows that start at `sources` to consecutive places at `out`.
-  void copy(std::span<const std::byte* const> sources, std::byte* out) const;
+  void copy(std::span<const std::byte* const> sources, std::byte* out, bool cached) const;
 
   // The same for `count` rows that lie `stride` bytes apart, to places `out_stride` apart.
   void copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out,

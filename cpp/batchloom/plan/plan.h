@@ -14,7 +14,7 @@ using Schedule = std::function<void(int64_t step, Selection&)>;
 struct Dealing {
   bool by_lines = false;   // each rank takes its lines of every batch, rather than whole batches
   bool drop_last = false;  // batches that do not fill a last step are dropped, rather than split
-  bool uneven = false;  // batches vary in their number of lines, not only the last
+  bool uneven = false;     // batches vary in their number of lines, not only the last
   // If set, batches of like cost share a step.
   std::function<int64_t(const Selection&)> cost = nullptr;
   bool shuffle_steps = false;

@@ -21,7 +21,8 @@ Batch typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps)
   int64_t sampled = 0;
   try {
     for (; sampled < std::min(kSampledSteps, steps.size()) && mean.bytes < kBytesAhead; ++sampled) {
-      epoch.select(steps.begin + sampled * std::max<int64_t>(steps.size() / kSampledSteps, 1), batch.selection);
+      epoch.select(steps.begin + sampled * std::max<int64_t>(steps.size() / kSampledSteps, 1),
+                   batch.selection);
       assembler.measure(batch);
       mean.bytes += batch.bytes;
       mean.work += batch.work;

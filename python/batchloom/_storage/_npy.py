@@ -68,7 +68,9 @@ def map_array(folder: Path, entry: dict[str, Any]) -> Any:
     try:
         with path.open("rb") as file:
             version = npy.read_magic(file)
-            read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+            read_header = (
+                npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+            )
             shape, fortran, dtype = read_header(file)
             start = file.tell()
         if dtype.hasobject or fortran:

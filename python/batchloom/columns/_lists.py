@@ -30,7 +30,9 @@ def join_rows(pieces: Iterable[Any], noun: str) -> tuple[Any, NDArray[np.int64]]
         return sys.modules["torch"].cat(filled), offsets
     dtypes = {np.asarray(array).dtype for array in filled}
     kinds = {dtype.kind for dtype in dtypes}
-    if len(kinds) > 1 and (kinds - set("biufc") or (kinds <= set("iu") and np.result_type(*dtypes).kind == "f")):
+    if len(kinds) > 1 and (
+        kinds - set("biufc") or (kinds <= set("iu") and np.result_type(*dtypes).kind == "f")
+    ):
         raise TypeError(f"no one dtype holds every {noun}: they are {sorted(map(str, dtypes))}")
     return np.concatenate(filled), offsets
 

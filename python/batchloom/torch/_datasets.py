@@ -13,7 +13,7 @@ from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset
 
 from batchloom._engine import Batch
 from batchloom._markers import Marker
-from batchloom._source import copy_vector
+from batchloom._source import copy_vector, is_tensor
 from batchloom.columns._concat import Concat
 from batchloom.columns._dense import Dense, Picked
 
@@ -145,6 +145,9 @@ class _Reader:
             parts = [Dense(column)]
         elif isinstance(column, Concat) and isinstance(column._columns[0], Dense):
             parts = [part for part in column._columns if isinstance(part, Dense)]
+            self.questions += [
+                p.source.values.data_ptr for p in parts if is_tensor(p.source.values)
+            ]
         else:
             raise Unsupported(f"a {type(column).__name__} is not a plain tensor or array")
         return _Tree(_Leaf(None), [Picked(parts)])

@@ -68,7 +68,7 @@ class Gatherer:
         # Workers see the dataset as it was when the pass began, as torch's own do.
         threads = self._threads._replace(look_ahead=True) if recipe.private else self._threads
         watching = not threads.look_ahead and len(recipe.questions) <= _MOST_QUESTIONS
-        loan = Loan(look_ahead=not watching)
+        loan = Loan(look_ahead=not watching, tensors_watched=watching)
         for question in recipe.questions if watching else ():
             loan.watch(question)
         self._rows = table.outline.rows
