@@ -50,9 +50,12 @@ def mlx_images(paths):
     import mlx.data
 
     buffer = mlx.data.buffer_from_vector([{"image": path.encode()} for path in paths])
-    crops = lambda: (
-        buffer.shuffle().to_stream().load_image("image").image_random_crop("image", SIDE, SIDE)
-    )
+
+    def crops():
+        return (
+            buffer.shuffle().to_stream().load_image("image").image_random_crop("image", SIDE, SIDE)
+        )
+
     return lambda: (
         [torch.from_numpy(batch["image"]).permute(0, 3, 1, 2).contiguous() / 127.5 - 1]
         for batch in crops().batch(BATCH_SIZE).prefetch(4, 2)

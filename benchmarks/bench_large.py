@@ -20,7 +20,7 @@ from timing import private_memory, time_epoch
 
 
 def test_resume(race):
-    """The first batch after a restart at 90% of 10^8 shuffled rows. One try each: theirs is slow."""
+    """The first batch after a restart at 90% of 10^8 rows. One try each: theirs is slow."""
     rows, batch_size = 10**8, 1000
 
     def ours():

@@ -97,7 +97,8 @@ def target_rows(workloads):
 
 def summary(workloads):
     named = {name.removeprefix("test_"): info for name, info in workloads.items()}
-    return f"{format_table([row[:-1] for row in contender_rows(named)])}\n\n{format_table(target_rows(named))}"
+    tables = [row[:-1] for row in contender_rows(named)], target_rows(named)
+    return "\n\n".join(map(format_table, tables))
 
 
 def markdown(rows):
@@ -138,8 +139,8 @@ def main(paths):
         plain["wide"]["batch_bytes"] / plain["wide"]["contenders"]["sequential copy"]["seconds"]
     )
     hardware = (
-        f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, {machine['system']}, Python "
-        f"{machine['python_version']}. Two threads copy {bandwidth / 1e9:.0f} GB/s here."
+        f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, {machine['system']}, "
+        f"Python {machine['python_version']}. Two threads copy {bandwidth / 1e9:.0f} GB/s here."
     )
     sections = [
         hardware,

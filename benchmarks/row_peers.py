@@ -1,4 +1,4 @@
-"""Ways to give shuffled batches of arrays as torch tensors. Each returns a function for an epoch."""
+"""Ways to give shuffled batches of arrays as torch tensors. Each returns an epoch function."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,4 +1,4 @@
-"""Fit a DeePKS correction to energies and forces: python examples/deepks_energy.py train.n1 train.n2"""
+"""Fit DeePKS energies and forces: python examples/deepks_energy.py train.n1 train.n2"""
 
 import argparse
 import tempfile

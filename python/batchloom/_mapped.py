@@ -20,7 +20,7 @@ def mapping_of(array: NDArray[Any]) -> "np.memmap[Any, Any] | None":
 
 
 def file_identity(array: NDArray[Any]) -> tuple[int, int] | None:
-    """The inode and size now at the path that `array` was mapped from, if the file has its values."""
+    """The inode and size now at the path of a mapped array, if the file has its values."""
     whole = mapping_of(array)
     # A copy-on-write mapping may have been changed in memory.
     if whole is None or whole.mode == "c" or whole.filename is None or array.size == 0:

@@ -92,7 +92,7 @@ class DataReadStream:
         ]
         if self.separate_lines and self.has_labels:
             if len(lines) % 2:
-                raise ValueError(f"line {lines[-1][0]} of {self.lst_file} lacks its line of labels")
+                raise ValueError(f"line {lines[-1][0]} of {self.lst_file} has no labels after it")
             pairs = zip(lines[::2], lines[1::2], strict=True)
             return [(self._without_transform(*first), second[1]) for first, second in pairs]
         entries: list[tuple[str, str | None]] = []
@@ -128,7 +128,8 @@ class DataReadStream:
                 counts = not self.has_labels and features.shape[1:] in ((), (1,))
                 if len(features) and not counts and features.shape[1:] != (self.n_ins,):
                     raise ValueError(
-                        f"utterance {name!r} has the shape {features.shape}, but n_ins is {self.n_ins}"
+                        f"utterance {name!r} has the shape {features.shape}, "
+                        f"but n_ins is {self.n_ins}"
                     )
                 if self._statistics is not None and len(features):
                     features = (features - self._statistics[0]) * self._statistics[1]
