@@ -15,7 +15,8 @@ FORMS = {
     "utt2num_frames": b"a-1 120\nb-2  5\nc-3\t1300\n",
     "utt2dur": b"a 1.2\nb 0.05\nc 13\n",
     "commas.csv": b'id,text,Num Frames\n1,"a, b",120\n2,"c\nd",5\n3,,1300\n',
-    "semicolons.csv": b"sep=;\nMy corpus;;\n;;\nname;Duration (s);age\n\xe4;1,2;30\nb;0,05;31\nc;13;32\n;;\n",
+    "semicolons.csv": b"sep=;\nMy corpus;;\n;;\nname;Duration (s);age\n"
+    b"\xe4;1,2;30\nb;0,05;31\nc;13;32\n;;\n",
     "tabs.tsv": b"path\tsize\na b.wav\t120\nc,d.wav\t5\ne.wav\t1300\n",
     "manifest.jsonl": b'{"id": 1, "duration": 1.2}\n\n{"duration": 0.05}\n{"duration": "13"}\n',
     "tokens.jsonl.gz": gzip.compress(

@@ -1,7 +1,6 @@
 import gzip
 import struct
-import warnings
-from itertools import takewhile
+from itertools import count, takewhile
 
 import numpy as np
 import pytest
@@ -59,7 +58,7 @@ def test_an_archive_cut_anywhere_but_between_records_is_an_error(tmp_path, kind,
     ends = [whole.index(key.encode()) for key in keys[1:]] + [len(whole)]
     if kind == "FloatMatrix" and ",t," in form:  # a matrix is whole at its bracket
         ends = [end - missing for end in ends for missing in (0, 1)]
-    for size in range(1, len(whole)):
+    for size in range(len(whole)):
         ark.write_bytes(whole[:size])
         for name in (ark, scp):
             if size in ends and (name == ark or size >= len(whole) - 1):
@@ -88,6 +87,16 @@ def test_label_counts_in_one_column_and_a_key_in_two_entries(tmp_path):
             {"lst_file": tmp_path / "list", "file_format": "kaldi", "has_labels": False}, 5
         )
     assert found[0] == ([[1]] * 5, None, "label_mean")
+
+
+def test_a_long_load_shows_progress_on_a_terminal(tmp_path, monkeypatch, capsys):
+    ark, _ = write(tmp_path)
+    monkeypatch.setattr("time.monotonic", count().__next__)
+    read_kaldi(ark)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    read_kaldi(ark)
+    assert "3 utterances" in capsys.readouterr().err
 
 
 def test_the_error_names_the_last_good_key(tmp_path):
@@ -168,11 +177,7 @@ def test_real_kaldi_files(reference, tmp_path):
         assert as_dict(read_kaldi(folder / name)) == {
             key: list(map(int, rest)) for key, *rest in lines
         }
-    with (
-        pytest.raises(ValueError, match=r"slice2' have the shape \(6,\)"),
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore")
+    with pytest.raises(ValueError, match=r"slice2' have the shape \(6,\)"):
         read_kaldi(folder / "feats_ascii.scp")
 
     keys, features = read_kaldi(reference / "data/speech/librispeech/feats.scp")

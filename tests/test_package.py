@@ -10,7 +10,7 @@ import pytest
 
 import batchloom as bl
 from batchloom import _core
-from support import ROOT, run_python
+from support import ROOT, run_python, run_script
 
 
 def test_the_stub_names_what_the_extension_has():
@@ -23,6 +23,27 @@ def test_the_stub_names_what_the_extension_has():
 @pytest.mark.skipif("BATCHLOOM_EXPECT_JPEG" not in os.environ, reason="no decoder is demanded")
 def test_the_build_has_the_demanded_jpeg_decoder():
     assert bl.build_config()["jpeg"].startswith(os.environ["BATCHLOOM_EXPECT_JPEG"])
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "code"),
+    [
+        ("mxnet", "mxnet", "import batchloom.mxnet"),
+        ("mxnet", "mxnet", "bl.Loader({'x': [1]}, bl.Shuffled(1), to='mxnet')"),
+        ("torch", "torch", "bl.Loader({'x': [1]}, bl.Shuffled(1), to='torch')"),
+        ("kaldi_native_io", "kaldi", "bl.io.read_kaldi(bl.__file__)"),
+    ],
+)
+def test_a_failed_import_says_what_to_install(module, extra, code):
+    script = f"""
+        import sys
+        sys.modules["{module}"] = None
+        try:
+            {code}
+        except ImportError as error:
+            print(error)
+    """
+    assert f"pip install '.[{extra}]'" in run_script(script)
 
 
 def test_examples_in_docstrings():

@@ -1,3 +1,4 @@
+import operator
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
@@ -77,7 +78,7 @@ class Ragged(Column):
     def __getitem__(self, row: SupportsIndex) -> Any:
         """One sequence as it is stored: a view, neither padded nor shifted."""
         try:
-            number = range(len(self))[row.__index__()]
+            number = range(len(self))[operator.index(row)]
         except IndexError:
             raise IndexError(f"sequence {row} is outside a Ragged of {len(self):,}") from None
         return self.values[self._offsets[number] : self._offsets[number + 1]]

@@ -89,7 +89,7 @@ def kaldi_records(
 def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
     """Each value is valid until the next."""
     if table.file.stat().st_size == 0:
-        return
+        raise OSError(f"{table.name} is empty")
     library = require("kaldi_native_io", "reading Kaldi files", "kaldi")
     count, last_key, value = 0, None, None
     kind_of_reader = getattr(library, f"Sequential{_READERS[kind]}Reader")
@@ -115,9 +115,12 @@ def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
             reader.close()
     if not whole or (table.entries is not None and count != len(table.entries)):
         place = f"after the key {last_key!r}" if count else "before its first key"
+        hint = "; as text, it must end with a newline" if kind in ("alignment", "posterior") else ""
         unread = (table.entries or [])[count:]
         entry = f" (at {unread[0].origin})" if unread else ""
-        raise OSError(f"{table.name} is cut short or corrupt {place}{entry}, read as {kind} data")
+        raise OSError(
+            f"{table.name} is cut short or corrupt {place}{entry}, read as {kind} data" + hint
+        )
 
 
 def _one_hot(posterior: list[list[tuple[int, float]]], key: str, source: str) -> NDArray[np.int32]:

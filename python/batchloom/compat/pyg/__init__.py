@@ -12,7 +12,7 @@ __all__ = ["DataLoader"]
 
 
 class _Flattened(NamedTuple):
-    key: list[object]
+    key: list[bytes | int]
     members: list[Any]  # kept, so that their ids are not used again
     outcome: Recipe | str
 

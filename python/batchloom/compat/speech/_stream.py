@@ -77,7 +77,7 @@ class DataReadStream:
         self._utterances = self._read_all()
 
     def load_next_seq(self) -> Utterance | tuple[None, None, None]:
-        """The features, the labels or None, and the name of an utterance; at the end, three Nones."""
+        """An utterance's features, labels or None, and name; at the end, three Nones."""
         if self._utterances is None:
             raise ValueError("call initialize_read() first, and again after an error")
         utterances, self._utterances = self._utterances, None
