@@ -96,7 +96,9 @@ def companions(loader):
 
 @pytest.mark.parametrize(("count", "room", "most"), [(100_000, 2048, 0.05), (500, 10**5, 0.9)])
 def test_companions_change_even_when_no_two_lengths_are_equal(count, room, most):
-    lengths = np.random.default_rng(0).lognormal(np.log(room / 10), 0.5, count).astype(int)
+    lengths = (
+        np.random.default_rng(0).lognormal(np.log(room / 10), 0.5, count).clip(1, room).astype(int)
+    )
     loader = bl.Loader({"x": lengths_only(lengths)}, bl.Packed(1, room), index=True)
     first, second = companions(loader), companions(loader)
     assert len(first & second) <= most * len(first)
