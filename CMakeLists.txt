@@ -86,6 +86,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/frame_queues.cpp
   cpp/bindings/gil.cpp
   cpp/bindings/images.cpp
+  cpp/bindings/lane_fills.cpp
   cpp/bindings/module.cpp
   cpp/bindings/outlet.cpp
   cpp/bindings/row_plans.cpp

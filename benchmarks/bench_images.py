@@ -21,12 +21,14 @@ def photos(reference):
 
 
 def check(name, batches):
-    means = []
+    means, count = [], 0
     for batch in batches:
         images = batch["image"] if isinstance(batch, dict) else batch[0]
-        assert (images.shape, images.dtype) == ((BATCH_SIZE, 3, SIDE, SIDE), torch.float32), name
+        assert (images.shape[1:], images.dtype) == ((3, SIDE, SIDE), torch.float32), name
+        count += len(images)
         assert -1 <= images.min() < images.max() <= 1, name
         means.append(images.mean().item())
+    assert count > (len(means) - 2) * BATCH_SIZE, name  # each of two threads may end on a short one
     assert len(set(means)) == len(means), name
     assert abs(np.mean(means) + 0.1) < 0.15, name
 

@@ -211,6 +211,18 @@ def test_without_workers_a_change_between_batches_is_seen(change, options):
     assert_same(run(DataLoader), run(data.DataLoader))
 
 
+@pytest.mark.parametrize(
+    "change", [torch.Tensor.t_, torch.Tensor.requires_grad_, lambda t: t.resize_(1, 2)]
+)
+def test_a_change_of_layout_between_passes_is_seen(change):
+    tensor = torch.arange(4.0).reshape(2, 2).clone()
+    loaders = [kind(data.TensorDataset(tensor), 2) for kind in (DataLoader, data.DataLoader)]
+    list(loaders[0])
+    change(tensor)
+    ours, theirs = ([(x.tolist(), x.requires_grad) for (x,) in loader] for loader in loaders)
+    assert ours == theirs
+
+
 def test_the_callers_tensors_stay_resizable():
     tensor = torch.arange(4)
     loader = DataLoader(data.TensorDataset(tensor), 8)

@@ -35,6 +35,7 @@ void bind_images(py::module_& module);
 void bind_outlets(py::module_& module);
 void bind_deliveries(py::module_& module);
 void bind_frame_queues(py::module_& module);
+void bind_lane_fills(py::module_& module);
 void bind_batches(py::module_& module);
 
 }  // namespace batchloom

@@ -14,5 +14,6 @@ PYBIND11_MODULE(_core, module) {
   bind_outlets(module);
   bind_deliveries(module);
   bind_frame_queues(module);
+  bind_lane_fills(module);
   bind_batches(module);
 }

@@ -127,12 +127,15 @@ def test_time_major_layouts_are_declared():
     ]
 
 
-def test_batches_and_resets_stay_right_while_the_engine_lags():
+@pytest.mark.parametrize("replaced", [False, True])
+def test_batches_and_resets_stay_right_while_the_engine_lags(replaced):
     def run(to, late):
         np.random.seed(0)
         iterator = speech.TruncatedSentenceIter(
             stream_of(range(1, 40)), 4, [("h", (4, 2))], 5, feat_dim=3, to=to
         )
+        if replaced:
+            iterator.init_state_arrays[0] = iterator.init_state_arrays[0].copy()
         (state,), seen = iterator.init_state_arrays, []
         for batch in iterator:
             zero = late()

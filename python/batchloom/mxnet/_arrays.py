@@ -13,7 +13,6 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 from mxnet.base import _LIB, check_call
-from numpy.typing import NDArray
 
 _CPU = 1
 
@@ -41,24 +40,3 @@ def _dimensions(*shape: int) -> Any:
     if not 0 < np.prod(shape, dtype=object) < 2**31:
         raise ValueError(f"MXNet cannot hold an array of shape {shape}")
     return (ctypes.c_uint * len(shape))(*shape)
-
-
-class HostView:
-    """A float32 NDArray on the CPU, as a NumPy array to write to."""
-
-    def __init__(self, array: Any) -> None:
-        self.array = array
-        self._address: int | None = None
-
-    def wait(self) -> NDArray[np.float32]:
-        """Waits for pending work, which would otherwise undo the write."""
-        address = ctypes.c_void_p()
-        check_call(_LIB.MXNDArrayWaitToWrite(self.array.handle))
-        check_call(_LIB.MXNDArrayGetData(self.array.handle, ctypes.byref(address)))
-        if address.value != self._address:
-            pointer = ctypes.cast(address, ctypes.POINTER(ctypes.c_float))
-            self._address, self._view = (
-                address.value,
-                np.ctypeslib.as_array(pointer, self.array.shape),
-            )
-        return self._view

@@ -1,5 +1,5 @@
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, compress
 from typing import Any, TypeVar
@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 import torch
 from torch.utils import data
 
-from batchloom._engine import Engine
 from batchloom._targets import can_pin
 from batchloom._threads import Threads, available_threads
-from batchloom.torch._datasets import Recipe, Unsupported, recipe_for
+from batchloom.torch._datasets import Recipe, Unsupported, recipe_for, signature
 from batchloom.torch._gatherer import Gatherer
 from batchloom.torch._replay import Progress, Replay
 from batchloom.torch._samplers import bulk_draws, is_row_number, prefetched, runs_of_batches
@@ -29,7 +28,7 @@ class DataLoader(data.DataLoader[_Sample]):
     Anything else takes torch's own path. `explain()` says which runs, and why.
     """
 
-    _engine: Engine | None = None  # the last pass's, for its pools
+    _latest: tuple[object, Gatherer] | None = None  # to use again, or at least its pools
     _workers_seeded = False
 
     def __iter__(self) -> Any:
@@ -44,7 +43,7 @@ class DataLoader(data.DataLoader[_Sample]):
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("_engine", "_replay", "_cores")
+            if name not in ("_latest", "_replay", "_cores")
         }
 
     def explain(self) -> str:
@@ -107,10 +106,11 @@ class DataLoader(data.DataLoader[_Sample]):
         except TypeError:
             return None
 
-    def _recipe(self) -> Recipe:
+    def _recipe_reader(self) -> Callable[[], Recipe]:
+        """It does not refer to the loader, which would then be freed only by the collector."""
         if self.collate_fn is not data.default_collate:
             raise Unsupported("collate_fn is not the default")
-        return recipe_for(self.dataset, in_workers=self.num_workers > 0)
+        return partial(recipe_for, self.dataset, in_workers=self.num_workers > 0)
 
     def _gatherer(self, workers: int) -> Gatherer:
         if isinstance(self.dataset, data.IterableDataset):
@@ -123,9 +123,14 @@ class DataLoader(data.DataLoader[_Sample]):
         limit = min(workers + 1, max(self._cores, 2)) if workers else self._cores
         threads = Threads(limit, look_ahead=workers > 0)
         pinned = self.pin_memory and can_pin()
-        gatherer = Gatherer(self._recipe, threads, pinned=pinned, pools_of=self._engine)
-        self._engine = gatherer.engine
-        return gatherer
+        settings = (threads, pinned, self.collate_fn, signature(self.dataset))
+        if self._latest is None or self._latest[0] != settings or threads.look_ahead:
+            pools_of = self._latest[1].engine if self._latest else None
+            self._latest = (
+                settings,
+                Gatherer(self._recipe_reader(), threads, pinned=pinned, pools_of=pools_of),
+            )
+        return self._latest[1]
 
     def _fetch(self, gatherer: Gatherer, indices: Any) -> Any:
         """One batch. What is not plain row numbers, such as slices, goes to the dataset."""

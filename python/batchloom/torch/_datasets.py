@@ -69,6 +69,22 @@ def recipe_for(dataset: Any, *, in_workers: bool) -> Recipe:
     return Recipe(columns, lambda batch: _build(shape, iter(batch.values())), reader.questions)
 
 
+def signature(dataset: Any) -> object:
+    """For the commonest dataset, all that its recipe depends on. Otherwise unequal to any other."""
+    if type(dataset) is TensorDataset and all(
+        type(each) is torch.Tensor
+        and each.is_cpu
+        and each.layout == torch.strided
+        and not each.is_nested
+        for each in dataset.tensors
+    ):
+        return [
+            (id(t), t.data_ptr(), t.shape, t.stride(), t.dtype, t.requires_grad)
+            for t in dataset.tensors
+        ]
+    return object()
+
+
 def checked_rows(indices: Any, count: int) -> NDArray[np.int64]:
     """Indices as rows from 0, if all are inside. Otherwise torch shall fail in its own way."""
     if isinstance(indices, range):

@@ -1,5 +1,6 @@
 """PyTorch Geometric's DataLoader."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch_geometric import loader
@@ -30,7 +31,7 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_flattened"}
 
-    def _recipe(self) -> Recipe:
+    def _recipe_reader(self) -> Callable[[], Recipe]:
         if type(self.collate_fn) is not loader.dataloader.Collater:
             raise Unsupported("collate_fn is not PyG's")
         dataset: Any = self.dataset
@@ -48,6 +49,7 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
             except (Unsupported, TypeError, ValueError, IndexError) as reason:
                 outcome = str(reason)
             self._flattened = _Flattened(key, members, outcome)
-        if isinstance(self._flattened.outcome, str):
-            raise Unsupported(self._flattened.outcome)
-        return self._flattened.outcome
+        recipe = self._flattened.outcome
+        if isinstance(recipe, str):
+            raise Unsupported(recipe)
+        return lambda: recipe

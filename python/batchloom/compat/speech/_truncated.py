@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 from functools import cached_property
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
         self._threads = choose_threads()
         self.init_state_names = [state[0] for state in init_states]
         self.init_state_arrays = _base.zero_states(init_states, self._to)
-        self._host_views: dict[int, Any] = {}
+        self._lane_writer = self._make_lane_writer()
 
         self.utt_ids, features, labels = _base.read_utterances(
             train_sets, feat_dim, bool(has_label)
@@ -127,29 +128,29 @@ class TruncatedSentenceIter(_base.SpeechIter):
     def _reset_states(self, lanes: Array) -> None:
         if len(lanes) == 0:
             return
-        for number, state in enumerate(self.init_state_arrays):
-            target = self._writable(number, state)
+        states, writer = self.init_state_arrays, self._lane_writer
+        if writer and len(states) == len(writer.arrays) and all(map(is_, states, writer.arrays)):
+            writer.write(lanes.tolist(), _INITIAL_STATE)
+            return
+        for state in states:
+            if self._to == "torch":  # NumPy assigns several times faster
+                plain = state.is_cpu and state.element_size() >= 4
+                state = state.detach().numpy() if plain else state.detach()
+            leading = (slice(None),) * self._lane_axis(state)
             for lane in lanes.tolist():
-                # A time-major state is (layers, batch, width), as MXNet's fused RNNs keep it.
-                place = slice(lane, lane + 1)
-                target[(slice(None), place) if self.time_major and target.ndim > 2 else place] = (
-                    _INITIAL_STATE
-                )
+                state[(*leading, slice(lane, lane + 1))] = _INITIAL_STATE
 
-    def _writable(self, number: int, state: Any) -> Any:
-        """The state as a NumPy array if it can be, since assigning through a framework is slow."""
-        if self._to == "torch":
-            plain = state.is_cpu and state.element_size() >= 4
-            return state.detach().numpy() if plain else state.detach()
-        if self._to == "numpy":
-            return state
-        from batchloom.mxnet._arrays import HostView
+    def _lane_axis(self, state: Any) -> int:
+        """A time-major state is (layers, batch, width), as MXNet's fused RNNs keep it."""
+        return int(self.time_major and state.ndim > 2)
 
-        known = self._host_views.get(number)
-        if known is None or known[0] is not state:
-            plain = state.context.device_type == "cpu" and state.dtype == np.float32
-            known = self._host_views[number] = state, HostView(state) if plain else None
-        return state if known[1] is None else known[1].wait()
+    def _make_lane_writer(self) -> Any:
+        states = self.init_state_arrays
+        if self._to != "mxnet" or not states or states[0].context.device_type != "cpu":
+            return None
+        from batchloom.mxnet._lane_writer import LaneWriter
+
+        return LaneWriter(states, list(map(self._lane_axis, states)))
 
     def _declared(self, shapes: Any) -> Any:
         if not (self.time_major and self._to == "mxnet"):
