@@ -30,7 +30,8 @@ def run(race, workload, peers, targets, **options):
     race.run(
         {OURS: ours, **{name: partial(peer, columns, batch_size) for name, peer in peers.items()}},
         batches=-(-rows // batch_size),
-        batch_bytes=4 * sum(widths) * batch_size,
+        # With a stopwatch of its own, the time is not that of the copy.
+        batch_bytes=None if options else 4 * sum(widths) * batch_size,
         check=rows_checker(rows, widths),
         targets=targets,
         **options,
