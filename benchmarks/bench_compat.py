@@ -16,6 +16,8 @@ from originals import load_original
 from race import OURS, Target
 from support import assert_same
 
+pytestmark = pytest.mark.gate
+
 
 def same_as(expected):
     def check(name, batches):
@@ -25,7 +27,9 @@ def same_as(expected):
     return check
 
 
-@pytest.mark.parametrize(("batch_size", "group_batch", "times"), [(16, 1, 18), (1, 16, 80)])
+@pytest.mark.parametrize(
+    ("batch_size", "group_batch", "times"), [(16, 1, 18), (1, 16, 80)], ids=["16-1", "1-16"]
+)
 def test_deepks(race, tmp_path, batch_size, group_batch, times):
     paths = [write_system(tmp_path / str(n), 300 * race.scale, 3, 18, seed=n) for n in range(3)]
     modules = {OURS: deepks, "original": load_original("deepks_reader")}

@@ -1,6 +1,7 @@
 """20,000 graphs of 10 to 28 nodes and twice the edges, in shuffled batches of 128."""
 
 import numpy as np
+import pytest
 import torch
 
 import batchloom as bl
@@ -101,19 +102,19 @@ def check(name, batches):
     assert len(set(seen)) == len(seen), name
 
 
+@pytest.mark.gate
 def test_graphs(race):
     graphs = make_graphs(20_000 * race.scale)
     data = {"g": bl.Graphs.from_list(graphs)}
-    loader = bl.Loader(data, bl.Shuffled(BATCH_SIZE), to="torch", threads=race.threads)
     race.run(
         {
-            OURS: lambda: loader.__iter__,
+            OURS: lambda: bl.Loader(data, bl.Shuffled(BATCH_SIZE), to="torch").__iter__,
             AS_PYG: lambda: pyg(graphs, ours=True),
             "PyG": lambda: pyg(graphs),
             "NumPy, jraph.batch_np": lambda: jraph_batches(graphs),
             "NumPy, by hand": lambda: numpy_loop(graphs),
         },
-        batches=len(loader),
+        batches=-(-len(graphs) // BATCH_SIZE),
         batch_bytes=BATCH_SIZE * 19 * (11 * 4 + 2 * (4 * 4 + 8)),
         check=check,
         targets=[Target(80, "PyG"), Target(30, "PyG", AS_PYG), Target(10, "NumPy")],

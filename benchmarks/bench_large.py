@@ -16,12 +16,13 @@ import batchloom as bl
 from batchloom import _core
 from batchloom.torch import BatchSampler
 from race import OURS, Target
-from timing import private_memory, time_epoch
+from timing import time_epoch
+from usage import private_memory
 
 
 def test_resume(race):
     """The first batch after a restart at 90% of 10^8 rows. One try each: theirs is slow."""
-    rows, batch_size = 10**8, 1000
+    rows, batch_size = 10**8 * race.scale, 1000 * race.scale
 
     def ours():
         return bl.Loader(
@@ -52,7 +53,8 @@ def test_resume(race):
         return seconds
 
     seconds = race.measure(lambda: seconds_to_resume(ours))
-    ratio = seconds_to_resume(stateful) / seconds if find_spec("torchdata") else None
+    comparable = find_spec("torchdata") and race.scale == 1  # its list of rows would not fit
+    ratio = seconds_to_resume(stateful) / seconds if comparable else None
     race.record("batchloom against StatefulDataLoader", ratio, at_least=100, unit="x")
     race.record("state", len(json.dumps(ours().state_dict())), at_most=1000, unit=" bytes")
 
@@ -75,7 +77,7 @@ class Numbers:
     ids=["tokens", "rows"],
 )
 def test_many_ranks(race, ami_lengths, plan, world_size):
-    lengths = np.tile(ami_lengths, 100)
+    lengths = np.tile(ami_lengths, 100 * race.scale)
     sampler = BatchSampler(plan, lengths, rank=0, world_size=world_size)
     # Every rank works out the same deal, so one of them can be asked for each rank's share.
     epoch = race.measure(
@@ -95,7 +97,7 @@ def test_many_ranks(race, ami_lengths, plan, world_size):
 @pytest.mark.skipif(sys.platform != "linux", reason="drops the page cache as Linux does it")
 def test_cold_file(race, tmp_path):
     """4 GiB of 512-byte rows, out of the page cache."""
-    rows, batch_size, piece = 2**23, 1024, 2**17
+    rows, batch_size, piece = 2**23 * race.scale, 1024, 2**17
     numbers = (
         np.arange(first, first + piece)[:, None].repeat(64, axis=1)
         for first in range(0, rows, piece)
@@ -108,12 +110,10 @@ def test_cold_file(race, tmp_path):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
-    def shuffled():
+    def shuffled(threads):
         forget()
         before = private_memory()
-        loader = bl.Loader(
-            bl.load(tmp_path), bl.Shuffled(batch_size, block=8192), threads=race.threads
-        )
+        loader = bl.Loader(bl.load(tmp_path), bl.Shuffled(batch_size, block=8192), threads=threads)
         for step, batch in enumerate(loader):
             if step == len(loader) - 99:
                 memory.append(private_memory() - before)
@@ -133,15 +133,19 @@ def test_cold_file(race, tmp_path):
             for batch in batches
         ), name
 
-    builders = {OURS: lambda: shuffled, "reading in order": lambda: in_order}
+    builders = {
+        OURS: lambda: partial(shuffled, min(bl.build_config()["threads"], 8)),
+        "reading in order": lambda: in_order,
+    }
     race.run(
         builders,
         batches=rows // batch_size,
         batch_bytes=512 * batch_size,
         check=check,
         targets=[Target(0.5, "reading")],
-        stopwatch=partial(time_epoch, most_seconds=math.inf),
-        rounds=3,
+        limits=["reading in order"],
+        stopwatch=lambda epoch, batches, _: time_epoch(epoch, batches, math.inf),
+        rounds=3 if race.scale == 1 else 1,
     )
     race.record("private memory", max(memory) / 1e6, at_most=200, unit=" MB")
     path.unlink()

@@ -74,6 +74,7 @@ def run(race, makers, targets):
     )
 
 
+@pytest.mark.gate
 def test_truncated(race, stream):
     makers = {
         OURS: partial(speech.TruncatedSentenceIter, stream, 40, STATES),
@@ -96,6 +97,7 @@ def bucket_makers(stream):
     }
 
 
+@pytest.mark.gate
 def test_bucket_sentences(race, stream):
     run(race, bucket_makers(stream), [Target(3, "original")])
 
@@ -117,6 +119,7 @@ def test_bucket_sentences_build(race, stream):
     race.record("memory held, over the raw data", held / raw, at_most=1.1, unit="x")
 
 
+@pytest.mark.gate
 def test_ndarray_iter(race):
     rows, widths, batch_size = SMALL
     columns = make_table(rows * race.scale, widths)

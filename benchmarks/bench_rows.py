@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 import numpy as np
+import pytest
 import torch
 
 import batchloom as bl
@@ -12,7 +13,7 @@ import row_peers
 from batchloom.torch import DataLoader
 from race import OURS, Target
 from tables import SMALL, TABLE, WIDE, make_table, rows_checker
-from timing import private_memory
+from usage import private_memory
 
 DROP_IN = "batchloom's DataLoader"
 
@@ -23,15 +24,13 @@ def run(race, workload, peers, targets, **options):
     columns = make_table(rows, widths)
 
     def ours():
-        return bl.Loader(
-            columns, bl.Shuffled(batch_size), to="torch", threads=race.threads
-        ).__iter__
+        return bl.Loader(columns, bl.Shuffled(batch_size), to="torch").__iter__
 
     race.run(
         {OURS: ours, **{name: partial(peer, columns, batch_size) for name, peer in peers.items()}},
         batches=-(-rows // batch_size),
         # With a stopwatch of its own, the time is not that of the copy.
-        batch_bytes=None if options else 4 * sum(widths) * batch_size,
+        batch_bytes=None if "stopwatch" in options else 4 * sum(widths) * batch_size,
         check=rows_checker(rows, widths),
         targets=targets,
         **options,
@@ -41,25 +40,29 @@ def run(race, workload, peers, targets, **options):
 EVERYONE = {DROP_IN: partial(row_peers.data_loader, kind=DataLoader), **row_peers.PEERS}
 
 
+@pytest.mark.gate
 def test_small(race):
     targets = [Target(75, "torch"), Target(2, "by hand"), Target(50, "torch", DROP_IN)]
     run(race, SMALL, EVERYONE, targets)
 
 
+@pytest.mark.gate
 def test_table(race):
     targets = [Target(100, "torch"), Target(1.7, "by hand"), Target(50, "torch", DROP_IN)]
     run(race, TABLE, EVERYONE, targets)
 
 
+@pytest.mark.gate
 def test_wide(race):
     peers = {**EVERYONE, "sequential copy": row_peers.sequential_copy}
-    run(race, WIDE, peers, [Target(1.3, "by hand"), Target(0.6, "sequential copy")])
+    targets = [Target(1.3, "by hand"), Target(0.6, "sequential copy")]
+    run(race, WIDE, peers, targets, limits=["sequential copy"])
 
 
-def time_in_next(epoch, batches):
+def time_in_next(epoch, batches, most_seconds):
     """As if every step took the median, while the caller computes for 2 ms between steps."""
     waits, iterator = [], iter(epoch())
-    for _ in range(min(batches, 245)):
+    for _ in range(min(batches, int(most_seconds / 0.004))):
         start = time.perf_counter()
         _batch = next(iterator)
         waits.append(time.perf_counter() - start)
@@ -68,12 +71,14 @@ def time_in_next(epoch, batches):
     return waits[0], statistics.median(waits) * batches
 
 
+@pytest.mark.gate
 def test_wait(race):
     run(
         race, (*TABLE[:2], 4096), row_peers.BY_HAND, [Target(20, "by hand")], stopwatch=time_in_next
     )
 
 
+@pytest.mark.gate
 def test_fallback(race):
     samples = [
         (row, row[:1])
@@ -88,6 +93,7 @@ def test_fallback(race):
         batches=len(samples) // 32,
         check=rows_checker(len(samples), [16, 1]),
         targets=[Target(1 / 1.05, "torch")],
+        limits=["torch DataLoader"],  # which is what runs
         rounds=21,
     )
 
@@ -105,8 +111,11 @@ def test_shuffle(race):
         assert len(np.unique(values)) == len(values), name
         assert 0.49 < values.mean() / count < 0.51, name
 
+    builders = {OURS: lambda: ours}
+    if race.scale == 1:  # it would take minutes for each turn
+        builders["torch.randperm"] = lambda: lambda: torch.randperm(count).split(piece)
     race.run(
-        {OURS: lambda: ours, "torch.randperm": lambda: lambda: torch.randperm(count).split(piece)},
+        builders,
         batches=count // piece,
         check=check,
         targets=[Target(15, "torch")],

@@ -26,6 +26,7 @@ def lhotse_sampler(lengths):
     return lambda: ([int(cut.id) for cut in batch] for batch in sampler)
 
 
+@pytest.mark.gate
 def test_plan_buckets(race, ami_lengths):
     """Our time includes fitting the boundaries in each epoch. Lhotse's are fitted beforehand."""
     lengths = np.tile(ami_lengths, race.scale)
@@ -72,8 +73,9 @@ def test_plan_ten_million(race, ami_lengths):
     def check(name, results):
         assert all(count == planned for count, planned in results), name
 
-    builders = {OURS: partial(planner, 10**7), "a tenth of the lengths": partial(planner, 10**6)}
-    race.run(builders, batches=1, check=check, targets=[Target(1 / 12, "a tenth")])
+    count, tenth = 10**7 * race.scale, "a tenth of the lengths"
+    builders = {OURS: partial(planner, count), tenth: partial(planner, count // 10)}
+    race.run(builders, batches=1, check=check, targets=[Target(1 / 12, tenth)], limits=[tenth])
 
 
 def neighbours(loader):
@@ -127,8 +129,10 @@ def frames_checker(speech):
     return check
 
 
+@pytest.mark.gate
 def test_buckets(race, speech):
-    loader = bl.Loader({"x": speech}, bl.Buckets(40), to="torch", threads=race.threads)
+    ours = partial(bl.Loader, {"x": speech}, bl.Buckets(40), to="torch")
+    loader = ours()
     tensors = [torch.from_numpy(sequence) for sequence in speech]
     planned = list(BatchSampler(bl.Buckets(40), speech.lengths))
 
@@ -139,7 +143,7 @@ def test_buckets(race, speech):
         )
 
     race.run(
-        {OURS: lambda: loader.__iter__, "pad_sequence": lambda: padded},
+        {OURS: lambda: ours().__iter__, "pad_sequence": lambda: padded},
         batches=len(loader),
         batch_bytes=speech.values.nbytes // len(loader),
         check=frames_checker(speech),
@@ -169,13 +173,15 @@ def lane_loop(sequences, zeros, finish, lanes=40, window=20):
         }
 
 
+@pytest.mark.gate
 def test_lanes(race, speech):
-    loader = bl.Loader({"x": speech}, bl.Lanes(40, 20), to="torch", threads=race.threads)
+    ours = partial(bl.Loader, {"x": speech}, bl.Lanes(40, 20), to="torch")
+    loader = ours()
     arrays = list(speech)
     tensors = [torch.from_numpy(array) for array in arrays]
     race.run(
         {
-            OURS: lambda: loader.__iter__,
+            OURS: lambda: ours().__iter__,
             "per-lane loop in torch": lambda: partial(
                 lane_loop, tensors, torch.zeros, lambda frames: frames
             ),

@@ -1,23 +1,35 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from counting import Counts
 from originals import reference_folder
 from race import Race
-from report import summary
+from summary import plain_text
 
 _finished = {}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--scale", type=int, default=1, help="multiply each workload's size")
-    parser.addoption("--threads", type=int, help="for the native loader")
-    parser.addoption("--brief", action="store_true", help="only the peers that targets name")
+    add = parser.getgroup("batchloom").addoption
+    add("--scale", type=int, default=1, help="multiply each workload's size; implies --brief")
+    add("--brief", action="store_true", help="three turns, and only the peers that targets name")
+    add("--gate", action="store_true", help="brief, and fail only far below a timed target")
+    add("--count", action="store_true", help="count allocations and calls instead of timing")
+    add("--callgrind", type=Path, help="count instructions too, as `make gate` sets it up")
+    add("--update-baseline", action="store_true", help="write the counts to baseline.json")
 
 
 @pytest.fixture
 def race(benchmark, request):
-    _finished[request.node.name] = benchmark.extra_info
-    return Race(benchmark, request.config.option)
+    options, workload = request.config.option, request.node.name.removeprefix("test_")
+    _finished[workload] = benchmark.extra_info
+    if options.count:
+        return Counts(
+            benchmark, workload, callgrind=options.callgrind, update=options.update_baseline
+        )
+    return Race(benchmark, scale=options.scale, brief=options.brief, gate=options.gate)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -30,7 +42,7 @@ def pytest_runtest_call(item):
 
 def pytest_terminal_summary(terminalreporter):
     if _finished:
-        terminalreporter.write_line(summary(_finished))
+        terminalreporter.write_line(plain_text(_finished))
 
 
 @pytest.fixture(scope="session")

@@ -8,97 +8,26 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
-from batchloom._terminal import format_table
+from matplotlib.figure import Figure
 
-OURS = "batchloom"
+from race import OURS
+from summary import contender_rows, number, scaling_rows, target_rows, training_rows
+
 DOCS = Path(__file__).parent.parent / "docs"
 MARKER = "<!-- `make report` writes everything below. -->"
-CHARTED = {
-    "small": "torch DataLoader",
-    "table": "torch DataLoader",
-    "wide_deep": "original",
-    "deepks[1-16-80]": "original",
-    "graphs": "PyG",
-    "image_array": "torchvision",
-    "jpeg_files": "ImageFolder",
-    "buckets": "pad_sequence",
-    "truncated": "original",
-}
-
-
-def duration(seconds):
-    unit, factor = next(
-        each
-        for each in (("s", 1), ("ms", 1e3), ("µs", 1e6))
-        if seconds * each[1] >= 1 or each[1] == 1e6
-    )
-    return f"{number(seconds * factor)} {unit}"
-
-
-def number(value):
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def contender_rows(workloads, bandwidth=None):
-    rows = [
-        [
-            "workload",
-            "contender",
-            "a batch",
-            "spread",
-            "against ours",
-            "first batch",
-            "CPU time",
-            "peak memory",
-            "of copy bandwidth",
-        ]
-    ]
-    for name, info in workloads.items():
-        for contender, result in info["contenders"].items():
-            if result is None:
-                rows.append([name, contender, "absent", *[""] * 6])
-                continue
-            seconds, peak = result["seconds"], result["peak_bytes"]
-            share = bandwidth and info["batch_bytes"] and info["batch_bytes"] / seconds / bandwidth
-            rows.append(
-                [
-                    name,
-                    contender,
-                    duration(seconds),
-                    f"{(result['slowest'] - result['fastest']) / seconds:.0%}",
-                    f"{number(seconds / info['contenders'][OURS]['seconds'])}x",
-                    duration(result["first_batch_seconds"]),
-                    duration(result["cpu_seconds"]),
-                    "" if peak is None else f"{peak / 1e6:,.0f} MB",
-                    f"{share:.0%}" if share else "",
-                ]
-            )
-    return rows
-
-
-def target_rows(workloads):
-    rows = [["workload", "figure", "measured", "target", ""]]
-    for name, info in workloads.items():
-        for target in info["targets"]:
-            value, unit = target["value"], target["unit"]
-            measured = "peer absent" if value is None else number(value) + unit
-            verdict = "" if target["met"] or value is None else "missed"
-            rows.append(
-                [
-                    name,
-                    target["what"],
-                    measured,
-                    f"{target['sense']} {number(target['bound'])}{unit}",
-                    verdict,
-                ]
-            )
-    return rows
-
-
-def summary(workloads):
-    named = {name.removeprefix("test_"): info for name, info in workloads.items()}
-    tables = [row[:-1] for row in contender_rows(named)], target_rows(named)
-    return "\n\n".join(map(format_table, tables))
+# A workload, the start of the name of the peer that it replaces, and its label.
+CHARTED = [
+    ("small", "torch DataLoader", "small batches, against DataLoader"),
+    ("table", "torch DataLoader", "a large table, against DataLoader"),
+    ("wide", "torch DataLoader", "4 KiB rows, against DataLoader"),
+    ("wide_deep", "original", "Wide & Deep, against its loader"),
+    ("deepks[1-16]", "original", "DeePKS groups, against its reader"),
+    ("graphs", "PyG", "graphs, against PyG"),
+    ("image_array", "torchvision", "crops of an array, against torchvision"),
+    ("jpeg_files", "ImageFolder", "crops of JPEG files, against ImageFolder"),
+    ("buckets", "pad_sequence", "buckets, against pad_sequence"),
+    ("truncated", "original", "truncated BPTT, against MXNet's demo"),
+]
 
 
 def markdown(rows):
@@ -108,16 +37,12 @@ def markdown(rows):
 
 
 def draw(workloads, path):
-    from matplotlib.figure import Figure
-
     ratios = {}
-    for name, peer in CHARTED.items():
+    for name, peer, label in CHARTED:
         results = workloads.get(name, {}).get("contenders", {})
         times = [each["seconds"] for key, each in results.items() if each and key.startswith(peer)]
         if times:
-            ratios[f"{name.partition('[')[0].replace('_', ' ')}, against {peer}"] = (
-                min(times) / results[OURS]["seconds"]
-            )
+            ratios[label] = min(times) / results[OURS]["seconds"]
     figure = Figure(figsize=(7.5, 3.4), layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="times as many batches a second")
     labels = sorted(ratios, key=ratios.get)
@@ -129,25 +54,27 @@ def draw(workloads, path):
 
 
 def main(paths):
-    plain = {}
+    plain, scaled = {}, {}
     for path in paths:
         saved = json.loads(Path(path).read_text())
         for entry in saved["benchmarks"]:
-            plain[entry["name"].removeprefix("test_")] = entry["extra_info"]
-    machine = saved["machine_info"]
-    bandwidth = (
-        plain["wide"]["batch_bytes"] / plain["wide"]["contenders"]["sequential copy"]["seconds"]
-    )
-    hardware = (
-        f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, {machine['system']}, "
-        f"Python {machine['python_version']}. Two threads copy {bandwidth / 1e9:.0f} GB/s here."
-    )
+            info = entry["extra_info"]
+            (plain if info["scale"] == 1 else scaled)[entry["name"].removeprefix("test_")] = info
+    machine, wide = saved["machine_info"], plain["wide"]
+    bandwidth = wide["batch_bytes"] / wide["contenders"]["sequential copy"]["seconds"]
     sections = [
-        hardware,
+        f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, {machine['system']}, "
+        f"Python {machine['python_version']}. Two threads copy {bandwidth / 1e9:.0f} GB/s here.",
         "![Speed against the loader that each workload replaces](speed.png)",
-        *("### Targets", markdown(target_rows(plain))),
-        *("### Every contender", markdown(contender_rows(plain, bandwidth))),
     ]
+    tables = {
+        "Whole training runs": training_rows(plain),
+        "Targets": target_rows(plain),
+        "Scaling": scaling_rows(plain, scaled) if scaled else [],
+        "Every contender": contender_rows(plain, bandwidth),
+    }
+    for title, rows in tables.items():
+        sections += [f"### {title}", markdown(rows)] if len(rows) > 1 else []
     page = DOCS / "performance.md"
     page.write_text("\n\n".join([page.read_text().partition(MARKER)[0] + MARKER, *sections]) + "\n")
     draw(plain, DOCS / "speed.png")

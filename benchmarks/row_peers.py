@@ -1,6 +1,8 @@
 """Ways to give shuffled batches of arrays as torch tensors. Each returns an epoch function."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +15,8 @@ def tensors_of(columns):
 
 def data_loader(columns, batch_size, workers=0, kind=data.DataLoader):
     dataset = data.TensorDataset(*tensors_of(columns))
-    return kind(dataset, batch_size, shuffle=True, num_workers=workers).__iter__
+    options = {"num_workers": workers, "persistent_workers": workers > 0}
+    return kind(dataset, batch_size, shuffle=True, **options).__iter__
 
 
 class _Batched(data.TensorDataset):
@@ -111,7 +114,11 @@ BY_HAND = {
 }
 PEERS = {
     "torch DataLoader": data_loader,
-    "torch DataLoader, 2 workers": lambda *arguments: data_loader(*arguments, workers=2),
+    "torch DataLoader, 1 worker": partial(data_loader, workers=1),
+    **{
+        f"torch DataLoader, {count} workers": partial(data_loader, workers=count)
+        for count in sorted({2, max(2, min(os.cpu_count(), 8))})
+    },
     "batched __getitems__": batched_data_loader,
     **BY_HAND,
     "tensordict": tensordict,

@@ -1,21 +1,23 @@
 """One contender's turns, and what is measured in them."""
 
-import ctypes
 import gc
 import os
 import statistics
-import sys
 import time
 from collections import deque
+from contextlib import contextmanager
 from itertools import islice
-from pathlib import Path
 
-LEAST_SECONDS = 0.15  # of a turn, which repeats a quick epoch
-MOST_SECONDS = 1.0  # after its first batch; the rest of a slow epoch is extrapolated
+from usage import Usage
+
+_LEAST_SECONDS = 0.15  # of a turn, which repeats a quick epoch
 
 
-def time_epoch(epoch, batches, most_seconds=MOST_SECONDS):
-    """Seconds to the first batch, and for the whole epoch."""
+def time_epoch(epoch, batches, most_seconds):
+    """Seconds to the first batch, and for the whole epoch.
+
+    What has not come `most_seconds` after the first batch is extrapolated.
+    """
     start = time.perf_counter()
     iterator = iter(epoch())
     held = deque(islice(iterator, 1), maxlen=1)  # holds each batch as a loop variable would
@@ -31,57 +33,48 @@ def time_epoch(epoch, batches, most_seconds=MOST_SECONDS):
 
 
 class Contender:
-    """`build()` sets it up, and returns a function that plans one epoch and gives its batches."""
-
-    def __init__(self, build, batches, stopwatch=time_epoch):
-        self._batches, self._stopwatch = batches, stopwatch
-        self._turns = []
-        before = _reset_peak_memory()
+    def __init__(self, build, batches, stopwatch, most_seconds):
+        self._usage = Usage()
         self.epoch = build()
-        stopwatch(self.epoch, batches)
-        self._peak = None if before is None else _memory("VmHWM") - before
+        self._batches = batches
+        self._time = lambda: stopwatch(self.epoch, batches, most_seconds)
+        self._time()
+        self._peak_bytes = self._usage.settle()
+        self.seconds = []  # a batch, in each turn
+        self._first_seconds, self._cores = [], []
 
     def take_turn(self):
         gc.collect(1)
-        start, cpu_start, epochs = time.perf_counter(), _cpu_seconds(), []
-        while time.perf_counter() - start < LEAST_SECONDS:
-            epochs.append(self._stopwatch(self.epoch, self._batches))
-        cores = (_cpu_seconds() - cpu_start) / (time.perf_counter() - start)
-        self._turns.append((*map(statistics.fmean, zip(*epochs, strict=True)), cores))
+        cpu_start, start, epochs = self._usage.cpu_seconds(), time.perf_counter(), []
+        while time.perf_counter() - start < _LEAST_SECONDS:
+            epochs.append(self._time())
+        elapsed = time.perf_counter() - start
+        self._cores.append((self._usage.cpu_seconds() - cpu_start) / elapsed)
+        first, whole = map(statistics.fmean, zip(*epochs, strict=True))
+        self._first_seconds.append(first)
+        self.seconds.append(whole / self._batches)
 
     def result(self):
-        firsts, totals, cores = zip(*self._turns, strict=True)
-        each = [total / self._batches for total in totals]
+        seconds = statistics.median(self.seconds)
         return {
-            "seconds": statistics.median(each),
-            "fastest": min(each),
-            "slowest": max(each),
-            "first_batch_seconds": statistics.median(firsts),
-            "cpu_seconds": statistics.median(cores) * statistics.median(each),
-            "peak_bytes": self._peak,
+            "seconds": seconds,
+            "fastest": min(self.seconds),
+            "slowest": max(self.seconds),
+            "first_batch_seconds": statistics.median(self._first_seconds),
+            "cpu_seconds": statistics.median(self._cores) * seconds,
+            "peak_bytes": self._peak_bytes,
         }
 
 
-def _cpu_seconds():
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
-
-
-def _memory(field):
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
-
-
-def private_memory():
-    """Bytes in use that no file backs."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    return _memory("RssAnon")
-
-
-def _reset_peak_memory():
-    if sys.platform != "linux":
-        return None
-    private_memory()
-    Path("/proc/self/clear_refs").write_text("5")
-    return _memory("VmRSS")
+@contextmanager
+def on_cores(count):
+    """Confines this thread to so many cores, unless `count` is None."""
+    if count is None:
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)

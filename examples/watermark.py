@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
@@ -87,8 +88,12 @@ def photos(folder: str | None, part: str, size: int) -> bl.Images:
     options["crop"] = "random" if part == "train" else "center"
     if folder:
         return bl.Images.from_folder(Path(folder, part), **options)
+    return bl.Images(made_up_pictures(), **options)
+
+
+def made_up_pictures() -> NDArray[np.uint8]:
     tiles = np.random.default_rng(0).integers(256, size=(24, 10, 10, 3), dtype=np.uint8)
-    return bl.Images(tiles.repeat(16, axis=1).repeat(16, axis=2), **options)
+    return tiles.repeat(16, axis=1).repeat(16, axis=2)
 
 
 def main() -> None:

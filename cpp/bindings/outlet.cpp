@@ -94,6 +94,7 @@ py::object Outlet::to_tensor(Array& array) const {
 }
 
 void bind_outlets(py::module_& module) {
+  module.def("buffers_allocated", &buffers_allocated);
   py::classh<Pool::Statistics>(module, "PoolStatistics")
       .def_readonly("allocations", &Pool::Statistics::allocations)
       .def_readonly("in_use", &Pool::Statistics::in_use)

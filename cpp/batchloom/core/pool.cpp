@@ -45,6 +45,7 @@ class SpinLock {
 
 // Guards every shelf. With a single lock, fork() can hold it, so no child inherits it locked.
 constinit SpinLock shelves;
+int64_t allocations_in_all = 0;  // which it guards too
 [[maybe_unused]] const int registered =
     pthread_atfork([] { shelves.lock(); }, [] { shelves.unlock(); }, [] { shelves.unlock(); });
 
@@ -116,6 +117,7 @@ Buffer Pool::acquire(int64_t bytes) {
     throw std::bad_alloc();
   }
   ++counts.allocations;
+  ++allocations_in_all;
   ++counts.in_use;
   return Buffer(block);
 }
@@ -128,6 +130,11 @@ void Pool::keep_idle(int64_t buffers) {
 Pool::Statistics Pool::statistics() const {
   const std::lock_guard lock(shelves);
   return shelf_->counts;
+}
+
+int64_t buffers_allocated() {
+  const std::lock_guard lock(shelves);
+  return allocations_in_all;
 }
 
 }  // namespace batchloom

@@ -52,4 +52,7 @@ class Pool {
   Shelf* shelf_;  // outlives the pool while buffers are in use
 };
 
+// By all the pools of this process, since it began.
+int64_t buffers_allocated();
+
 }  // namespace batchloom

@@ -1,0 +1,45 @@
+"""The memory and CPU time of a contender, its worker processes included."""
+
+import ctypes
+import gc
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+
+class Usage:
+    """Make it before a contender is set up, and settle it after the first epoch."""
+
+    def __init__(self):
+        self._others = set(psutil.Process().children())
+        self._workers = set()
+        self._resident = None
+        if sys.platform == "linux":
+            private_memory()
+            Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+            self._resident = _status("VmRSS")
+
+    def settle(self):
+        """Adopts the new worker processes. Returns the peak bytes, where the system tells them."""
+        self._workers = set(psutil.Process().children()) - self._others
+        if self._resident is None:
+            return None
+        unshared = sum(worker.memory_full_info().uss for worker in self._workers)
+        return _status("VmHWM") - self._resident + unshared
+
+    def cpu_seconds(self):
+        return time.process_time() + sum(sum(worker.cpu_times()[:2]) for worker in self._workers)
+
+
+def private_memory():
+    """Bytes in use that no file backs."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    return _status("RssAnon")
+
+
+def _status(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
