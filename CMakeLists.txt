@@ -38,6 +38,7 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/joined.cpp
   cpp/batchloom/gather/ragged.cpp
   cpp/batchloom/gather/row_layout.cpp
+  cpp/batchloom/gather/run_copier.cpp
   cpp/batchloom/gather/segments.cpp
   cpp/batchloom/plan/bins.cpp
   cpp/batchloom/plan/block_shuffled.cpp

@@ -1,4 +1,4 @@
-"""Counts what our contenders do for a batch. Unlike times, counts are the same on a busy machine."""
+"""Counts what our contenders do for a batch. Unlike times, counts hold on a busy machine."""
 
 import ctypes
 import gc
@@ -76,7 +76,9 @@ class Counts(Race):
         if self._update:
             self._baseline.setdefault(section, {})[key] = round(count, 2)
         if section not in self._baseline:
-            self._unjudged = f"instructions are not judged, since there is no baseline for {section}"
+            self._unjudged = (
+                f"instructions are not judged: there is no baseline for {section}"
+            )
         elif key not in self._baseline[section]:
             pytest.fail(f"{BASELINE.name} lacks {key!r}; run `make baseline`", pytrace=False)
         else:
@@ -85,7 +87,7 @@ class Counts(Race):
 
 
 def _steady_state(epoch, steps):
-    """Begins an epoch, always the same one where a seed decides. Returns what takes `steps` more."""
+    """Begins an epoch, the same one where a seed decides. Returns what takes `steps` more."""
     np.random.seed(0)
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(0)

@@ -61,7 +61,7 @@ def training_rows(workloads):
 
 
 def scaling_rows(plain, scaled):
-    """Our time a batch on few threads, and at a larger size, and there the first target's figure."""
+    """Our time a batch on few threads and at a larger size, with the first target's figure."""
     threads = max(info["threads"] for info in plain.values())
     scale = max(info["scale"] for info in scaled.values())
     counts = sorted({1, min(2, threads), threads})

@@ -63,17 +63,38 @@ def test_concat_of_any_layouts(sizes, row_shape, alike, data):
 
 
 def test_every_row_size():
-    for size in [*range(1, 200), 255, 256, 257, 4095, 4096, 8193, 16383, 16384, 20001]:
+    for size in [*range(1, 200), 255, 256, 257, 2047, 2048, 2049, 4096, 8193, 16383, 16384, 20001]:
         array = noise((70, size), "u1")
-        assert_batches_match(array, array, batch_size=60)
+        assert_batches_match(array, array, batch_size=61)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("size", [2048, 2051, 70_001])
+def test_batches_written_past_the_cache(size, threads):
+    rows = 5 * 2**20 // size
+    array = noise((rows, size + 1), "u1")[:, 1:]
+    column = bl.Concat([array[:7], np.asfortranarray(array[7:9]), array[9:]])
+    assert_batches_match(column, array, batch_size=rows // 2 + 1, threads=threads)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_sequences_written_past_the_cache(threads):
+    lengths = np.random.default_rng(0).integers(3000, size=600)
+    lengths[::7] = np.arange(86)
+    column = bl.Ragged(noise((lengths.sum(), 3), "u1"), np.r_[0, lengths.cumsum()], pad_value=9)
+    for batch in bl.Loader({"x": column}, bl.Shuffled(300), index=True, threads=threads):
+        wanted = np.full_like(batch["x"], 9)
+        for padded, row in zip(wanted, batch["index"], strict=True):
+            padded[: lengths[row]] = column[row]
+        assert wanted.nbytes > 2**21
+        assert batch["x"].tobytes() == wanted.tobytes()
 
 
 @pytest.mark.parametrize("level", ["baseline", "avx2"])
 def test_narrower_vector_paths_agree(level):
-    tests = ["test_arrays.py::test_every_row_size", "test_arrays.py::test_big_endian"]
-    output = run_python(
-        "-m", "pytest", *tests, "test_pinned.py", cwd=ROOT / "tests", BATCHLOOM_SIMD=level
-    )
+    chosen = "every_row_size or big_endian or past_the_cache or pinned"
+    arguments = ["-m", "pytest", "test_arrays.py", "test_pinned.py", "-k", chosen]
+    output = run_python(*arguments, cwd=ROOT / "tests", BATCHLOOM_SIMD=level)
     assert " passed" in output
     script = "import batchloom; print(batchloom.build_config()['simd'])"
     assert run_python("-c", script, BATCHLOOM_SIMD=level).strip() in (level, "baseline")

@@ -1,24 +1,40 @@
 """Files as people save them."""
 
 import codecs
+import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@contextmanager
+def unpacking(path: str | os.PathLike[str]) -> Iterator[io.BufferedIOBase]:
+    """The contents of a gzipped file."""
+    import gzip  # slow to import
+    import zlib
+
+    try:
+        with gzip.open(path) as file:
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise OSError(f"{path} is cut short or corrupt: {error}") from error
+
+
+def is_gzipped(path: str | os.PathLike[str]) -> bool:
+    with Path(path).open("rb") as file:
+        return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """The file, unpacked if it is gzipped."""
     data = Path(path).read_bytes()
-    if data.startswith(GZIP_MAGIC):
-        import gzip
-        import zlib
-
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise OSError(f"{path} is cut short or corrupt: {error}") from error
-    return data
+    if not data.startswith(_GZIP_MAGIC):
+        return data
+    with unpacking(path) as file:
+        return file.read()
 
 
 def numbered_lines(

@@ -1,5 +1,6 @@
 """The frameworks that batches are handed to."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -62,6 +63,11 @@ def _pinned_tensor(torch: Any, dtype: Any, shape: list[int]) -> tuple[Any, int]:
     # Not from our pool: only torch's allocator knows when a non_blocking copy has finished.
     tensor = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
     return tensor, tensor.data_ptr()
+
+
+def warn_unless_can_pin() -> None:
+    if not can_pin():
+        warnings.warn("pin_memory is ignored, since torch has found no GPU", stacklevel=4)
 
 
 def can_pin() -> bool:

@@ -1,6 +1,5 @@
 """The loader: columns and a plan in, batches out."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -12,7 +11,7 @@ from batchloom._engine import Engine, Pass
 from batchloom._markers import INDEX, VALID
 from batchloom._ranks import Ranks
 from batchloom._table import Table
-from batchloom._targets import TARGETS, Target, can_pin
+from batchloom._targets import TARGETS, Target, can_pin, warn_unless_can_pin
 from batchloom._threads import choose_threads
 from batchloom.plans._plan import Plan
 
@@ -136,6 +135,5 @@ class Loader:
 def _pinning_works(to: Target) -> bool:
     if to != "torch":
         raise ValueError(f"pin_memory needs to='torch', not {to!r}")
-    if not can_pin():
-        warnings.warn("pin_memory is ignored, since torch has found no GPU", stacklevel=3)
+    warn_unless_can_pin()
     return can_pin()

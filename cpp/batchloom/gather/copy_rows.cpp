@@ -1,37 +1,16 @@
 // A random gather waits on memory, so these kernels ask for a later row while they copy this one.
 #include "batchloom/gather/copy_rows.h"
 
-#include <algorithm>
-#include <cstring>
-
-#include "batchloom/core/simd.h"
+#include "batchloom/gather/chunk.h"
 
 namespace batchloom {
 namespace {
 
 using Sources = std::span<const std::byte* const>;
 
-constexpr size_t kLine = 64;
-constexpr size_t kBytesAhead = 8192;
-constexpr size_t kMaxRowsAhead = 48;
+constexpr size_t kWideRow = 2048;
 // From here on the hardware prefetcher has time to take over, and memcpy is the best loop.
 constexpr size_t kLongRow = 16384;
-
-template <size_t kBytes, size_t kVector>
-BATCHLOOM_INLINE inline void copy_chunk(const std::byte* from, std::byte* to) {
-  if constexpr (kBytes <= 16) {
-    std::memcpy(to, from, kBytes);
-  } else {
-    // A plain memcpy of this size may be compiled for narrower vectors than the target has.
-    constexpr size_t kWidth = std::min(kBytes, kVector);
-    using Vector [[gnu::vector_size(kWidth)]] = char;
-    for (size_t at = 0; at < kBytes; at += kWidth) {
-      Vector vector;
-      std::memcpy(&vector, from + at, kWidth);
-      std::memcpy(to + at, &vector, kWidth);
-    }
-  }
-}
 
 // Rows of one number: the processor overlaps these loads well by itself.
 template <size_t kBytes>
@@ -45,7 +24,7 @@ template <size_t kChunk, size_t kVector>
 BATCHLOOM_INLINE inline void copy_chunked(Sources sources, size_t bytes, std::byte* out,
                                           bool cached) {
   const size_t count = sources.size();
-  const size_t ahead = std::clamp<size_t>(kBytesAhead / bytes, 1, kMaxRowsAhead);
+  const size_t ahead = rows_ahead(bytes);
   const size_t last_chunk = bytes - kChunk;
   for (size_t i = 0; i < std::min(ahead, count) && !cached; ++i) {
     for (size_t at = 0; at < bytes; at += kLine) __builtin_prefetch(sources[i] + at);
@@ -72,6 +51,25 @@ BATCHLOOM_INLINE inline void copy_chunked(Sources sources, size_t bytes, std::by
   for (; i < count; ++i) copy(i, std::false_type{});
 }
 
+// Rows of about a page. The hardware prefetcher follows each page by itself, so several rows at
+// once keep more lines on their way than one does. Returns the number of rows copied.
+template <size_t kVector>
+BATCHLOOM_INLINE inline size_t copy_abreast(Sources sources, size_t bytes, std::byte* out) {
+  constexpr size_t kAbreast = 4;
+  size_t first = 0;
+  for (; first + kAbreast <= sources.size(); first += kAbreast) {
+    const size_t later = std::min(first + kAbreast, sources.size() - kAbreast);
+    for (size_t next = 0; next < bytes; next += kLine) {
+      const size_t at = std::min(next, bytes - kLine);
+      for (size_t i = 0; i < kAbreast; ++i) {
+        __builtin_prefetch(sources[later + i] + at);
+        copy_chunk<kLine, kVector>(sources[first + i] + at, out + (first + i) * bytes + at);
+      }
+    }
+  }
+  return first;
+}
+
 }  // namespace
 
 void copy_rows(Sources sources, int64_t row_bytes, std::byte* out, bool cached) {
@@ -96,6 +94,10 @@ void copy_rows(Sources sources, int64_t row_bytes, std::byte* out, bool cached) 
   }
   vectorised([=](auto width) BATCHLOOM_INLINE {
     constexpr size_t kVector = decltype(width)::value;
+    if (bytes >= kWideRow) {
+      const size_t done = copy_abreast<kVector>(sources, bytes, out);
+      return copy_chunked<64, kVector>(sources.subspan(done), bytes, out + done * bytes, true);
+    }
     if (bytes >= 64) return copy_chunked<64, kVector>(sources, bytes, out, cached);
     if (bytes >= 32) return copy_chunked<32, kVector>(sources, bytes, out, cached);
     if (bytes >= 16) return copy_chunked<16, kVector>(sources, bytes, out, cached);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "batchloom/gather/run_copier.h"
+
 namespace batchloom {
 namespace {
 
@@ -40,8 +42,24 @@ void Dense::fill(const Selection& selection, Range entries, std::span<const Arra
       std::ranges::transform(rows, chosen, [&](int64_t row) { return subset_[row]; });
       rows = {chosen, rows.size()};
     }
-    copy(rows, arrays[0].memory + first * parts_.front().row_bytes());
+    const int64_t row_bytes = parts_.front().row_bytes();
+    std::byte* out = arrays[0].memory + first * row_bytes;
+    if (RunCopier::streams(selection.size() * row_bytes, row_bytes)) {
+      stream(rows, out, selection.size() * row_bytes);
+    } else {
+      copy(rows, out);
+    }
   }
+}
+
+void Dense::stream(std::span<const int64_t> rows, std::byte* out, int64_t array_bytes) const {
+  RunCopier copier(array_bytes);
+  const int64_t row_bytes = parts_.front().row_bytes();
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const auto [part, row] = index_.find(rows[i]);
+    copier.add(parts_[part], {row, row + 1}, out + i * row_bytes, row_bytes);
+  }
+  copier.flush();
 }
 
 void Dense::copy(std::span<const int64_t> rows, std::byte* out) const {

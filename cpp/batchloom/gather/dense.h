@@ -20,6 +20,7 @@ class Dense final : public Column {
 
  private:
   void copy(std::span<const int64_t> rows, std::byte* out) const;
+  void stream(std::span<const int64_t> rows, std::byte* out, int64_t array_bytes) const;
 
   std::vector<Rows> parts_;
   PartIndex index_;

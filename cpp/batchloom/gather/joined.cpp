@@ -1,17 +1,14 @@
 #include "batchloom/gather/joined.h"
 
-#include <cstring>
-
 #include "batchloom/core/simd.h"
+#include "batchloom/gather/run_copier.h"
 
 namespace batchloom {
 namespace {
 
-constexpr int64_t kEntriesAhead = 4;
-
 template <class Index>
-std::span<Index> as_indices(std::byte* first, int64_t bytes) {
-  return {reinterpret_cast<Index*>(first), static_cast<size_t>(bytes) / sizeof(Index)};
+std::span<Index> as_indices(std::byte* first, std::byte* end) {
+  return {reinterpret_cast<Index*>(first), reinterpret_cast<Index*>(end)};
 }
 
 }  // namespace
@@ -37,56 +34,59 @@ void Joined::measure(const Selection& selection, std::span<Array> arrays) const 
 
 void Joined::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
   const int64_t row_bytes = parts_.front().row_bytes();
-  std::byte* out = arrays[0].memory + axis_.spans.total(selection, entries.begin) * row_bytes;
-  int64_t nodes_before = nodes_ ? nodes_->total(selection, entries.begin) : 0;
+  std::byte* const first =
+      arrays[0].memory + axis_.spans.total(selection, entries.begin) * row_bytes;
+  std::byte* out = first;
+  // Indices are read again at once, so they should stay in the cache.
+  RunCopier copier(nodes_ ? 0 : arrays[0].shape.front() * row_bytes);
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    if (entry + kEntriesAhead < entries.end) {
-      const auto later = axis_.spans.find(selection.rows[entry + kEntriesAhead]);
-      parts_[later.part].prefetch(later.values);
-    }
-    const int64_t row = selection.rows[entry];
-    const auto [part, values] = axis_.spans.find(row);
-    const int64_t bytes = values.size() * row_bytes;
-    parts_[part].copy(values, out);
-    if (nodes_) {
-      if (item_bytes_ == 4) offset_indices(as_indices<std::int32_t>(out, bytes), row, nodes_before);
-      if (item_bytes_ == 8) offset_indices(as_indices<int64_t>(out, bytes), row, nodes_before);
-      nodes_before += nodes_->size_of(row);
-    }
-    out += bytes;
+    const auto [part, values] = axis_.spans.find(selection.rows[entry]);
+    copier.add(parts_[part], values, out, row_bytes);
+    out += values.size() * row_bytes;
   }
-  if (!axis_.padded || entries.end < selection.size()) return;
+  copier.flush();
 
-  // Features are padded with zeros, and indices point at the padding graph's first node.
-  const int64_t bytes = arrays[0].memory + *axis_.padded * row_bytes - out;
+  const bool pads = axis_.padded && entries.end == selection.size();
+  std::byte* const end = pads ? arrays[0].memory + *axis_.padded * row_bytes : out;
   if (!nodes_) {
-    std::memset(out, 0, bytes);
+    std::fill(out, end, std::byte{0});
   } else if (item_bytes_ == 4) {
-    std::ranges::fill(as_indices<std::int32_t>(out, bytes),
-                      static_cast<std::int32_t>(nodes_before));
+    offset_indices(selection, entries, as_indices<std::int32_t>(first, end));
   } else {
-    std::ranges::fill(as_indices<int64_t>(out, bytes), nodes_before);
+    offset_indices(selection, entries, as_indices<int64_t>(first, end));
   }
 }
 
+// What is left of `indices` after these entries is padding, and points at the padding graph.
 template <class Index>
-void Joined::offset_indices(std::span<Index> indices, int64_t row, int64_t nodes_before) const {
+void Joined::offset_indices(const Selection& selection, Range entries,
+                            std::span<Index> indices) const {
   using Unsigned = std::make_unsigned_t<Index>;  // in which a negative index is a large one
-  const auto nodes = static_cast<Unsigned>(nodes_->size_of(row));
-  const auto offset = static_cast<Unsigned>(nodes_before);
-  Unsigned largest = 0;
+  const int64_t per_value = parts_.front().row_bytes() / item_bytes_;
+  auto nodes_before = static_cast<Unsigned>(nodes_->total(selection, entries.begin));
   vectorised([&](auto) BATCHLOOM_INLINE {
-    Unsigned most = 0;
-    for (Index& index : indices) {
-      most = std::max(most, static_cast<Unsigned>(index));
-      index = static_cast<Index>(static_cast<Unsigned>(index) + offset);
+    for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+      const int64_t row = selection.rows[entry];
+      const auto own = indices.first(axis_.spans.size_of(row) * per_value);
+      const auto nodes = static_cast<Unsigned>(nodes_->size_of(row));
+      const Unsigned offset = nodes_before;
+      Unsigned largest = 0;
+      for (Index& index : own) {
+        largest = std::max(largest, static_cast<Unsigned>(index));
+        index = static_cast<Index>(static_cast<Unsigned>(index) + offset);
+      }
+      if (largest >= nodes && !own.empty()) refuse_index(row, static_cast<Index>(largest));
+      indices = indices.subspan(own.size());
+      nodes_before += nodes;
     }
-    largest = most;
   });
-  if (largest < nodes || indices.empty()) return;
+  std::ranges::fill(indices, static_cast<Index>(nodes_before));
+}
+
+void Joined::refuse_index(int64_t row, int64_t index) const {
   throw std::out_of_range(axis_.column + ": " + name_ + " of graph " + std::to_string(row) +
-                          " has the index " + std::to_string(static_cast<Index>(largest)) +
-                          ", but the graph has " + std::to_string(nodes) + " nodes");
+                          " has the index " + std::to_string(index) + ", but the graph has " +
+                          std::to_string(nodes_->size_of(row)) + " nodes");
 }
 
 void Joined::read_ahead(Range rows) const {

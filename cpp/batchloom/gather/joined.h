@@ -21,7 +21,8 @@ class Joined final : public Column {
 
  private:
   template <class Index>
-  void offset_indices(std::span<Index> indices, int64_t row, int64_t nodes_before) const;
+  void offset_indices(const Selection& selection, Range entries, std::span<Index> indices) const;
+  [[noreturn]] void refuse_index(int64_t row, int64_t index) const;
 
   std::vector<Rows> parts_;
   std::string name_;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "batchloom/gather/copy_rows.h"
+#include "batchloom/gather/run_copier.h"
 
 namespace batchloom {
 
@@ -44,21 +45,18 @@ void Ragged::fill(const Selection& selection, Range entries, std::span<const Arr
   const int64_t width = arrays[0].shape[options_.time_major ? 0 : 1];
   const int64_t line_stride = options_.time_major ? frame_bytes_ : width * frame_bytes_;
   const int64_t stride = options_.time_major ? selection.lines() * frame_bytes_ : frame_bytes_;
-  Cut next = cut(selection, entries.begin);
+  RunCopier copier(selection.lines() * width * frame_bytes_);
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const auto [frames, source, lead, length] = next;
-    if (entry + 1 < entries.end) {
-      next = cut(selection, entry + 1);
-      next.frames->prefetch(next.source);
-    }
+    const auto [frames, source, lead, length] = cut(selection, entry);
     const Place place = selection.packed() ? selection.places[entry] : Place{entry, 0};
     const int64_t room = selection.ends_line(entry) ? width - place.frame : length;
     std::byte* out = arrays[0].memory + place.line * line_stride + place.frame * stride;
     pad(out, stride, lead);
-    frames->copy(source, out + lead * stride, stride);
+    copier.add(*frames, source, out + lead * stride, stride);
     pad(out + (lead + source.size()) * stride, stride, room - lead - source.size());
     arrays[1].data<int64_t>()[entry] = length;
   }
+  copier.flush();
 }
 
 void Ragged::pad(std::byte* out, int64_t stride, int64_t frames) const {

@@ -14,6 +14,7 @@ class RowLayout {
   explicit RowLayout(const ArrayView& array);
 
   int64_t row_bytes() const { return row_bytes_; }
+  bool plain() const { return axes_.empty() && swapped_.empty(); }
 
   // Copies the rows that start at `sources` to consecutive places at `out`.
   void copy(std::span<const std::byte* const> sources, std::byte* out, bool cached) const;

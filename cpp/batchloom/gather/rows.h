@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "batchloom/core/memory.h"
 #include "batchloom/gather/row_layout.h"
 
@@ -15,6 +13,8 @@ class Rows {
 
   const RowLayout& layout() const { return layout_; }
   int64_t row_bytes() const { return layout_.row_bytes(); }
+  // Whether consecutive rows are one stretch of memory, just as a batch has them.
+  bool contiguous() const { return layout_.plain() && stride_ == row_bytes(); }
   const std::byte* at(int64_t row) const { return data_ + row * stride_; }
 
   // Copies consecutive rows to places `out_stride` bytes apart.
@@ -23,16 +23,7 @@ class Rows {
   }
   void copy(Range rows, std::byte* out) const { copy(rows, out, row_bytes()); }
 
-  // Starts the first lines of these rows on their way to the cache.
-  void prefetch(Range rows) const {
-    constexpr int64_t kMostBytes = 4096;
-    const int64_t bytes = std::min(rows.size() * stride_, kMostBytes);
-    for (int64_t byte = 0; byte < bytes; byte += kCacheLine) {
-      __builtin_prefetch(at(rows.begin) + byte);
-    }
-  }
-
-  // Starts them on their way from the disk.
+  // Starts these rows on their way from the disk.
   void read_ahead(Range rows) const {
     if (mapped_ && stride_ > 0) batchloom::read_ahead(at(rows.begin), rows.size() * stride_);
   }

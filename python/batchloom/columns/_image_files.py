@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -51,6 +50,8 @@ def _images_under(top: str) -> list[str]:
 
 def decode_files(paths: list[bytes], *, max_pixels: int, exif: bool) -> Iterator[NDArray[np.uint8]]:
     """Whole RGB images. Pillow releases the GIL while it decodes, so threads pay."""
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
     decode = partial(_decode, max_pixels=max_pixels, exif=exif)
     names = list(map(os.fsdecode, paths))
     with ThreadPoolExecutor(min(len(names), available_threads())) as pool:

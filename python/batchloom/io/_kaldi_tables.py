@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from batchloom._files import GZIP_MAGIC, numbered_lines
+from batchloom._files import is_gzipped, numbered_lines, unpacking
 from batchloom.io._records import locate
 
 _PREFIX = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
@@ -89,9 +89,7 @@ class Opener:
             self._run(name, made)
             return made
         path = locate(name, listed_in) if listed_in else Path(name)
-        with path.open("rb") as file:
-            packed = file.read(2) == GZIP_MAGIC
-        if packed:
+        if is_gzipped(path):
             _unpack(path, made)
         else:
             made.symlink_to(path.absolute())
@@ -109,12 +107,7 @@ class Opener:
 
 
 def _unpack(path: Path, output: Path) -> None:
-    import gzip
-    import shutil
-    import zlib
+    import shutil  # slow to import
 
-    try:
-        with gzip.open(path) as packed, output.open("wb") as file:
-            shutil.copyfileobj(packed, file)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise OSError(f"{path} is cut short or corrupt: {error}") from error
+    with unpacking(path) as packed, output.open("wb") as file:
+        shutil.copyfileobj(packed, file)

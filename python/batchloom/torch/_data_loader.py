@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, compress
@@ -7,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch.utils import data
 
-from batchloom._targets import can_pin
+from batchloom._targets import can_pin, warn_unless_can_pin
 from batchloom._threads import Threads, available_threads
 from batchloom.torch._datasets import Recipe, Unsupported, recipe_for, signature
 from batchloom.torch._gatherer import Gatherer
@@ -144,8 +143,8 @@ class DataLoader(data.DataLoader[_Sample]):
         sampler: Any = self.batch_sampler
         index_batches = iter(sampler)
         if not (self.persistent_workers and self._workers_seeded):
-            if self.pin_memory and not can_pin():
-                warnings.warn("pin_memory is ignored, since torch has found no GPU", stacklevel=3)
+            if self.pin_memory:
+                warn_unless_can_pin()
             torch.empty((), dtype=torch.int64).random_(generator=self.generator)  # the base seed
             self._workers_seeded = True
             index_batches = iter(sampler) if self.num_workers else index_batches

@@ -36,14 +36,14 @@ class Gatherer:
 
     def run(self, rows: Rows, batch_size: int) -> Iterator[Any]:
         """These rows in batches, on threads where that pays."""
-        if len(rows) <= batch_size or not 0 <= rows.min() <= rows.max() < self._rows:
+        if len(rows) <= batch_size or not 0 <= rows.min() <= (last := rows.max()) < self._rows:
             starts = range(0, len(rows), batch_size)
             return map(self.take, (rows[first : first + batch_size] for first in starts))
         epoch, cursor = _core.Epoch(_core.Listed(rows, batch_size)), _core.Cursor(0)
 
         def open_feed() -> _core.Feed:
             self._follow_changes()
-            if rows.max() >= self._rows:
+            if last >= self._rows:
                 raise IndexError(f"the dataset has shrunk to {self._rows} rows in mid-epoch")
             return _core.Feed(epoch, self._delivery, cursor, self._policy)
 
@@ -65,8 +65,8 @@ class Gatherer:
             )
         except TypeError as error:
             raise Unsupported(str(error)) from error
-        # Workers see the dataset as it was when the pass began, as torch's own do.
         threads = self._threads._replace(look_ahead=True) if recipe.private else self._threads
+        # Workers keep the tensors that the dataset had when the pass began, as torch's own do.
         watching = not threads.look_ahead and len(recipe.questions) <= _MOST_QUESTIONS
         loan = Loan(look_ahead=not watching, tensors_watched=watching)
         for question in recipe.questions if watching else ():

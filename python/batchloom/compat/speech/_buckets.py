@@ -11,7 +11,9 @@ from batchloom._targets import TARGETS, Target
 from batchloom._threads import choose_threads
 from batchloom.columns import Ragged
 from batchloom.compat.speech import _base
-from batchloom.compat.speech._base import Array, Shapes, SimpleBatch, Utterances
+from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
+from batchloom.compat.speech._states import zero_states
+from batchloom.compat.speech._utterances import Utterances, delayed_labels, flat, read_utterances
 
 
 class _Bucketed(_base.SpeechIter):
@@ -29,13 +31,13 @@ class _Bucketed(_base.SpeechIter):
         self._to = choice("to", to, TARGETS)
         self._reshuffle = flag("reshuffle", reshuffle)
         self._threads = choose_threads()
-        self.init_state_arrays = _base.zero_states(init_states, self._to)
+        self.init_state_arrays = zero_states(init_states, self._to)
 
     def _store(self, segments: Utterances, bucket_of: Array, delay: int) -> None:
         gap = len(segments.ids)  # the number of one more row, which is empty
-        features = _base.flat([*segments.features, segments.features[0][:0]])
+        features = flat([*segments.features, segments.features[0][:0]])
         if segments.labels:
-            labels = _base.delayed_labels([*segments.labels, np.empty(0)], integer("delay", delay))
+            labels = delayed_labels([*segments.labels, np.empty(0)], integer("delay", delay))
         else:
             lengths = features.lengths
             labels = Ragged(np.repeat(lengths.astype(np.float32), lengths), features.offsets)
@@ -138,7 +140,7 @@ class SimpleIter(_Bucketed):
                 raise ValueError("label_mean_sets has no record")
             self.label_mean = counts / np.sum(counts)
             self.label_mean[counts <= 1] = 1
-        utterances = _base.read_utterances(train_sets, feat_dim, bool(has_label))
+        utterances = read_utterances(train_sets, feat_dim, bool(has_label))
         lengths, bucket_of = np.unique(list(map(len, utterances.features)), return_inverse=True)
         self.buckets = lengths.tolist()
         self._store(utterances, bucket_of, delay)
@@ -180,7 +182,7 @@ class BucketSentenceIter(_Bucketed):
         if not self.buckets:
             raise ValueError(f"no utterance fits into the buckets {given}")
 
-        utterances = _base.read_utterances(train_sets, feat_dim, bool(has_label))
+        utterances = read_utterances(train_sets, feat_dim, bool(has_label))
         longest, overlap = self.buckets[-1], self.buckets[0] // 2
         segments, left = Utterances([], [], []), []
         for number, features in enumerate(utterances.features):

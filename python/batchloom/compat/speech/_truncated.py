@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 from functools import cached_property
-from operator import is_
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from batchloom._targets import TARGETS, Target
 from batchloom._threads import choose_threads
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
+from batchloom.compat.speech._states import LaneResetter, zero_states
+from batchloom.compat.speech._utterances import delayed_labels, flat, read_utterances
 
-_INITIAL_STATE = 0.1
 _BOOKKEEPING = ("x_lengths", "y_lengths", "row", "reset", "valid")
 
 
@@ -51,25 +51,18 @@ class TruncatedSentenceIter(_base.SpeechIter):
         self.truncate_len = integer("truncate_len", truncate_len, minimum=1)
         self.train_sets, self.delay, self.feat_dim = train_sets, delay, feat_dim
         self.data_name, self.label_name, self.has_label = data_name, label_name, has_label
-        self.do_shuffling, self.pad_zeros, self.time_major = (
-            do_shuffling,
-            pad_zeros,
-            bool(time_major),
-        )
+        self.do_shuffling, self.pad_zeros = do_shuffling, pad_zeros
+        self.time_major = bool(time_major)
         self._to = choice("to", to, TARGETS)
         self._threads = choose_threads()
         self.init_state_names = [state[0] for state in init_states]
-        self.init_state_arrays = _base.zero_states(init_states, self._to)
-        self._lane_writer = self._make_lane_writer()
+        self.init_state_arrays = zero_states(init_states, self._to)
+        self._resetter = LaneResetter(self.init_state_arrays, self._to, self.time_major)
 
-        self.utt_ids, features, labels = _base.read_utterances(
-            train_sets, feat_dim, bool(has_label)
-        )
-        self._ragged = {"x": _base.flat(features, time_major=self.time_major)}
+        self.utt_ids, features, labels = read_utterances(train_sets, feat_dim, bool(has_label))
+        self._ragged = {"x": flat(features, time_major=self.time_major)}
         if has_label:
-            self._ragged["y"] = _base.delayed_labels(
-                labels, max(delay, 0), time_major=self.time_major
-            )
+            self._ragged["y"] = delayed_labels(labels, max(delay, 0), time_major=self.time_major)
         table = Table({**self._ragged, "row": np.arange(len(features))})
         self._engine = Engine(table, self._to, [RESET, VALID], as_numpy=_BOOKKEEPING)
 
@@ -102,55 +95,36 @@ class TruncatedSentenceIter(_base.SpeechIter):
             self._data_plan, lengths, lanes, window, len(self._ragged), not self.pad_zeros
         )
         names = [self.data_name, *self.init_state_names]
-        ids = np.fromiter(self.utt_ids, object, len(self.utt_ids))
-        unused = [_base.GAP] * max(lanes - len(ids), 0)
-        frames_left, busy = np.zeros(lanes, np.int64), np.ones(lanes, bool)
-        for batch in self._engine.run(plan, self._threads):
-            starting, rows = batch["reset"], batch["row"]
-            # A lane is reset as it runs out too, even if it then gives only zeros.
-            self._reset_states(np.flatnonzero(starting | (busy > batch["valid"])))
-            busy = batch["valid"]
-            frames_left = np.where(starting, lengths[rows], frames_left) - batch["x_lengths"]
+        label_names = [self.label_name] if self.has_label else []
+        # These change only where a lane starts or runs out, which few do in any one step.
+        ids, first_steps, busy = [_base.GAP] * lanes, [0] * lanes, [True] * lanes
+        is_pad = [False] * lanes
+        for step, batch in enumerate(self._engine.run(plan, self._threads)):
+            changed = batch["reset"].nonzero()[0].tolist()
+            for lane in changed:
+                ids[lane], first_steps[lane] = self.utt_ids[batch["row"][lane]], step
+            if (valid := batch["valid"].tolist()) != busy:
+                # A lane is reset as it runs out too, even if it then gives only zeros.
+                changed += [lane for lane in range(lanes) if busy[lane] > valid[lane]]
+                busy, is_pad = valid, [not each for each in valid]
+            if changed:
+                self._resetter.reset(self.init_state_arrays, changed)
+
             result = SimpleBatch(
                 names,
                 [batch["x"], *self.init_state_arrays],
-                [self.label_name] if self.has_label else [],
-                [batch["y"]] if self.has_label else None,
+                label_names.copy(),
+                [batch["y"]] if label_names else None,
                 None,
-                ids[rows].tolist()[: lanes - len(unused)] + unused,
-                effective_sample_count=int(batch["x_lengths"].sum()),
+                ids.copy(),
+                effective_sample_count=sum(batch["x_lengths"].tolist()),
             )
-            result.is_pad = (~busy).tolist()
-            ending = (frames_left == 0) & (batch["x_lengths"] > 0)
+            result.is_pad = is_pad.copy()
             yield result
-        self._reset_states(np.flatnonzero(ending))
 
-    def _reset_states(self, lanes: Array) -> None:
-        if len(lanes) == 0:
-            return
-        states, writer = self.init_state_arrays, self._lane_writer
-        if writer and len(states) == len(writer.arrays) and all(map(is_, states, writer.arrays)):
-            writer.write(lanes.tolist(), _INITIAL_STATE)
-            return
-        for state in states:
-            if self._to == "torch":  # NumPy assigns several times faster
-                plain = state.is_cpu and state.element_size() >= 4
-                state = state.detach().numpy() if plain else state.detach()
-            leading = (slice(None),) * self._lane_axis(state)
-            for lane in lanes.tolist():
-                state[(*leading, slice(lane, lane + 1))] = _INITIAL_STATE
-
-    def _lane_axis(self, state: Any) -> int:
-        """A time-major state is (layers, batch, width), as MXNet's fused RNNs keep it."""
-        return int(self.time_major and state.ndim > 2)
-
-    def _make_lane_writer(self) -> Any:
-        states = self.init_state_arrays
-        if self._to != "mxnet" or not states or states[0].context.device_type != "cpu":
-            return None
-        from batchloom.mxnet._lane_writer import LaneWriter
-
-        return LaneWriter(states, list(map(self._lane_axis, states)))
+        walked = (step - np.array(first_steps)) * window + batch["x_lengths"]
+        ended = (walked == lengths[batch["row"]]) & (batch["x_lengths"] > 0)
+        self._resetter.reset(self.init_state_arrays, np.flatnonzero(ended).tolist())
 
     def _declared(self, shapes: Any) -> Any:
         if not (self.time_major and self._to == "mxnet"):
