@@ -3,6 +3,7 @@ project(batchloom LANGUAGES CXX)
 
 option(BATCHLOOM_WERROR "Treat compiler warnings as errors" OFF)
 option(BATCHLOOM_JPEG "Decode JPEG files with libjpeg-turbo, if it is installed" ON)
+set(BATCHLOOM_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize names them")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,6 +21,12 @@ add_compile_options(
   $<$<BOOL:${BATCHLOOM_WERROR}>:-Werror>
   # Fused multiply-add rounds differently, and a seed must give the same batches on every CPU.
   -ffp-contract=off)
+
+if(BATCHLOOM_SANITIZE)
+  add_compile_options(-fsanitize=${BATCHLOOM_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer -g1 -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${BATCHLOOM_SANITIZE})
+endif()
 
 # A library of its own, without Python's include path, so that it cannot come to depend on Python.
 add_library(batchloom STATIC
@@ -61,6 +68,9 @@ add_library(batchloom STATIC
   cpp/batchloom/run/survey.cpp)
 target_include_directories(batchloom PUBLIC cpp)
 target_link_libraries(batchloom PUBLIC Threads::Threads)
+if(BATCHLOOM_SANITIZE)
+  target_compile_options(batchloom PRIVATE -O1)  # the bindings would only take longer to build
+endif()
 
 # JPEG crops need libjpeg-turbo's partial decoding. Without it, Pillow decodes whole files.
 if(BATCHLOOM_JPEG)

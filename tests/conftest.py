@@ -6,6 +6,7 @@ from originals import reference_folder
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("brief", settings.get_profile("seeded"), max_examples=15)
 settings.load_profile("seeded")
 
 

@@ -24,6 +24,7 @@ def run(source, **options):
     return run_script(SETUP + source, **options).split()
 
 
+@pytest.mark.uninstrumented  # a child can inherit the sanitizer's own allocator locked
 @pytest.mark.parametrize("threads", [1, 4])
 def test_both_sides_of_a_fork_finish_the_epoch(threads):
     source = f"""
@@ -106,6 +107,7 @@ print("done")
     assert run(source, cwd=tmp_path) == ["done"]
 
 
+@pytest.mark.uninstrumented
 def test_abandoned_iterators_leave_no_threads_or_memory():
     source = """
 loader = bl.Loader(data, bl.Shuffled(100), threads=3)
@@ -134,6 +136,23 @@ with ThreadPoolExecutor(2) as pool:
     assert run(source) == ["True"] * 20
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_batches_outlive_their_loader_and_data(threads):
+    source = f"""
+import gc
+kept = list(bl.Loader({{"x": data.pop("x")}}, bl.Shuffled(50), threads={threads}))
+gc.collect()
+for _ in bl.Loader({{"x": np.zeros((rows, 64), int)}}, bl.Shuffled(50)):
+    pass
+print(rest(kept) == list(bl.Permutation(rows)))
+dropping = threading.Thread(target=kept.clear)
+dropping.start()
+dropping.join()
+"""
+    assert run(source) == ["True"]
+
+
+@pytest.mark.uninstrumented
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_failed_allocation_loses_no_batch(threads):
     source = f"""

@@ -12,6 +12,10 @@
 
 #include "batchloom/core/memory.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace batchloom {
 
 class Shelf {
@@ -57,9 +61,19 @@ Block* allocate(Shelf* shelf, int64_t capacity) {
   return new (memory) Block{shelf, nullptr, capacity, static_cast<std::byte*>(memory) + header};
 }
 
+// AddressSanitizer cannot tell by itself that the rest of a recycled buffer is out of bounds.
+Block* with_usable([[maybe_unused]] int64_t bytes, Block* block) {
+#ifdef __SANITIZE_ADDRESS__
+  ASAN_POISON_MEMORY_REGION(block->data, round_up(block->capacity, kCacheLine));
+  ASAN_UNPOISON_MEMORY_REGION(block->data, bytes);
+#endif
+  return block;
+}
+
 }  // namespace
 
 void Recycle::operator()(Block* block) const noexcept {
+  with_usable(0, block);
   Shelf* shelf = block->shelf;
   std::unique_lock lock(shelves);
   Pool::Statistics& counts = shelf->counts;
@@ -102,7 +116,7 @@ Buffer Pool::acquire(int64_t bytes) {
     counts.idle_bytes -= recycled->capacity;
     if (recycled->capacity >= largest) {
       ++counts.in_use;
-      return Buffer(recycled);
+      return Buffer(with_usable(bytes, recycled));
     }
   }
   // A buffer that came back grows past the largest size yet, so that batches of varying size soon
@@ -119,7 +133,7 @@ Buffer Pool::acquire(int64_t bytes) {
   ++counts.allocations;
   ++allocations_in_all;
   ++counts.in_use;
-  return Buffer(block);
+  return Buffer(with_usable(bytes, block));
 }
 
 void Pool::keep_idle(int64_t buffers) {

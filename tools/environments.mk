@@ -1,0 +1,38 @@
+# The virtual environments. A stamp file in each says how far it has been set up.
+WERROR ?= OFF
+MAIN_BUILD := $(PIP_BUILD) --config-settings=build-dir=build/$(MAIN) $(DEFINE)WERROR=$(WERROR)
+
+$(MAIN)/.base: requirements/build.txt
+$(LEGACY)/.base: requirements/legacy.txt
+$(PEERS)/.base: requirements/peers.txt
+$(LEGACY_PEERS)/.base: requirements/legacy-peers.txt
+$(addsuffix /.base,$(MAIN) $(LEGACY) $(PEERS) $(LEGACY_PEERS)):
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $^
+	@touch $@
+
+$(MAIN)/.dev: requirements/dev.txt $(MAIN)/.base
+	$(BIN)/pip install --quiet -r $<
+	@touch $@
+
+$(MAIN)/.built: $(MAIN)/.base $(NATIVE_SOURCES)
+	$(BIN)/pip install $(MAIN_BUILD) $(DEFINE)JPEG=ON --editable .
+	@touch $@
+
+# The wheels reuse the main build's object files, so each waits for the one before.
+build/wheel-jpeg-ON/.built: | build/wheel-jpeg-OFF/.built
+build/wheel-jpeg-%/.built: $(MAIN)/.built $(PYTHON_SOURCES)
+	rm -rf $(@D)
+	$(BIN)/pip wheel $(MAIN_BUILD) $(DEFINE)JPEG=$* --wheel-dir $(@D) .
+	@touch $@
+
+$(PEERS)/.built: build/wheel-jpeg-ON/.built $(PEERS)/.base
+	$(@D)/bin/pip install --quiet --no-deps --force-reinstall $(<D)/*.whl
+	@touch $@
+
+$(LEGACY)/.built $(LEGACY_PEERS)/.built: %/.built: build/wheel-jpeg-OFF/.built %/.base
+	$*/bin/pip install --quiet --no-deps --force-reinstall $(<D)/*.whl
+	wheel=$$(ls $(<D)/*.whl); \
+	$*/bin/pip install --quiet --only-binary=mxnet,numpy "$$wheel[mxnet,kaldi]" scipy && \
+		touch $*/.mxnet || $*/bin/pip install --quiet "$$wheel"
+	@touch $@
