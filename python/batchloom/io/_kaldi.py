@@ -1,5 +1,8 @@
+import atexit
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +13,7 @@ from numpy.typing import NDArray
 from batchloom._arguments import choice, flag
 from batchloom._optional import require
 from batchloom.columns import Ragged
-from batchloom.io._kaldi_bytes import ends_whole, kind_of
+from batchloom.io._kaldi_bytes import ends_whole, first_unsound, kind_of
 from batchloom.io._kaldi_tables import Opener, Table
 from batchloom.io._records import Record, collect, report_repeats
 
@@ -65,10 +68,8 @@ def kaldi_records(
     allow_pipes: bool = False,
     listed_in: str | None = None,
 ) -> Iterator[Record]:
-    import tempfile  # slow to import
-
-    with tempfile.TemporaryDirectory(prefix="batchloom-") as scratch:
-        table = Opener(Path(scratch), allow_pipes).open(specifier, listed_in)
+    with _scratch_folder() as scratch:
+        table = Opener(scratch, allow_pipes).open(specifier, listed_in)
         kind = kind or kind_of(table)
         if (labels or soft) and kind == "vector":  # as a text posterior of one frame looks
             kind = "posterior"
@@ -86,12 +87,30 @@ def kaldi_records(
         report_repeats(keys, table.name)
 
 
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """Like TemporaryDirectory, which would warn when a half-read stream is collected."""
+    import shutil  # slow to import
+    import tempfile
+
+    name = tempfile.mkdtemp(prefix="batchloom-")
+    remove = partial(shutil.rmtree, name, ignore_errors=True)
+    atexit.register(remove)
+    try:
+        yield Path(name)
+    finally:
+        remove()
+        atexit.unregister(remove)
+
+
 def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
     """Each value is valid until the next."""
     if table.file.stat().st_size == 0:
         raise OSError(f"{table.name} is empty")
     library = require("kaldi_native_io", "reading Kaldi files", "kaldi")
-    count, last_key, value = 0, None, None
+    if unsound := first_unsound(table, kind):
+        raise _corrupt(table, kind, *unsound)
+    count, last_key = 0, None
     kind_of_reader = getattr(library, f"Sequential{_READERS[kind]}Reader")
     # Its own __del__ raises if opening failed.
     reader: Any = object.__new__(type("Reader", (kind_of_reader,), {"__del__": lambda self: None}))
@@ -102,25 +121,28 @@ def _read(table: Table, kind: str) -> Iterator[tuple[str, Any]]:
             key = reader.key if table.entries is None else table.entries[count].key
             if not key.isprintable() and table.entries is None:
                 break
-            value = reader.value
-            yield key, value
+            yield key, reader.value
             count, last_key = count + 1, key
             reader.next()
         # The library ends a damaged archive as if it were whole. Only this result tells.
-        whole = reader.done & reader._impl.close() and ends_whole(table, kind, last_key, value)
+        whole = reader.done & reader._impl.close() and ends_whole(table, kind, last_key)
     except (RuntimeError, ValueError, MemoryError):
         whole = False
     finally:
         if hasattr(reader, "_impl"):
             reader.close()
     if not whole or (table.entries is not None and count != len(table.entries)):
-        place = f"after the key {last_key!r}" if count else "before its first key"
-        hint = "; as text, it must end with a newline" if kind in ("alignment", "posterior") else ""
-        unread = (table.entries or [])[count:]
-        entry = f" (at {unread[0].origin})" if unread else ""
-        raise OSError(
-            f"{table.name} is cut short or corrupt {place}{entry}, read as {kind} data" + hint
-        )
+        raise _corrupt(table, kind, count, last_key)
+
+
+def _corrupt(table: Table, kind: str, count: int, last_key: str | None) -> OSError:
+    place = f"after the key {last_key!r}" if count else "before its first key"
+    hint = "; as text, it must end with a newline" if kind in ("alignment", "posterior") else ""
+    unread = (table.entries or [])[count:]
+    entry = f" (at {unread[0].origin})" if unread else ""
+    return OSError(
+        f"{table.name} is cut short or corrupt {place}{entry}, read as {kind} data{hint}"
+    )
 
 
 def _one_hot(posterior: list[list[tuple[int, float]]], key: str, source: str) -> NDArray[np.int32]:

@@ -1,15 +1,21 @@
-"""What kaldi-native-io does not say of a table: what it holds, and whether it ends whole."""
+"""What kaldi-native-io does not say of a table: what it holds, and whether it is whole."""
 
 import mmap
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from batchloom.io._kaldi_tables import Table
 
 _BINARY = b"\0B"
 _INT32_MARK = b"\x04"
+_AFTER_A_KEY = re.compile(rb"[ \t]\0B")
+_ONE_PAIR = _INT32_MARK + struct.pack("<i", 1)
+_LONGEST_KEY_SHOWN = 200
 _TOKENS = {b"DM": "double matrix", b"FV": "vector", b"DV": "double vector"}
 # The bytes of a binary record: fixed, for each column, and for each value.
 _SIZES = {
@@ -23,29 +29,88 @@ _SIZES = {
 }
 
 
-def ends_whole(table: Table, kind: str, last_key: str | None, last_value: Any) -> bool:
+def first_unsound(table: Table, kind: str) -> tuple[int, str | None] | None:
+    """The number of the first record that cannot lie where it claims to, and the key before it.
+
+    The library takes as much memory as a binary header asks for, and crashes if there is none.
+    """
+    count, last_key = 0, None
+    if table.entries is None:
+        with _mapped(table.file) as data:
+            start = 0
+            while match := _AFTER_A_KEY.search(data, start):
+                end = _binary_end(data, match.end(), kind)
+                if end is None:
+                    return count, last_key
+                key = data[max(start, match.start() - _LONGEST_KEY_SHOWN) : match.start()]
+                start, count, last_key = end, count + 1, key.strip().decode(errors="replace")
+        return None
+    for path, entries in groupby(table.entries, lambda entry: entry.file):
+        with _mapped(path) as data:
+            for key, _, start, *_ in entries:
+                binary = data[start : start + 2] == _BINARY
+                if start >= len(data) or (binary and _binary_end(data, start + 2, kind) is None):
+                    return count, last_key
+                count, last_key = count + 1, key
+    return None
+
+
+@contextmanager
+def _mapped(path: Path) -> Iterator[Any]:
+    if path.stat().st_size == 0:
+        yield b""
+        return
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data
+
+
+def _binary_end(data: Any, start: int, kind: str) -> int | None:
+    """Where the record ends by its header, if that is inside the data."""
+    try:
+        if kind in ("alignment", "posterior"):
+            (frames,) = struct.unpack_from("<xI", data, start)
+            end = start + 5 + 5 * frames
+            if kind == "posterior" and end <= len(data):
+                end = _posterior_end(data, start + 5, frames)
+        else:
+            token = data[start : start + 3]
+            fixed, per_column, per_value = _SIZES[token]
+            if token[1:2] == b"V":
+                rows, (columns,) = 1, struct.unpack_from("<I", data, start + fixed - 4)
+            else:
+                form = "<II" if token[:1] == b"C" else "<IxI"
+                rows, columns = struct.unpack_from(
+                    form, data, start + fixed - struct.calcsize(form)
+                )
+            end = start + fixed + per_column * columns + per_value * rows * columns
+    except (KeyError, struct.error):
+        return None
+    return int(end) if end <= len(data) else None
+
+
+def _posterior_end(data: Any, start: int, frames: int) -> int:
+    end = start + 15 * frames  # if each frame has one pair, as is usual
+    if all(data[start + at : end : 15].count(byte) == frames for at, byte in enumerate(_ONE_PAIR)):
+        return end
+    for _ in range(frames):
+        start += 5 + 10 * struct.unpack_from("<xI", data, start)[0]
+    return start
+
+
+def ends_whole(table: Table, kind: str, last_key: str | None) -> bool:
     """The library accepts an archive that stops inside a key, or inside a line of text."""
     if table.entries is not None:
         starts = {entry.file: entry.offset for entry in table.entries}
         return all(_text_ends_whole(path, start, kind) for path, start in starts.items())
     if last_key is None:
         return False
-    with (
-        table.file.open("rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-    ):
+    with _mapped(table.file) as data:
         heading = last_key.encode() + b" " + _BINARY
         start = data.rfind(heading) + len(heading)
         if start < len(heading):
             return _text_ends_whole(table.file, 0, kind)
-        return not data[start + _record_size(data[start : start + 3], kind, last_value) :].strip()
-
-
-def _record_size(token: bytes, kind: str, value: Any) -> int:
-    if kind in ("alignment", "posterior"):
-        return 5 + 5 * len(value) + (10 * sum(map(len, value)) if kind == "posterior" else 0)
-    fixed, per_column, per_value = _SIZES[token]
-    return int(fixed + per_column * np.shape(value)[-1] + per_value * np.size(value))
+        end = _binary_end(data, start, kind)
+        return end is not None and not data[end:].strip()
 
 
 def _text_ends_whole(path: Path, start: int, kind: str) -> bool:
