@@ -1,14 +1,16 @@
 """One .npy file: written in pieces, and mapped after checking."""
 
+import ast
 import math
 import os
 import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
+from batchloom._arguments import integer
 from batchloom._optional import require
 from batchloom._source import Source
 
@@ -67,21 +69,18 @@ def map_array(folder: Path, entry: dict[str, Any]) -> Any:
     library, _, element = str(entry.get("element", "")).partition(".")
     try:
         with path.open("rb") as file:
-            version = npy.read_magic(file)
-            read_header = (
-                npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-            )
-            shape, fortran, dtype = read_header(file)
+            shape, fortran, dtype = _read_header(file)
             start = file.tell()
         if dtype.hasobject or fortran:
             raise ValueError("it holds objects, or is in Fortran order")
         # Copy-on-write for torch, which cannot take read-only memory. Pages are shared either way.
         mode: Any = "c" if library == "torch" else "r"
         empty = math.prod(shape) * dtype.itemsize == 0  # which an older NumPy cannot map
-        array = np.empty(shape, dtype) if empty else np.memmap(path, dtype, mode, start, shape)
+        with np.errstate(over="raise"):
+            array = np.empty(shape, dtype) if empty else np.memmap(path, dtype, mode, start, shape)
     except OSError:
         raise
-    except Exception as error:  # NumPy's header parser raises errors of many types
+    except Exception as error:  # parsing a header raises errors of many types
         raise OSError(f"{path} is cut short or damaged: {error}") from error
     found = _summary(array.dtype, array.shape)
     if any(entry[key] != value for key, value in found.items()):
@@ -95,10 +94,27 @@ def map_array(folder: Path, entry: dict[str, Any]) -> Any:
         return array
     if library == "torch":
         torch = require("torch", f"the dtype of {path}", "torch")
-        return torch.from_numpy(array).view(getattr(torch, element))
-    import ml_dtypes
+        kind = getattr(torch, element, None)
+        if (
+            isinstance(kind, torch.dtype)
+            and torch.empty(0, dtype=kind).element_size() == dtype.itemsize
+        ):
+            return torch.from_numpy(array).view(kind)
+    elif library == "ml_dtypes":
+        import ml_dtypes
 
-    return array.view(getattr(ml_dtypes, element))
+        return array.view(getattr(ml_dtypes, element))
+    raise ValueError(f"{entry['element']!r} is not a type that the values in {path} can have")
+
+
+def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Not NumPy's parser, whose second try at a damaged header takes seconds on our padding."""
+    size = int.from_bytes(file.read(2 if npy.read_magic(file) == (1, 0) else 4), "little")
+    if size > _LONGEST_HEADER:
+        raise ValueError(f"its header has {size:,} bytes, and may have {_LONGEST_HEADER:,}")
+    header = ast.literal_eval(file.read(size).decode("latin-1"))
+    shape = tuple(integer("a size", each) for each in header["shape"])
+    return shape, header["fortran_order"], npy.descr_to_dtype(header["descr"])
 
 
 def _summary(dtype: np.dtype[Any], shape: tuple[int, ...]) -> dict[str, Any]:

@@ -42,9 +42,12 @@ def save(
     draft.mkdir(parents=True)
     try:
         _write(draft, pieces)
+        inside = target.exists() and target.samefile(".")
         if replacing:
             target.rename(previous)
         draft.rename(target)
+        if inside:  # the working directory is now a folder that has been removed
+            os.chdir(target)
         _flush(target.parent)
     finally:
         if previous.exists() and not target.exists():

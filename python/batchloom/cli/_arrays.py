@@ -1,8 +1,5 @@
 """Columns from .npy and .npz files."""
 
-import tokenize
-import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -31,13 +28,13 @@ def read_arrays(path: Path, *, mmap: bool = False) -> dict[str, NDArray[Any]]:
     if not is_numpy_file(path):
         raise ValueError(f"{path} is not a .npy or .npz file; write one with numpy.save")
     try:
-        with path.open("rb") as file:
+        with path.open("rb") as file, np.errstate(over="raise"):
             loaded = np.load(path, mmap_mode="c") if mmap else np.load(file)
             if isinstance(loaded, np.ndarray):
                 return {path.stem: loaded}
             with loaded:
                 arrays = {key: item for key, item in loaded.items() if isinstance(item, np.ndarray)}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
+    except Exception as error:  # of many types, and MemoryError where a header overstates
         raise ValueError(f"cannot read {path}: {error}") from error
     if not arrays:
         raise ValueError(f"{path} holds no arrays")

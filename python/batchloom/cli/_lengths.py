@@ -56,7 +56,8 @@ def read_lengths(path: Path, column: str | None = None, frame_rate: float | None
         in_seconds = _plain(name) in _SECONDS or (not name and "2dur" in path.name)
         rate = frame_rate or (_DEFAULT_FRAME_RATE if in_seconds else None)
         numbers = cells if numpy_file else _numbers(places, cells, seconds=rate is not None)
-        values = np.rint(numbers * rate) if rate else numbers
+        with np.errstate(over="ignore"):  # infinity is refused next
+            values = np.rint(numbers * rate) if rate else numbers
         for wrong, rule in (
             (~((numbers >= 0) & (values <= MAX_LENGTH)), "a length must be from 0 to 2^40"),
             (values != np.rint(values), "a length must be whole; for seconds, pass --frame-rate"),

@@ -64,4 +64,8 @@ def read_htk_file(path: Path, byte_order: str) -> NDArray[np.float32]:
     if not (np.isfinite([scale, bias]).all() and scale.all()):
         raise OSError(f"{path} has a corrupt compression header")
     packed = np.frombuffer(body[8 * width :], f"{order}i2").reshape(-1, width)
-    return np.asarray((packed + bias) / scale, np.float32)
+    try:
+        with np.errstate(over="raise"):
+            return np.asarray((packed + bias) / scale, np.float32)
+    except FloatingPointError:
+        raise OSError(f"{path} has a corrupt compression header") from None

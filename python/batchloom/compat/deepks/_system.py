@@ -33,7 +33,7 @@ class System:
     def __init__(
         self, data_path: str, batch_size: int, extra_fields: Mapping[str, str] | None, mmap: bool
     ) -> None:
-        if not os.path.isdir(data_path):  # noqa: PTH112
+        if not os.path.isdir(os.fspath(data_path)):  # noqa: PTH112
             raise FileNotFoundError(f"the system folder {data_path} does not exist")
         self.data_path = data_path
         self._batch_size = integer("batch_size", batch_size, minimum=1)
@@ -148,13 +148,16 @@ class System:
         if path is None:
             raise FileNotFoundError(f"{stem}.npy is missing from {self.data_path}")
         try:
-            array: Array = np.lib.format.open_memmap(path, "r")
+            with np.errstate(over="raise"):
+                array: Array = np.lib.format.open_memmap(path, "r")
             if array.size == 0:
                 shape = tuple(
                     max(size, 0) if axis == 0 else abs(size) for axis, size in enumerate(shape)
                 )
             return array.reshape(shape) if shape else array
-        except (ValueError, EOFError) as error:
+        except OSError:
+            raise
+        except Exception as error:  # NumPy's header parser raises errors of many types
             raise ValueError(
                 f"cannot read {path}{f' as {shape}' if shape else ''}: {error}"
             ) from error
@@ -175,6 +178,8 @@ class System:
         self.atom_info: dict[str, Any] = {}
         if atom_name and self._file(atom_name):
             atoms = np.asarray(self._read(atom_name, stored, self.natm, 4))[self._kept]
+            if not (np.abs(atoms[..., 0]) < 2**31).all():
+                raise ValueError(f"{self._file(atom_name)} has an element that is not an integer")
             self.atom_info = {"elems": np.rint(atoms[..., 0]).astype(int), "coords": atoms[..., 1:]}
         return stored
 
