@@ -50,6 +50,12 @@ def choice(name: str, value: object, options: Sequence[_Text]) -> _Text:
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
+def mapping(name: str, value: Any) -> Any:
+    if not hasattr(value, "keys"):
+        raise TypeError(f"{name} must be a dict, not {type(value).__name__}")
+    return value
+
+
 @contextmanager
 def naming(subject: str) -> Iterator[None]:
     """Puts `subject`, such as "column 'x'", in front of the message of a bad-input error."""

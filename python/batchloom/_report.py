@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from batchloom import _core
+from batchloom._arguments import integer
 from batchloom._course import Course
 from batchloom._terminal import format_table
 
@@ -80,7 +81,8 @@ class Report:
 def make_report(course: Course) -> Report:
     world_size, outline = course.ranks.world_size, course.outline
     binding = course.binding(world_size)
-    epoch = _core.Epoch(binding.native, course.seed, course.position.current[0], ranks=world_size)
+    number = integer("epoch", course.position.current[0])
+    epoch = _core.Epoch(binding.native, course.seed, number, ranks=world_size)
     found = epoch.survey(outline.rows, [column[:2] for column in outline.sequences.values()])
     policy = getattr(course.plan, "overlong", None)
     buckets = binding.native.buckets() if isinstance(binding.native, _core.Buckets) else []

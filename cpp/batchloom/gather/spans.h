@@ -1,5 +1,6 @@
 #pragma once
 
+#include <new>
 #include <span>
 
 #include "batchloom/core/selection.h"
@@ -30,7 +31,10 @@ class Spans {
   // The values of a selection's first `entries`.
   int64_t total(const Selection& selection, int64_t entries) const {
     int64_t sum = 0;
-    for (int64_t entry = 0; entry < entries; ++entry) sum += size_of(selection.rows[entry]);
+    for (int64_t entry = 0; entry < entries; ++entry) {
+      // Rows may repeat, and a sum that wrapped round would size a buffer too small.
+      if (__builtin_add_overflow(sum, size_of(selection.rows[entry]), &sum)) throw std::bad_alloc();
+    }
     return sum;
   }
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Mapping
 
-from batchloom._arguments import naming
+from batchloom._arguments import integer, naming
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
 
@@ -33,6 +33,7 @@ class Concat:
             raise ValueError("Concat needs at least one part")
         self._columns = [column for part in self._parts for column in part]
         self._sizes = [sum(map(len, part)) for part in self._parts]
+        integer("the number of rows", sum(self._sizes))
 
     def __len__(self) -> int:
         return sum(self._sizes)

@@ -23,6 +23,8 @@ def flatten_dicts(
         if not isinstance(graph, Mapping):
             raise TypeError(f"graph {number} must be a dict, not {type(graph).__name__}")
     further = [*node_fields, *edge_fields, *index_fields]
+    if not all(isinstance(key, str) for key in further):
+        raise TypeError(f"further fields are named by strings, not {further!r:.80}")
     fields = {}
     for key in ["nodes", "edges", "senders", "receivers", "globals", *further]:
         column = _column(graphs, key)

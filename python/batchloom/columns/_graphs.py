@@ -5,14 +5,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from batchloom import _core
-from batchloom._arguments import flag, integer, naming
+from batchloom._arguments import flag, integer, mapping, naming
 from batchloom._dtype import BOOL, INT32, INT64
 from batchloom._outline import GraphSizes, Outline
 from batchloom._source import Loan, Source, borrow, copy_counts, running_offsets
 from batchloom._targets import Field
 from batchloom.columns._column import Column, joined
 from batchloom.columns._graph_dicts import flatten_dicts
-from batchloom.columns._ragged import Ragged
+from batchloom.columns._ragged import MAX_LENGTH, Ragged
 
 _PADDED_AXES = ("node", "edge", "graph")
 _RESERVED = {"node": 1, "edge": 0, "graph": 1}  # by the padding graph
@@ -68,6 +68,8 @@ class Graphs(Column):
             "node": running_offsets("n_node", copy_counts("n_node", n_node)),
             "edge": running_offsets("n_edge", copy_counts("n_edge", n_edge)),
         }
+        for axis, offsets in self._offsets.items():
+            integer(f"the sum of n_{axis}", offsets[-1], maximum=MAX_LENGTH)
         self._offsets["graph"] = np.arange(len(self._offsets["node"]), dtype=np.int64)
         if len(self._offsets["edge"]) - 1 != len(self):
             edge_counts = len(self._offsets["edge"]) - 1
@@ -85,9 +87,9 @@ class Graphs(Column):
             if values is not None:
                 self._add(name, values, axis)
         for axis, further in {"node": node_fields, "edge": edge_fields}.items():
-            for name, values in (further or {}).items():
+            for name, values in _further_fields(f"{axis}_fields", further):
                 self._add(_further_name(name), values, axis)
-        for name, ragged in (index_fields or {}).items():
+        for name, ragged in _further_fields("index_fields", index_fields):
             if not isinstance(ragged, Ragged) or len(ragged) != len(self):
                 raise ValueError(f"{name} must be a Ragged with one sequence for each graph")
             first, last = ragged.offsets[[0, -1]]
@@ -186,6 +188,10 @@ class Graphs(Column):
         if self._graph_index:
             kernels.append(_core.GraphNumbers(axes["node"]))
         return kernels + [_core.GraphMask(axes[axis]) for axis in padded]
+
+
+def _further_fields(name: str, given: Any) -> Iterable[tuple[str, Any]]:
+    return () if given is None else dict(mapping(name, given)).items()
 
 
 def _further_name(name: object) -> str:

@@ -171,8 +171,11 @@ def _checked_size(size: Any) -> tuple[int, ...]:
 def _per_channel(name: str, given: Any, channels: int) -> list[float] | None:
     if given is None:
         return None
-    with naming(name):
-        values = np.asarray(given, np.float32).ravel()
+    try:
+        with naming(name), np.errstate(over="ignore"):
+            values = np.asarray(given, np.float32).ravel()
+    except OverflowError:
+        values = np.full(1, np.inf, np.float32)
     if len(values) not in (1, channels) or not np.isfinite(values).all():
         raise ValueError(f"{name} must be one finite number, or {channels}, not {given!r}")
     return [float(value) for value in np.broadcast_to(values, channels)]

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
+from batchloom._arguments import integer
 from batchloom._engine import Engine
+from batchloom._source import copy_counts, running_offsets
 from batchloom._table import Table
 from batchloom.columns import Concat, Graphs
 from batchloom.columns._graph_dicts import narrowed
@@ -24,6 +26,7 @@ __all__ = [
 
 _FEATURES = ("nodes", "edges", "globals")
 _INDICES = ("receivers", "senders")
+_MOST_AXES = 64
 
 
 class GraphsTuple(NamedTuple):
@@ -93,7 +96,7 @@ def concat(
     for field in (*_FEATURES, *_INDICES):
         if len({getattr(graph, field) is None for graph in input_graphs}) > 1:
             raise ValueError(f"{field} must be None in all graphs or in none")
-    if axis == 0:
+    if integer("axis", axis, minimum=-_MOST_AXES, maximum=_MOST_AXES) == 0:
         dtypes = {
             field: np.result_type(*(np.asarray(getattr(graph, field)) for graph in input_graphs))
             for field in _FEATURES
@@ -134,8 +137,13 @@ def to_sofie(graph: GraphsTuple) -> dict[str, NDArray[Any]]:
 def _with_local_indices(graph: GraphsTuple) -> GraphsTuple:
     if graph.senders is None:
         return graph
-    n_node = np.asarray(graph.n_node)
-    starts = np.repeat(n_node.cumsum() - n_node, graph.n_edge)
+    n_node, n_edge = copy_counts("n_node", graph.n_node), copy_counts("n_edge", graph.n_edge)
+    # Before the repeat, which takes as much memory as the counts say.
+    edges = int(running_offsets("n_edge", n_edge)[-1])
+    for name in _INDICES:
+        if (shape := np.shape(getattr(graph, name))) != (edges,):
+            raise ValueError(f"{name} has the shape {shape}, but n_edge adds up to {edges:,}")
+    starts = np.repeat(n_node.cumsum() - n_node, n_edge)
     return graph.map(lambda indices: narrowed(np.asarray(indices) - starts), _INDICES)
 
 

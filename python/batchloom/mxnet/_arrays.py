@@ -38,5 +38,7 @@ def allocator_for(dtype: np.dtype[Any]) -> Callable[[list[int]], tuple[Any, int]
 @lru_cache(maxsize=1024)
 def _dimensions(*shape: int) -> Any:
     if not 0 < np.prod(shape, dtype=object) < 2**31:
-        raise ValueError(f"MXNet cannot hold an array of shape {shape}")
+        raise ValueError(
+            f"MXNet cannot hold an array of shape {shape}; it takes 1 to 2^31 - 1 elements"
+        )
     return (ctypes.c_uint * len(shape))(*shape)

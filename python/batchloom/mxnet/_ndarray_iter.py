@@ -110,7 +110,7 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
 
     def _is_dense(self) -> bool:
         return self.layout.startswith("N") and all(
-            type(array) is mx.nd.NDArray and array.context == mx.cpu()
+            type(array) is mx.nd.NDArray and array.context == mx.cpu() and array.ndim and array.size
             for _, array in self._data + self._label
         )
 

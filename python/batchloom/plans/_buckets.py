@@ -87,6 +87,8 @@ class Buckets(Plan):
             {name: (column.lengths, limits[name]) for name, column in columns.items()},
             self.overlong,
         )
+        if overlong and self.overlong == "split":
+            _sequences.require_few_pieces(lengths, limits[key], self.overlap)
         boundaries = {_round_up(min(each, limits[key]), multiple) for each in self.boundaries or ()}
         native = _core.Buckets(
             [

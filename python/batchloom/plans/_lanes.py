@@ -6,7 +6,7 @@ from batchloom.columns._ragged import MAX_LENGTH
 from batchloom.plans._plan import Binding, Plan
 from batchloom.plans._sequences import common_lengths
 
-_MAX_LANES = 2**24
+MAX_LANES = 2**24
 
 
 class Lanes(Plan):
@@ -24,7 +24,7 @@ class Lanes(Plan):
     def __init__(
         self, batch_size: int, window: int, *, shuffle: bool = True, stream: bool = False
     ) -> None:
-        self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=_MAX_LANES)
+        self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=MAX_LANES)
         self.window = integer("window", window, minimum=1, maximum=MAX_LENGTH)
         self.shuffle = flag("shuffle", shuffle)
         self.stream = flag("stream", stream)
@@ -32,7 +32,9 @@ class Lanes(Plan):
     def _across(self, world_size: int) -> Plan:
         if world_size == 1:
             return self
-        lanes = self.batch_size * world_size
+        lanes = integer(
+            "batch_size times world_size", self.batch_size * world_size, maximum=MAX_LANES
+        )
         return Lanes(lanes, self.window, shuffle=self.shuffle, stream=self.stream)
 
     def _bind(self, outline: Outline) -> Binding:

@@ -47,6 +47,8 @@ class Packed(Plan):
                 )
         limits = {next(iter(outline.sequences)): (lengths, self.length)}
         overlong = _sequences.count_overlong(limits, self.overlong)
+        if overlong and self.overlong == "split":
+            _sequences.require_few_pieces(lengths, self.length, self.overlap)
         native = _core.Packed(
             lengths, self.length, self.overlong, self.overlap, self.batch_size, self.shuffle
         )

@@ -10,6 +10,8 @@ from batchloom._outline import Outline, Sequences
 
 Overlong = Literal["error", "skip", "truncate", "split"]
 
+_MAX_PIECES = 2**32
+
 
 def checked_overlong(overlong: object, overlap: object) -> tuple[Overlong, int]:
     options: tuple[Overlong, ...] = ("error", "skip", "truncate", "split")
@@ -54,6 +56,13 @@ def count_overlong(limits: dict[str, tuple[NDArray[np.int64], int]], policy: Ove
             )
         over = too_long if over is None else over | too_long
     return 0 if over is None else int(over.sum())
+
+
+def require_few_pieces(lengths: NDArray[np.int64], limit: int, overlap: int) -> None:
+    """A plan lists them all, so one wrong length could otherwise fill the memory slowly."""
+    pieces = -((overlap - lengths[lengths > limit]) // (limit - overlap))
+    count = int(pieces.sum(dtype=np.float64))
+    integer("the number of pieces that overlong='split' makes", count, maximum=_MAX_PIECES)
 
 
 def require_progress(overlap: int, limit: int) -> None:

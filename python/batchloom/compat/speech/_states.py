@@ -13,6 +13,9 @@ _INITIAL_VALUE = 0.1
 
 
 def zero_states(init_states: Shapes, to: Target) -> list[Any]:
+    for state in init_states:
+        if not isinstance(state, (tuple, list)) or len(state) < 2 or state[1] is None:
+            raise TypeError(f"init_states must list pairs of a name and a shape, not {state!r}")
     if to == "numpy":
         return [np.zeros(shape, np.float32) for _, shape, *_ in init_states]
     framework = require(to, f"to={to!r}", to)

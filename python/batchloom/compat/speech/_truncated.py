@@ -11,10 +11,12 @@ from batchloom._markers import RESET, VALID
 from batchloom._table import Table
 from batchloom._targets import TARGETS, Target
 from batchloom._threads import choose_threads
+from batchloom.columns._ragged import MAX_LENGTH
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
 from batchloom.compat.speech._states import LaneResetter, zero_states
 from batchloom.compat.speech._utterances import delayed_labels, flat, read_utterances
+from batchloom.plans._lanes import MAX_LANES
 
 _BOOKKEEPING = ("x_lengths", "y_lengths", "row", "reset", "valid")
 
@@ -47,16 +49,16 @@ class TruncatedSentenceIter(_base.SpeechIter):
         *,
         to: Target = "mxnet",
     ) -> None:
-        self.batch_size = integer("batch_size", batch_size, minimum=1)
-        self.truncate_len = integer("truncate_len", truncate_len, minimum=1)
+        self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=MAX_LANES)
+        self.truncate_len = integer("truncate_len", truncate_len, minimum=1, maximum=MAX_LENGTH)
         self.train_sets, self.delay, self.feat_dim = train_sets, delay, feat_dim
         self.data_name, self.label_name, self.has_label = data_name, label_name, has_label
         self.do_shuffling, self.pad_zeros = do_shuffling, pad_zeros
         self.time_major = bool(time_major)
         self._to = choice("to", to, TARGETS)
         self._threads = choose_threads()
-        self.init_state_names = [state[0] for state in init_states]
         self.init_state_arrays = zero_states(init_states, self._to)
+        self.init_state_names = [state[0] for state in init_states]
         self._resetter = LaneResetter(self.init_state_arrays, self._to, self.time_major)
 
         self.utt_ids, features, labels = read_utterances(train_sets, feat_dim, bool(has_label))
