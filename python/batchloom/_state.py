@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchloom._arguments import integer
+from batchloom._arguments import integer, random_seed
 from batchloom._position import Stage
 from batchloom._ranks import MAX_WORLD_SIZE
 
@@ -49,7 +49,8 @@ def encode(identity: Identity, epoch: int, stages: list[Stage]) -> dict[str, Any
 def decode(state: object, identity: Identity) -> tuple[int, list[Stage]]:
     """The epoch and stages in `state`, which must come from a loader of this identity."""
     state = checked_fields(state, VERSION, encode(identity, 0, []))
-    require_same(Identity(*(state[key] for key in Identity._fields)), identity)
+    seed, rows = random_seed(state["seed"]), integer("rows", state["rows"])
+    require_same(Identity(seed, rows, str(state["plan"]), str(state["fingerprint"])), identity)
     earlier = state["earlier"]
     if not isinstance(earlier, list) or not all(
         isinstance(p, list) and len(p) == 2 for p in earlier

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, default_collate
 
-from batchloom._arguments import choice
+from batchloom._arguments import choice, mapping
 from batchloom.torch._datasets import Derived
 
 __all__ = ["WideDeepLoader"]
@@ -33,7 +33,7 @@ class WideDeepLoader(Dataset[Any]):
         mode: str = "train",
     ) -> None:
         self.mode = choice("mode", mode, ["train", "test"])
-        self.input_types = list(data.keys())
+        self.input_types = list(mapping("data", data).keys())
         self.transform = transform
         required = ["wide", "target"] if self.mode == "train" else ["wide"]
         for name in required:

@@ -133,7 +133,8 @@ class DataLoader(data.DataLoader[_Sample]):
 
     def _fetch(self, gatherer: Gatherer, indices: Any) -> Any:
         """One batch. What is not plain row numbers, such as slices, goes to the dataset."""
-        indices = indices if hasattr(indices, "__getitem__") else list(indices)
+        if not hasattr(indices, "__getitem__") or isinstance(indices, dict):
+            indices = list(indices)
         if len(indices) and is_row_number(indices[0]):
             return gatherer.take(indices)
         return self.collate_fn([self.dataset[index] for index in indices])

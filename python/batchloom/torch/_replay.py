@@ -150,6 +150,8 @@ class Replay:
                     raise ValueError(
                         f"it was saved in mid-epoch with {key} {state[key]}, which is now {value}"
                     )
+            if batches is not None:
+                integer("step", step, maximum=max(batches - 1, 0))
             try:
                 torch.Generator().set_state(_decoded(state["origin"]["torch"]))
                 if step or len(state["origin"]["samplers"]) == len(self._samplers):

@@ -14,7 +14,7 @@ from batchloom import _core
 from batchloom._dtype import INT64
 from batchloom._markers import INDEX
 from batchloom._outline import Outline
-from batchloom._source import Loan, Source, borrow, running_offsets
+from batchloom._source import Loan, Source, borrow, copy_counts, running_offsets
 from batchloom._targets import Field
 from batchloom.columns._column import Column
 from batchloom.columns._graphs import check_indices
@@ -63,7 +63,7 @@ class _Flattened(Column):
         stores = [graph._store for graph in graphs]
         if any(set(store) != set(stores[0]) or not store.can_infer_num_nodes for store in stores):
             raise Unsupported("the graphs differ in their attributes, or have no number of nodes")
-        self._n_node = np.array([store.num_nodes for store in stores], np.int64)
+        self._n_node = copy_counts("num_nodes", [store.num_nodes for store in stores])
         self._axes = [running_offsets("num_nodes", self._n_node)]  # offsets, each kind once
         self._attributes: dict[str, _Attribute] = {}
         self._texts: dict[str, NDArray[Any]] = {}
