@@ -76,9 +76,7 @@ class Counts(Race):
         if self._update:
             self._baseline.setdefault(section, {})[key] = round(count, 2)
         if section not in self._baseline:
-            self._unjudged = (
-                f"instructions are not judged: there is no baseline for {section}"
-            )
+            self._unjudged = f"instructions are not judged: there is no baseline for {section}"
         elif key not in self._baseline[section]:
             pytest.fail(f"{BASELINE.name} lacks {key!r}; run `make baseline`", pytrace=False)
         else:

@@ -12,6 +12,7 @@ from speech_streams import stream_of
 from support import counting_loader, lengths_only
 
 PLAN = bl.Sequential(1)
+SPEECH = {"feat_dim": 3, "to": "numpy"}
 NO_EDGES = np.empty(0, np.int32)
 
 
@@ -38,8 +39,7 @@ def split(plan):
 
 
 def truncated(batch_size=1, truncate_len=1):
-    options = {"feat_dim": 3, "to": "numpy"}
-    return speech.TruncatedSentenceIter(stream_of([2]), batch_size, [], truncate_len, **options)
+    return speech.TruncatedSentenceIter(stream_of([2]), batch_size, [], truncate_len, **SPEECH)
 
 
 CHEAP_TO_REACH = {
@@ -56,6 +56,7 @@ CHEAP_TO_REACH = {
     "Packed": (2**31 - 1, lambda n: bl.Packed(1, n)),
     "lanes": (2**24, lambda n: bl.Lanes(n, 1)),
     "lanes of speech": (2**24, truncated),
+    "batch_size of speech": (2**24, lambda n: speech.SimpleIter(stream_of([2]), n, [], **SPEECH)),
     "nodes": (2**40, lone_nodes),
     "world_size": (2**20, lambda n: counting_loader(1, PLAN, rank=0, world_size=n)),
     "threads": (1024, lambda n: counting_loader(1, PLAN, threads=n)),
@@ -124,6 +125,11 @@ def test_the_epoch_after_the_last():
     list(loader)
     for call in (loader.report, lambda: list(loader)):
         refused_cheaply(call, ValueError, "epoch must be at most")
+
+
+def test_more_padded_frames_than_a_report_can_count():
+    loader = load(lengths_only([1], pad_multiple=2**40), bl.Weighted(2**12, [1], num_samples=2**23))
+    refused_cheaply(loader.report, ValueError, "padded frames")
 
 
 def test_edges_that_a_graphs_tuple_only_claims():

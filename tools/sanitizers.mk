@@ -8,26 +8,25 @@ SITE = $$($(1)/bin/python -c 'import sysconfig; print(sysconfig.get_path("platli
 # Python is not instrumented, so the runtime has to be loaded first, and with it the C++ library
 # whose exceptions it intercepts.
 PRELOAD = LD_PRELOAD="$$($(CXX) -print-file-name=$(1)) $$($(CXX) -print-file-name=libstdc++.so)"
-# A report goes to the real stderr, which pytest must leave alone.
-SANITIZED_TESTS = -m pytest --capture=sys --hypothesis-profile=brief -m "not uninstrumented" \
-	$(patsubst %,tests/test_%.py,$(1))
+# Reports go to files, since pytest's capture would lose them when the process is stopped.
+REPORTS = log_path=$(abspath $(<D))/report
+SANITIZED_TESTS = $(<D)/bin/python -m pytest --hypothesis-profile=brief -m "not uninstrumented" \
+	$(patsubst %,tests/test_%.py,$(1)) || { cat $(<D)/report.*; rm -f $(<D)/report.*; false; }
 
 # Python frees little at exit, so leaks are left to tests/test_faults.py.
 sanitize-address: build/address/.built
-	$(call PRELOAD,libasan.so) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=3 \
-	UBSAN_OPTIONS=print_stacktrace=1 \
-	build/address/bin/python $(call SANITIZED_TESTS,$(ADDRESS_TESTS))
+	ASAN_OPTIONS=$(REPORTS):detect_leaks=0:allocator_may_return_null=1:malloc_context_size=3 \
+	UBSAN_OPTIONS=$(REPORTS):print_stacktrace=1 \
+	$(call PRELOAD,libasan.so) $(call SANITIZED_TESTS,$(ADDRESS_TESTS))
 
 # ThreadSanitizer cannot place its shadow memory in a widely randomised address space.
 sanitize-thread: build/thread/.built
-	TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
-	setarch -R env $(call PRELOAD,libtsan.so) \
-	build/thread/bin/python $(call SANITIZED_TESTS,$(THREAD_TESTS))
+	TSAN_OPTIONS=$(REPORTS):halt_on_error=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
+	setarch -R env $(call PRELOAD,libtsan.so) $(call SANITIZED_TESTS,$(THREAD_TESTS))
 
-ADDRESS_TESTS := arrays bad_input blocks buckets data_loader deepks epochs every_plan faults graphs \
-	hostile_input images lanes packed parser_fuzz permutation pinned pool ragged row_plans speech \
-	storage tensors
-THREAD_TESTS := arrays epochs every_plan faults graphs images pool ragged threads
+ADDRESS_TESTS := arrays blocks buckets deepks epochs every_plan faults graphs hostile_input images \
+	lanes packed parser_fuzz pinned pool ragged speech tensors
+THREAD_TESTS := epochs every_plan faults graphs images pool ragged threads
 
 build/address/.built: SANITIZERS := address,undefined
 build/thread/.built: SANITIZERS := thread

@@ -1,5 +1,7 @@
 #include "batchloom/run/survey.h"
 
+#include <stdexcept>
+
 #include "batchloom/core/interrupt.h"
 
 namespace batchloom {
@@ -13,9 +15,12 @@ void add_frames(const Selection& selection, int64_t number, const SurveyedColumn
     frames.real += selection.frames(entry, number, length_of(selection.rows[entry])).size();
   }
   const int64_t width = selection.width(number, column.pad_multiple, length_of);
-  const int64_t padded = selection.lines() * width;
+  int64_t padded;
+  if (__builtin_mul_overflow(selection.lines(), width, &padded) ||
+      __builtin_add_overflow(frames.padded, padded, &frames.padded)) {
+    throw std::invalid_argument("a report can count at most 2^63 - 1 padded frames");
+  }
   frames.widest = std::max(frames.widest, width);
-  frames.padded += padded;
   frames.most_padded = std::max(frames.most_padded, padded);
 }
 

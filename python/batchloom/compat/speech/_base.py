@@ -28,6 +28,8 @@ def read_content(path: str) -> str:
 
 
 class SimpleBatch:
+    """A batch as MXNet's modules take it, with the ids and lengths of its utterances."""
+
     is_pad: list[bool]  # for each lane of a truncated batch, whether it has run out of utterances
 
     def __init__(

@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
 from batchloom.compat.speech._states import zero_states
 from batchloom.compat.speech._utterances import Utterances, delayed_labels, flat, read_utterances
+from batchloom.plans._lanes import MAX_LANES
 
 
 class _Bucketed(_base.SpeechIter):
@@ -26,7 +28,7 @@ class _Bucketed(_base.SpeechIter):
     def __init__(
         self, batch_size: int, init_states: Shapes, data_name: str, to: Target, reshuffle: bool
     ) -> None:
-        self.batch_size = integer("batch_size", batch_size, minimum=1)
+        self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=MAX_LANES)
         self.data_name, self.init_states = data_name, init_states
         self._to = choice("to", to, TARGETS)
         self._reshuffle = flag("reshuffle", reshuffle)
@@ -185,12 +187,13 @@ class BucketSentenceIter(_Bucketed):
         utterances = read_utterances(train_sets, feat_dim, bool(has_label))
         longest, overlap = self.buckets[-1], self.buckets[0] // 2
         segments, left = Utterances([], [], []), []
-        for number, features in enumerate(utterances.features):
+        for name, features, labels in zip_longest(*utterances):
             for start in range(0, max(len(features) - overlap, 1), longest - overlap):
-                segments.ids.append(utterances.ids[number])
-                segments.features.append(features[start : start + longest])
+                piece = slice(start, start + longest)
+                segments.ids.append(name)
+                segments.features.append(features[piece])
                 left.append(len(features) - start)
                 if has_label:
-                    segments.labels.append(utterances.labels[number][start : start + longest])
+                    segments.labels.append(labels[piece])
         bucket_of = np.searchsorted(self.buckets, left).clip(max=len(self.buckets) - 1)
         self._store(segments, bucket_of, delay)

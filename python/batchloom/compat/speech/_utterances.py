@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from batchloom._arguments import integer
 from batchloom._source import running_offsets
 from batchloom._terminal import StatusLine
 from batchloom._threads import available_threads
@@ -15,6 +16,7 @@ from batchloom.columns import Ragged
 from batchloom.compat.speech._base import Array
 
 _BYTES_PER_THREAD = 16 << 20
+_UTTERANCES_PER_UPDATE = 10
 
 
 class Utterances(NamedTuple):
@@ -24,7 +26,7 @@ class Utterances(NamedTuple):
 
 
 def read_utterances(stream: Any, feat_dim: int, has_label: bool) -> Utterances:
-    found = Utterances([], [], [])
+    found, frame_shape = Utterances([], [], []), (integer("feat_dim", feat_dim),)
     skipped = {"no labels": 0, "no frames": 0}
     stream.initialize_read()
     with StatusLine(delay=0.5) as status:
@@ -33,7 +35,7 @@ def read_utterances(stream: Any, feat_dim: int, has_label: bool) -> Utterances:
             if len(features) == 0 or (has_label and labels is None):
                 skipped["no labels" if len(features) else "no frames"] += 1
                 continue
-            if np.shape(features)[1:] != (feat_dim,):
+            if np.shape(features)[1:] != frame_shape:
                 raise ValueError(
                     f"utterance {name!r} has the shape {np.shape(features)}, "
                     f"but feat_dim is {feat_dim}"
@@ -45,8 +47,10 @@ def read_utterances(stream: Any, feat_dim: int, has_label: bool) -> Utterances:
                 )
             found.ids.append(name)
             found.features.append(features)
-            found.labels.extend([labels] * has_label)
-            status.show(f"loading: {len(found.ids):,} utterances")
+            if has_label:
+                found.labels.append(labels)
+            if len(found.ids) % _UTTERANCES_PER_UPDATE == 0:
+                status.show(f"loading: {len(found.ids):,} utterances")
     summary = " and ".join(f"{count:,} with {reason}" for reason, count in skipped.items() if count)
     if not found.ids:
         raise ValueError(f"the input has no usable utterance{f': {summary}' if summary else ''}")
