@@ -100,10 +100,13 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/lane_fills.cpp
   cpp/bindings/module.cpp
   cpp/bindings/outlet.cpp
+  cpp/bindings/parking.cpp
   cpp/bindings/row_plans.cpp
   cpp/bindings/sequence_plans.cpp)
 target_link_libraries(_core PRIVATE batchloom)
 target_precompile_headers(_core PRIVATE cpp/bindings/bindings.h)
+set_source_files_properties(cpp/bindings/parking.cpp PROPERTIES
+  COMPILE_OPTIONS -fno-exceptions SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(cpp/bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS
   "BATCHLOOM_VERSION=\"${SKBUILD_PROJECT_VERSION_FULL}\";BATCHLOOM_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <exception>
 #include <optional>
 #include <type_traits>
@@ -9,31 +7,16 @@
 
 #include "batchloom/core/interrupt.h"
 #include "bindings/bindings.h"
+#include "bindings/parking.h"
 
 namespace batchloom {
-
-// Runs a call into Python's C API that may have to take the GIL. While the interpreter exits,
-// Python ends a daemon thread at that point by unwinding it, which would run our destructors
-// without the GIL. Such a thread is parked instead.
-template <class Call>
-auto parking(const Call& c_call) {
-  struct Guard {
-    bool returned = false;
-    ~Guard() {
-      while (!returned) pause();
-    }
-  } guard;
-  const auto result = c_call();
-  guard.returned = true;
-  return result;
-}
 
 inline py::object steal_or_raise(PyObject* object) {
   if (!object) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(object);
 }
 
-// Calls Python code. Use it in place of `function(arguments...)`, for the reason above.
+// Calls Python code. Use it in place of `function(arguments...)`, for the reason in parking.h.
 template <class... Handles>
 py::object call(const py::handle& function, const Handles&... arguments) {
   PyObject* const vector[] = {arguments.ptr()..., nullptr};

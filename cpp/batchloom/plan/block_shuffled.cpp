@@ -80,7 +80,7 @@ Schedule BlockShuffled::schedule(Key seed, int64_t epoch) const {
     for (std::span rest(selection.rows); !rest.empty();) {
       near.number = groups.group_of(position);
       const Range group = groups.positions(near.number);
-      const auto rows = rest.first(std::min(std::ssize(rest), group.end - position));
+      const auto rows = rest.first(std::min<int64_t>(std::ssize(rest), group.end - position));
       Permutation(group.size(), key.child(kRows).child(near.number))
           .read(position - group.begin, rows);
       groups.runs(near.number, near.current);

@@ -16,7 +16,8 @@ Indices first_free_lanes(std::span<const int64_t> order, std::span<const int64_t
                          int64_t lanes, int64_t window, int64_t& steps) {
   using FreeAt = std::pair<int64_t, int64_t>;  // a step, and the lane
   std::priority_queue<FreeAt, std::vector<FreeAt>, std::greater<>> queue;
-  for (int64_t lane = 0; lane < std::min(lanes, std::ssize(order)); ++lane) queue.emplace(0, lane);
+  for (int64_t lane = 0; lane < std::min<int64_t>(lanes, std::ssize(order)); ++lane)
+    queue.emplace(0, lane);
   Indices chosen;
   steps = 0;
   for (const int64_t row : order) {

@@ -30,7 +30,7 @@ void PartQueues::read(Key key, int64_t part, int64_t first, std::span<int64_t> r
   const int64_t size = starts_[part + 1] - starts_[part];
   while (!rows.empty()) {
     const int64_t position = first % size;
-    const auto taken = rows.first(std::min(std::ssize(rows), size - position));
+    const auto taken = rows.first(std::min<int64_t>(std::ssize(rows), size - position));
     Permutation(size, key.child(part).child(first / size)).read(position, taken);
     for (int64_t& row : taken) row += starts_[part];
     first += std::ssize(taken);
