@@ -21,7 +21,8 @@ class Listed final : public Plan {
   Schedule schedule(Key, int64_t) const override {
     return [this](int64_t step, Selection& selection) {
       const auto rest = rows_.subspan(step * batch_size_);
-      selection.rows.assign(rest.begin(), rest.begin() + std::min(batch_size_, std::ssize(rest)));
+      selection.rows.assign(rest.begin(),
+                            rest.begin() + std::min<int64_t>(batch_size_, std::ssize(rest)));
       if (framings_.empty()) return;
       selection.framings = std::span(framings_).subspan(step * ragged_columns_, ragged_columns_);
     };
