@@ -5,7 +5,7 @@ Three models train side by side, a few steps at a time, so that a noisy machine 
 
 import time
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 import pytest
@@ -31,16 +31,25 @@ pytestmark = pytest.mark.unscaled
 _TURNS = 200  # at least, where there are so many steps
 
 
+@pytest.fixture(autouse=True)
+def _repeatable_sums(monkeypatch):
+    """Otherwise torch's threads add gradients in any order, and equal batches give other losses."""
+    monkeypatch.setattr(torch.utils.deterministic, "fill_uninitialized_memory", False)
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
 class Training:
     """A model and its batches. Making the loader counts as training, and so does each new pass."""
 
-    def __init__(self, make_trainer, make_loader, epochs):
+    def __init__(self, make_trainer, make_loader):
         _seed(0)
         self._train = make_trainer()
         start = time.perf_counter()
         loader = make_loader()
         self.seconds, self.losses = time.perf_counter() - start, []
-        self._batches = chain.from_iterable(loader for _ in range(epochs))
+        self._batches = chain.from_iterable(repeat(loader))
 
     def take_turn(self, number, steps):
         _seed(number)
@@ -56,22 +65,23 @@ def _seed(number):
 
 def compare(race, make_trainer, ours, replaced, *, epochs, name, judged=True):
     """`make_trainer()` gives a function that trains a new model on batches and returns the loss."""
+    _seed(0)  # DeePKS's epochs vary in length
     steps = epochs * sum(1 for _ in ours())
     turn = max(steps // _TURNS, 1)
     turns = list(enumerate(min(turn, steps - first) for first in range(0, steps, turn)))
 
     made = []
-    rehearsal = Training(lambda: made.extend, ours, epochs)
+    rehearsal = Training(lambda: made.extend, ours)
     for each in turns:
         rehearsal.take_turn(*each)
     make_trainer()(islice(ours(), 5))  # so that no contender pays for torch's first calls
 
     runs = {
-        "ours": Training(make_trainer, ours, epochs),
-        "beforehand": Training(make_trainer, lambda: made, 1),
+        "ours": Training(make_trainer, ours),
+        "beforehand": Training(make_trainer, lambda: made),
     }
     try:
-        runs["replaced"] = Training(make_trainer, replaced, epochs)
+        runs["replaced"] = Training(make_trainer, replaced)
     except ImportError:
         name += " (absent)"
 
@@ -84,8 +94,8 @@ def compare(race, make_trainer, ours, replaced, *, epochs, name, judged=True):
     race.measure(train)
     assert runs["ours"].losses == runs["beforehand"].losses
     for key, run in runs.items():
-        quarter = len(run.losses) // 4
-        assert np.mean(run.losses[-quarter:]) < np.mean(run.losses[:quarter]), key
+        # A median, since a model that has converged can still have spikes.
+        assert np.median(run.losses[len(turns) // 2 :]) < np.mean(run.losses[:3]), key
 
     seconds = {key: run.seconds for key, run in runs.items()}
     race.note(training={"replaced": None, **seconds, "steps": steps, "loader": name})
@@ -130,24 +140,31 @@ def test_training_wide_deep(race, table):
         model.schedules.clear()  # which would step after each turn, as if it were an epoch
         return model.fit_epoch
 
+    def loader(kind, dataset):
+        generator = torch.Generator().manual_seed(0)  # of its own, or it would shift the dropout
+        return kind(dataset(columns), wide_deep.BATCH_SIZE, shuffle=True, generator=generator)
+
     compare(
         race,
         make_trainer,
-        lambda: DataLoader(WideDeepLoader(columns), wide_deep.BATCH_SIZE, shuffle=True),
-        lambda: data.DataLoader(original(columns), wide_deep.BATCH_SIZE, shuffle=True),
+        partial(loader, DataLoader, WideDeepLoader),
+        partial(loader, data.DataLoader, original),
         epochs=3,
         name="the original in torch DataLoader",
     )
 
 
-def test_training_deepks(race, reference):
+@pytest.mark.parametrize(
+    "options", [{}, {"gveg_name": "left out"}], ids=["every label", "used labels"]
+)
+def test_training_deepks(race, reference, options):
     paths = sorted(map(str, reference.glob("data/deepks/water_cluster/*")))
     fitted = deepks_energy.statistics(deepks.GroupReader(paths, 16))
     compare(
         race,
         trainer(deepks_energy, partial(deepks_energy.Correction, *fitted), 1e-4),
-        partial(deepks.GroupReader, paths, 16),
-        partial(load_original("deepks_reader").GroupReader, paths, 16),
+        partial(deepks.GroupReader, paths, 16, **options),
+        partial(load_original("deepks_reader").GroupReader, paths, 16, **options),
         epochs=300,
         name="the original",
     )

@@ -146,6 +146,13 @@ def test_a_bucketing_module_trains(time_major):
     assert set(module._buckets) == {10, 25, 40}
 
 
+def test_a_column_named_like_a_graph_field_is_declared_at_the_largest_batch_size():
+    sizes = [4, 1, 1, 1]
+    graphs = bl.Graphs(n_node=sizes, n_edge=[1] * 4, senders=[0] * 4, receivers=[0] * 4)
+    loader = bl.Loader({"g": graphs, "g_label": sizes}, bl.Budget(max_nodes=4, shuffle=False))
+    assert DataIter(loader, data="g_label").provide_data[0].shape == (3,)
+
+
 def test_a_gluon_loop_and_filler():
     layer = mx.gluon.nn.Dense(1)
     layer.initialize()

@@ -48,13 +48,18 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
         self._layouts = {key: self._layout(key, sample[key].ndim) for key in keys}
         self._dtypes = {key: sample[key].dtype for key in keys}
         # MXNet binds the default bucket first, and lends its memory to the smaller ones.
-        graphs = tuple(f"{name}_" for name in loader._table.outline.graphs)
+        table = loader._table
+        of_graphs = {
+            field.name
+            for name in table.outline.graphs
+            for field in table.columns[name][0]._fields(name)
+        }
         packed = "cu_seqlens" in sample
         largest = {key: list(sample[key].shape) for key in keys}
         for key, shape in largest.items():
             if key in self._time_axes:
                 shape[self._time_axes[key]] = report.frames[key].longest_row
-            if key in self._time_axes or not (packed or key.startswith(graphs)):
+            if key in self._time_axes or not (packed or key in of_graphs):
                 shape[self._layouts[key].find("N")] = report.max_batch_size
         self.default_bucket_key = self._bucket_key(largest)
         self.provide_data = self._describe(self._data, largest)
