@@ -104,10 +104,12 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/row_plans.cpp
   cpp/bindings/sequence_plans.cpp)
 target_link_libraries(_core PRIVATE batchloom)
-target_precompile_headers(_core PRIVATE cpp/bindings/bindings.h)
+target_compile_definitions(_core PRIVATE
+  BATCHLOOM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
+  BATCHLOOM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+# Most of the build's time goes on pybind11's templates, which each compiler run instantiates anew.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 set_source_files_properties(cpp/bindings/parking.cpp PROPERTIES
-  COMPILE_OPTIONS -fno-exceptions SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(cpp/bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS
-  "BATCHLOOM_VERSION=\"${SKBUILD_PROJECT_VERSION_FULL}\";BATCHLOOM_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+  COMPILE_OPTIONS -fno-exceptions SKIP_UNITY_BUILD_INCLUSION ON)
 
 install(TARGETS _core DESTINATION batchloom)

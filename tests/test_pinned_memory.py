@@ -21,7 +21,7 @@ def requested(monkeypatch):
         return tensor
 
     monkeypatch.setattr(torch, "empty", record)
-    monkeypatch.setattr("batchloom.loader.can_pin", lambda: True)
+    monkeypatch.setattr("batchloom.loader._pinning_works", lambda to: True)
     return tensors
 
 

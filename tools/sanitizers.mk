@@ -11,7 +11,8 @@ PRELOAD = LD_PRELOAD="$$($(CXX) -print-file-name=$(1)) $$($(CXX) -print-file-nam
 # Reports go to files, since pytest's capture would lose them when the process is stopped.
 REPORTS = log_path=$(abspath $(<D))/report
 SANITIZED_TESTS = $(<D)/bin/python -m pytest --hypothesis-profile=brief -m "not uninstrumented" \
-	$(patsubst %,tests/test_%.py,$(1)) || { cat $(<D)/report.*; rm -f $(<D)/report.*; false; }
+	-k "$(foreach name,$(REPETITIVE),not $(name) and) test_" $(patsubst %,tests/test_%.py,$(1)) \
+	|| { cat $(<D)/report.*; rm -f $(<D)/report.*; false; }
 
 # Python frees little at exit, so leaks are left to tests/test_faults.py.
 sanitize-address: build/address/.built
@@ -27,6 +28,9 @@ sanitize-thread: build/thread/.built
 ADDRESS_TESTS := arrays blocks buckets deepks epochs every_plan faults graphs hostile_input images \
 	lanes packed parser_fuzz pinned pool ragged speech tensors
 THREAD_TESTS := epochs every_plan faults graphs images pool ragged threads
+# These take long, on native paths that other tests take too.
+REPETITIVE := each_value_of_a_manifest resume_at_every_step the_same_stream torch_gets
+sanitize-thread: REPETITIVE += a_jpeg_crop a_signal every_real
 
 build/address/.built: SANITIZERS := address,undefined
 build/thread/.built: SANITIZERS := thread
