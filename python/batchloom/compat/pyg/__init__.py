@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch_geometric import loader
 
-from batchloom.compat.pyg._flatten import flatten, membership
+from batchloom.compat.pyg._flatten import Membership, flatten
 from batchloom.torch import DataLoader as _TorchDataLoader
 from batchloom.torch._datasets import Recipe, Unsupported
 
@@ -13,8 +13,7 @@ __all__ = ["DataLoader"]
 
 
 class _Flattened(NamedTuple):
-    key: list[bytes | int]
-    members: list[Any]  # kept, so that their ids are not used again
+    members: Membership
     outcome: Recipe | str
 
 
@@ -39,16 +38,15 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
             if getattr(dataset, "transform", None) is not None:
                 raise Unsupported("the dataset has a transform")
             dataset = getattr(dataset, "dataset", None)
-        members = membership(self.dataset)
-        key = [each if isinstance(each, bytes) else id(each) for each in members]
-        if self._flattened is None or self._flattened.key != key:
+        members = Membership(self.dataset)
+        if self._flattened is None or not members.same_as(self._flattened.members):
             try:
                 outcome: Recipe | str = flatten(
                     self.dataset, self.follow_batch or (), self.exclude_keys or ()
                 )
             except (Unsupported, TypeError, ValueError, IndexError) as reason:
                 outcome = str(reason)
-            self._flattened = _Flattened(key, members, outcome)
+            self._flattened = _Flattened(members, outcome)
         recipe = self._flattened.outcome
         if isinstance(recipe, str):
             raise Unsupported(recipe)

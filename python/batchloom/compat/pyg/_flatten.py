@@ -1,6 +1,7 @@
 """PyG's `Data` objects as one column, and its batches as PyG's `Batch`."""
 
 import copy
+import operator
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -40,13 +41,25 @@ def flatten(dataset: Any, follow: Collection[str], exclude: Collection[str]) -> 
     return Recipe({"": column}, column.to_batch, markers=[INDEX], private=True)
 
 
-def membership(dataset: Any) -> list[Any]:
-    """What decides which graphs the dataset has: indices as bytes, and objects by identity."""
-    if isinstance(dataset, Subset):
-        return [np.asarray(dataset.indices).tobytes(), *membership(dataset.dataset)]
-    if isinstance(dataset, InMemoryDataset):
-        return [np.asarray(dataset.indices()).tobytes(), dataset._data]
-    return list(dataset) if type(dataset) in (list, tuple) else []
+class Membership:
+    """What decides which graphs a dataset has: indices by value, and objects by identity."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._indices: list[bytes] = []
+        while isinstance(dataset, Subset):
+            self._indices.append(np.asarray(dataset.indices).tobytes())
+            dataset = dataset.dataset
+        self._objects = list(dataset) if type(dataset) in (list, tuple) else []
+        if isinstance(dataset, InMemoryDataset):
+            self._indices.append(np.asarray(dataset.indices()).tobytes())
+            self._objects = [dataset._data]
+
+    def same_as(self, other: "Membership") -> bool:
+        return (
+            self._indices == other._indices
+            and len(self._objects) == len(other._objects)
+            and all(map(operator.is_, self._objects, other._objects))
+        )
 
 
 def _is_in_memory(dataset: Any) -> bool:
@@ -87,7 +100,7 @@ class _Flattened(Column):
         starts = []
         for axis in range(len(self._axes)):
             sums = np.zeros(len(rows) + 1, np.int64)
-            arrays[f"count {axis}"].numpy().cumsum(out=sums[1:])
+            np.add.accumulate(arrays[f"count {axis}"].numpy(), out=sums[1:])
             starts.append(sums)
         values: dict[str, Any] = {}
         slices: dict[str, Any] = dict.fromkeys(self._keys)  # whose order to_data_list() keeps
@@ -96,19 +109,15 @@ class _Flattened(Column):
             joined = arrays[f"value {key}"]
             slices[key] = torch.from_numpy(starts[attribute.axis].copy())
             if attribute.holds_indices:
-                values[key] = joined.movedim(0, -1).contiguous()
+                # NumPy transposes so few rows faster than torch does.
+                moved = joined.numpy().transpose(*range(1, joined.ndim), 0)
+                values[key] = torch.from_numpy(moved.copy())
                 increments[key] = torch.from_numpy(starts[_NODES][:-1].copy())
             else:
-                values[key], increments[key] = (
-                    joined,
-                    torch.from_numpy(np.zeros(len(rows), np.int64)),
-                )
+                values[key] = joined
+                increments[key] = torch.from_numpy(np.zeros(len(rows), np.int64))
         for key, texts in self._texts.items():
-            values[key], slices[key], increments[key] = (
-                texts[rows].tolist(),
-                torch.arange(len(rows) + 1),
-                None,
-            )
+            values[key], slices[key] = texts[rows].tolist(), torch.arange(len(rows) + 1)
         for prefix, axis in self._numbered.items():
             values[f"{prefix}batch"] = arrays[f"owner {prefix}"]
             values[f"{prefix}ptr"] = torch.from_numpy(starts[axis].copy())
