@@ -11,13 +11,13 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 
 @contextmanager
-def unpacking(path: str | os.PathLike[str]) -> Iterator[io.BufferedIOBase]:
-    """The contents of a gzipped file."""
+def unpacking(packed: io.BufferedIOBase, path: object) -> Iterator[io.BufferedIOBase]:
+    """The contents of a gzipped file. The path is for the error message."""
     import gzip  # slow to import
     import zlib
 
     try:
-        with gzip.open(path) as file:
+        with gzip.GzipFile(fileobj=packed) as file:
             yield file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise OSError(f"{path} is cut short or corrupt: {error}") from error
@@ -33,7 +33,7 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     data = Path(path).read_bytes()
     if not data.startswith(_GZIP_MAGIC):
         return data
-    with unpacking(path) as file:
+    with unpacking(io.BytesIO(data), path) as file:
         return file.read()
 
 

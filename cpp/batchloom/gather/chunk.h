@@ -4,11 +4,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "batchloom/core/memory.h"
 #include "batchloom/core/simd.h"
 
 namespace batchloom {
 
-constexpr size_t kLine = 64;
+constexpr size_t kLine = kCacheLine;
+// From here on the hardware prefetcher has time to take over, and memcpy is the best loop.
+constexpr size_t kLongRow = 16384;
 
 // How many rows of this size a kernel asks for before it copies them.
 constexpr size_t rows_ahead(size_t bytes) {

@@ -9,8 +9,6 @@ namespace {
 using Sources = std::span<const std::byte* const>;
 
 constexpr size_t kWideRow = 2048;
-// From here on the hardware prefetcher has time to take over, and memcpy is the best loop.
-constexpr size_t kLongRow = 16384;
 
 // Rows of one number: the processor overlaps these loads well by itself.
 template <size_t kBytes>

@@ -39,7 +39,7 @@ class Wanted {
 
 template <size_t kVector>
 BATCHLOOM_INLINE inline void copy_cached(Run run, Wanted& wanted) {
-  if (run.bytes < kLine || run.bytes > 4 * kMostPrefetched) {
+  if (run.bytes < kLine || run.bytes > kLongRow) {
     std::memcpy(run.to, run.from, run.bytes);
     return;
   }

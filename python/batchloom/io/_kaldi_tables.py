@@ -109,5 +109,5 @@ class Opener:
 def _unpack(path: Path, output: Path) -> None:
     import shutil  # slow to import
 
-    with unpacking(path) as packed, output.open("wb") as file:
-        shutil.copyfileobj(packed, file)
+    with path.open("rb") as packed, unpacking(packed, path) as plain, output.open("wb") as file:
+        shutil.copyfileobj(plain, file)

@@ -16,7 +16,6 @@ from batchloom.columns import Ragged
 from batchloom.compat.speech._base import Array
 
 _BYTES_PER_THREAD = 16 << 20
-_UTTERANCES_PER_UPDATE = 10
 
 
 class Utterances(NamedTuple):
@@ -49,8 +48,7 @@ def read_utterances(stream: Any, feat_dim: int, has_label: bool) -> Utterances:
             found.features.append(features)
             if has_label:
                 found.labels.append(labels)
-            if len(found.ids) % _UTTERANCES_PER_UPDATE == 0:
-                status.show(f"loading: {len(found.ids):,} utterances")
+            status.show(f"loading: {len(found.ids):,} utterances")
     summary = " and ".join(f"{count:,} with {reason}" for reason, count in skipped.items() if count)
     if not found.ids:
         raise ValueError(f"the input has no usable utterance{f': {summary}' if summary else ''}")
