@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import hashlib
 import os
 import subprocess
 import sys
@@ -21,6 +22,19 @@ def snapshot(batch):
 
 def snapshots(batches):
     return [snapshot(batch) for batch in batches]
+
+
+def digest(value):
+    """Of batches, or any other nesting of arrays, as stored fixtures record them."""
+
+    def plain(node):
+        if hasattr(node, "tolist"):
+            return node.tolist()
+        if hasattr(node, "items"):
+            return [[key, plain(child)] for key, child in node.items()]
+        return list(map(plain, node)) if isinstance(node, (list, tuple)) else node
+
+    return hashlib.sha256(repr(plain(value)).encode()).hexdigest()[:16]
 
 
 def counting_loader(rows, plan, **options):
