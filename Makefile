@@ -28,19 +28,19 @@ test-legacy: $(LEGACY)/.built
 	@test -e $(LEGACY)/.mxnet || { \
 		echo "MXNet 1.9.1 has no wheel that fits this platform or Python; skipping its tests."; \
 		test -z "$$BATCHLOOM_REQUIRE_MXNET"; }
-	BATCHLOOM_EXPECT_JPEG=Pillow $(LEGACY)/bin/pytest tests/with_mxnet \
-		$(patsubst %,tests/test_%.py,images package pinned speech storage stored_formats surface)
+	BATCHLOOM_EXPECT_JPEG=Pillow $(LEGACY)/bin/pytest tests/with_mxnet tests/stability \
+		$(wildcard $(patsubst %,tests/*/test_%.py,images package speech storage))
 
 lint: $(MAIN)/.built $(MAIN)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	@$(BIN)/clang-format --dry-run --Werror $(CPP) benchmarks/*.c
+	@$(BIN)/clang-format --dry-run --Werror $(CPP) benchmarks/*/*.c
 
 format: $(MAIN)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	@$(BIN)/clang-format -i $(CPP) benchmarks/*.c
+	@$(BIN)/clang-format -i $(CPP) benchmarks/*/*.c
 
 packages:
 	tools/check_packages.sh $(or $(PYTHONS),$(PYTHON))

@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from counting import Counts
+from harness.counting import Counts
+from harness.race import Race
 from originals import reference_folder
-from race import Race
-from summary import plain_text
+from reporting.tables import plain_text
 
 _finished = {}
 

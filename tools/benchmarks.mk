@@ -2,7 +2,7 @@
 .PHONY: bench bench-plain bench-scaled report gate gate-counts gate-times baseline
 
 RESULTS := build/bench
-MXNET_WORKLOADS := benchmarks/bench_mxnet.py
+MXNET_WORKLOADS := benchmarks/workloads/bench_mxnet.py
 
 bench: bench-plain bench-scaled
 
@@ -15,7 +15,7 @@ bench-plain bench-scaled: bench-%: $(PEERS)/.built $(LEGACY_PEERS)/.built
 	-$(PEERS)/bin/pytest benchmarks $(OPTIONS) --benchmark-json=$(RESULTS)/$*.json
 
 report: $(PEERS)/.built
-	$(PEERS)/bin/python benchmarks/report.py $(RESULTS)/*.json
+	PYTHONPATH=benchmarks $(PEERS)/bin/python -m reporting.update_docs $(RESULTS)/*.json
 
 gate: gate-counts
 	$(MAKE) gate-times
@@ -35,6 +35,6 @@ gate-counts baseline: $(MAIN)/.built $(MAIN)/.dev $(LEGACY)/.built $(CALLGRIND)/
 	$(COUNTED) $(BIN)/python -m pytest benchmarks -m gate --count --callgrind=$(CALLGRIND) $(OPTIONS)
 	$(LEGACY)/bin/pytest $(MXNET_WORKLOADS) -m gate --count $(OPTIONS)
 
-$(CALLGRIND)/callgrind.so: benchmarks/callgrind.c
+$(CALLGRIND)/callgrind.so: benchmarks/harness/callgrind.c
 	mkdir -p $(@D)
 	$(CC) -shared -fPIC -o $@ $<

@@ -11,10 +11,10 @@ PRELOAD = LD_PRELOAD="$$($(CXX) -print-file-name=$(1)) $$($(CXX) -print-file-nam
 # Reports go to files, since pytest's capture would lose them when the process is stopped.
 REPORTS = log_path=$(abspath $(<D))/report
 SANITIZED_TESTS = $(<D)/bin/python -m pytest --hypothesis-profile=brief -m "not uninstrumented" \
-	-k "$(foreach name,$(REPETITIVE),not $(name) and) test_" $(patsubst %,tests/test_%.py,$(1)) \
+	-k "$(foreach name,$(REPETITIVE),not $(name) and) test_" $(foreach name,$(1),tests/*/test_$(name).py) \
 	|| { cat $(<D)/report.*; rm -f $(<D)/report.*; false; }
 
-# Python frees little at exit, so leaks are left to tests/test_faults.py.
+# Python frees little at exit, so leaks are left to tests/robustness/test_process_faults.py.
 sanitize-address: build/address/.built
 	ASAN_OPTIONS=$(REPORTS):detect_leaks=0:allocator_may_return_null=1:malloc_context_size=3 \
 	UBSAN_OPTIONS=$(REPORTS):print_stacktrace=1 \
@@ -25,9 +25,9 @@ sanitize-thread: build/thread/.built
 	TSAN_OPTIONS=$(REPORTS):halt_on_error=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
 	setarch -R env $(call PRELOAD,libtsan.so) $(call SANITIZED_TESTS,$(THREAD_TESTS))
 
-ADDRESS_TESTS := arrays blocks buckets deepks epochs every_plan faults graphs hostile_input images \
-	lanes packed parser_fuzz pinned pool ragged speech tensors
-THREAD_TESTS := epochs every_plan faults graphs images pool ragged threads
+ADDRESS_TESTS := blocks buckets budget deepks dense epochs every_plan golden_batches graphs \
+	hostile_input images lanes packed parser_fuzz pool process_faults ragged speech tensors
+THREAD_TESTS := epochs every_plan graphs images pool process_faults ragged threads
 # These take long, on native paths that other tests take too.
 REPETITIVE := each_value_of_a_manifest resume_at_every_step the_same_stream torch_gets
 sanitize-thread: REPETITIVE += a_jpeg_crop a_signal every_real

@@ -32,10 +32,10 @@ void bind_sequence_plans(py::module_& module);
 void bind_epochs(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_images(py::module_& module);
-void bind_outlets(py::module_& module);
-void bind_deliveries(py::module_& module);
-void bind_frame_queues(py::module_& module);
-void bind_lane_fills(py::module_& module);
+void bind_exporters(py::module_& module);
+void bind_batch_maker(py::module_& module);
+void bind_deepks(py::module_& module);
+void bind_mxnet_states(py::module_& module);
 void bind_batches(py::module_& module);
 
 }  // namespace batchloom

@@ -1,19 +1,19 @@
-#include "batchloom/run/survey.h"
-#include "bindings/gil.h"
+#include "batchloom/run/epoch_stats.h"
+#include "bindings/python/gil.h"
 
 namespace batchloom {
 namespace {
 
 using namespace py::literals;
 
-py::dict run_survey(const Epoch& epoch, int64_t rows,
-                    const std::vector<std::pair<py::object, int64_t>>& ragged) {
-  std::vector<SurveyedColumn> columns;
+py::dict epoch_stats(const Epoch& epoch, int64_t rows,
+                     const std::vector<std::pair<py::object, int64_t>>& ragged) {
+  std::vector<CountedColumn> columns;
   for (const auto& [lengths, multiple] : ragged) {
     columns.push_back({borrow<int64_t>(lengths), multiple});
   }
   // The call's arguments keep the lengths alive, and they are read-only.
-  const Survey found = without_gil([&] { return survey(epoch, rows, columns); });
+  const EpochStats found = without_gil([&] { return count_epoch(epoch, rows, columns); });
   py::list frames;
   for (const auto [real, padded, most, widest] : found.frames) {
     frames.append(py::make_tuple(real, padded, most, widest));
@@ -33,14 +33,14 @@ void bind_epochs(py::module_& module) {
       .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
                        int64_t rank, int64_t ranks,
                        const std::vector<std::pair<int64_t, int64_t>>& earlier) {
-             std::vector<Stage> stages;
+             std::vector<StepsAtWorldSize> stages;
              for (const auto& [size, steps] : earlier) stages.push_back({size, steps});
              return build<Epoch>(plan, seed, number, rank, ranks, stages);
            }),
            "plan"_a, "seed"_a = 0, "number"_a = 0, "rank"_a = 0, "ranks"_a = 1,
            "earlier"_a = py::tuple(), py::keep_alive<1, 2>())
       .def_property_readonly("steps", &Epoch::steps)
-      .def("survey", &run_survey)
+      .def("stats", &epoch_stats)
       .def("rows", [](const Epoch& self, int64_t step, int64_t rank) {
         if (step < 0 || step >= self.steps() || rank < 0 || rank >= self.ranks()) {
           throw py::index_error("no such step or rank");

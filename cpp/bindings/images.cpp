@@ -1,7 +1,7 @@
-#include "batchloom/gather/images.h"
+#include "batchloom/gather/image/images.h"
 
 #include "batchloom/core/file_error.h"
-#include "bindings/gil.h"
+#include "bindings/python/gil.h"
 #include "bindings/views.h"
 
 namespace batchloom {
@@ -39,18 +39,20 @@ void bind_images(py::module_& module) {
   py::register_local_exception_translator(translate_file_error);
 
   py::classh<ImageFiles>(module, "ImageFiles").def(py::init<std::vector<std::string>>());
-  py::classh<Images, Column>(module, "Images")
+  py::classh<Images, Kernel>(module, "Images")
       .def(py::init([](std::vector<ImageSource> parts, std::array<int64_t, 3> shape, bool random,
                        bool flip, std::vector<float> means, std::vector<float> deviations,
-                       int64_t max_pixels, bool apply_exif, const py::object& decode) {
+                       uint64_t stream, int64_t max_pixels, bool apply_exif,
+                       const py::object& decode) {
              const auto [channels, height, width] = shape;
              CropOptions options{
-                 height, width, channels, random, flip, std::move(means), std::move(deviations)};
+                 height, width, channels, random, flip, std::move(means), std::move(deviations),
+                 stream};
              return Images(std::move(parts), std::move(options), {max_pixels, apply_exif},
                            general_decoder(decode));
            }),
-           "parts"_a, "shape"_a, "random"_a, "flip"_a, "means"_a, "deviations"_a, "max_pixels"_a,
-           "apply_exif"_a, "decode"_a);
+           "parts"_a, "shape"_a, "random"_a, "flip"_a, "means"_a, "deviations"_a, "stream"_a,
+           "max_pixels"_a, "apply_exif"_a, "decode"_a);
 }
 
 }  // namespace batchloom

@@ -31,9 +31,9 @@ PYBIND11_MODULE(_core, module) {
   bind_epochs(module);
   bind_columns(module);
   bind_images(module);
-  bind_outlets(module);
-  bind_deliveries(module);
-  bind_frame_queues(module);
-  bind_lane_fills(module);
+  bind_exporters(module);
+  bind_batch_maker(module);
+  bind_deepks(module);
+  bind_mxnet_states(module);
   bind_batches(module);
 }

@@ -1,12 +1,12 @@
-#include "batchloom/plan/block_shuffled.h"
+#include "batchloom/order/block_shuffled.h"
+#include "batchloom/order/mixture.h"
+#include "batchloom/order/sequential.h"
+#include "batchloom/order/shuffled.h"
+#include "batchloom/order/weighted_draws.h"
+#include "batchloom/order/weighted_shuffle.h"
 #include "batchloom/plan/budget.h"
 #include "batchloom/plan/fixed_batches.h"
-#include "batchloom/plan/mixture.h"
-#include "batchloom/plan/sequential.h"
-#include "batchloom/plan/shuffled.h"
-#include "batchloom/plan/weighted_draws.h"
-#include "batchloom/plan/weighted_shuffle.h"
-#include "bindings/gil.h"
+#include "bindings/python/gil.h"
 
 namespace batchloom {
 namespace {

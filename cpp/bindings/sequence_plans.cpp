@@ -2,7 +2,7 @@
 #include "batchloom/plan/buckets.h"
 #include "batchloom/plan/listed.h"
 #include "batchloom/plan/packed.h"
-#include "bindings/gil.h"
+#include "bindings/python/gil.h"
 
 namespace batchloom {
 namespace {
@@ -53,8 +53,8 @@ void bind_sequence_plans(py::module_& module) {
   py::classh<Packed, Plan>(module, "Packed")
       .def(py::init([](const Vector<int64_t>& lengths, int64_t length, const std::string& overlong,
                        int64_t overlap, int64_t batch_size, bool shuffle) {
-        const Cutting cutting{length, overlong_of(overlong), overlap};
-        return build<Packed>(as_span(lengths), cutting, batch_size, shuffle);
+        const OverlongPolicy policy{length, overlong_of(overlong), overlap};
+        return build<Packed>(as_span(lengths), policy, batch_size, shuffle);
       }));
 
   py::classh<Lanes, Plan>(module, "Lanes")
@@ -77,7 +77,7 @@ void bind_sequence_plans(py::module_& module) {
       .def(py::init([](const Vector<int64_t>& rows, const Vector<int64_t>& lengths, int64_t lanes,
                        int64_t window, int64_t columns, bool replay) {
         const auto afterwards =
-            replay ? Timetable::Afterwards::replay : Timetable::Afterwards::idle;
+            replay ? LaneSchedule::Afterwards::replay : LaneSchedule::Afterwards::idle;
         return build<ListedLanes>(as_span(rows), as_span(lengths), lanes, window, columns,
                                   afterwards);
       }));

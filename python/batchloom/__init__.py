@@ -2,11 +2,11 @@
 
 from batchloom import _core, io
 from batchloom._config import build_config
-from batchloom._permutation import Permutation
-from batchloom._storage import load, save
 from batchloom.columns import Concat, Graphs, Images, Ragged
+from batchloom.io._saved import load, save
 from batchloom.loader import Loader
 from batchloom.plans import Buckets, Budget, Lanes, Mixture, Packed, Sequential, Shuffled, Weighted
+from batchloom.plans._permutation import Permutation
 
 __version__: str = _core.version
 

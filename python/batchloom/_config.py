@@ -1,5 +1,5 @@
 from batchloom import _core
-from batchloom._threads import available_threads
+from batchloom._util.cores import available_threads
 
 
 def build_config() -> dict[str, object]:

@@ -129,7 +129,7 @@ class Epoch:
     ) -> None: ...
     @property
     def steps(self) -> int: ...
-    def survey(self, rows: int, ragged: Sequence[tuple[_Counts, int]], /) -> dict[str, Any]: ...
+    def stats(self, rows: int, ragged: Sequence[tuple[_Counts, int]], /) -> dict[str, Any]: ...
     def rows(self, step: int, rank: int, /) -> tuple[list[int], bool]: ...
 
 class ArrayView:
@@ -137,19 +137,19 @@ class ArrayView:
         self, array: NDArray[Any], swapped: Sequence[tuple[int, int]], mapped: bool
     ) -> None: ...
 
-class Spans:
+class Offsets:
     def __init__(self, offsets: list[_Counts], /) -> None: ...
 
-class Column: ...
+class Kernel: ...
 
-class Dense(Column):
+class Dense(Kernel):
     def __init__(self, parts: Sequence[ArrayView], subset: _Counts | None, /) -> None: ...
 
-class Ragged(Column):
+class Ragged(Kernel):
     def __init__(
         self,
         values: Sequence[ArrayView],
-        sequences: Spans,
+        sequences: Offsets,
         pad_item: bytes,
         pad_multiple: int,
         time_major: bool,
@@ -158,34 +158,34 @@ class Ragged(Column):
         /,
     ) -> None: ...
 
-class RowNumbers(Column): ...
-class Validity(Column): ...
-class Resets(Column): ...
-class Segments(Column): ...
+class RowNumbers(Kernel): ...
+class Validity(Kernel): ...
+class Resets(Kernel): ...
+class Segments(Kernel): ...
 
 class GraphAxis:
     def __init__(
-        self, spans: Spans, column: str, what: str, padded: int | None, reserved: int, /
+        self, spans: Offsets, column: str, what: str, padded: int | None, reserved: int, /
     ) -> None: ...
 
-class Joined(Column):
+class Joined(Kernel):
     def __init__(
-        self, values: Sequence[ArrayView], name: str, axis: GraphAxis, nodes: Spans | None, /
+        self, values: Sequence[ArrayView], name: str, axis: GraphAxis, nodes: Offsets | None, /
     ) -> None: ...
 
-class GraphCounts(Column):
+class GraphCounts(Kernel):
     def __init__(self, axis: GraphAxis, graphs: GraphAxis, /) -> None: ...
 
-class GraphNumbers(Column):
+class GraphNumbers(Kernel):
     def __init__(self, axis: GraphAxis, /) -> None: ...
 
-class GraphMask(Column):
+class GraphMask(Kernel):
     def __init__(self, axis: GraphAxis, /) -> None: ...
 
 class ImageFiles:
     def __init__(self, paths: Sequence[bytes], /) -> None: ...
 
-class Images(Column):
+class Images(Kernel):
     def __init__(
         self,
         parts: Sequence[ArrayView | ImageFiles],
@@ -194,6 +194,7 @@ class Images(Column):
         flip: bool,
         means: Sequence[float],
         deviations: Sequence[float],
+        stream: int,
         max_pixels: int,
         apply_exif: bool,
         decode: Callable[[list[bytes]], Iterable[NDArray[np.uint8]]],
@@ -211,7 +212,7 @@ class PoolStatistics:
     @property
     def idle_bytes(self) -> int: ...
 
-class Outlet:
+class Exporter:
     def __init__(
         self,
         name: str,
@@ -238,7 +239,7 @@ class Cursor:
 class ThreadPolicy:
     def __init__(self, threads: int, use_all: bool, look_ahead: bool) -> None: ...
 
-class Pace:
+class ThreadSetup:
     @property
     def workers(self) -> int: ...
     @property
@@ -246,12 +247,12 @@ class Pace:
     @property
     def look_ahead(self) -> bool: ...
 
-class Delivery:
+class BatchMaker:
     def __init__(
         self,
-        columns: Sequence[Column],
-        outlets: Sequence[Outlet],
-        loan: object,
+        columns: Sequence[Kernel],
+        exporters: Sequence[Exporter],
+        alive: object,
         watches: Sequence[tuple[Callable[[], object], object]],
         collate: Callable[[Any], object] | None,
         /,
@@ -261,7 +262,7 @@ class Delivery:
 
 class Feed:
     def __init__(
-        self, epoch: Epoch, delivery: Delivery, cursor: Cursor, policy: ThreadPolicy, /
+        self, epoch: Epoch, maker: BatchMaker, cursor: Cursor, policy: ThreadPolicy, /
     ) -> None: ...
 
 class Tally:
@@ -292,7 +293,7 @@ class FrameSampler:
     def __init__(
         self,
         groups: Sequence[SystemGroup],
-        deliveries: Sequence[Delivery],
+        makers: Sequence[BatchMaker],
         group_chances: Sequence[float],
         systems_per_batch: int,
         tally: Tally,
@@ -311,4 +312,4 @@ class Batches:
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...
     @property
-    def _pace(self) -> Pace | None: ...
+    def _thread_setup(self) -> ThreadSetup | None: ...

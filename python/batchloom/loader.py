@@ -5,18 +5,18 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from batchloom import _core
-from batchloom._arguments import choice, flag
-from batchloom._course import Course
-from batchloom._engine import Engine, Pass
-from batchloom._markers import INDEX, VALID
-from batchloom._ranks import Ranks
-from batchloom._table import Table
-from batchloom._targets import TARGETS, Target, can_pin, warn_unless_can_pin
-from batchloom._threads import choose_threads
+from batchloom._batcher.batcher import Batcher, Pass
+from batchloom._batcher.targets import TARGETS, Target, can_pin, warn_unless_can_pin
+from batchloom._batcher.threads import choose_threads
+from batchloom._sampler.ranks import Ranks
+from batchloom._sampler.sampler import Sampler
+from batchloom._schema.generated import INDEX, VALID
+from batchloom._util.checks import choice, flag
+from batchloom.columns._table import Table
 from batchloom.plans._plan import Plan
 
 if TYPE_CHECKING:
-    from batchloom._report import Report
+    from batchloom._sampler.report import Report
 
 __all__ = ["Loader"]
 
@@ -62,72 +62,74 @@ class Loader:
         self._threads = choose_threads(threads)
         self._pinned = flag("pin_memory", pin_memory) and _pinning_works(self._to)
         self._table = Table(data)
-        self._course = Course(plan, self._table.outline, seed, Ranks(rank, world_size))
-        self._engines: dict[tuple[bool, Target], Engine] = {}
-        self._engine(self._course.ranks.world_size, self._to)  # so that a bad dtype is refused now
+        self._sampler = Sampler(plan, self._table.data_sizes, seed, Ranks(rank, world_size))
+        self._batchers: dict[tuple[bool, Target], Batcher] = {}
+        self._batcher(
+            self._sampler.ranks.world_size, self._to
+        )  # so that a bad dtype is refused now
 
     def __len__(self) -> int:
         """The number of batches that this rank gets in a whole epoch."""
-        return self._course.steps(self._course.ranks.promise())
+        return self._sampler.steps(self._sampler.ranks.promise())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return self._batches(self._to)
 
     def __repr__(self) -> str:
-        course = self._course
-        epoch, stages = course.position.current
-        world_size = course.ranks.world_size
+        sampler = self._sampler
+        epoch, stages = sampler.position.current
+        world_size = sampler.ranks.world_size
         step = sum(stage.steps for stage in stages)
         ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
         return (
-            f"<Loader {self._table!r}, {course.plan!r}, seed={course.seed}, to={self._to!r}: epoch "
-            f"{epoch}, step {step:,} of {course.steps(world_size):,}{ranks}>"
+            f"<Loader {self._table!r}, {sampler.plan!r}, seed={sampler.seed}, to={self._to!r}: "
+            f"epoch {epoch}, step {step:,} of {sampler.steps(world_size):,}{ranks}>"
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_engines": {}}
+        return {**vars(self), "_batchers": {}}
 
     @property
     def epoch(self) -> int:
         """The epoch in progress, from 0. It goes up as an epoch's last batch is delivered."""
-        return self._course.position.current[0]
+        return self._sampler.position.current[0]
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch. Naming a restored state's epoch keeps its position."""
-        self._course.set_epoch(epoch)
+        self._sampler.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch, as a small dict that JSON can hold."""
-        return self._course.state_dict()
+        return self._sampler.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, which must fit this plan, seed and data."""
-        self._course.load_state_dict(state)
+        self._sampler.load_state_dict(state)
 
     def report(self) -> "Report":
         """Steps, batch sizes, padding and rows left out, for this epoch over all ranks.
 
         It reads no payload and leaves the position alone. Print it for a table.
         """
-        from batchloom._report import make_report
+        from batchloom._sampler.report import make_report
 
-        return make_report(self._course)
+        return make_report(self._sampler)
 
-    def _engine(self, world_size: int, to: Target) -> Engine:
+    def _batcher(self, world_size: int, to: Target) -> Batcher:
         shared = world_size > 1
-        if (shared, to) not in self._engines:
-            markers = list(self._course.binding(world_size).markers)
-            markers += [INDEX] * self._index + [VALID] * shared
-            self._engines[shared, to] = Engine(self._table, to, markers, pinned=self._pinned)
-        return self._engines[shared, to]
+        if (shared, to) not in self._batchers:
+            generated = list(self._sampler.bound(world_size).generated)
+            generated += [INDEX] * self._index + [VALID] * shared
+            self._batchers[shared, to] = Batcher(self._table, to, generated, pinned=self._pinned)
+        return self._batchers[shared, to]
 
     def _batches(self, to: Target) -> Pass:
         # The pass begins at the first next(), so that a throwaway iter() changes nothing.
-        begin = cache(self._course.begin)
+        begin = cache(self._sampler.begin)
 
         def open_feed() -> _core.Feed:
             lap = begin()
-            return self._engine(lap.world_size, to).feed(lap.epoch, lap.cursor, self._threads)
+            return self._batcher(lap.world_size, to).feed(lap.epoch, lap.cursor, self._threads)
 
         return Pass(open_feed)
 

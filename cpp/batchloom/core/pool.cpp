@@ -18,11 +18,11 @@
 
 namespace batchloom {
 
-class Shelf {
+class PoolState {
  public:
-  explicit Shelf(int64_t note) : note_bytes(note) {}
+  explicit PoolState(int64_t note) : header_bytes(note) {}
 
-  const int64_t note_bytes;
+  const int64_t header_bytes;
   Block* newest_idle = nullptr;  // a stack, since the newest is the likeliest to be in cache
   int64_t idle_limit = 0;
   int64_t largest_request = 0;
@@ -47,18 +47,18 @@ class SpinLock {
   std::atomic<bool> held_ = false;
 };
 
-// Guards every shelf. With a single lock, fork() can hold it, so no child inherits it locked.
-constinit SpinLock shelves;
+// Guards every state. With a single lock, fork() can hold it, so no child inherits it locked.
+constinit SpinLock pools_lock;
 int64_t allocations_in_all = 0;  // which it guards too
-[[maybe_unused]] const int registered =
-    pthread_atfork([] { shelves.lock(); }, [] { shelves.unlock(); }, [] { shelves.unlock(); });
+[[maybe_unused]] const int registered = pthread_atfork(
+    [] { pools_lock.lock(); }, [] { pools_lock.unlock(); }, [] { pools_lock.unlock(); });
 
-Block* allocate(Shelf* shelf, int64_t capacity) {
-  const int64_t header = round_up(int64_t{sizeof(Block)} + shelf->note_bytes, kCacheLine);
+Block* allocate(PoolState* state, int64_t capacity) {
+  const int64_t header = round_up(int64_t{sizeof(Block)} + state->header_bytes, kCacheLine);
   const int64_t total = header + round_up(std::max<int64_t>(capacity, 1), kCacheLine);
   void* memory = allocate_aligned(total);
   if (!memory) return nullptr;
-  return new (memory) Block{shelf, nullptr, capacity, static_cast<std::byte*>(memory) + header};
+  return new (memory) Block{state, nullptr, capacity, static_cast<std::byte*>(memory) + header};
 }
 
 // AddressSanitizer cannot tell by itself that the rest of a recycled buffer is out of bounds.
@@ -74,44 +74,44 @@ Block* with_usable([[maybe_unused]] int64_t bytes, Block* block) {
 
 void Recycle::operator()(Block* block) const noexcept {
   with_usable(0, block);
-  Shelf* shelf = block->shelf;
-  std::unique_lock lock(shelves);
-  Pool::Statistics& counts = shelf->counts;
+  PoolState* state = block->state;
+  std::unique_lock lock(pools_lock);
+  Pool::Statistics& counts = state->counts;
   --counts.in_use;
   const int64_t bytes = block->capacity;
-  const bool has_room = counts.idle < shelf->idle_limit ||
+  const bool has_room = counts.idle < state->idle_limit ||
                         counts.idle_bytes + bytes + counts.idle * kCacheLine < kIdleBytesAlwaysKept;
-  if (shelf->open && has_room) {
-    block->next_idle = std::exchange(shelf->newest_idle, block);
+  if (state->open && has_room) {
+    block->next_idle = std::exchange(state->newest_idle, block);
     ++counts.idle;
     counts.idle_bytes += bytes;
     return;
   }
-  const bool last = !shelf->open && counts.in_use == 0;
+  const bool last = !state->open && counts.in_use == 0;
   lock.unlock();
   std::free(block);
-  if (last) delete shelf;
+  if (last) delete state;
 }
 
-Pool::Pool(int64_t note_bytes) : shelf_(new Shelf(note_bytes)) {}
+Pool::Pool(int64_t header_bytes) : state_(new PoolState(header_bytes)) {}
 
 Pool::~Pool() {
-  std::unique_lock lock(shelves);
-  shelf_->open = false;
-  Block* idle = shelf_->newest_idle;
-  const bool last = shelf_->counts.in_use == 0;
+  std::unique_lock lock(pools_lock);
+  state_->open = false;
+  Block* idle = state_->newest_idle;
+  const bool last = state_->counts.in_use == 0;
   lock.unlock();
   while (idle) std::free(std::exchange(idle, idle->next_idle));
-  if (last) delete shelf_;
+  if (last) delete state_;
 }
 
 Buffer Pool::acquire(int64_t bytes) {
-  Statistics& counts = shelf_->counts;
-  std::unique_lock lock(shelves);
-  const int64_t largest = shelf_->largest_request = std::max(shelf_->largest_request, bytes);
-  Block* recycled = shelf_->newest_idle;
+  Statistics& counts = state_->counts;
+  std::unique_lock lock(pools_lock);
+  const int64_t largest = state_->largest_request = std::max(state_->largest_request, bytes);
+  Block* recycled = state_->newest_idle;
   if (recycled) {
-    shelf_->newest_idle = recycled->next_idle;
+    state_->newest_idle = recycled->next_idle;
     --counts.idle;
     counts.idle_bytes -= recycled->capacity;
     if (recycled->capacity >= largest) {
@@ -124,10 +124,10 @@ Buffer Pool::acquire(int64_t bytes) {
   const int64_t capacity = recycled ? largest + largest / 4 : bytes;
   lock.unlock();
   std::free(recycled);
-  Block* block = allocate(shelf_, capacity);
+  Block* block = allocate(state_, capacity);
   lock.lock();
   if (!block) {
-    shelf_->largest_request = 0;  // so that a retry asks for no more than it needs
+    state_->largest_request = 0;  // so that a retry asks for no more than it needs
     throw std::bad_alloc();
   }
   ++counts.allocations;
@@ -137,17 +137,17 @@ Buffer Pool::acquire(int64_t bytes) {
 }
 
 void Pool::keep_idle(int64_t buffers) {
-  const std::lock_guard lock(shelves);
-  shelf_->idle_limit = std::max(shelf_->idle_limit, buffers);
+  const std::lock_guard lock(pools_lock);
+  state_->idle_limit = std::max(state_->idle_limit, buffers);
 }
 
 Pool::Statistics Pool::statistics() const {
-  const std::lock_guard lock(shelves);
-  return shelf_->counts;
+  const std::lock_guard lock(pools_lock);
+  return state_->counts;
 }
 
 int64_t buffers_allocated() {
-  const std::lock_guard lock(shelves);
+  const std::lock_guard lock(pools_lock);
   return allocations_in_all;
 }
 

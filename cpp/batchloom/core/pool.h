@@ -6,17 +6,17 @@
 
 namespace batchloom {
 
-class Shelf;
+class PoolState;
 
 // The header of one allocation, which is laid out as header, note, data.
 struct Block {
-  Shelf* shelf;
+  PoolState* state;
   Block* next_idle;
   int64_t capacity;
   std::byte* data;  // aligned to a cache line
 
   // Room for whoever hands the data to a framework to describe it, without a second allocation.
-  void* note() { return this + 1; }
+  void* header_space() { return this + 1; }
 };
 
 // Returns a block to its pool. Safe on any thread, and after the pool is gone.
@@ -36,7 +36,7 @@ class Pool {
     int64_t idle_bytes = 0;
   };
 
-  explicit Pool(int64_t note_bytes);
+  explicit Pool(int64_t header_bytes);
   ~Pool();
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
@@ -49,7 +49,7 @@ class Pool {
   Statistics statistics() const;
 
  private:
-  Shelf* shelf_;  // outlives the pool while buffers are in use
+  PoolState* state_;  // outlives the pool while buffers are in use
 };
 
 // By all the pools of this process, since it began.

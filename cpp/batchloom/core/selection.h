@@ -9,7 +9,7 @@
 namespace batchloom {
 
 // How a plan shapes one ragged column.
-struct Framing {
+struct PadSpec {
   static constexpr int64_t kLongest = -1;
 
   int64_t width = kLongest;   // the length to pad to
@@ -17,7 +17,7 @@ struct Framing {
 };
 
 // The rows around a batch, for a plan that stays in one part of the data for many steps.
-struct Neighbourhood {
+struct ReadAheadHint {
   int64_t number = -1;  // rises by one as the plan moves on; negative if it has no such parts
   std::vector<Range> current;
   std::vector<Range> next;
@@ -29,6 +29,12 @@ struct Place {
   int64_t frame = 0;
 };
 
+// The root of an epoch's random augmentations. Its child number n is the key of batch n. Plans
+// label the seed's children by epoch, which is below 2^63.
+constexpr Key augmentation_key(uint64_t seed, int64_t epoch) {
+  return Key(seed).child(UINT64_MAX).child(epoch);
+}
+
 // What one batch is made of: a plan writes it, and columns read it.
 //
 // An entry is a source row, or a window of its frames. A line is a position on the batch's first
@@ -37,12 +43,12 @@ struct Place {
 struct Selection {
   std::vector<int64_t> rows;
   std::vector<Range> windows;
-  std::vector<std::uint8_t> resets;   // whether the entry's lane starts afresh with it
-  std::vector<std::uint8_t> filler;   // whether the entry only stands in for a missing one
-  std::vector<Place> places;          // if packed; in order, and with windows
-  int64_t line_length = 0;            // if packed, the frames in a line
-  std::span<const Framing> framings;  // one for each ragged column, owned by the plan
-  Neighbourhood neighbourhood;
+  std::vector<std::uint8_t> resets;    // whether the entry's lane starts afresh with it
+  std::vector<std::uint8_t> filler;    // whether the entry only stands in for a missing one
+  std::vector<Place> places;           // if packed; in order, and with windows
+  int64_t line_length = 0;             // if packed, the frames in a line
+  std::span<const PadSpec> pad_specs;  // one for each ragged column, owned by the plan
+  ReadAheadHint hint;
 
   // For random augmentations. An entry keeps its key when its batch is split between ranks.
   Key key{0};
@@ -50,7 +56,11 @@ struct Selection {
 
   int64_t size() const { return std::ssize(rows); }
   bool packed() const { return line_length > 0; }
-  Key key_of(int64_t entry) const { return key.child(first_entry + entry); }
+  // Kernels with the same `stream` draw alike, as an image and its mask must.
+  Key key_of(int64_t entry, uint64_t stream) const {
+    const Key own = key.child(first_entry + entry);
+    return stream == 0 ? own : own.child(~stream);  // far from the words that stream 0 draws
+  }
   bool is_filler(int64_t entry) const { return !filler.empty() && filler[entry]; }
   int64_t lines() const { return places.empty() ? size() : places.back().line + 1; }
   bool ends_line(int64_t entry) const {
@@ -60,15 +70,15 @@ struct Selection {
   // The frames that an entry takes from the `column`th ragged column, where its row has `length`.
   Range frames(int64_t entry, int64_t column, int64_t length) const {
     if (!windows.empty()) return windows[entry];
-    return {0, framings.empty() ? length : std::min(length, framings[column].limit)};
+    return {0, pad_specs.empty() ? length : std::min(length, pad_specs[column].limit)};
   }
 
   // The padded length of that column, whose row r has `length_of(r)` frames.
   template <class LengthOf>
   int64_t width(int64_t column, int64_t multiple, const LengthOf& length_of) const {
     if (packed()) return line_length;
-    int64_t longest = framings.empty() ? Framing::kLongest : framings[column].width;
-    if (longest == Framing::kLongest) {
+    int64_t longest = pad_specs.empty() ? PadSpec::kLongest : pad_specs[column].width;
+    if (longest == PadSpec::kLongest) {
       longest = 0;
       for (int64_t entry = 0; entry < size(); ++entry) {
         longest = std::max(longest, frames(entry, column, length_of(rows[entry])).size());

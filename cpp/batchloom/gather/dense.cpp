@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "batchloom/gather/run_copier.h"
+#include "batchloom/gather/copy/run_copier.h"
 
 namespace batchloom {
 namespace {

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "batchloom/gather/column.h"
-#include "batchloom/gather/part_index.h"
-#include "batchloom/gather/rows.h"
+#include "batchloom/gather/copy/part_index.h"
+#include "batchloom/gather/copy/rows.h"
+#include "batchloom/gather/kernel.h"
 
 namespace batchloom {
 
 // Rows of one shape, from one array or from several laid end to end.
-class Dense final : public Column {
+class Dense final : public Kernel {
  public:
   // There is at least one part, and all agree in item size and in shape past the first axis. If
   // `subset` is not empty, row r of the column is row subset[r] of the parts; it is borrowed.

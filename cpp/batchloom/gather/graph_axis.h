@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "batchloom/gather/spans.h"
+#include "batchloom/gather/copy/offsets.h"
 
 namespace batchloom {
 
@@ -12,7 +12,7 @@ namespace batchloom {
 //
 // A padded batch follows jraph: one extra graph owns all the padding, and empty graphs follow it.
 struct GraphAxis {
-  Spans spans;
+  Offsets spans;
   std::string column;  // for errors, as is `what`
   std::string what;
   std::optional<int64_t> padded;  // the fixed size of this axis in a batch

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
-#include "batchloom/gather/column.h"
 #include "batchloom/gather/graph_axis.h"
+#include "batchloom/gather/kernel.h"
 
 namespace batchloom {
 
-// These are small, so the piece of a batch that has its first entry writes them whole.
-class GraphLayout : public Column {
+// These are small, so the task of a batch that has its first entry writes them whole.
+class GraphLayout : public Kernel {
  public:
   explicit GraphLayout(GraphAxis axis) : axis_(std::move(axis)) {}
 

@@ -1,7 +1,7 @@
 #include "batchloom/gather/joined.h"
 
 #include "batchloom/core/simd.h"
-#include "batchloom/gather/run_copier.h"
+#include "batchloom/gather/copy/run_copier.h"
 
 namespace batchloom {
 namespace {
@@ -14,7 +14,7 @@ std::span<Index> as_indices(std::byte* first, std::byte* end) {
 }  // namespace
 
 Joined::Joined(std::span<const ArrayView> values, std::string name, GraphAxis axis,
-               std::optional<Spans> nodes)
+               std::optional<Offsets> nodes)
     : parts_(values.begin(), values.end()),
       name_(std::move(name)),
       axis_(std::move(axis)),

@@ -1,18 +1,18 @@
 #pragma once
 
-#include "batchloom/gather/column.h"
+#include "batchloom/gather/copy/rows.h"
 #include "batchloom/gather/graph_axis.h"
-#include "batchloom/gather/rows.h"
+#include "batchloom/gather/kernel.h"
 
 namespace batchloom {
 
 // One field of a batch of graphs: their values along an axis, laid end to end.
-class Joined final : public Column {
+class Joined final : public Kernel {
  public:
   // With `nodes`, the values are int32 or int64 indices of their own graph's nodes. Each is then
   // checked, and moved past the nodes of the graphs before it.
   Joined(std::span<const ArrayView> values, std::string name, GraphAxis axis,
-         std::optional<Spans> nodes);
+         std::optional<Offsets> nodes);
 
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
@@ -27,7 +27,7 @@ class Joined final : public Column {
   std::vector<Rows> parts_;
   std::string name_;
   GraphAxis axis_;
-  std::optional<Spans> nodes_;
+  std::optional<Offsets> nodes_;
   std::vector<int64_t> shape_;
   int64_t item_bytes_;
 };

@@ -2,12 +2,12 @@
 
 #include <cstring>
 
-#include "batchloom/gather/copy_rows.h"
-#include "batchloom/gather/run_copier.h"
+#include "batchloom/gather/copy/copy_rows.h"
+#include "batchloom/gather/copy/run_copier.h"
 
 namespace batchloom {
 
-Ragged::Ragged(std::span<const ArrayView> values, Spans sequences, RaggedOptions options,
+Ragged::Ragged(std::span<const ArrayView> values, Offsets sequences, RaggedOptions options,
                int64_t number)
     : parts_(values.begin(), values.end()),
       sequences_(std::move(sequences)),

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "batchloom/gather/column.h"
-#include "batchloom/gather/rows.h"
-#include "batchloom/gather/spans.h"
+#include "batchloom/gather/copy/offsets.h"
+#include "batchloom/gather/copy/rows.h"
+#include "batchloom/gather/kernel.h"
 
 namespace batchloom {
 
@@ -14,10 +14,11 @@ struct RaggedOptions {
 };
 
 // Sequences, padded or packed, and the length of each (int64).
-class Ragged final : public Column {
+class Ragged final : public Kernel {
  public:
-  // `number` counts the loader's ragged columns, as a selection's framings do.
-  Ragged(std::span<const ArrayView> values, Spans sequences, RaggedOptions options, int64_t number);
+  // `number` counts the loader's ragged columns, as a selection's pad_specs do.
+  Ragged(std::span<const ArrayView> values, Offsets sequences, RaggedOptions options,
+         int64_t number);
 
   int64_t array_count() const override { return 2; }
   void measure(const Selection& selection, std::span<Array> arrays) const override;
@@ -38,7 +39,7 @@ class Ragged final : public Column {
   void pad(std::byte* out, int64_t stride, int64_t frames) const;
 
   std::vector<Rows> parts_;
-  Spans sequences_;
+  Offsets sequences_;
   RaggedOptions options_;
   int64_t number_;
   std::vector<int64_t> frame_shape_;

@@ -22,20 +22,20 @@ void reorder(std::span<int64_t> values, const Indices& order) {
 }  // namespace
 
 template <class Visit>
-void Buckets::for_each_piece(const Visit& visit) const {
+void Buckets::for_each_window(const Visit& visit) const {
   const bool others_can_skip = settings_.overlong == Overlong::skip && columns_.size() > 1;
-  cutting_.for_each_piece(key().lengths, [&](int64_t row, Range piece) {
+  policy_.for_each_window(key().lengths, [&](int64_t row, Range window) {
     const auto too_long = [=](const BucketColumn& each) { return each.lengths[row] > each.limit; };
-    if (!others_can_skip || std::ranges::none_of(columns_, too_long)) visit(row, piece);
+    if (!others_can_skip || std::ranges::none_of(columns_, too_long)) visit(row, window);
   });
 }
 
 Buckets::Buckets(std::vector<BucketColumn> columns, BucketSettings settings)
     : columns_(std::move(columns)),
       settings_(std::move(settings)),
-      cutting_{key().limit, settings_.overlong, settings_.overlap} {
+      policy_{key().limit, settings_.overlong, settings_.overlap} {
   Histogram counter;
-  for_each_piece([&](int64_t, Range piece) { counter.add(piece.size()); });
+  for_each_window([&](int64_t, Range window) { counter.add(window.size()); });
   const std::vector<LengthCount> histogram = counter.counts(key().pad_multiple);
 
   std::vector<int64_t> boundaries = settings_.boundaries;
@@ -103,11 +103,11 @@ void Buckets::sort_into_buckets() {
   for (const Bucket& bucket : buckets_) next.push_back(next.back() + bucket.rows);
   rows_.resize(next.back());
   if (settings_.overlong == Overlong::split) starts_.resize(next.back());
-  for_each_piece([&](int64_t row, Range piece) {
-    const int64_t length = piece.size();
+  for_each_window([&](int64_t row, Range window) {
+    const int64_t length = window.size();
     const int64_t place = next[length < std::ssize(table) ? table[length] : search(length)]++;
     rows_[place] = row;
-    if (!starts_.empty()) starts_[place] = piece.begin;
+    if (!starts_.empty()) starts_[place] = window.begin;
   });
 }
 
@@ -153,15 +153,15 @@ void Buckets::add_group(Bucket& bucket, Range members, int64_t rows_per_batch, i
   const int64_t batches = divide_up(members.size(), rows_per_batch);
   Group group{members, {steps_, steps_ + batches}, {}};
   for (const BucketColumn& column : columns_) {
-    Framing framing{.limit = column.limit};
+    PadSpec pad_spec{.limit = column.limit};
     if (settings_.pad_to_boundary && column.like_key) {
-      framing.width = width;
+      pad_spec.width = width;
     } else if (settings_.pad_to_boundary) {
       for (int64_t member = members.begin; member < members.end; ++member) {
-        framing.width = std::max(framing.width, padded_length(column, rows_[member]));
+        pad_spec.width = std::max(pad_spec.width, padded_length(column, rows_[member]));
       }
     }
-    group.framings.push_back(framing);
+    group.pad_specs.push_back(pad_spec);
   }
   groups_.push_back(std::move(group));
   bucket.batches += batches;
@@ -188,13 +188,13 @@ Schedule Buckets::schedule(Key seed, int64_t epoch) const {
       const int64_t member = group->members.begin + row;
       row = rows_[member];
       if (starts_.empty()) continue;
-      selection.windows.push_back(cutting_.piece_from(starts_[member], key().lengths[row]));
+      selection.windows.push_back(policy_.window_from(starts_[member], key().lengths[row]));
     }
-    selection.framings = group->framings;
+    selection.pad_specs = group->pad_specs;
   };
 }
 
-Dealing Buckets::dealing() const {
+ShardingRules Buckets::sharding() const {
   const auto batch_cost = [this](const Selection& selection) {
     const auto length_of = [this](int64_t row) { return key().lengths[row]; };
     const int64_t each = cost(selection.width(settings_.key, key().pad_multiple, length_of));

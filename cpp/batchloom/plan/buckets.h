@@ -1,7 +1,7 @@
 #pragma once
 
-#include "batchloom/plan/histogram.h"
-#include "batchloom/plan/pieces.h"
+#include "batchloom/plan/detail/histogram.h"
+#include "batchloom/plan/detail/overlong.h"
 #include "batchloom/plan/plan.h"
 
 namespace batchloom {
@@ -44,7 +44,7 @@ class Buckets final : public Plan {
 
   int64_t steps() const override { return steps_; }
   Schedule schedule(Key seed, int64_t epoch) const override;
-  Dealing dealing() const override;
+  ShardingRules sharding() const override;
 
   const std::vector<Bucket>& buckets() const { return buckets_; }
 
@@ -52,12 +52,12 @@ class Buckets final : public Plan {
   struct Group {
     Range members;
     Range batches;
-    std::vector<Framing> framings;
+    std::vector<PadSpec> pad_specs;
   };
 
   const BucketColumn& key() const { return columns_[settings_.key]; }
   template <class Visit>
-  void for_each_piece(const Visit& visit) const;
+  void for_each_window(const Visit& visit) const;
   int64_t cost(int64_t padded_length) const;
   int64_t capacity(int64_t padded_length) const;
   int64_t padded_length(const BucketColumn& column, int64_t row) const;
@@ -69,7 +69,7 @@ class Buckets final : public Plan {
 
   std::vector<BucketColumn> columns_;
   BucketSettings settings_;
-  Cutting cutting_;
+  OverlongPolicy policy_;
   std::vector<Bucket> buckets_;
   std::vector<Group> groups_;
   Indices rows_;    // of the members, group after group

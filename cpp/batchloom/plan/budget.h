@@ -1,6 +1,6 @@
 #pragma once
 
-#include "batchloom/plan/bins.h"
+#include "batchloom/plan/detail/bin_packing.h"
 #include "batchloom/plan/plan.h"
 
 namespace batchloom {
@@ -14,7 +14,7 @@ class Budget final : public Plan {
 
   int64_t steps() const override { return bins_ ? bins_->count() : std::ssize(starts_) - 1; }
   Schedule schedule(Key seed, int64_t epoch) const override;
-  Dealing dealing() const override { return {.uneven = true}; }
+  ShardingRules sharding() const override { return {.uneven = true}; }
 
  private:
   std::optional<Bins> bins_;  // if shuffled

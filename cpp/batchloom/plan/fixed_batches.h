@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "batchloom/plan/order.h"
+#include "batchloom/order/order.h"
 #include "batchloom/plan/plan.h"
 
 namespace batchloom {
@@ -24,7 +24,7 @@ class FixedBatches final : public Plan {
     };
   }
 
-  Dealing dealing() const override { return {.drop_last = drop_last_}; }
+  ShardingRules sharding() const override { return {.drop_last = drop_last_}; }
 
  private:
   std::shared_ptr<const Order> order_;

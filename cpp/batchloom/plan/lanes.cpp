@@ -3,12 +3,11 @@
 #include <queue>
 
 #include "batchloom/core/argsort.h"
-#include "batchloom/plan/ties.h"
 
 namespace batchloom {
 namespace {
 
-enum Purpose { kTies, kTurns };
+enum Purpose { kEqualSizes, kTurns };
 
 }  // namespace
 
@@ -35,7 +34,7 @@ Indices first_free_lanes(std::span<const int64_t> order, std::span<const int64_t
 Lanes::Lanes(std::span<const int64_t> lengths, Settings settings)
     : lengths_(lengths),
       settings_(settings),
-      framings_(settings.ragged_columns, {.width = settings.window}) {
+      pad_specs_(settings.ragged_columns, {.width = settings.window}) {
   for (int64_t row = 0; row < std::ssize(lengths); ++row) {
     if (lengths[row] > 0) rows_.push_back(row);
     total_windows_ += windows_in(row);
@@ -55,30 +54,30 @@ void Lanes::balance() {
   lanes_ = first_free_lanes(rows_, lengths_, settings_.lanes, settings_.window, steps_);
 }
 
-Timetable Lanes::whole_sequences(Key key) const {
+LaneSchedule Lanes::whole_sequences(Key key) const {
   Indices rows = rows_;
   Indices turns = argsort(rows);  // in source order
   std::vector<int64_t> renumbered(settings_.lanes, -1);
   if (settings_.shuffle) {
-    shuffle_ties(rows, [&](int64_t row) { return windows_in(row); }, key.child(kTies));
+    shuffle_equal_sizes(rows, [&](int64_t row) { return windows_in(row); }, key.child(kEqualSizes));
     shuffle(std::span(turns), key.child(kTurns));
   }
   // Lanes are numbered in the order in which they get their first sequence.
-  Timetable timetable(settings_.lanes, settings_.window);
+  LaneSchedule lane_schedule(settings_.lanes, settings_.window);
   for (int64_t used = 0, done = 0; const int64_t turn : turns) {
     allow_interrupt(done++);
     int64_t& lane = renumbered[lanes_[turn]];
     if (lane < 0) lane = used++;
-    timetable.append(lane, rows[turn], {0, lengths_[rows[turn]]});
+    lane_schedule.append(lane, rows[turn], {0, lengths_[rows[turn]]});
   }
-  return timetable;
+  return lane_schedule;
 }
 
 // The sequences lie end to end, and each lane takes an equal stretch of their windows.
-Timetable Lanes::one_stream(Key key) const {
+LaneSchedule Lanes::one_stream(Key key) const {
   Indices rows = rows_;
   if (settings_.shuffle) shuffle(std::span(rows), key.child(kTurns));
-  Timetable timetable(settings_.lanes, settings_.window);
+  LaneSchedule lane_schedule(settings_.lanes, settings_.window);
   auto row = rows.begin();
   for (int64_t lane = 0, frame = 0; lane < settings_.lanes; ++lane) {
     for (int64_t wanted = even_share(total_windows_, settings_.lanes, lane).size(); wanted > 0;) {
@@ -86,21 +85,21 @@ Timetable Lanes::one_stream(Key key) const {
       const int64_t left = divide_up(lengths_[*row] - frame, settings_.window);
       const bool finishes = left <= wanted;
       const int64_t end = finishes ? lengths_[*row] : frame + wanted * settings_.window;
-      timetable.append(lane, *row, {frame, end});
+      lane_schedule.append(lane, *row, {frame, end});
       wanted -= left;
       frame = finishes ? 0 : end;
       row += finishes;
     }
   }
-  return timetable;
+  return lane_schedule;
 }
 
 Schedule Lanes::schedule(Key seed, int64_t epoch) const {
   const Key key = seed.child(epoch);
-  return [this, timetable = settings_.stream ? one_stream(key) : whole_sequences(key)](
+  return [this, lane_schedule = settings_.stream ? one_stream(key) : whole_sequences(key)](
              int64_t step, Selection& selection) {
-    timetable.select(step, selection);
-    selection.framings = framings_;
+    lane_schedule.select(step, selection);
+    selection.pad_specs = pad_specs_;
   };
 }
 

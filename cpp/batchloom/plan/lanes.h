@@ -1,8 +1,8 @@
 #pragma once
 
 #include "batchloom/core/memory.h"
+#include "batchloom/plan/detail/lane_schedule.h"
 #include "batchloom/plan/plan.h"
-#include "batchloom/plan/timetable.h"
 
 namespace batchloom {
 
@@ -22,17 +22,17 @@ class Lanes final : public Plan {
 
   int64_t steps() const override { return steps_; }
   Schedule schedule(Key seed, int64_t epoch) const override;
-  Dealing dealing() const override { return {.by_lines = true}; }
+  ShardingRules sharding() const override { return {.by_lines = true}; }
 
  private:
   int64_t windows_in(int64_t row) const { return divide_up(lengths_[row], settings_.window); }
   void balance();
-  Timetable whole_sequences(Key key) const;
-  Timetable one_stream(Key key) const;
+  LaneSchedule whole_sequences(Key key) const;
+  LaneSchedule one_stream(Key key) const;
 
   std::span<const int64_t> lengths_;
   Settings settings_;
-  std::vector<Framing> framings_;
+  std::vector<PadSpec> pad_specs_;
   Indices rows_;   // with frames; longest first unless they form a stream
   Indices lanes_;  // the lane of each of them, unless they form a stream
   int64_t total_windows_ = 0;

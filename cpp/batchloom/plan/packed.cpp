@@ -5,27 +5,28 @@
 
 namespace batchloom {
 
-Packed::Packed(std::span<const int64_t> lengths, Cutting cutting, int64_t batch_size, bool shuffle)
-    : pieces_(cut(lengths, cutting)),
-      lines_(pack(pieces_, cutting.limit)),
-      line_length_(cutting.limit),
+Packed::Packed(std::span<const int64_t> lengths, OverlongPolicy policy, int64_t batch_size,
+               bool shuffle)
+    : windows_(cut(lengths, policy)),
+      lines_(pack(windows_, policy.limit)),
+      line_length_(policy.limit),
       batch_size_(batch_size),
       shuffle_(shuffle) {}
 
-std::vector<Packed::Piece> Packed::cut(std::span<const int64_t> lengths, Cutting cutting) {
-  std::vector<Piece> pieces;
-  pieces.reserve(lengths.size());
-  cutting.for_each_piece(lengths,
-                         [&](int64_t row, Range piece) { pieces.push_back({row, piece}); });
-  return pieces;
+std::vector<Packed::Window> Packed::cut(std::span<const int64_t> lengths, OverlongPolicy policy) {
+  std::vector<Window> windows;
+  windows.reserve(lengths.size());
+  policy.for_each_window(lengths,
+                         [&](int64_t row, Range window) { windows.push_back({row, window}); });
+  return windows;
 }
 
-Bins Packed::pack(std::span<const Piece> pieces, int64_t line_length) {
+Bins Packed::pack(std::span<const Window> windows, int64_t line_length) {
   std::vector<Bins::Size> sizes;
   Indices shortfalls;
-  for (const Piece& piece : pieces) {
-    sizes.push_back({piece.frames.size(), 0, 0});
-    shortfalls.push_back(line_length - piece.frames.size());
+  for (const Window& window : windows) {
+    sizes.push_back({window.frames.size(), 0, 0});
+    shortfalls.push_back(line_length - window.frames.size());
   }
   return {sizes, {line_length, 0, 0}, argsort(std::move(shortfalls))};
 }
@@ -39,11 +40,11 @@ Schedule Packed::schedule(Key seed, int64_t epoch) const {
     for (int64_t line = 0; line < std::min(batch_size_, lines_.count() - first); ++line) {
       const Range slots = lines_.slots(shuffle_ ? order[first + line] : first + line);
       for (int64_t slot = slots.begin, frame = 0; slot < slots.end; ++slot) {
-        const Piece& piece = pieces_[contents[slot]];
-        selection.rows.push_back(piece.row);
-        selection.windows.push_back(piece.frames);
+        const Window& window = windows_[contents[slot]];
+        selection.rows.push_back(window.row);
+        selection.windows.push_back(window.frames);
         selection.places.push_back({line, frame});
-        frame += piece.frames.size();
+        frame += window.frames.size();
       }
     }
   };

@@ -1,29 +1,29 @@
 #pragma once
 
-#include "batchloom/plan/bins.h"
-#include "batchloom/plan/pieces.h"
+#include "batchloom/plan/detail/bin_packing.h"
+#include "batchloom/plan/detail/overlong.h"
 #include "batchloom/plan/plan.h"
 
 namespace batchloom {
 
-// Several sequences to a line of `cutting.limit` frames, by best fit, longest first.
+// Several sequences to a line of `policy.limit` frames, by best fit, longest first.
 class Packed final : public Plan {
  public:
-  Packed(std::span<const int64_t> lengths, Cutting cutting, int64_t batch_size, bool shuffle);
+  Packed(std::span<const int64_t> lengths, OverlongPolicy policy, int64_t batch_size, bool shuffle);
 
   int64_t steps() const override { return divide_up(lines_.count(), batch_size_); }
   Schedule schedule(Key seed, int64_t epoch) const override;
 
  private:
-  struct Piece {
+  struct Window {
     int64_t row;
     Range frames;
   };
 
-  static std::vector<Piece> cut(std::span<const int64_t> lengths, Cutting cutting);
-  static Bins pack(std::span<const Piece> pieces, int64_t line_length);
+  static std::vector<Window> cut(std::span<const int64_t> lengths, OverlongPolicy policy);
+  static Bins pack(std::span<const Window> windows, int64_t line_length);
 
-  std::vector<Piece> pieces_;
+  std::vector<Window> windows_;
   Bins lines_;
   int64_t line_length_;
   int64_t batch_size_;

@@ -11,7 +11,7 @@ namespace batchloom {
 using Schedule = std::function<void(int64_t step, Selection&)>;
 
 // How a plan's batches go to several ranks.
-struct Dealing {
+struct ShardingRules {
   bool by_lines = false;   // each rank takes its lines of every batch, rather than whole batches
   bool drop_last = false;  // batches that do not fill a last step are dropped, rather than split
   bool uneven = false;     // batches vary in their number of lines, not only the last
@@ -32,7 +32,7 @@ class Plan {
   // The same in every epoch.
   virtual int64_t steps() const = 0;
   virtual Schedule schedule(Key seed, int64_t epoch) const = 0;
-  virtual Dealing dealing() const { return {}; }
+  virtual ShardingRules sharding() const { return {}; }
 };
 
 }  // namespace batchloom

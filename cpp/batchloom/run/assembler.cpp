@@ -21,34 +21,34 @@ int64_t byte_size(const Array& array, const Output& output) {
   return bytes;
 }
 
-// Calls visit(column, its arrays).
-template <class Columns, class Arrays, class Visit>
-void for_each_column(const Columns& columns, Arrays arrays, const Visit& visit) {
-  for (const auto& column : columns) {
-    const int64_t count = column->array_count();
-    visit(*column, arrays.first(count));
+// Calls visit(kernel, its arrays).
+template <class Kernels, class Arrays, class Visit>
+void for_each_kernel(const Kernels& kernels, Arrays arrays, const Visit& visit) {
+  for (const auto& kernel : kernels) {
+    const int64_t count = kernel->array_count();
+    visit(*kernel, arrays.first(count));
     arrays = arrays.subspan(count);
   }
 }
 
 }  // namespace
 
-Assembler::Assembler(std::vector<std::shared_ptr<const Column>> columns,
+Assembler::Assembler(std::vector<std::shared_ptr<const Kernel>> kernels,
                      std::vector<Output> outputs)
-    : columns_(std::move(columns)), outputs_(std::move(outputs)) {
+    : kernels_(std::move(kernels)), outputs_(std::move(outputs)) {
   int64_t arrays = 0;
-  for (const auto& column : columns_) {
-    arrays += column->array_count();
+  for (const auto& kernel : kernels_) {
+    arrays += kernel->array_count();
     work_per_entry_ +=
-        kCacheLine + column->extra_work_per_entry();  // even a short row costs a line
+        kCacheLine + kernel->extra_work_per_entry();  // even a short row costs a line
   }
   if (arrays != std::ssize(outputs_)) throw std::logic_error("each array needs one output");
 }
 
 void Assembler::measure(Batch& batch) const {
   batch.arrays.resize(outputs_.size());
-  for_each_column(columns_, std::span(batch.arrays), [&](const Column& column, auto arrays) {
-    column.measure(batch.selection, arrays);
+  for_each_kernel(kernels_, std::span(batch.arrays), [&](const Kernel& kernel, auto arrays) {
+    kernel.measure(batch.selection, arrays);
   });
   batch.bytes = 0;
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -68,20 +68,20 @@ void Assembler::allocate(Batch& batch) const {
 }
 
 void Assembler::fill(const Batch& batch, Range entries) const {
-  for_each_column(columns_, std::span(batch.arrays), [&](const Column& column, auto arrays) {
-    column.fill(batch.selection, entries, arrays);
+  for_each_kernel(kernels_, std::span(batch.arrays), [&](const Kernel& kernel, auto arrays) {
+    kernel.fill(batch.selection, entries, arrays);
   });
 }
 
 void Assembler::finish(const Batch& batch) const {
-  for_each_column(columns_, std::span(batch.arrays), [&](const Column& column, auto arrays) {
-    column.finish(batch.selection, arrays);
+  for_each_kernel(kernels_, std::span(batch.arrays), [&](const Kernel& kernel, auto arrays) {
+    kernel.finish(batch.selection, arrays);
   });
 }
 
 void Assembler::read_ahead(std::span<const Range> rows) const {
-  for (const auto& column : columns_) {
-    for (const Range run : rows) column->read_ahead(run);
+  for (const auto& kernel : kernels_) {
+    for (const Range run : rows) kernel->read_ahead(run);
   }
 }
 

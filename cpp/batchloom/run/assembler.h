@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "batchloom/gather/column.h"
+#include "batchloom/gather/kernel.h"
 
 namespace batchloom {
 
@@ -29,8 +29,8 @@ struct Output {
 // The stages from a selection to a finished batch. Safe to use from several threads.
 class Assembler {
  public:
-  // There is one output for each array of each column, in order.
-  Assembler(std::vector<std::shared_ptr<const Column>> columns, std::vector<Output> outputs);
+  // There is one output for each array of each kernel, in order.
+  Assembler(std::vector<std::shared_ptr<const Kernel>> kernels, std::vector<Output> outputs);
 
   // Works out the batch's shapes, bytes and work from its selection.
   void measure(Batch& batch) const;
@@ -44,7 +44,7 @@ class Assembler {
   void keep_idle(int64_t batches) const;
 
  private:
-  std::vector<std::shared_ptr<const Column>> columns_;
+  std::vector<std::shared_ptr<const Kernel>> kernels_;
   std::vector<Output> outputs_;
   int64_t work_per_entry_ = 0;
 };

@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "batchloom/plan/deal.h"
+#include "batchloom/run/sharding.h"
 
 namespace batchloom {
 
 // Steps of an epoch that were taken at another world size.
-struct Stage {
+struct StepsAtWorldSize {
   int64_t ranks;
   int64_t steps;
 };
@@ -16,14 +16,14 @@ struct Stage {
 class Epoch {
  public:
   Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank = 0,
-        int64_t ranks = 1, std::span<const Stage> earlier = {});
+        int64_t ranks = 1, std::span<const StepsAtWorldSize> earlier = {});
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
 
   // Of a whole epoch.
   static int64_t steps_for(const Plan& plan, int64_t ranks);
 
-  int64_t steps() const { return deal_.steps(); }
+  int64_t steps() const { return sharder_.steps(); }
   void select(int64_t step, Selection& selection) const { select(step, rank_, selection); }
   void select(int64_t step, int64_t rank, Selection& selection) const;
   int64_t ranks() const { return ranks_; }
@@ -31,7 +31,7 @@ class Epoch {
  private:
   std::shared_ptr<const Plan> plan_;
   Schedule schedule_;
-  Deal deal_;
+  Sharder sharder_;
   Key augmentation_key_;
   bool by_lines_;
   int64_t rank_;

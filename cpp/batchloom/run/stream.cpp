@@ -34,15 +34,17 @@ Stream::Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, i
       assembler_(assembler),
       allocator_(std::move(allocator)),
       end_(epoch_->steps()),
-      pace_(choose_pace(*epoch_, assembler_, {first_step, end_}, policy)),
-      slots_(pace_.depth),
+      thread_setup_(choose_thread_setup(*epoch_, assembler_, {first_step, end_}, policy)),
+      slots_(thread_setup_.depth),
       head_(first_step),
       unclaimed_(first_step),
-      limit_(first_step + (pace_.look_ahead ? std::min(pace_.depth, end_ - first_step) : 0)) {
-  assembler_.keep_idle(pace_.depth + kBatchesHeldByCaller);
-  workers_.reserve(pace_.workers);
+      limit_(first_step +
+             (thread_setup_.look_ahead ? std::min(thread_setup_.depth, end_ - first_step) : 0)) {
+  assembler_.keep_idle(thread_setup_.depth + kBatchesHeldByCaller);
+  workers_.reserve(thread_setup_.workers);
   try {
-    while (std::ssize(workers_) < pace_.workers) workers_.emplace_back([this] { run_worker(); });
+    while (std::ssize(workers_) < thread_setup_.workers)
+      workers_.emplace_back([this] { run_worker(); });
   } catch (const std::exception&) {
     // The system has no more threads to give. Fewer make the same batches.
   }
@@ -59,7 +61,7 @@ Stream::~Stream() {
 
 Batch* Stream::poll() {
   if (allocator_) begin_allowed_batches();
-  if (allocator_ || pace_.workers > 0 || !pace_.quick) return ready_batch();
+  if (allocator_ || thread_setup_.workers > 0 || !thread_setup_.quick) return ready_batch();
   Batch& batch = slots_.front().batch;
   prepare(head_, batch);
   assembler_.fill(batch, {0, batch.selection.size()});
@@ -80,13 +82,13 @@ Batch* Stream::work() {
       if (Batch* batch = ready_batch()) return batch;
     }
     lock.lock();
-    caller_can_go_on_.wait_until(lock, deadline, [&] { return ready || open_pieces_ > 0; });
+    caller_can_go_on_.wait_until(lock, deadline, [&] { return ready || open_tasks_ > 0; });
   }
   return ready_batch();
 }
 
 void Stream::pop() {
-  if (pace_.workers == 0) {
+  if (thread_setup_.workers == 0) {
     slot(head_).ready.store(false, std::memory_order_relaxed);
     unclaimed_ = limit_ = ++head_;
     bytes_ahead_ = 0;
@@ -95,10 +97,11 @@ void Stream::pop() {
   Lock lock(mutex_);
   bytes_ahead_ -= slot(head_).batch.bytes;
   slot(head_++).ready.store(false, std::memory_order_relaxed);
-  if (!pace_.look_ahead) return;
-  limit_ = head_ + std::min(pace_.depth, end_ - head_);
+  if (!thread_setup_.look_ahead) return;
+  limit_ = head_ + std::min(thread_setup_.depth, end_ - head_);
   // Waking a thread costs the caller microseconds, so let half the ring drain first.
-  const bool wake = !allocator_ && sleeping_workers_ > 0 && limit_ - unclaimed_ >= pace_.depth / 2;
+  const bool wake =
+      !allocator_ && sleeping_workers_ > 0 && limit_ - unclaimed_ >= thread_setup_.depth / 2;
   lock.unlock();
   if (wake) work_available_.notify_all();
 }
@@ -112,18 +115,18 @@ Batch* Stream::ready_batch() {
 
 void Stream::prepare(int64_t step, Batch& batch) {
   epoch_->select(step, batch.selection);
-  if (batch.selection.neighbourhood.number >= 0) read_ahead(batch.selection.neighbourhood);
+  if (batch.selection.hint.number >= 0) read_ahead(batch.selection.hint);
   assembler_.measure(batch);
   if (!allocator_) assembler_.allocate(batch);
 }
 
-// Once for each neighbourhood, by whichever thread gets there first.
-void Stream::read_ahead(const Neighbourhood& neighbourhood) {
-  int64_t known = neighbourhood_.load();
-  if (neighbourhood.number <= known) return;
-  if (!neighbourhood_.compare_exchange_strong(known, neighbourhood.number)) return;
-  if (neighbourhood.number > known + 1) assembler_.read_ahead(neighbourhood.current);
-  assembler_.read_ahead(neighbourhood.next);
+// Once for each hint, by whichever thread gets there first.
+void Stream::read_ahead(const ReadAheadHint& hint) {
+  int64_t known = hint_.load();
+  if (hint.number <= known) return;
+  if (!hint_.compare_exchange_strong(known, hint.number)) return;
+  if (hint.number > known + 1) assembler_.read_ahead(hint.current);
+  assembler_.read_ahead(hint.next);
 }
 
 void Stream::begin_allowed_batches() {
@@ -139,10 +142,10 @@ bool Stream::may_begin() const {
 
 // Finishing an earlier batch comes before beginning a later one.
 bool Stream::do_one_task(Lock& lock) {
-  if (open_pieces_ > 0) {
+  if (open_tasks_ > 0) {
     int64_t step = head_;
-    while (slot(step).claimed_pieces == slot(step).pieces) ++step;
-    fill_piece(slot(step), lock);
+    while (slot(step).claimed_tasks == slot(step).tasks) ++step;
+    fill_task(slot(step), lock);
   } else if (may_begin() && !allocator_) {
     start_batch(lock);
   } else {
@@ -154,36 +157,36 @@ bool Stream::do_one_task(Lock& lock) {
 void Stream::start_batch(Lock& lock) {
   const int64_t step = unclaimed_++;
   Slot& begun = slot(step);
-  int64_t pieces = 0;
+  int64_t tasks = 0;
   begun.error = run_unlocked(lock, [&] {
     prepare(step, begun.batch);
-    pieces = piece_count(begun.batch);
-    if (pieces > 1 || allocator_) return;
-    pieces = 0;
+    tasks = task_count(begun.batch);
+    if (tasks > 1 || allocator_) return;
+    tasks = 0;
     assembler_.fill(begun.batch, {0, begun.batch.selection.size()});
   });
   if (begun.error) begun.batch.bytes = 0;
   bytes_ahead_ += begun.batch.bytes;
-  if (pieces == 0) return finish(begun);
+  if (tasks == 0) return finish(begun);
   // Here, so that what it raises, such as Ctrl-C, does not wait for this batch's turn.
   if (allocator_) {
     lock.unlock();
     allocator_(begun.batch);
     lock.lock();
   }
-  begun.pieces = pieces;
-  begun.claimed_pieces = begun.finished_pieces = 0;
-  open_pieces_ += pieces;
+  begun.tasks = tasks;
+  begun.claimed_tasks = begun.finished_tasks = 0;
+  open_tasks_ += tasks;
   work_available_.notify_all();
   caller_can_go_on_.notify_one();
 }
 
-void Stream::fill_piece(Slot& open, Lock& lock) {
-  --open_pieces_;
-  const Range entries = even_share(open.batch.selection.size(), open.pieces, open.claimed_pieces++);
+void Stream::fill_task(Slot& open, Lock& lock) {
+  --open_tasks_;
+  const Range entries = even_share(open.batch.selection.size(), open.tasks, open.claimed_tasks++);
   const auto error = run_unlocked(lock, [&] { assembler_.fill(open.batch, entries); });
   if (error) open.error = error;
-  if (++open.finished_pieces == open.pieces) finish(open);
+  if (++open.finished_tasks == open.tasks) finish(open);
 }
 
 void Stream::finish(Slot& done) {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "batchloom/run/pace.h"
+#include "batchloom/run/threading.h"
 
 namespace batchloom {
 
@@ -26,7 +26,7 @@ class Stream {
          ThreadPolicy policy, Allocator allocator = nullptr);
   ~Stream();
 
-  const Pace& pace() const { return pace_; }
+  const ThreadSetup& thread_setup() const { return thread_setup_; }
   int64_t steps() const { return end_; }
   bool finished() const { return head_ == end_; }
 
@@ -43,22 +43,22 @@ class Stream {
   struct alignas(64) Slot {
     Batch batch;
     std::exception_ptr error;
-    int64_t pieces = 0;
-    int64_t claimed_pieces = 0;
-    int64_t finished_pieces = 0;
+    int64_t tasks = 0;
+    int64_t claimed_tasks = 0;
+    int64_t finished_tasks = 0;
     std::atomic<bool> ready = false;
   };
   using Lock = std::unique_lock<std::mutex>;
 
-  Slot& slot(int64_t step) { return slots_[step % pace_.depth]; }
+  Slot& slot(int64_t step) { return slots_[step % thread_setup_.depth]; }
   Batch* ready_batch();
   void prepare(int64_t step, Batch& batch);
-  void read_ahead(const Neighbourhood& neighbourhood);
+  void read_ahead(const ReadAheadHint& hint);
   void begin_allowed_batches();
   bool may_begin() const;
   bool do_one_task(Lock& lock);
   void start_batch(Lock& lock);
-  void fill_piece(Slot& slot, Lock& lock);
+  void fill_task(Slot& slot, Lock& lock);
   void finish(Slot& slot);
   void run_worker();
 
@@ -66,17 +66,17 @@ class Stream {
   const Assembler assembler_;
   const Allocator allocator_;
   const int64_t end_;
-  const Pace pace_;
+  const ThreadSetup thread_setup_;
   std::vector<Slot> slots_;
   std::vector<std::thread> workers_;
-  std::atomic<int64_t> neighbourhood_ = -2;  // the newest for which reading ahead has begun
+  std::atomic<int64_t> hint_ = -2;  // the newest for which reading ahead has begun
   int64_t head_;  // the step to deliver next; only the caller changes it, and under the mutex
 
-  std::mutex mutex_;   // guards what follows, and each slot's error and piece counts
+  std::mutex mutex_;   // guards what follows, and each slot's error and task counts
   int64_t unclaimed_;  // the first step that no thread has begun
   int64_t limit_;      // steps from here on may not be begun yet
   int64_t bytes_ahead_ = 0;
-  int64_t open_pieces_ = 0;
+  int64_t open_tasks_ = 0;
   int64_t sleeping_workers_ = 0;
   bool stopping_ = false;
   std::condition_variable work_available_;

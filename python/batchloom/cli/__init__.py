@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from batchloom import __version__
+from batchloom._core import version
 from batchloom.cli import _bench, _plan
 
 __all__ = ["main"]
@@ -12,7 +12,7 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="batchloom", description="Try batchloom on your data.")
-    parser.add_argument("--version", action="version", version=f"batchloom {__version__}")
+    parser.add_argument("--version", action="version", version=f"batchloom {version}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in {"bench": _bench, "plan": _plan}.items():
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)

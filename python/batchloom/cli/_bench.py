@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import Loader, Permutation, Shuffled, build_config
-from batchloom._terminal import StatusLine, format_table
-from batchloom.cli._arrays import read_columns
+from batchloom._util.terminal import StatusLine, format_table
+from batchloom.cli._read_arrays import read_columns
 
 Columns = dict[str, NDArray[Any]]
 

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._course import Course
-from batchloom._optional import require
-from batchloom._outline import Outline, Sequences
-from batchloom._ranks import Ranks
-from batchloom._report import Report, make_report
-from batchloom._terminal import StatusLine, format_table
-from batchloom.cli._lengths import read_lengths
+from batchloom._sampler.ranks import Ranks
+from batchloom._sampler.report import Report, make_report
+from batchloom._sampler.sampler import Sampler
+from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._util.optional import require
+from batchloom._util.terminal import StatusLine, format_table
+from batchloom.cli._read_lengths import read_lengths
 from batchloom.plans import Buckets, Shuffled
 from batchloom.plans._plan import Plan
 
@@ -105,8 +105,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _evaluate(plan: Plan, lengths: NDArray[np.int64]) -> Candidate:
-    outline = Outline(len(lengths), {"x": Sequences(lengths)})
-    return Candidate(plan, make_report(Course(plan, outline, 0, Ranks(0, 1))))
+    data_sizes = DataSizes(len(lengths), {"x": Sequences(lengths)})
+    return Candidate(plan, make_report(Sampler(plan, data_sizes, 0, Ranks(0, 1))))
 
 
 def _recommend(candidates: list[Candidate]) -> Candidate:

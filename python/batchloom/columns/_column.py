@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._outline import Outline
-from batchloom._source import Loan
-from batchloom._targets import Field
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._schema.fields import Field
+from batchloom._schema.sizes import DataSizes
 
 
 class Column(ABC):
@@ -31,12 +31,12 @@ class Column(ABC):
 
     @abstractmethod
     def _kernels(
-        self, name: str, parts: Sequence[Any], outline: Outline, loan: Loan
-    ) -> list[_core.Column]:
+        self, name: str, parts: Sequence[Any], data_sizes: DataSizes, alive: KeepAlive
+    ) -> list[_core.Kernel]:
         """What fills those keys, in their order."""
 
-    def _describe(self, name: str, parts: Sequence[Any], outline: Outline) -> None:  # noqa: B027
-        """Adds what plans may want to know to the outline."""
+    def _describe(self, name: str, parts: Sequence[Any], data_sizes: DataSizes) -> None:  # noqa: B027
+        """Adds what plans may want to know to the data_sizes."""
 
 
 def joined(sizes: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Mapping
 
-from batchloom._arguments import integer, naming
+from batchloom._util.checks import integer, naming
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
 

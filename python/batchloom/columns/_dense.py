@@ -5,9 +5,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._outline import Outline
-from batchloom._source import Loan, borrow
-from batchloom._targets import Field
+from batchloom._arrays import borrow
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._schema.fields import Field
+from batchloom._schema.sizes import DataSizes
 from batchloom.columns._column import Column
 
 
@@ -30,9 +31,9 @@ class Dense(Column):
         return [Field(name, self.source.dtype, len(self.source.shape))]
 
     def _kernels(
-        self, name: str, parts: Sequence["Dense"], outline: Outline, loan: Loan
-    ) -> list[_core.Column]:
-        return [_core.Dense([part.source.lend(loan) for part in parts], None)]
+        self, name: str, parts: Sequence["Dense"], data_sizes: DataSizes, alive: KeepAlive
+    ) -> list[_core.Kernel]:
+        return [_core.Dense([part.source.view(alive) for part in parts], None)]
 
 
 class Picked(Column):
@@ -70,7 +71,7 @@ class Picked(Column):
         return self._parts[0]._fields(name)
 
     def _kernels(
-        self, name: str, parts: Sequence["Picked"], outline: Outline, loan: Loan
-    ) -> list[_core.Column]:
-        views = [part.source.lend(loan) for part in self._parts]
-        return [_core.Dense(views, loan.keep(self._rows))]
+        self, name: str, parts: Sequence["Picked"], data_sizes: DataSizes, alive: KeepAlive
+    ) -> list[_core.Kernel]:
+        views = [part.source.view(alive) for part in self._parts]
+        return [_core.Dense(views, alive.keep(self._rows))]

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._arguments import naming
-from batchloom._source import copy_counts, is_tensor
+from batchloom._arrays.borrowed import is_tensor
+from batchloom._arrays.vectors import copy_counts
+from batchloom._util.checks import naming
 from batchloom.columns._lists import join_rows
 from batchloom.columns._ragged import Ragged
 

@@ -5,14 +5,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from batchloom import _core
-from batchloom._arguments import flag, integer, mapping, naming
-from batchloom._dtype import BOOL, INT32, INT64
-from batchloom._outline import GraphSizes, Outline
-from batchloom._source import Loan, Source, borrow, copy_counts, running_offsets
-from batchloom._targets import Field
+from batchloom._arrays import borrow
+from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.dtype import BOOL, INT32, INT64
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.vectors import copy_counts, running_offsets
+from batchloom._schema.fields import Field
+from batchloom._schema.sizes import DataSizes, GraphSizes
+from batchloom._util.checks import flag, integer, mapping, naming
+from batchloom._util.limits import MAX_LENGTH
 from batchloom.columns._column import Column, joined
 from batchloom.columns._graph_dicts import flatten_dicts
-from batchloom.columns._ragged import MAX_LENGTH, Ragged
+from batchloom.columns._ragged import Ragged
 
 _PADDED_AXES = ("node", "edge", "graph")
 _RESERVED = {"node": 1, "edge": 0, "graph": 1}  # by the padding graph
@@ -20,7 +24,7 @@ _GRAPHS_CHECKED_AT_ONCE = 1 << 14
 
 
 class GraphField(NamedTuple):
-    source: Source
+    source: BorrowedArray
     axis: str  # "node", "edge", "graph", or the field's own name if it has its own counts
     holds_indices: bool = False
 
@@ -161,27 +165,27 @@ class Graphs(Column):
             fields += [Field(f"{name}_{axis}_mask", BOOL, 1) for axis in _PADDED_AXES]
         return fields
 
-    def _describe(self, name: str, parts: Sequence["Graphs"], outline: Outline) -> None:
+    def _describe(self, name: str, parts: Sequence["Graphs"], data_sizes: DataSizes) -> None:
         room = None
         if self._pad_to:
             nodes, edges, graphs = self._pad_to
             room = (nodes - _RESERVED["node"], edges, graphs - _RESERVED["graph"])
         counts = joined([part.n_node for part in parts]), joined([part.n_edge for part in parts])
-        outline.graphs[name] = GraphSizes(*counts, room)
+        data_sizes.graphs[name] = GraphSizes(*counts, room)
 
     def _kernels(
-        self, name: str, parts: Sequence["Graphs"], outline: Outline, loan: Loan
-    ) -> list[_core.Column]:
+        self, name: str, parts: Sequence["Graphs"], data_sizes: DataSizes, alive: KeepAlive
+    ) -> list[_core.Kernel]:
         padded = dict(zip(_PADDED_AXES, self._pad_to or (), strict=False))
         spans, axes = {}, {}
         for axis in self._offsets:
-            spans[axis] = _core.Spans([loan.keep(part._offsets[axis]) for part in parts])
+            spans[axis] = _core.Offsets([alive.keep(part._offsets[axis]) for part in parts])
             padding = padded.get(axis), _RESERVED.get(axis, 0)
             axes[axis] = _core.GraphAxis(spans[axis], f"column {name!r}", f"{axis}s", *padding)
 
-        kernels: list[_core.Column] = []
+        kernels: list[_core.Kernel] = []
         for key, field in self._graph_fields.items():
-            views = [part._graph_fields[key].source.lend(loan) for part in parts]
+            views = [part._graph_fields[key].source.view(alive) for part in parts]
             nodes = spans["node"] if field.holds_indices else None
             kernels.append(_core.Joined(views, key, axes[field.axis], nodes))
         kernels += [_core.GraphCounts(axes[axis], axes["graph"]) for axis in self._counted_axes()]
@@ -212,7 +216,7 @@ def _checked_padding(pad_to: Any) -> tuple[int, int, int] | None:
     )
 
 
-def _as_indices(values: Any) -> Source:
+def _as_indices(values: Any) -> BorrowedArray:
     source = borrow(values)
     if source.dtype in (INT32, INT64):
         return source

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._source import is_tensor, running_offsets
+from batchloom._arrays.borrowed import is_tensor
+from batchloom._arrays.vectors import running_offsets
 
 
 def join_rows(pieces: Iterable[Any], noun: str) -> tuple[Any, NDArray[np.int64]]:

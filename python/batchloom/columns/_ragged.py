@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from batchloom import _core
-from batchloom._arguments import MAX_COUNT, flag, integer, naming
-from batchloom._dtype import INT64, DType
-from batchloom._outline import Outline, Sequences
-from batchloom._source import Loan, borrow, copy_counts
-from batchloom._targets import Field
+from batchloom._arrays import borrow
+from batchloom._arrays.dtype import INT64, DType
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.vectors import copy_counts
+from batchloom._schema.fields import Field
+from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._util.checks import flag, integer, naming
+from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
 from batchloom.columns._column import Column, joined
 from batchloom.columns._lists import join_rows
-
-MAX_LENGTH = 2**40
 
 
 class Ragged(Column):
@@ -104,17 +105,17 @@ class Ragged(Column):
         rank = len(self._source.shape) + 1
         return [Field(name, self._source.dtype, rank), Field(f"{name}_lengths", INT64, 1)]
 
-    def _describe(self, name: str, parts: Sequence["Ragged"], outline: Outline) -> None:
+    def _describe(self, name: str, parts: Sequence["Ragged"], data_sizes: DataSizes) -> None:
         lengths = joined([part._lengths for part in parts])
-        outline.sequences[name] = Sequences(lengths, self._pad_multiple, self._time_major)
+        data_sizes.sequences[name] = Sequences(lengths, self._pad_multiple, self._time_major)
 
     def _kernels(
-        self, name: str, parts: Sequence["Ragged"], outline: Outline, loan: Loan
-    ) -> list[_core.Column]:
-        views = [part._source.lend(loan) for part in parts]
-        spans = _core.Spans([loan.keep(part._offsets) for part in parts])
+        self, name: str, parts: Sequence["Ragged"], data_sizes: DataSizes, alive: KeepAlive
+    ) -> list[_core.Kernel]:
+        views = [part._source.view(alive) for part in parts]
+        spans = _core.Offsets([alive.keep(part._offsets) for part in parts])
         options = (self._pad_item, self._pad_multiple, self._time_major, self._shift)
-        return [_core.Ragged(views, spans, *options, list(outline.sequences).index(name))]
+        return [_core.Ragged(views, spans, *options, list(data_sizes.sequences).index(name))]
 
 
 def _read_only(array: NDArray[np.int64]) -> NDArray[np.int64]:

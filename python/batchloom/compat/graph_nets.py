@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._arguments import integer
-from batchloom._engine import Engine
-from batchloom._source import copy_counts, running_offsets
-from batchloom._table import Table
+from batchloom._arrays.vectors import copy_counts, running_offsets
+from batchloom._batcher.batcher import Batcher
+from batchloom._util.checks import integer
 from batchloom.columns import Concat, Graphs
 from batchloom.columns._graph_dicts import narrowed
+from batchloom.columns._table import Table
 
 __all__ = [
     "GraphsTuple",
@@ -154,6 +154,6 @@ def _column(local: GraphsTuple) -> Graphs:
 
 
 def _gather(column: Any, rows: Sequence[int], has_edges: object) -> GraphsTuple:
-    graphs = from_batch(Engine(Table({"g": column}), "numpy").take(rows), "g")
+    graphs = from_batch(Batcher(Table({"g": column}), "numpy").take(rows), "g")
     graphs = graphs.map(lambda counts: counts.astype(np.int32), ("n_node", "n_edge"))
     return graphs if has_edges else graphs._replace(senders=None, receivers=None)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, default_collate
 
-from batchloom._arguments import choice, mapping
-from batchloom.torch._datasets import Derived
+from batchloom._util.checks import choice, mapping
+from batchloom.torch._recognise.datasets import MappedColumn
 
 __all__ = ["WideDeepLoader"]
 
@@ -68,9 +68,9 @@ class WideDeepLoader(Dataset[Any]):
         if any(isinstance(column, (list, tuple, dict)) for column in [*inputs, self.Y]):
             return None  # which would read as a nesting of columns
         if _is_sparse(self.X_wide):
-            inputs[0] = Derived(np.arange(len(self)), self._dense_rows)
+            inputs[0] = MappedColumn(np.arange(len(self)), self._dense_rows)
         if "deep_img" in self._deep:
-            inputs[-1] = Derived(inputs[-1], self._finish_images, self.transform is not None)
+            inputs[-1] = MappedColumn(inputs[-1], self._finish_images, self.transform is not None)
         return (inputs, self.Y) if self.mode == "train" else inputs
 
     def _dense_rows(self, rows: torch.Tensor) -> torch.Tensor:

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._arguments import choice
-from batchloom._files import read_bytes
+from batchloom._util.checks import choice
 from batchloom.columns import Ragged
 from batchloom.io._records import collect, report_repeats
+from batchloom.io._text import read_bytes
 
 # From The HTK Book, "Storage of Parameter Files".
 _HEADER_BYTES = 12

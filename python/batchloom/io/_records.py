@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._terminal import StatusLine
+from batchloom._util.terminal import StatusLine
 from batchloom.columns import Ragged
 
 Record = tuple[str, NDArray[Any]]

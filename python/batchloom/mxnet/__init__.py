@@ -1,6 +1,6 @@
 """Iterators for Apache MXNet."""
 
-from batchloom._optional import require
+from batchloom._util.optional import require
 
 require("mxnet", "batchloom.mxnet", "mxnet")
 

@@ -4,9 +4,9 @@ from typing import Any
 import mxnet as mx
 
 from batchloom import _core
-from batchloom._arguments import choice
-from batchloom._engine import Pass
-from batchloom._threads import Threads
+from batchloom._batcher.batcher import Pass
+from batchloom._batcher.threads import Threads
+from batchloom._util.checks import choice
 from batchloom.loader import Loader
 
 Keys = str | Sequence[str] | Mapping[str, str]
@@ -41,7 +41,7 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
                 "a key", key, [name for name, value in sample.items() if hasattr(value, "shape")]
             )
 
-        sequences = loader._table.outline.sequences
+        sequences = loader._table.data_sizes.sequences
         self._time_axes = {
             key: int(not sequences[key].time_major) for key in keys if key in sequences
         }
@@ -51,7 +51,7 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
         table = loader._table
         of_graphs = {
             field.name
-            for name in table.outline.graphs
+            for name in table.data_sizes.graphs
             for field in table.columns[name][0]._fields(name)
         }
         packed = "cu_seqlens" in sample
@@ -105,9 +105,9 @@ def _by_input_name(keys: Keys) -> dict[str, str]:
 
 def _first_batch(loader: Loader) -> dict[str, Any]:
     """Without moving the loader."""
-    course = loader._course
-    world_size = course.ranks.world_size
-    epoch = _core.Epoch(course.binding(world_size).native, course.seed, ranks=world_size)
-    engine = loader._engine(world_size, "mxnet")
-    batch: dict[str, Any] = next(Pass(lambda: engine.feed(epoch, _core.Cursor(0), Threads(1))))
+    sampler = loader._sampler
+    world_size = sampler.ranks.world_size
+    epoch = _core.Epoch(sampler.bound(world_size).native, sampler.seed, ranks=world_size)
+    batcher = loader._batcher(world_size, "mxnet")
+    batch: dict[str, Any] = next(Pass(lambda: batcher.feed(epoch, _core.Cursor(0), Threads(1))))
     return batch

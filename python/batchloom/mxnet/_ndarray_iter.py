@@ -5,9 +5,9 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
-from batchloom._arguments import choice, integer
-from batchloom._engine import Engine
-from batchloom._table import Table
+from batchloom._batcher.batcher import Batcher
+from batchloom._util.checks import choice, integer
+from batchloom.columns._table import Table
 
 Named = list[tuple[str, Any]]
 
@@ -39,7 +39,7 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_engine"}
+        return {key: value for key, value in vars(self).items() if key != "_batcher"}
 
     @property
     def data(self) -> Named:
@@ -68,10 +68,10 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
 
     def next(self) -> Any:
         start = self.cursor + self.batch_size
-        if self._engine is None or not 0 <= start <= self.num_data - self.batch_size:
+        if self._batcher is None or not 0 <= start <= self.num_data - self.batch_size:
             return super().next()  # which pads, discards or rolls over, through _getdata
         self.cursor: int = start
-        arrays = self._arrays(self._engine, start, start + self.batch_size)
+        arrays = self._arrays(self._batcher, start, start + self.batch_size)
         return mx.io.DataBatch(arrays[: len(self._data)], arrays[len(self._data) :], pad=0)
 
     def getdata(self) -> Any:
@@ -81,9 +81,9 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
         return self._batchify(self._label)
 
     def _getdata(self, data_source: Any, start: int | None = None, end: int | None = None) -> Any:
-        if self._engine is None:
+        if self._batcher is None:
             return super()._getdata(data_source, start, end)
-        arrays = self._arrays(self._engine, start, end)
+        arrays = self._arrays(self._batcher, start, end)
         return arrays[: len(self._data)] if data_source is self._data else arrays[len(self._data) :]
 
     def _shuffle_data(self) -> None:
@@ -91,7 +91,7 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
             for arrays in (self._data, self._label):  # MXNet's shuffle leaves them all float32
                 arrays[:] = [(name, array.astype(np.float32, copy=False)) for name, array in arrays]
             self._order = np.arange(self.num_data)
-            self.__dict__.pop("_engine", None)
+            self.__dict__.pop("_batcher", None)
         if self._order is None:
             super()._shuffle_data()
         else:
@@ -114,14 +114,14 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
             for _, array in self._data + self._label
         )
 
-    def _arrays(self, engine: Engine, start: int | None, end: int | None) -> list[Any]:
+    def _arrays(self, batcher: Batcher, start: int | None, end: int | None) -> list[Any]:
         rows = range(self.num_data) if self._order is None else self._order
-        return [*engine.take(rows[start:end]).values()]
+        return [*batcher.take(rows[start:end]).values()]
 
     @cached_property
-    def _engine(self) -> Engine | None:
+    def _batcher(self) -> Batcher | None:
         if not self._is_dense():
             return None
         kinds = {"data": self._data, "label": self._label}
         columns = {f"{kind} {n}": a.asnumpy() for kind, arrays in kinds.items() for n, a in arrays}
-        return Engine(Table(columns), "mxnet")
+        return Batcher(Table(columns), "mxnet")

@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 
 from batchloom import _core
-from batchloom._arguments import MAX_COUNT, choice, flag, integer, optional_integer
-from batchloom._outline import Outline, Sequences
-from batchloom._source import copy_counts
-from batchloom.columns._ragged import MAX_LENGTH
-from batchloom.plans import _sequences
-from batchloom.plans._plan import Binding, Plan
+from batchloom._arrays.vectors import copy_counts
+from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._util.checks import choice, flag, integer, optional_integer
+from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
+from batchloom.plans import _checks
+from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Buckets(Plan):
@@ -43,7 +43,7 @@ class Buckets(Plan):
         boundaries: Sequence[int] | None = None,
         by: str | None = None,
         pad_to: Literal["longest", "boundary"] = "longest",
-        overlong: _sequences.Overlong = "error",
+        overlong: _checks.Overlong = "error",
         shuffle: bool = True,
         overlap: int = 0,
         quadratic_length: int | None = None,
@@ -54,7 +54,7 @@ class Buckets(Plan):
         self.boundaries = None if boundaries is None else _checked_boundaries(boundaries)
         self.by = by
         self.pad_to = choice("pad_to", pad_to, ["longest", "boundary"])
-        self.overlong, self.overlap = _sequences.checked_overlong(overlong, overlap)
+        self.overlong, self.overlap = _checks.checked_overlong(overlong, overlap)
         self.shuffle = flag("shuffle", shuffle)
         self.quadratic_length = optional_integer("quadratic_length", quadratic_length, minimum=1)
         if not (self.batch_size or self.max_tokens):
@@ -62,12 +62,15 @@ class Buckets(Plan):
         if self.num_buckets and self.boundaries:
             raise ValueError("give num_buckets or boundaries, not both")
 
-    def _bind(self, outline: Outline) -> Binding:
-        columns = _sequences.ragged_columns(outline, "Buckets")
+    def _traits(self) -> Traits:
+        return Traits(whole_rows=self.overlong in ("error", "skip"), needs_lengths=True)
+
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        columns = _checks.ragged_columns(data_sizes, "Buckets")
         key = self._key(columns)
         budgets = self._budgets(key, columns)
         if self.overlong == "split":
-            _sequences.common_lengths(outline, "overlong='split'")
+            _checks.common_lengths(data_sizes, "overlong='split'")
 
         # Columns with the key's lengths, such as frame labels, are cut and padded along with it.
         lengths, multiple = columns[key].lengths, columns[key].pad_multiple
@@ -82,13 +85,13 @@ class Buckets(Plan):
             name = min(limits, key=limits.__getitem__)
             raise ValueError(f"max_tokens={budgets[name]} is less than one padded row of {name!r}")
         limits.update(dict.fromkeys(alike, min(limits[name] for name in alike)))
-        _sequences.require_progress(self.overlap, limits[key])
-        overlong = _sequences.count_overlong(
+        _checks.require_progress(self.overlap, limits[key])
+        overlong = _checks.count_overlong(
             {name: (column.lengths, limits[name]) for name, column in columns.items()},
             self.overlong,
         )
         if overlong and self.overlong == "split":
-            _sequences.require_few_pieces(lengths, limits[key], self.overlap)
+            _checks.require_few_pieces(lengths, limits[key], self.overlap)
         boundaries = {_round_up(min(each, limits[key]), multiple) for each in self.boundaries or ()}
         native = _core.Buckets(
             [
@@ -111,8 +114,16 @@ class Buckets(Plan):
             overlap=self.overlap,
             shuffle=self.shuffle,
         )
-        deciding = [columns[name][:2] for name in sorted({key, *budgets})]
-        return Binding(native, inputs=tuple(deciding), overlong=overlong)
+        deciding = [
+            (columns[name].lengths, columns[name].pad_multiple) for name in sorted({key, *budgets})
+        ]
+        return BoundPlan(
+            native,
+            inputs=tuple(deciding),
+            truncated=overlong * (self.overlong == "truncate"),
+            split=overlong * (self.overlong == "split"),
+            buckets=native.buckets(),
+        )
 
     def _key(self, columns: dict[str, Sequences]) -> str:
         if self.by is None and len(columns) == 1:

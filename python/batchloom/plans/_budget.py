@@ -1,9 +1,10 @@
 import numpy as np
 
 from batchloom import _core
-from batchloom._arguments import MAX_COUNT, choice, flag, optional_integer
-from batchloom._outline import Outline
-from batchloom.plans._plan import Binding, Plan
+from batchloom._schema.sizes import DataSizes
+from batchloom._util.checks import choice, flag, optional_integer
+from batchloom._util.limits import MAX_COUNT
+from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Budget(Plan):
@@ -32,13 +33,16 @@ class Budget(Plan):
         self.shuffle = flag("shuffle", shuffle)
         self.by = by
 
-    def _bind(self, outline: Outline) -> Binding:
-        names = list(outline.graphs)
+    def _traits(self) -> Traits:
+        return Traits(whole_rows=False)
+
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        names = list(data_sizes.graphs)
         if not names:
             raise TypeError("Budget batches graphs, but no column is a Graphs")
         unambiguous = self.by is None and len(names) == 1
         name = names[0] if unambiguous else choice("by, with these graph columns,", self.by, names)
-        nodes, edges, room = outline.graphs[name]
+        nodes, edges, room = data_sizes.graphs[name]
         given = (self.max_nodes, self.max_edges, self.max_graphs)
         if not (any(given) or room):
             raise ValueError("Budget needs at least one of max_nodes, max_edges and max_graphs")
@@ -53,4 +57,4 @@ class Budget(Plan):
                     f"graph {graph} of column {name!r} has {counts[graph]:,} {what}, "
                     f"which is over the budget of {limit:,}"
                 )
-        return Binding(_core.Budget(nodes, edges, limits, self.shuffle), inputs=(limits,))
+        return BoundPlan(_core.Budget(nodes, edges, limits, self.shuffle), inputs=(limits,))

@@ -1,12 +1,10 @@
 from batchloom import _core
-from batchloom._arguments import flag, integer
-from batchloom._markers import RESET
-from batchloom._outline import Outline
-from batchloom.columns._ragged import MAX_LENGTH
-from batchloom.plans._plan import Binding, Plan
-from batchloom.plans._sequences import common_lengths
-
-MAX_LANES = 2**24
+from batchloom._schema.generated import RESET
+from batchloom._schema.sizes import DataSizes
+from batchloom._util.checks import flag, integer
+from batchloom._util.limits import MAX_LANES, MAX_LENGTH
+from batchloom.plans._checks import common_lengths
+from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Lanes(Plan):
@@ -37,9 +35,22 @@ class Lanes(Plan):
         )
         return Lanes(lanes, self.window, shuffle=self.shuffle, stream=self.stream)
 
-    def _bind(self, outline: Outline) -> Binding:
-        lengths = common_lengths(outline, "Lanes")
-        native = _core.Lanes(
-            lengths, self.batch_size, self.window, len(outline.sequences), self.stream, self.shuffle
+    def _traits(self) -> Traits:
+        return Traits(
+            whole_rows=False,
+            needs_lengths=True,
+            tied_to_ranks="each lane is part of the way through a sequence, so the total number of "
+            "lanes must stay the same",
         )
-        return Binding(native, markers=(RESET,))
+
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        lengths = common_lengths(data_sizes, "Lanes")
+        native = _core.Lanes(
+            lengths,
+            self.batch_size,
+            self.window,
+            len(data_sizes.sequences),
+            self.stream,
+            self.shuffle,
+        )
+        return BoundPlan(native, generated=(RESET,))

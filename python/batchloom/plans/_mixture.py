@@ -2,10 +2,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from batchloom import _core
-from batchloom._arguments import flag, integer, optional_integer
-from batchloom._outline import Outline
-from batchloom.plans._plan import Binding, Plan
-from batchloom.plans._weights import checked_weights
+from batchloom._schema.sizes import DataSizes
+from batchloom._util.checks import flag, integer, optional_integer
+from batchloom.plans._checks import checked_weights
+from batchloom.plans._plan import BoundPlan, Plan
 
 
 class Mixture(Plan):
@@ -33,14 +33,14 @@ class Mixture(Plan):
         self.num_samples = optional_integer("num_samples", num_samples)
         self.mixed = flag("mixed", mixed)
 
-    def _bind(self, outline: Outline) -> Binding:
-        sizes = np.array(_common_part_sizes(outline), np.int64)
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        sizes = np.array(_common_part_sizes(data_sizes), np.int64)
         if len(sizes) != len(self.weights):
             raise ValueError(
                 f"Mixture needs one weight a part, but has {len(self.weights):,} weights "
                 f"for {len(sizes):,} parts"
             )
-        draws = outline.rows if self.num_samples is None else self.num_samples
+        draws = data_sizes.rows if self.num_samples is None else self.num_samples
         starved = np.flatnonzero((sizes == 0) & (self.weights > 0))
         if draws and starved.size:
             raise ValueError(
@@ -53,14 +53,14 @@ class Mixture(Plan):
             native = _core.FixedBatches(order, self.batch_size, False)
         else:
             native = _core.MixedBatches(sizes, self.weights, draws, self.batch_size)
-        return Binding(native, inputs=(sizes,))
+        return BoundPlan(native, inputs=(sizes,))
 
 
-def _common_part_sizes(outline: Outline) -> list[int]:
-    if not outline.part_sizes:
+def _common_part_sizes(data_sizes: DataSizes) -> list[int]:
+    if not data_sizes.part_sizes:
         raise TypeError("Mixture draws from the parts of a Concat, but no column is a Concat")
-    first, sizes = next(iter(outline.part_sizes.items()))
-    for name, others in outline.part_sizes.items():
+    first, sizes = next(iter(data_sizes.part_sizes.items()))
+    for name, others in data_sizes.part_sizes.items():
         if others != sizes:
             raise ValueError(
                 f"Mixture needs all Concat columns cut alike, but the parts of {first!r} have "

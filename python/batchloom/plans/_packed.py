@@ -1,9 +1,9 @@
 from batchloom import _core
-from batchloom._arguments import flag, integer
-from batchloom._markers import SEGMENTS
-from batchloom._outline import Outline
-from batchloom.plans import _sequences
-from batchloom.plans._plan import Binding, Plan
+from batchloom._schema.generated import SEGMENTS
+from batchloom._schema.sizes import DataSizes
+from batchloom._util.checks import flag, integer
+from batchloom.plans import _checks
+from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Packed(Plan):
@@ -23,21 +23,24 @@ class Packed(Plan):
         batch_size: int,
         length: int,
         *,
-        overlong: _sequences.Overlong = "error",
+        overlong: _checks.Overlong = "error",
         shuffle: bool = True,
         overlap: int = 0,
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1)
         self.length = integer("length", length, minimum=1)
-        self.overlong, self.overlap = _sequences.checked_overlong(overlong, overlap)
+        self.overlong, self.overlap = _checks.checked_overlong(overlong, overlap)
         self.shuffle = flag("shuffle", shuffle)
-        _sequences.require_progress(self.overlap, self.length)
+        _checks.require_progress(self.overlap, self.length)
         # cu_seqlens is int32.
         integer("batch_size times length", self.batch_size * self.length, maximum=2**31 - 1)
 
-    def _bind(self, outline: Outline) -> Binding:
-        lengths = _sequences.common_lengths(outline, "Packed")
-        for name, column in outline.sequences.items():
+    def _traits(self) -> Traits:
+        return Traits(whole_rows=False, needs_lengths=True)
+
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        lengths = _checks.common_lengths(data_sizes, "Packed")
+        for name, column in data_sizes.sequences.items():
             if column.time_major:
                 raise ValueError(f"column {name!r} is time-major, but cu_seqlens runs along rows")
             if self.length % column.pad_multiple:
@@ -45,11 +48,16 @@ class Packed(Plan):
                     f"length {self.length} is not a multiple of the pad_multiple of column "
                     f"{name!r}, {column.pad_multiple}"
                 )
-        limits = {next(iter(outline.sequences)): (lengths, self.length)}
-        overlong = _sequences.count_overlong(limits, self.overlong)
+        limits = {next(iter(data_sizes.sequences)): (lengths, self.length)}
+        overlong = _checks.count_overlong(limits, self.overlong)
         if overlong and self.overlong == "split":
-            _sequences.require_few_pieces(lengths, self.length, self.overlap)
+            _checks.require_few_pieces(lengths, self.length, self.overlap)
         native = _core.Packed(
             lengths, self.length, self.overlong, self.overlap, self.batch_size, self.shuffle
         )
-        return Binding(native, markers=(SEGMENTS,), overlong=overlong)
+        return BoundPlan(
+            native,
+            generated=(SEGMENTS,),
+            truncated=overlong * (self.overlong == "truncate"),
+            split=overlong * (self.overlong == "split"),
+        )

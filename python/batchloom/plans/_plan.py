@@ -1,22 +1,37 @@
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from batchloom import _core
-from batchloom._markers import Marker
-from batchloom._outline import Outline
+from batchloom._schema.generated import GeneratedKeys
+from batchloom._schema.sizes import DataSizes
 
 
-class Binding(NamedTuple):
-    """A plan fitted to one outline."""
+class BoundPlan(NamedTuple):
+    """A plan fitted to one data_sizes."""
 
     native: _core.Plan
     # What it read besides rows and sizes. It goes into the fingerprint.
     inputs: tuple[object, ...] = ()
-    markers: tuple[Marker, ...] = ()  # keys that it adds to each batch
-    overlong: int = 0  # sequences that it skips, truncates or splits
+    generated: tuple[GeneratedKeys, ...] = ()  # keys that it adds to each batch
+    truncated: int = 0  # sequences
+    split: int = 0
+    buckets: Sequence[tuple[int, int, int]] = ()  # each one's boundary, rows and batches
+    # Where this plan's order has been corrected, makes the one that version 1 states count in.
+    uncorrected: Callable[[], _core.Plan] | None = None
+
+
+class Traits(NamedTuple):
+    """What other packages may know of a plan without knowing its class."""
+
+    whole_rows: bool = True  # whether a list of rows is all there is to a batch
+    needs_lengths: bool = False
+    batch_size: int | None = None  # in rows, if only an epoch's last batch may have fewer
+    # Why it cannot resume after a change of world size that changes `across_ranks`.
+    tied_to_ranks: str | None = None
 
 
 class Plan(ABC):
@@ -26,7 +41,10 @@ class Plan(ABC):
     """
 
     @abstractmethod
-    def _bind(self, outline: Outline) -> Binding: ...
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan: ...
+
+    def _traits(self) -> Traits:
+        return Traits(batch_size=getattr(self, "batch_size", None))
 
     def _across(self, world_size: int) -> "Plan":
         """The plan of all ranks together, where that is not this one."""
@@ -49,6 +67,28 @@ class Plan(ABC):
     def __repr__(self) -> str:
         arguments = (f"{name}={_brief(value)}" for name, value in self._settings().items())
         return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+def checked_plan(plan: object) -> Plan:
+    if not isinstance(plan, Plan):
+        raise TypeError(f"plan must be a plan such as Shuffled(32), not {plan!r}")
+    return plan
+
+
+def bind(plan: Plan, data_sizes: DataSizes) -> BoundPlan:
+    return plan._bind(data_sizes)
+
+
+def traits_of(plan: Plan) -> Traits:
+    return plan._traits()
+
+
+def across_ranks(plan: Plan, world_size: int) -> Plan:
+    return plan._across(world_size)
+
+
+def settings_of(plan: Plan) -> dict[str, object]:
+    return plan._settings()
 
 
 def _brief(value: object) -> str:

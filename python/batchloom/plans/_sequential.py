@@ -1,7 +1,7 @@
 from batchloom import _core
-from batchloom._arguments import flag, integer
-from batchloom._outline import Outline
-from batchloom.plans._plan import Binding, Plan
+from batchloom._schema.sizes import DataSizes
+from batchloom._util.checks import flag, integer
+from batchloom.plans._plan import BoundPlan, Plan
 
 
 class Sequential(Plan):
@@ -11,6 +11,6 @@ class Sequential(Plan):
         self.batch_size = integer("batch_size", batch_size, minimum=1)
         self.drop_last = flag("drop_last", drop_last)
 
-    def _bind(self, outline: Outline) -> Binding:
-        order = _core.Sequential(outline.rows)
-        return Binding(_core.FixedBatches(order, self.batch_size, self.drop_last))
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        order = _core.Sequential(data_sizes.rows)
+        return BoundPlan(_core.FixedBatches(order, self.batch_size, self.drop_last))

@@ -1,7 +1,7 @@
 from batchloom import _core
-from batchloom._arguments import flag, integer, optional_integer
-from batchloom._outline import Outline
-from batchloom.plans._plan import Binding, Plan
+from batchloom._schema.sizes import DataSizes
+from batchloom._util.checks import flag, integer, optional_integer
+from batchloom.plans._plan import BoundPlan, Plan
 
 
 class Shuffled(Plan):
@@ -23,10 +23,10 @@ class Shuffled(Plan):
         self.drop_last = flag("drop_last", drop_last)
         self.block = optional_integer("block", block, minimum=1)
 
-    def _bind(self, outline: Outline) -> Binding:
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         if self.block is not None:
-            return Binding(
-                _core.BlockShuffled(outline.rows, self.block, self.batch_size, self.drop_last)
+            return BoundPlan(
+                _core.BlockShuffled(data_sizes.rows, self.block, self.batch_size, self.drop_last)
             )
-        order = _core.Shuffled(outline.rows)
-        return Binding(_core.FixedBatches(order, self.batch_size, self.drop_last))
+        order = _core.Shuffled(data_sizes.rows)
+        return BoundPlan(_core.FixedBatches(order, self.batch_size, self.drop_last))

@@ -2,10 +2,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from batchloom import _core
-from batchloom._arguments import flag, integer, optional_integer
-from batchloom._outline import Outline
-from batchloom.plans._plan import Binding, Plan
-from batchloom.plans._weights import checked_weights
+from batchloom._schema.sizes import DataSizes
+from batchloom._util.checks import flag, integer, optional_integer
+from batchloom.plans._checks import checked_weights
+from batchloom.plans._plan import BoundPlan, Plan
 
 
 class Weighted(Plan):
@@ -41,11 +41,13 @@ class Weighted(Plan):
         if self._draws and not drawable:
             raise ValueError(f"cannot draw num_samples={self._draws:,} from no rows")
 
-    def _bind(self, outline: Outline) -> Binding:
-        if len(self.weights) != outline.rows:
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        if len(self.weights) != data_sizes.rows:
             raise ValueError(
                 f"Weighted needs one weight a row, but has {len(self.weights):,} weights "
-                f"for {outline.rows:,} rows"
+                f"for {data_sizes.rows:,} rows"
             )
         order = _core.WeightedDraws if self.replacement else _core.WeightedShuffle
-        return Binding(_core.FixedBatches(order(self.weights, self._draws), self.batch_size, False))
+        return BoundPlan(
+            _core.FixedBatches(order(self.weights, self._draws), self.batch_size, False)
+        )

@@ -1,23 +1,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from torch.utils.data import Sampler
+from torch.utils import data
 
-from batchloom._arguments import integer
-from batchloom._course import Course
-from batchloom._outline import Outline, Sequences
-from batchloom._ranks import Ranks
-from batchloom._source import copy_counts
-from batchloom.columns._ragged import MAX_LENGTH
-from batchloom.plans import Buckets, Budget, Lanes, Packed
-from batchloom.plans._plan import Plan
+from batchloom._arrays.vectors import copy_counts
+from batchloom._sampler.ranks import Ranks
+from batchloom._sampler.sampler import Sampler
+from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._util.checks import integer
+from batchloom._util.limits import MAX_LENGTH
+from batchloom.plans._plan import Plan, checked_plan, traits_of
 
 
 class Filler(int):
     """An index that repeats a row so that every rank has a last step. Metrics should skip it."""
 
 
-class BatchSampler(Sampler[list[int]]):
+class BatchSampler(data.Sampler[list[int]]):
     """A plan as the `batch_sampler` of any DataLoader, for data that only Python can load.
 
     Its epochs and its state behave as a `Loader`'s do.
@@ -39,15 +38,15 @@ class BatchSampler(Sampler[list[int]]):
         rank: int | None = None,
         world_size: int | None = 1,
     ) -> None:
-        cuts = getattr(plan, "overlong", None) in ("truncate", "split")
-        if cuts or isinstance(plan, (Budget, Lanes, Packed)):
+        traits = traits_of(checked_plan(plan))
+        if not traits.whole_rows:
             raise TypeError(f"a batch sampler can only list whole rows, so {plan!r} needs a Loader")
-        outline = _outline(lengths_or_count, parts)
-        if isinstance(plan, Buckets) and not outline.sequences:
-            raise TypeError("Buckets needs each row's length, not just the number of rows")
-        self._course = Course(plan, outline, seed, Ranks(rank, world_size))
+        data_sizes = _outline(lengths_or_count, parts)
+        if traits.needs_lengths and not data_sizes.sequences:
+            raise TypeError(f"{plan!r} needs each row's length, not just the number of rows")
+        self._sampler = Sampler(plan, data_sizes, seed, Ranks(rank, world_size))
         # None tells Accelerate that batches vary in size; it would drop some otherwise.
-        self.batch_size = None if isinstance(plan, Buckets) else getattr(plan, "batch_size", None)
+        self.batch_size = traits.batch_size
 
     @property
     def sampler(self) -> "BatchSampler":
@@ -56,33 +55,33 @@ class BatchSampler(Sampler[list[int]]):
 
     @property
     def epoch(self) -> int:
-        return self._course.position.current[0]
+        return self._sampler.position.current[0]
 
     def __len__(self) -> int:
-        return self._course.steps(self._course.ranks.promise())
+        return self._sampler.steps(self._sampler.ranks.promise())
 
     def __iter__(self) -> Iterator[list[int]]:
-        epoch, cursor, rank, _ = self._course.begin()
+        epoch, cursor, rank, _ = self._sampler.begin()
         for step in range(cursor.step, epoch.steps):
             rows, filler = epoch.rows(step, rank)
             cursor.advance(epoch.steps)
             yield list(map(Filler, rows)) if filler else rows
 
     def __repr__(self) -> str:
-        return f"<BatchSampler {self._course.plan!r} over {self._course.outline.rows:,} rows>"
+        return f"<BatchSampler {self._sampler.plan!r} over {self._sampler.data_sizes.rows:,} rows>"
 
     def set_epoch(self, epoch: int) -> None:
-        self._course.set_epoch(epoch)
+        self._sampler.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was asked for, which workers do in advance."""
-        return self._course.state_dict()
+        return self._sampler.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._course.load_state_dict(state)
+        self._sampler.load_state_dict(state)
 
 
-def _outline(given: Any, parts: Sequence[int] | None) -> Outline:
+def _outline(given: Any, parts: Sequence[int] | None) -> DataSizes:
     if isinstance(given, Mapping) or getattr(given, "ndim", hasattr(given, "__len__")):
         named = given if isinstance(given, Mapping) else {"lengths": given}
         sequences = {name: Sequences(copy_counts(name, each)) for name, each in named.items()}
@@ -93,11 +92,13 @@ def _outline(given: Any, parts: Sequence[int] | None) -> Outline:
             )
         for column in sequences.values():
             integer("a length", column.lengths.max(initial=0), maximum=MAX_LENGTH)
-        outline = Outline(counts.pop(), sequences)
+        data_sizes = DataSizes(counts.pop(), sequences)
     else:
-        outline = Outline(integer("the number of rows", given))
+        data_sizes = DataSizes(integer("the number of rows", given))
     if parts is not None:
-        sizes = outline.part_sizes["parts"] = copy_counts("parts", parts).tolist()
-        if sum(sizes) != outline.rows:
-            raise ValueError(f"the parts have {sum(sizes):,} rows, but there are {outline.rows:,}")
-    return outline
+        sizes = data_sizes.part_sizes["parts"] = copy_counts("parts", parts).tolist()
+        if sum(sizes) != data_sizes.rows:
+            raise ValueError(
+                f"the parts have {sum(sizes):,} rows, but there are {data_sizes.rows:,}"
+            )
+    return data_sizes

@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 import torch
 from torch.utils import data
 
-from batchloom._targets import can_pin, warn_unless_can_pin
-from batchloom._threads import Threads, available_threads
-from batchloom.torch._datasets import Recipe, Unsupported, recipe_for, signature
+from batchloom._batcher.targets import can_pin, warn_unless_can_pin
+from batchloom._batcher.threads import Threads
+from batchloom._util.cores import available_threads
+from batchloom.torch._bulk_draws import bulk_draws, is_row_number, prefetched, runs_of_batches
 from batchloom.torch._gatherer import Gatherer
-from batchloom.torch._replay import Progress, Replay
-from batchloom.torch._samplers import bulk_draws, is_row_number, prefetched, runs_of_batches
+from batchloom.torch._recognise.datasets import DatasetSpec, Unsupported, signature, spec_for
+from batchloom.torch._resume import PassProgress, ResumeState
 
 _Sample = TypeVar("_Sample")
 
@@ -31,7 +32,7 @@ class DataLoader(data.DataLoader[_Sample]):
     _workers_seeded = False
 
     def __iter__(self) -> Any:
-        progress = self._replay.begin_pass()
+        progress = self._resume.begin_pass()
         try:
             gatherer = self._gatherer(self.num_workers)
         except Unsupported:
@@ -42,7 +43,7 @@ class DataLoader(data.DataLoader[_Sample]):
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("_latest", "_replay", "_cores")
+            if name not in ("_latest", "_resume", "_cores")
         }
 
     def explain(self) -> str:
@@ -63,12 +64,12 @@ class DataLoader(data.DataLoader[_Sample]):
         """The position after the last delivered batch. An iterable dataset has none."""
         if isinstance(self.dataset, data.IterableDataset):
             return {}
-        return self._replay.state_dict(self._length())
+        return self._resume.state_dict(self._length())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, without loading the batches before it."""
         if not isinstance(self.dataset, data.IterableDataset):
-            self._replay.load_state_dict(state, self._length())
+            self._resume.load_state_dict(state, self._length())
 
     def as_stock(self) -> data.DataLoader[Any]:
         """A plain torch DataLoader whose dataset gathers in C++.
@@ -88,8 +89,8 @@ class DataLoader(data.DataLoader[_Sample]):
         )
 
     @cached_property
-    def _replay(self) -> Replay:
-        return Replay(self.sampler if self.batch_sampler is None else self.batch_sampler)
+    def _resume(self) -> ResumeState:
+        return ResumeState(self.sampler if self.batch_sampler is None else self.batch_sampler)
 
     @cached_property
     def _cores(self) -> int:
@@ -97,7 +98,7 @@ class DataLoader(data.DataLoader[_Sample]):
 
     @property
     def _index_sampler(self) -> Any:
-        return self._replay
+        return self._resume
 
     def _length(self) -> int | None:
         try:
@@ -105,11 +106,11 @@ class DataLoader(data.DataLoader[_Sample]):
         except TypeError:
             return None
 
-    def _recipe_reader(self) -> Callable[[], Recipe]:
+    def _spec_reader(self) -> Callable[[], DatasetSpec]:
         """It does not refer to the loader, which would then be freed only by the collector."""
         if self.collate_fn is not data.default_collate:
             raise Unsupported("collate_fn is not the default")
-        return partial(recipe_for, self.dataset, in_workers=self.num_workers > 0)
+        return partial(spec_for, self.dataset, in_workers=self.num_workers > 0)
 
     def _gatherer(self, workers: int) -> Gatherer:
         if isinstance(self.dataset, data.IterableDataset):
@@ -124,10 +125,10 @@ class DataLoader(data.DataLoader[_Sample]):
         pinned = self.pin_memory and can_pin()
         settings = (threads, pinned, self.collate_fn, signature(self.dataset))
         if self._latest is None or self._latest[0] != settings or threads.look_ahead:
-            pools_of = self._latest[1].engine if self._latest else None
+            pools_of = self._latest[1].batcher if self._latest else None
             self._latest = (
                 settings,
-                Gatherer(self._recipe_reader(), threads, pinned=pinned, pools_of=pools_of),
+                Gatherer(self._spec_reader(), threads, pinned=pinned, pools_of=pools_of),
             )
         return self._latest[1]
 
@@ -139,7 +140,7 @@ class DataLoader(data.DataLoader[_Sample]):
             return gatherer.take(indices)
         return self.collate_fn([self.dataset[index] for index in indices])
 
-    def _gather(self, gatherer: Gatherer, progress: Progress) -> Iterator[Any]:
+    def _gather(self, gatherer: Gatherer, progress: PassProgress) -> Iterator[Any]:
         """Touches the samplers and the generator in the order that torch's iterators do."""
         sampler: Any = self.batch_sampler
         index_batches = iter(sampler)
@@ -167,7 +168,9 @@ class _Counted(compress):  # type: ignore[type-arg]
 
     _loader: DataLoader[Any]
 
-    def __new__(cls, batches: Iterator[Any], progress: Progress, loader: DataLoader[Any]) -> Any:
+    def __new__(
+        cls, batches: Iterator[Any], progress: PassProgress, loader: DataLoader[Any]
+    ) -> Any:
         counted: Any = super().__new__(cls, batches, progress.ticks)
         counted._loader = loader
         return counted

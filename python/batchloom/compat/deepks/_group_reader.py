@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from batchloom import _core
-from batchloom._arguments import integer
-from batchloom._engine import Batch, Engine
-from batchloom._source import Loan
-from batchloom._table import Table
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._batcher.batcher import Batch, Batcher
+from batchloom._util.checks import integer
 from batchloom.columns._dense import Dense, Picked
+from batchloom.columns._table import Table
 from batchloom.compat.deepks import _statistics
 from batchloom.compat.deepks._readers import Reader, SimpleReader
 from batchloom.compat.deepks._system import Array, System, note
@@ -164,22 +164,22 @@ class GroupReader:
     @cached_property
     def _system_sampler(self) -> _core.FrameSampler:
         groups = [_core.SystemGroup([reader._queue], [0], [1.0]) for reader in self.readers]
-        deliveries = [reader._engine.deliver(Loan()) for reader in self.readers]
+        makers = [reader._batcher.maker(KeepAlive()) for reader in self.readers]
         return _core.FrameSampler(
-            groups, deliveries, _cumulative(self.sys_prob, len(groups)), 0, self._tally
+            groups, makers, _cumulative(self.sys_prob, len(groups)), 0, self._tally
         )
 
     @cached_property
     def _group_sampler(self) -> _core.FrameSampler:
-        groups, deliveries = [], []
+        groups, makers = [], []
         for shape, members in self.group_dict.items():
             first_rows = list(accumulate((each.nframes for each in members), initial=0))
             chances = _cumulative(self.batch_prob[shape], len(members))
             groups.append(_core.SystemGroup([each._queue for each in members], first_rows, chances))
             columns = {key: _joined_field(members, key) for key in members[0]._fields}
-            deliveries.append(Engine(Table(columns), "torch").deliver(Loan()))
+            makers.append(Batcher(Table(columns), "torch").maker(KeepAlive()))
         chances = _cumulative(list(self.group_prob.values()), len(groups))
-        return _core.FrameSampler(groups, deliveries, chances, self.group_batch, self._tally)
+        return _core.FrameSampler(groups, makers, chances, self.group_batch, self._tally)
 
 
 def _group_by_shape(readers: list[System]) -> dict[tuple[Any, ...], list[System]]:

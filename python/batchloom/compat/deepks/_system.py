@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._arguments import flag, integer
-from batchloom._engine import Batch, Engine
-from batchloom._source import Loan
-from batchloom._table import Table
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._batcher.batcher import Batch, Batcher
+from batchloom._util.checks import flag, integer
 from batchloom.columns._dense import Dense, Picked
+from batchloom.columns._table import Table
 
 Array = NDArray[Any]
 
@@ -42,7 +42,7 @@ class System:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {
-            key: value for key, value in vars(self).items() if key not in ("_engine", "_sampler")
+            key: value for key, value in vars(self).items() if key not in ("_batcher", "_sampler")
         }
         return {**state, "_queue": (self._queue.order, self._queue.used)}
 
@@ -198,7 +198,7 @@ class System:
                     f"but {stem}.npy in {self.data_path} has the shape {array.shape}"
                 )
             self._add_field(key, array)
-        for cached in ("_engine", "_sampler"):
+        for cached in ("_batcher", "_sampler"):
             vars(self).pop(cached, None)
         self._start_queue(np.arange(self.nframes), 0 if self._reshuffles_in_place else self.nframes)
 
@@ -219,7 +219,7 @@ class System:
 
     def _take(self, frames: Array) -> Batch:
         if len(frames):
-            return self._engine.take(frames)
+            return self._batcher.take(frames)
         import torch
 
         return {key: torch.tensor(self._values(key)) for key in self._fields}
@@ -236,12 +236,14 @@ class System:
         return np.asarray(self.atom_info["elems"])
 
     @cached_property
-    def _engine(self) -> Engine:
-        return Engine(Table(self._columns()), "torch")
+    def _batcher(self) -> Batcher:
+        return Batcher(Table(self._columns()), "torch")
 
     @cached_property
     def _sampler(self) -> _core.FrameSampler:
         if self.nframes == 0:
             raise ValueError(f"{self.data_path} has no converged frames")
         group = _core.SystemGroup([self._queue], [0], [1.0])
-        return _core.FrameSampler([group], [self._engine.deliver(Loan())], [], 0, _core.Tally(0, 0))
+        return _core.FrameSampler(
+            [group], [self._batcher.maker(KeepAlive())], [], 0, _core.Tally(0, 0)
+        )

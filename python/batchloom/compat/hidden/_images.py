@@ -6,7 +6,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch.nn import functional
 
-from batchloom._optional import require
+from batchloom._util.optional import require
 
 _BORDER = 2
 

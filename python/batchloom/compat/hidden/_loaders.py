@@ -3,7 +3,9 @@ from typing import Any
 
 import torch
 
-from batchloom import Images, Loader, Sequential, Shuffled
+from batchloom.columns import Images
+from batchloom.loader import Loader
+from batchloom.plans import Sequential, Shuffled
 
 
 class _Folder:

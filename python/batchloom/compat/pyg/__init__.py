@@ -7,14 +7,14 @@ from torch_geometric import loader
 
 from batchloom.compat.pyg._flatten import Membership, flatten
 from batchloom.torch import DataLoader as _TorchDataLoader
-from batchloom.torch._datasets import Recipe, Unsupported
+from batchloom.torch._recognise.datasets import DatasetSpec, Unsupported
 
 __all__ = ["DataLoader"]
 
 
 class _Flattened(NamedTuple):
     members: Membership
-    outcome: Recipe | str
+    outcome: DatasetSpec | str
 
 
 class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc]
@@ -30,7 +30,7 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_flattened"}
 
-    def _recipe_reader(self) -> Callable[[], Recipe]:
+    def _spec_reader(self) -> Callable[[], DatasetSpec]:
         if type(self.collate_fn) is not loader.dataloader.Collater:
             raise Unsupported("collate_fn is not PyG's")
         dataset: Any = self.dataset
@@ -41,13 +41,13 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
         members = Membership(self.dataset)
         if self._flattened is None or not members.same_as(self._flattened.members):
             try:
-                outcome: Recipe | str = flatten(
+                outcome: DatasetSpec | str = flatten(
                     self.dataset, self.follow_batch or (), self.exclude_keys or ()
                 )
             except (Unsupported, TypeError, ValueError, IndexError) as reason:
                 outcome = str(reason)
             self._flattened = _Flattened(members, outcome)
-        recipe = self._flattened.outcome
-        if isinstance(recipe, str):
-            raise Unsupported(recipe)
-        return lambda: recipe
+        spec = self._flattened.outcome
+        if isinstance(spec, str):
+            raise Unsupported(spec)
+        return lambda: spec

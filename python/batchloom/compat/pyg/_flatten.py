@@ -12,33 +12,36 @@ from torch.utils.data import Subset
 from torch_geometric.data import Batch, Data, InMemoryDataset
 
 from batchloom import _core
-from batchloom._dtype import INT64
-from batchloom._markers import INDEX
-from batchloom._outline import Outline
-from batchloom._source import Loan, Source, borrow, copy_counts, running_offsets
-from batchloom._targets import Field
+from batchloom._arrays import borrow
+from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.dtype import INT64
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.vectors import copy_counts, running_offsets
+from batchloom._schema.fields import Field
+from batchloom._schema.generated import INDEX
+from batchloom._schema.sizes import DataSizes
 from batchloom.columns._column import Column
 from batchloom.columns._graphs import check_indices
 from batchloom.columns._lists import join_rows
-from batchloom.torch._datasets import Recipe, Unsupported, indexes_like
+from batchloom.torch._recognise.datasets import DatasetSpec, Unsupported, indexes_like
 
 _NODES = 0  # the number of that axis
 
 
 class _Attribute(NamedTuple):
-    source: Source  # with PyG's axis of concatenation first
+    source: BorrowedArray  # with PyG's axis of concatenation first
     axis: int
     holds_indices: bool
 
 
-def flatten(dataset: Any, follow: Collection[str], exclude: Collection[str]) -> Recipe:
+def flatten(dataset: Any, follow: Collection[str], exclude: Collection[str]) -> DatasetSpec:
     if not _is_in_memory(dataset):
         raise Unsupported(f"{type(dataset).__name__} is not a list or a plain InMemoryDataset")
     graphs = [dataset[row] for row in range(len(dataset))]
     if not graphs or any(type(graph) is not Data for graph in graphs):
         raise Unsupported("not all items are plain Data objects")
     column = _Flattened(graphs, follow, exclude)
-    return Recipe({"": column}, column.to_batch, markers=[INDEX], private=True)
+    return DatasetSpec({"": column}, column.to_batch, generated=[INDEX], private=True)
 
 
 class Membership:
@@ -174,16 +177,17 @@ class _Flattened(Column):
         ]
 
     def _kernels(
-        self, name: str, parts: Sequence[Any], outline: Outline, loan: Loan
-    ) -> list[_core.Column]:
+        self, name: str, parts: Sequence[Any], data_sizes: DataSizes, alive: KeepAlive
+    ) -> list[_core.Kernel]:
         spans = [
-            _core.Spans([loan.keep(offsets)]) for offsets in [*self._axes, np.arange(len(self) + 1)]
+            _core.Offsets([alive.keep(offsets)])
+            for offsets in [*self._axes, np.arange(len(self) + 1)]
         ]
         *axes, graphs = (_core.GraphAxis(each, "the dataset", "", None, 0) for each in spans)
         return [
             *(
                 _core.Joined(
-                    [source.lend(loan)], key, axes[axis], spans[_NODES] if indices else None
+                    [source.view(alive)], key, axes[axis], spans[_NODES] if indices else None
                 )
                 for key, (source, axis, indices) in self._attributes.items()
             ),

@@ -5,7 +5,7 @@ With `to="torch"` or `to="numpy"` they run where MXNet is not installed.
 
 from batchloom.compat.speech._base import SimpleBatch, read_content
 from batchloom.compat.speech._buckets import BucketSentenceIter, SimpleIter
-from batchloom.compat.speech._stream import DataReadStream
+from batchloom.compat.speech._read_stream import DataReadStream
 from batchloom.compat.speech._truncated import TruncatedSentenceIter
 
 __all__ = [

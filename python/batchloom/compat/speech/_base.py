@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from batchloom._optional import require
+from batchloom._util.optional import require
 
 try:
     _DataIter = require("mxnet", "", "mxnet").io.DataIter

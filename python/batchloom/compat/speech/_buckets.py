@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from batchloom import _core
-from batchloom._arguments import choice, flag, integer
-from batchloom._engine import Engine
-from batchloom._table import Table
-from batchloom._targets import TARGETS, Target
-from batchloom._threads import choose_threads
+from batchloom._batcher.batcher import Batcher
+from batchloom._batcher.targets import TARGETS, Target
+from batchloom._batcher.threads import choose_threads
+from batchloom._util.checks import choice, flag, integer
+from batchloom._util.limits import MAX_LANES
 from batchloom.columns import Ragged
+from batchloom.columns._table import Table
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
-from batchloom.compat.speech._states import zero_states
+from batchloom.compat.speech._rnn_states import zero_states
 from batchloom.compat.speech._utterances import Utterances, delayed_labels, flat, read_utterances
-from batchloom.plans._lanes import MAX_LANES
 
 
 class _Bucketed(_base.SpeechIter):
@@ -44,7 +44,7 @@ class _Bucketed(_base.SpeechIter):
             lengths = features.lengths
             labels = Ragged(np.repeat(lengths.astype(np.float32), lengths), features.offsets)
         table = Table({"x": features, "y": labels, "row": np.arange(gap + 1)})
-        self._engine = Engine(table, self._to, as_numpy=("x_lengths", "y_lengths", "row"))
+        self._batcher = Batcher(table, self._to, as_numpy=("x_lengths", "y_lengths", "row"))
         self._ids = np.array([*segments.ids, _base.GAP])
 
         counts = np.bincount(bucket_of, minlength=len(self.buckets))
@@ -87,7 +87,7 @@ class _Bucketed(_base.SpeechIter):
         widths = np.array(self.buckets)[self.bucket_plan].tolist()
         plan = _core.Listed(rows.ravel(), self.batch_size, widths, ragged_columns=2)
         names = [self.data_name, *(state[0] for state in self.init_states)]
-        for width, batch in zip(widths, self._engine.run(plan, self._threads), strict=True):
+        for width, batch in zip(widths, self._batcher.run(plan, self._threads), strict=True):
             lengths = batch["x_lengths"]
             yield SimpleBatch(
                 names,

@@ -5,18 +5,17 @@ from typing import Any
 import numpy as np
 
 from batchloom import _core
-from batchloom._arguments import choice, integer
-from batchloom._engine import Engine
-from batchloom._markers import RESET, VALID
-from batchloom._table import Table
-from batchloom._targets import TARGETS, Target
-from batchloom._threads import choose_threads
-from batchloom.columns._ragged import MAX_LENGTH
+from batchloom._batcher.batcher import Batcher
+from batchloom._batcher.targets import TARGETS, Target
+from batchloom._batcher.threads import choose_threads
+from batchloom._schema.generated import RESET, VALID
+from batchloom._util.checks import choice, integer
+from batchloom._util.limits import MAX_LANES, MAX_LENGTH
+from batchloom.columns._table import Table
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
-from batchloom.compat.speech._states import LaneResetter, zero_states
+from batchloom.compat.speech._rnn_states import LaneResetter, zero_states
 from batchloom.compat.speech._utterances import delayed_labels, flat, read_utterances
-from batchloom.plans._lanes import MAX_LANES
 
 _BOOKKEEPING = ("x_lengths", "y_lengths", "row", "reset", "valid")
 
@@ -66,7 +65,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
         if has_label:
             self._ragged["y"] = delayed_labels(labels, max(delay, 0), time_major=self.time_major)
         table = Table({**self._ragged, "row": np.arange(len(features))})
-        self._engine = Engine(table, self._to, [RESET, VALID], as_numpy=_BOOKKEEPING)
+        self._batcher = Batcher(table, self._to, [RESET, VALID], as_numpy=_BOOKKEEPING)
 
         shape = (self.truncate_len, self.batch_size)[:: 1 if time_major else -1]
         inputs = [(data_name, (*shape, feat_dim)), *init_states]
@@ -101,7 +100,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
         # These change only where a lane starts or runs out, which few do in any one step.
         ids, first_steps, busy = [_base.GAP] * lanes, [0] * lanes, [True] * lanes
         is_pad = [False] * lanes
-        for step, batch in enumerate(self._engine.run(plan, self._threads)):
+        for step, batch in enumerate(self._batcher.run(plan, self._threads)):
             changed = batch["reset"].nonzero()[0].tolist()
             for lane in changed:
                 ids[lane], first_steps[lane] = self.utt_ids[batch["row"][lane]], step

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchloom._arguments import integer
-from batchloom._source import running_offsets
-from batchloom._terminal import StatusLine
-from batchloom._threads import available_threads
+from batchloom._arrays.vectors import running_offsets
+from batchloom._util.checks import integer
+from batchloom._util.cores import available_threads
+from batchloom._util.terminal import StatusLine
 from batchloom.columns import Ragged
 from batchloom.compat.speech._base import Array
 

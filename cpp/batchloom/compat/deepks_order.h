@@ -1,0 +1,44 @@
+// The order of the DeePKS readers: a stateful plan that draws from NumPy's global generator.
+#pragma once
+
+#include <memory>
+#include <numeric>
+#include <vector>
+
+#include "batchloom/compat/numpy_random.h"
+
+namespace batchloom {
+
+// Hands out a system's frames a batch at a time, and reshuffles when less than a batch is left.
+struct FrameQueue {
+  std::vector<int64_t> order;
+  int64_t used = 0;
+  int64_t batch_size = 1;   // at most the number of frames
+  bool cumulative = false;  // whether each shuffle starts from the last, rather than afresh
+
+  // Appends the next batch, with `first_row` added to each frame number.
+  void draw(const NumpyRandom& random, int64_t first_row, std::vector<int64_t>& rows) {
+    if (used + batch_size > std::ssize(order)) {
+      if (!cumulative) std::iota(order.begin(), order.end(), 0);
+      random.shuffle(order);
+      used = 0;
+    }
+    for (int64_t i = 0; i < batch_size; ++i) rows.push_back(first_row + order[used++]);
+  }
+};
+
+// Systems whose frames may share a batch, laid end to end.
+struct SystemGroup {
+  std::vector<std::shared_ptr<FrameQueue>> queues;
+  std::vector<int64_t> first_rows;
+  std::vector<double> cumulative_chances;
+
+  // Chooses `count` systems, and then takes a batch from each.
+  void draw(const NumpyRandom& random, int64_t count, std::vector<int64_t>& rows) const {
+    std::vector<int64_t> chosen(count);
+    for (int64_t& system : chosen) system = random.choice(cumulative_chances);
+    for (const int64_t system : chosen) queues[system]->draw(random, first_rows[system], rows);
+  }
+};
+
+}  // namespace batchloom

@@ -1,0 +1,39 @@
+// What becomes of sequences that are longer than a plan allows.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "batchloom/core/interrupt.h"
+
+namespace batchloom {
+
+enum class Overlong { skip, truncate, split };
+
+struct OverlongPolicy {
+  int64_t limit = INT64_MAX;
+  Overlong overlong = Overlong::skip;
+  int64_t overlap = 0;  // of the windows of a split sequence; less than `limit`
+
+  Range window_from(int64_t start, int64_t length) const {
+    return {start, start + std::min(limit, length - start)};
+  }
+
+  // Calls visit(row, window) for each window of each sequence, in order.
+  template <class Visit>
+  void for_each_window(std::span<const int64_t> lengths, const Visit& visit) const {
+    int64_t turn = 0;
+    for (int64_t row = 0; row < std::ssize(lengths); ++row) {
+      const int64_t length = lengths[row];
+      if (length > limit && overlong == Overlong::skip) continue;
+      for (Range window = window_from(0, length);;
+           window = window_from(window.end - overlap, length)) {
+        allow_interrupt(turn++);
+        visit(row, window);
+        if (window.end == length || overlong != Overlong::split) break;
+      }
+    }
+  }
+};
+
+}  // namespace batchloom

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "batchloom/run/epoch.h"
+
+namespace batchloom {
+
+struct CountedColumn {
+  std::span<const int64_t> lengths;
+  int64_t pad_multiple = 1;
+};
+
+// What an epoch holds over all its ranks, found without reading any payload.
+struct EpochStats {
+  struct Frames {
+    int64_t real = 0;
+    int64_t padded = 0;
+    int64_t most_padded = 0;  // in one batch
+    int64_t widest = 0;
+  };
+
+  int64_t batches = 0;
+  int64_t lines = 0;
+  int64_t fewest_lines = 0;
+  int64_t most_lines = 0;
+  int64_t filler = 0;  // entries
+  int64_t distinct_rows = 0;
+  std::vector<Frames> frames;  // for each ragged column
+};
+
+EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const CountedColumn> columns);
+
+}  // namespace batchloom

@@ -1,0 +1,63 @@
+#include "batchloom/run/threading.h"
+
+#include <algorithm>
+
+namespace batchloom {
+namespace {
+
+// Work is counted in bytes of memory traffic.
+constexpr int64_t kWorkPerWorker = 32 << 10;  // a batch below this is cheaper than a hand-off
+constexpr int64_t kWorkToStartThreads = 1 << 20;
+constexpr int64_t kWorkPerTask = 512 << 10;
+constexpr int64_t kBytesAhead = 16 << 20;
+constexpr int64_t kMaxDepth = 64;
+constexpr int64_t kMaxChosenWorkers = 7;  // copying saturates memory by then
+constexpr int64_t kSampledSteps = 8;
+
+// The mean bytes and work of a few batches from all over the epoch.
+Batch typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps) {
+  Batch batch;
+  Batch mean;
+  int64_t sampled = 0;
+  try {
+    for (; sampled < std::min(kSampledSteps, steps.size()) && mean.bytes < kBytesAhead; ++sampled) {
+      epoch.select(steps.begin + sampled * std::max<int64_t>(steps.size() / kSampledSteps, 1),
+                   batch.selection);
+      assembler.measure(batch);
+      mean.bytes += batch.bytes;
+      mean.work += batch.work;
+    }
+  } catch (const std::exception&) {
+    // The batch will raise this again when its turn comes.
+  }
+  mean.bytes = mean.bytes / std::max<int64_t>(sampled, 1) + 1;
+  mean.work = mean.work / std::max<int64_t>(sampled, 1) + 1;
+  return mean;
+}
+
+}  // namespace
+
+ThreadSetup choose_thread_setup(const Epoch& epoch, const Assembler& assembler, Range steps,
+                                ThreadPolicy policy) {
+  const Batch typical = typical_batch(epoch, assembler, steps);
+  const int64_t per_batch = typical.work;
+  ThreadSetup thread_setup{.workers = policy.threads - 1, .quick = typical.quick()};
+  if (!policy.use_all) {
+    // Without look-ahead, workers can help only with the tasks of the batch at hand.
+    const int64_t useful =
+        policy.look_ahead ? per_batch / kWorkPerWorker : per_batch / kWorkPerTask - 1;
+    const bool worth_starting = steps.size() > kWorkToStartThreads / per_batch;
+    thread_setup.workers = std::clamp<int64_t>(worth_starting ? useful : 0, 0,
+                                               std::min(thread_setup.workers, kMaxChosenWorkers));
+  }
+  thread_setup.look_ahead = policy.look_ahead && thread_setup.workers > 0;
+  if (thread_setup.look_ahead)
+    thread_setup.depth = std::clamp<int64_t>(kBytesAhead / typical.bytes, 2, kMaxDepth);
+  return thread_setup;
+}
+
+int64_t task_count(const Batch& batch) {
+  return std::max<int64_t>(std::min(batch.work / kWorkPerTask, batch.selection.size()), 1);
+}
+
+}  // namespace batchloom

@@ -1,0 +1,1 @@
+"""From rows to batches, for the native loader and for every drop-in."""

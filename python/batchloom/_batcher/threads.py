@@ -1,0 +1,23 @@
+"""How many threads make a loader's batches."""
+
+from typing import NamedTuple
+
+from batchloom import _core
+from batchloom._util.checks import optional_integer
+from batchloom._util.cores import available_threads
+
+_MAX_THREADS = 1024
+
+
+class Threads(NamedTuple):
+    limit: int  # the calling thread included
+    use_all: bool = False  # or else only as many as pay
+    look_ahead: bool = True
+
+    def policy(self, memory_is_secure: bool) -> _core.ThreadPolicy:
+        return _core.ThreadPolicy(self.limit, self.use_all, self.look_ahead and memory_is_secure)
+
+
+def choose_threads(requested: int | None = None) -> Threads:
+    count = optional_integer("threads", requested, minimum=1, maximum=_MAX_THREADS)
+    return Threads(count, use_all=True) if count else Threads(available_threads())

@@ -1,0 +1,1 @@
+"""Which rows come next: a plan, a seed, ranks and a position. It never touches the data."""

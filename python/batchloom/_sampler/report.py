@@ -1,0 +1,103 @@
+"""What an epoch will hold, worked out from its plan alone."""
+
+from dataclasses import dataclass
+
+from batchloom import _core
+from batchloom._sampler.sampler import Sampler
+from batchloom._util.checks import integer
+from batchloom._util.terminal import format_table
+
+_BUCKETS_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Of one ragged column."""
+
+    real: int
+    padded: int  # real ones included
+    largest_batch: int
+    longest_row: int  # padded
+
+    @property
+    def padding(self) -> float:
+        return 1 - self.real / self.padded if self.padded else 0.0
+
+
+@dataclass(frozen=True)
+class Bucket:
+    boundary: int
+    rows: int
+    batches: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """One epoch, over all ranks."""
+
+    steps: int  # of each rank
+    world_size: int
+    rows: int
+    left_out: int  # rows that do not come in this epoch
+    truncated: int
+    split: int
+    filler: int  # idle lanes, and rows that only make up a last step
+    min_batch_size: int
+    mean_batch_size: float
+    max_batch_size: int
+    frames: dict[str, Frames]  # by column
+    buckets: tuple[Bucket, ...]
+
+    @property
+    def padding(self) -> float:
+        """The share of all ragged columns' frames that is padding."""
+        real = sum(column.real for column in self.frames.values())
+        padded = sum(column.padded for column in self.frames.values())
+        return 1 - real / padded if padded else 0.0
+
+    def __str__(self) -> str:
+        sizes = (
+            f"{self.min_batch_size:,} to {self.max_batch_size:,}, mean {self.mean_batch_size:,.1f}"
+        )
+        lines = [["steps", f"{self.steps:,}"], ["batch size", sizes], ["rows", f"{self.rows:,}"]]
+        lines.append(["rows left out", f"{self.left_out:,}"])
+        ranks = self.world_size if self.world_size > 1 else 0
+        rare = {"truncated": self.truncated, "split": self.split, "filler": self.filler}
+        lines += [[name, f"{count:,}"] for name, count in {**rare, "ranks": ranks}.items() if count]
+        for name, column in self.frames.items():
+            lines.append(
+                [f"padding of {name}", f"{column.padding:.1%} of {column.padded:,} frames"]
+            )
+            lines.append([f"largest batch of {name}", f"{column.largest_batch:,} frames"])
+        if not self.buckets:
+            return format_table(lines)
+        lines.append(["buckets", f"{len(self.buckets):,}"])
+        buckets = [[f"{b.boundary:,}", f"{b.rows:,}", f"{b.batches:,}"] for b in self.buckets]
+        if len(buckets) > _BUCKETS_SHOWN:
+            buckets[_BUCKETS_SHOWN // 2 : -_BUCKETS_SHOWN // 2] = [["...", "", ""]]
+        return f"{format_table(lines)}\n\n{format_table([['up to', 'rows', 'batches'], *buckets])}"
+
+
+def make_report(sampler: Sampler) -> Report:
+    world_size, data_sizes = sampler.ranks.world_size, sampler.data_sizes
+    bound = sampler.bound(world_size)
+    number = integer("epoch", sampler.position.current[0])
+    epoch = _core.Epoch(bound.native, sampler.seed, number, ranks=world_size)
+    found = epoch.stats(
+        data_sizes.rows,
+        [(column.lengths, column.pad_multiple) for column in data_sizes.sequences.values()],
+    )
+    return Report(
+        steps=epoch.steps,
+        world_size=world_size,
+        rows=data_sizes.rows,
+        left_out=data_sizes.rows - found["distinct_rows"],
+        truncated=bound.truncated,
+        split=bound.split,
+        filler=found["filler"],
+        min_batch_size=found["fewest_lines"],
+        mean_batch_size=found["lines"] / max(found["batches"], 1),
+        max_batch_size=found["most_lines"],
+        frames={n: Frames(*f) for n, f in zip(data_sizes.sequences, found["frames"], strict=True)},
+        buckets=tuple(Bucket(*bucket) for bucket in bound.buckets),
+    )

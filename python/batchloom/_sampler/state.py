@@ -1,0 +1,86 @@
+"""The stored form of a position. docs/formats.md describes it; later releases must read it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchloom._sampler.position import StepsAtWorldSize
+from batchloom._util.checks import checked_fields, integer, random_seed
+from batchloom._util.limits import MAX_WORLD_SIZE
+from batchloom.plans._plan import Traits
+
+VERSION = 1
+
+
+class StateKey(NamedTuple):
+    """What decides a loader's batches. A state loads only into a loader with the same."""
+
+    seed: int
+    rows: int
+    plan: str  # for error messages; the fingerprint is what is compared
+    fingerprint: str
+
+
+def fingerprint(*values: object) -> str:
+    """A digest of JSON values and arrays that is the same on every platform."""
+    import hashlib  # slow to import, and most runs never save a state
+    import json
+
+    def digest_array(array: Any) -> str:
+        portable = np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
+        return hashlib.sha256(portable.data).hexdigest()
+
+    text = json.dumps(values, sort_keys=True, separators=(",", ":"), default=digest_array)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def encode(identity: StateKey, epoch: int, stages: list[StepsAtWorldSize]) -> dict[str, Any]:
+    *earlier, latest = stages or [StepsAtWorldSize(1, 0)]
+    return {
+        "version": VERSION,
+        "epoch": epoch,
+        "step": latest.steps,
+        "world_size": latest.world_size,
+        "earlier": [list(stage) for stage in earlier],
+        **identity._asdict(),
+    }
+
+
+def decode(state: object, identity: StateKey, traits: Traits) -> tuple[int, list[StepsAtWorldSize]]:
+    """The epoch and stages in `state`, which must come from a loader of this identity."""
+    state = checked_fields(state, VERSION, encode(identity, 0, []))
+    seed, rows = random_seed(state["seed"]), integer("rows", state["rows"])
+    require_same(
+        StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"])), identity, traits
+    )
+    earlier = state["earlier"]
+    if not isinstance(earlier, list) or not all(
+        isinstance(p, list) and len(p) == 2 for p in earlier
+    ):
+        raise ValueError(f"earlier must list pairs of a world size and steps, not {earlier!r:.80}")
+    stages = [
+        StepsAtWorldSize(
+            integer("world_size", size, minimum=1, maximum=MAX_WORLD_SIZE), integer("step", steps)
+        )
+        for size, steps in [*earlier, (state["world_size"], state["step"])]
+    ]
+    return integer("epoch", state["epoch"]), [stage for stage in stages if stage.steps]
+
+
+def require_same(saved: StateKey, ours: StateKey, traits: Traits) -> None:
+    if saved.seed != ours.seed:
+        raise ValueError(f"it was saved with seed {saved.seed!r}, but the seed is now {ours.seed}")
+    if saved.rows != ours.rows:
+        raise ValueError(f"it was saved with {saved.rows!r} rows, but there are now {ours.rows}")
+    if saved.fingerprint == ours.fingerprint:
+        return
+    if saved.plan != ours.plan and traits.tied_to_ranks:
+        raise ValueError(
+            f"over all ranks its plan was {saved.plan}, and is now {ours.plan}; "
+            f"{traits.tied_to_ranks}"
+        )
+    if saved.plan != ours.plan:
+        raise ValueError(
+            f"it was saved with the plan {saved.plan}, but the plan is now {ours.plan}"
+        )
+    raise ValueError("its fingerprint differs: it was saved with other weights, lengths or parts")

@@ -1,0 +1,1 @@
+"""What plans and columns tell each other, since neither imports the other."""

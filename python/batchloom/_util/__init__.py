@@ -1,0 +1,1 @@
+"""Checks, limits and text. Nothing here knows of arrays or batches."""

@@ -1,0 +1,113 @@
+"""From what a user names to a table that kaldi-native-io can safely open.
+
+That library runs any name that ends in `|` as a command. So it is shown only names that we made, in
+a scratch folder: links to plain files, unpacked copies, and the output of permitted commands.
+"""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from batchloom.io._records import locate
+from batchloom.io._text import is_gzipped, numbered_lines, unpacking
+
+_PREFIX = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
+_LOCATION = re.compile(r"(.*?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
+
+
+class Entry(NamedTuple):
+    key: str
+    file: Path  # in the scratch folder
+    offset: int
+    origin: str  # as the user wrote it
+    ranges: str  # of rows and columns, such as "0:9,:"
+
+    def cut(self, value: NDArray[Any]) -> NDArray[Any]:
+        """Ranges include their end. As in Kaldi's tools, it may lie a little past the data."""
+        slices = []
+        for axis, text in enumerate(self.ranges.split(",")):
+            first, _, last = text.partition(":")
+            size = value.shape[axis] if axis < value.ndim else 0
+            whole = size > 0 and text in ("", ":")
+            numeric = first.isdecimal() and last.isdecimal()
+            if not (
+                whole or (numeric and int(first) <= int(last) < size + 3 and int(first) < size)
+            ):
+                raise ValueError(f"the range of {self.origin} does not fit the shape {value.shape}")
+            slices.append(slice(None) if whole else slice(int(first), int(last) + 1))
+        return value[tuple(slices)].copy()
+
+
+class KaldiTable(NamedTuple):
+    name: str
+    file: Path
+    entries: list[Entry] | None  # of an scp
+
+
+class Opener:
+    def __init__(self, scratch: Path, allow_pipes: bool) -> None:
+        self._scratch, self._allow_pipes = scratch, allow_pipes
+        self._made: dict[str, Path] = {}
+
+    def open(self, specifier: str, listed_in: str | None = None) -> KaldiTable:
+        match = _PREFIX.fullmatch(specifier)
+        name = match[2].strip() if match else specifier
+        options = match[1].split(",") if match else []
+        if "p" in options or {"ark", "scp"} <= set(options):
+            raise ValueError(f"the options {','.join(options)} of {specifier} are not supported")
+        listed = "scp" in options if match else name.removesuffix(".gz").lower().endswith(".scp")
+        if listed_in and not name.endswith("|"):
+            name = str(locate(name, listed_in))
+        file = self._plain_file(name, None)
+        return self._clean_list(name, file) if listed else KaldiTable(name, file, None)
+
+    def _clean_list(self, name: str, file: Path) -> KaldiTable:
+        entries: list[Entry] = []
+        lines: list[str] = []
+        for number, line in numbered_lines(file, names_files=True):
+            key, *rest = line.split(maxsplit=1)
+            location = _LOCATION.fullmatch(rest[0].strip()) if rest else None
+            if location is None:
+                raise ValueError(
+                    f"line {number} of {name} needs a key and a file, not {line!r:.80}"
+                )
+            target = self._plain_file(location[1], name)
+            offset = int(location[2] or 0)
+            entries.append(Entry(key, target, offset, location[0], location[3] or ""))
+            lines.append(f"{len(lines)} {target}:{offset}\n")
+        cleaned = self._scratch / "list"
+        cleaned.write_text("".join(lines))
+        return KaldiTable(name, cleaned, entries)
+
+    def _plain_file(self, name: str, listed_in: str | None) -> Path:
+        if name in self._made:
+            return self._made[name]
+        made = self._made[name] = self._scratch / f"file{len(self._made)}"
+        if name.endswith("|"):
+            self._run(name, made)
+            return made
+        path = locate(name, listed_in) if listed_in else Path(name)
+        if is_gzipped(path):
+            _unpack(path, made)
+        else:
+            made.symlink_to(path.absolute())
+        return made
+
+    def _run(self, command: str, output: Path) -> None:
+        import subprocess
+
+        if not self._allow_pipes:
+            raise ValueError(f"{command!r} is a command; pass allow_pipes=True to run it")
+        with output.open("wb") as file:
+            status = subprocess.run(command[:-1], shell=True, stdout=file).returncode
+        if status != 0:
+            raise OSError(f"the command {command!r} ended with status {status}")
+
+
+def _unpack(path: Path, output: Path) -> None:
+    import shutil  # slow to import
+
+    with path.open("rb") as packed, unpacking(packed, path) as plain, output.open("wb") as file:
+        shutil.copyfileobj(plain, file)

@@ -1,0 +1,6 @@
+"""Data sets as plain .npy files with a JSON manifest. docs/formats.md describes the format."""
+
+from batchloom.io._saved.load import load
+from batchloom.io._saved.save import save
+
+__all__ = ["load", "save"]

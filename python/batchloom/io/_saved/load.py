@@ -1,0 +1,44 @@
+import os
+from pathlib import Path
+from typing import Any
+
+from batchloom._util.checks import checked_fields, naming
+from batchloom.columns import Concat
+from batchloom.io._saved.kinds import MANIFEST, VERSION, put_together
+from batchloom.io._saved.npy import map_array
+
+
+def load(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """The columns that `save` wrote, mapped read-only, so that processes share their pages.
+
+    Nothing is unpickled. A file that is short, or differs from the manifest, raises OSError.
+    """
+    import json  # slow to import
+
+    path = Path(folder) / MANIFEST
+    text = path.read_bytes()
+    with naming(f"cannot load {path}"):
+        try:
+            manifest = checked_fields(json.loads(text), VERSION, ["version", "rows", "columns"])
+            return {
+                name: _load_column(path.parent, name, entry, manifest["rows"])
+                for name, entry in manifest["columns"].items()
+            }
+        except (LookupError, AttributeError, RecursionError) as error:
+            raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error
+
+
+def _load_column(folder: Path, name: str, entry: dict[str, Any], rows: int) -> Any:
+    with naming(f"column {name!r}"):
+        parts = [
+            put_together(
+                entry["kind"],
+                entry["options"],
+                {role: map_array(folder, file) for role, file in files.items()},
+            )
+            for files in entry["parts"]
+        ]
+        column = Concat(parts) if entry["concat"] else parts[0]
+        if len(column) != rows:
+            raise ValueError(f"it has {len(column):,} rows, but the data set has {rows}")
+    return column

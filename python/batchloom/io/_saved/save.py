@@ -1,0 +1,133 @@
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from batchloom._util.checks import flag, naming
+from batchloom.columns._column import Column
+from batchloom.columns._concat import Concat, require_alike
+from batchloom.columns._table import Table
+from batchloom.io._saved.kinds import MANIFEST, VERSION, take_apart
+from batchloom.io._saved.npy import NpyWriter
+
+
+def save(
+    folder: str | os.PathLike[str],
+    data: Mapping[str, Any] | Iterable[Mapping[str, Any]],
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Writes columns as .npy files, for `load` to map. The folder appears whole or not at all.
+
+    Args:
+        data: Columns by name. For data larger than memory, an iterable of such dicts, whose rows
+            are appended.
+        overwrite: Whether to replace a data set that was saved there before.
+    """
+    import shutil  # slow to import
+
+    target = Path(folder).resolve()
+    replacing = target.exists() and (not target.is_dir() or any(target.iterdir()))
+    if replacing and not (flag("overwrite", overwrite) and _holds_only_a_data_set(target)):
+        raise FileExistsError(
+            f"{target} is not empty; overwrite=True replaces a saved data set, but nothing else"
+        )
+    if not isinstance(data, Iterable) or (hasattr(data, "shape") and not hasattr(data, "items")):
+        raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
+    chunks: Iterable[Any] = [data] if hasattr(data, "items") else data
+
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
+    previous = draft.with_suffix(".previous")
+    draft.mkdir(parents=True)
+    try:
+        _write(draft, chunks)
+        inside = target.exists() and target.samefile(".")
+        if replacing:
+            target.rename(previous)
+        draft.rename(target)
+        if inside:  # the working directory is now a folder that has been removed
+            os.chdir(target)
+        _flush(target.parent)
+    finally:
+        if previous.exists() and not target.exists():
+            previous.rename(target)
+        for leftover in (draft, previous):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _holds_only_a_data_set(folder: Path) -> bool:
+    ours = re.compile(r"\d+-.*\.npy")
+    return (folder / MANIFEST).is_file() and all(
+        entry.name == MANIFEST or ours.fullmatch(entry.name) for entry in folder.iterdir()
+    )
+
+
+class _ColumnWriter:
+    """A `Concat` keeps its parts, each in its own files, so that `Mixture` works after `load`."""
+
+    def __init__(self, prefix: Path, model: Column, parts: int | None) -> None:
+        self._model, self._parts = model, parts
+        arrays = take_apart(model).arrays
+        self._files = [
+            {
+                role: NpyWriter(Path(f"{prefix}.{part}.{number}-{_slug(role)}.npy"), source)
+                for number, (role, source) in enumerate(arrays.items())
+            }
+            for part in range(parts or 1)
+        ]
+
+    def append(self, parts: list[list[Column]]) -> None:
+        if len(parts) != len(self._files):
+            raise ValueError(f"it has {len(parts)} parts, but had {len(self._files)} in chunk 0")
+        for files, columns in zip(self._files, parts, strict=True):
+            for column in columns:
+                require_alike(self._model, column, "chunk 0")
+                for role, source in take_apart(column).arrays.items():
+                    files[role].append(source)
+
+    def finish(self) -> dict[str, Any]:
+        kind, options, _ = take_apart(self._model)
+        parts = [{role: file.finish() for role, file in files.items()} for files in self._files]
+        return {"kind": kind, "options": options, "concat": self._parts is not None, "parts": parts}
+
+
+def _write(folder: Path, chunks: Iterable[Any]) -> None:
+    import json
+
+    writers: dict[str, _ColumnWriter] = {}
+    rows = 0
+    for number, chunk in enumerate(chunks):
+        with naming(f"chunk {number}"):
+            table = Table(chunk)
+            if writers and writers.keys() != table.columns.keys():
+                raise ValueError(f"its columns are {list(table.columns)}, not {list(writers)}")
+        rows += table.data_sizes.rows
+        for name, columns in table.columns.items():
+            nested = chunk[name]._parts if isinstance(chunk[name], Concat) else None
+            with naming(f"column {name!r} of chunk {number}"):
+                if name not in writers:
+                    prefix = folder / f"{len(writers)}-{_slug(name)}"
+                    writers[name] = _ColumnWriter(
+                        prefix, columns[0], len(nested) if nested else None
+                    )
+                writers[name].append(nested or [columns])
+    if not writers:
+        raise ValueError("there is nothing to save: data gave no chunks")
+    entries = {name: writer.finish() for name, writer in writers.items()}
+    manifest = {"version": VERSION, "rows": rows, "columns": entries}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
+    _flush(folder / MANIFEST)
+    _flush(folder)
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name)[:40]
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

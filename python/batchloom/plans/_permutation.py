@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchloom import _core
+from batchloom._util.checks import integer, random_seed
+
+_ITERATION_CHUNK = 4096
+
+
+class Permutation:
+    """A shuffle of `range(n)` that takes constant memory and is read at any position.
+
+    It is the order in which `Shuffled` visits `n` rows with the same seed and epoch.
+
+    >>> order = Permutation(10**12, seed=7)
+    >>> order[-3:].tolist() == [order[-3], order[-2], order[-1]]
+    True
+    """
+
+    def __init__(self, n: int, *, seed: int = 0, epoch: int = 0) -> None:
+        self._n = integer("n", n)
+        self._seed = random_seed(seed)
+        self._epoch = integer("epoch", epoch)
+        self._native = _core.Permutation(self._n, self._seed, self._epoch)
+
+    def __len__(self) -> int:
+        return self._n
+
+    @overload
+    def __getitem__(self, position: SupportsIndex) -> int: ...
+    @overload
+    def __getitem__(self, position: slice) -> NDArray[np.int64]: ...
+    def __getitem__(self, position: SupportsIndex | slice) -> int | NDArray[np.int64]:
+        try:
+            chosen = range(self._n)[position]
+        except IndexError:
+            raise IndexError(f"position {position} is outside a Permutation of {self._n}") from None
+        except TypeError:
+            raise TypeError(f"a position must be an integer or a slice, not {position!r}") from None
+        if isinstance(chosen, int):
+            return self._native.at(chosen)
+        count = len(chosen)
+        return self._native.read(
+            chosen.start if count else 0, count, chosen.step if count > 1 else 1
+        )
+
+    def __iter__(self) -> Iterator[int]:
+        for first in range(0, self._n, _ITERATION_CHUNK):
+            yield from self[first : first + _ITERATION_CHUNK].tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Permutation, seed=self._seed, epoch=self._epoch), (self._n,)
+
+    def __repr__(self) -> str:
+        return f"Permutation({self._n}, seed={self._seed}, epoch={self._epoch})"

@@ -1,0 +1,1 @@
+"""Which torch datasets C++ can gather, and how."""

@@ -1,0 +1,199 @@
+import os
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import batchloom as bl
+from layouts import laid_out
+from support import assert_same, chi_square_score, snapshots
+
+Image = pytest.importorskip("PIL.Image")
+ImageOps = pytest.importorskip("PIL.ImageOps")
+
+
+def crops(source, batch_size=64, threads=None, **options):
+    column = bl.Images(source, **{"dtype": "uint8", **options})
+    loader = bl.Loader({"x": column}, bl.Sequential(batch_size), threads=threads)
+    return np.concatenate([batch["x"] for batch in loader])
+
+
+def centre(image, size):
+    """As torchvision's center_crop."""
+    for axis, side in enumerate(size):
+        lack = max(side - image.shape[axis], 0)
+        image = np.pad(
+            image, [(lack // 2, (lack + 1) // 2) if a == axis else (0, 0) for a in range(3)]
+        )
+        image = image.take(range(side) + np.int64(round((image.shape[axis] - side) / 2)), axis)
+    return image.transpose(2, 0, 1)
+
+
+def photo(height, width, seed=0):
+    coarse = np.random.default_rng(seed).integers(
+        256, size=(height // 3 + 1, width // 3 + 1, 3), dtype="u1"
+    )
+    return Image.fromarray(coarse).resize((width, height))
+
+
+def decoded(path):
+    with Image.open(path) as image:
+        image.load()
+        image.info.pop("transparency", None)
+        return np.asarray(image.convert("RGB"))
+
+
+sides = st.integers(1, 12) | st.just(70)
+
+
+@given(sides, sides, st.integers(1, 4), st.tuples(sides, sides), st.data())
+def test_centre_crops_of_any_array(height, width, channels, size, data):
+    images = data.draw(laid_out((2, height, width, channels), "u1"))
+    expected = np.stack([centre(image, size) for image in images])
+    assert_same(crops(images, size=size), expected)
+
+    mean, std = np.float32([0.485, 0.456, 0.406, 0])[:channels], np.float32(0.229)
+    normalised = (expected.astype("f4") / np.float32(255) - mean[:, None, None]) / std
+    found = crops(images, size=size, dtype="float32", mean=mean, std=std)
+    assert_same(found, normalised)
+
+
+@pytest.mark.parametrize(("size", "places"), [((2, 3), 3 * 3), ((5, 7), 2 * 3)])
+def test_random_crops_take_every_place_and_flip_equally(size, places):
+    image = np.arange(1, 21, dtype="u1").reshape(4, 5)
+    found = crops(np.broadcast_to(image, (6000, 4, 5)), size=size, crop="random", flip=True)
+    lack = [max(side - own, 0) for side, own in zip(size, image.shape, strict=True)]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, np.c_[lack, lack]), size)
+    windows = windows.reshape(-1, *size)
+    counts = Counter(crop.tobytes() for crop in found)
+    assert set(counts) == {each.tobytes() for each in (*windows, *windows[:, :, ::-1])}
+    assert abs(chi_square_score(list(counts.values()), 6000 / (2 * places))) < 4
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:2", "4:2:0"])
+@pytest.mark.parametrize("shape", [(97, 131), (16, 16), (3, 5), (33, 2)])
+def test_a_jpeg_crop_equals_the_crop_of_the_full_decode(tmp_path, shape, subsampling, progressive):
+    path = tmp_path / "photo.jpg"
+    photo(*shape).save(path, subsampling=subsampling, progressive=progressive)
+    whole = np.broadcast_to(decoded(path), (300, *shape, 3))
+    for size in (1, 16, (40, 27)):
+        options = {"size": size, "crop": "random", "flip": True}
+        np.testing.assert_array_equal(crops([path] * 300, **options), crops(whole, **options))
+
+
+def test_every_real_and_awkward_file(reference):
+    paths = sorted(reference.glob("data/images/**/*.*"))
+    assert len(paths) > 40
+    for path in paths:
+        whole = decoded(path)
+        if "grey16" in path.name:
+            with Image.open(path) as image:
+                whole = np.rint(np.asarray(image) / 257).astype("u1")[..., None].repeat(3, 2)
+            assert 50 < whole.mean() < 200
+        options = {"size": 128, "crop": "random", "threads": 3}
+        expected = crops(np.broadcast_to(whole, (8, *whole.shape)), **options)
+        np.testing.assert_array_equal(crops([path] * 8, **options), expected, err_msg=path.name)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_is_applied_only_on_request(tmp_path, orientation):
+    path, exif = tmp_path / "turned.jpg", Image.Exif()
+    exif[0x0112] = orientation
+    photo(20, 30).save(path, exif=exif)
+    with Image.open(path) as image:
+        upright = np.asarray(ImageOps.exif_transpose(image))
+    np.testing.assert_array_equal(crops([path], size=18, exif=True)[0], centre(upright, (18, 18)))
+    np.testing.assert_array_equal(crops([path], size=18)[0], centre(decoded(path), (18, 18)))
+
+
+def _cut(path, share):
+    os.truncate(path, int(path.stat().st_size * share))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: _cut(path, 0.9),  # below the crop
+        lambda path: _cut(path, 0.002),
+        lambda path: _cut(path, 0),
+        lambda path: path.write_bytes(path.read_bytes()[:2] + b"nonsense" * 99),
+        lambda path: path.unlink(),
+    ],
+)
+def test_a_bad_file_is_named_and_the_loader_goes_on(tmp_path, damage, suffix, threads):
+    paths = [tmp_path / f"{name}{suffix}" for name in ("a", "bäd", "c")]
+    for path in paths:
+        photo(300, 200).save(path)
+    loader = bl.Loader({"x": bl.Images(paths, size=8)}, bl.Sequential(1), threads=threads)
+    expected = snapshots(loader)
+    damage(paths[1])
+    batches = iter(loader)
+    next(batches)
+    with pytest.raises(OSError, match=f"cannot read {paths[1]}"):
+        next(batches)
+    assert loader.state_dict()["step"] == 1
+    assert snapshots(batches) == expected[2:]
+    photo(300, 200).save(paths[1])
+    assert snapshots(loader) == expected
+
+
+@pytest.mark.skipif(bl.build_config()["jpeg"] == "Pillow", reason="Pillow makes the pixels up")
+def test_a_hole_in_the_middle_of_a_jpeg(tmp_path):
+    path = tmp_path / "holed.jpg"
+    photo(200, 200).save(path)
+    path.write_bytes(path.read_bytes()[:1500] + path.read_bytes()[-200:])
+    with pytest.raises(OSError, match=r"holed\.jpg: Corrupt JPEG data"):
+        crops([path], size=100)
+
+
+@pytest.mark.parametrize("name", ["large.jpg", "large.png"])
+def test_the_pixel_limit(tmp_path, name):
+    photo(20, 30).save(tmp_path / name)
+    assert crops([tmp_path / name], size=4, max_pixels=600).shape == (1, 3, 4, 4)
+    with pytest.raises(OSError, match=f"{name}: 30 by 20 is over max_pixels=599"):
+        crops([tmp_path / name], size=4, max_pixels=599)
+
+
+def test_from_folder(tmp_path):
+    listed = ["cat/10.PNG", "cat/9.jpg", "cat/more/1.png", "dog/1.png"]
+    for name in [*listed, ".cache/1.png", "cat/._9.jpg", "cat/.old/2.png", "stray.png"]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        photo(8, 8).save(tmp_path / name)
+    (tmp_path / "dog/notes.txt").touch()
+    images = bl.Images.from_folder(tmp_path, size=8)
+    assert images.paths == [str(tmp_path / name) for name in listed]
+    assert (images.classes, images.labels.tolist()) == (["cat", "dog"], [0, 0, 0, 1])
+
+    column = bl.Concat([images, bl.Images(np.zeros((1, 8, 8, 3), "u1"), size=8)])
+    loader = bl.Loader({"x": column}, bl.Sequential(5))
+    assert snapshots(loader) == snapshots(pickle.loads(pickle.dumps(loader)))
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(FileNotFoundError, match="'empty'"):
+        bl.Images.from_folder(tmp_path, size=8)
+
+
+PIXELS = np.zeros((1, 4, 4, 3), "u1")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "error", "message"),
+    [
+        ("photos", {}, TypeError, "use Images.from_folder"),
+        (PIXELS.astype("f4"), {}, TypeError, "must be uint8"),
+        (np.zeros((1, 3, 32, 32), "u1"), {}, ValueError, "pass a transposed view"),
+        (PIXELS, {"size": 0}, ValueError, "size must be at least 1"),
+        (PIXELS, {"mean": [1, 2]}, ValueError, "mean must be one finite number, or 3"),
+        (PIXELS, {"std": 0}, ValueError, "std must not be zero"),
+        (PIXELS, {"mean": 1, "dtype": "uint8"}, ValueError, "need dtype float32"),
+        (PIXELS, {"crop": "centre"}, ValueError, "one of 'center', 'random'"),
+    ],
+)
+def test_bad_input(source, options, error, message):
+    with pytest.raises(error, match=message):
+        bl.Images(source, **{"size": 2, **options})

@@ -1,0 +1,61 @@
+"""pin_memory=True. The CPU tests ask torch's allocator for ordinary memory at the same seam."""
+
+import pytest
+
+import batchloom as bl
+from plan_cases import CASES
+from support import counting_loader, exporters, snapshots
+
+torch = pytest.importorskip("torch")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture
+def requested(monkeypatch):
+    """The tensors that were asked for as pinned."""
+    tensors, empty = [], torch.empty
+
+    def record(*arguments, pin_memory=False, **options):
+        tensor = empty(*arguments, **options)
+        tensors.extend([tensor] * pin_memory)
+        return tensor
+
+    monkeypatch.setattr(torch, "empty", record)
+    monkeypatch.setattr("batchloom.loader._pinning_works", lambda to: True)
+    return tensors
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", ["every-column", "packed", "lanes"])
+def test_batches_are_gathered_straight_into_torchs_tensors(requested, name, threads):
+    plan, data = CASES[name][:2]
+    loader = bl.Loader(data, plan, to="torch", pin_memory=True, threads=threads)
+    batches = list(loader)
+    assert snapshots(batches) == snapshots(bl.Loader(data, plan))
+    tensors = [value for batch in batches for value in batch.values() if torch.is_tensor(value)]
+    assert list(map(id, tensors)) == list(map(id, requested))
+    assert exporters(loader)[0].pool.allocations == 0
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_without_a_gpu_it_warns_once_and_goes_on():
+    with pytest.warns(UserWarning, match="pin_memory is ignored") as caught:
+        loader = counting_loader(4, bl.Sequential(2), to="torch", pin_memory=True)
+    assert (len(caught), len(list(loader)), len(list(loader))) == (1, 2, 2)
+
+
+def test_it_needs_torch():
+    with pytest.raises(ValueError, match="pin_memory needs to='torch'"):
+        counting_loader(4, bl.Sequential(2), pin_memory=True)
+
+
+@needs_gpu
+def test_copies_in_flight_are_not_overwritten():
+    rows = torch.arange(4000.0)[:, None].repeat(1, 4096)
+    loader = bl.Loader({"x": rows}, bl.Sequential(100), to="torch", pin_memory=True, threads=3)
+    torch.cuda._sleep(10**9)  # so that the copies queue up
+    copies = []
+    for batch in loader:
+        assert batch["x"].is_pinned()
+        copies.append(batch["x"].to("cuda", non_blocking=True))
+    assert torch.equal(torch.cat(copies).cpu(), rows)

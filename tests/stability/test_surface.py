@@ -1,0 +1,75 @@
+"""Programs rely on what surface.txt lists. It may gain names and optional arguments, no more."""
+
+import pkgutil
+import re
+from importlib import import_module
+
+import pytest
+
+import batchloom as bl
+import surface
+from batchloom._sampler import report
+from batchloom.cli import _bench, _plan
+from support import ROOT
+
+PINNED = (ROOT / "tests/stability/surface.txt").read_text().splitlines()
+# With what each needs beyond NumPy.
+MODULES = {
+    "batchloom": [],
+    "batchloom.cli": [],
+    "batchloom.io": [],
+    "batchloom.torch": ["torch"],
+    "batchloom.mxnet": ["mxnet"],
+    "batchloom.compat.deepks": ["torch"],
+    "batchloom.compat.graph_nets": [],
+    "batchloom.compat.hidden": ["torch", "PIL"],
+    "batchloom.compat.pyg": ["torch", "torch_geometric"],
+    "batchloom.compat.speech": [],
+    "batchloom.compat.widedeep": ["torch"],
+}
+RE_EXPORTED = ["batchloom.columns", "batchloom.loader", "batchloom.plans"]
+
+
+def module_of(line):
+    return max((name for name in MODULES if line.startswith(f"{name}.")), key=len, default=None)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch_geometric's, on import
+@pytest.mark.parametrize("name", MODULES)
+def test_names_and_signatures(name):
+    for needed in MODULES[name]:
+        pytest.importorskip(needed)
+    assert surface.of_module(name) == [line for line in PINNED if module_of(line) == name]
+
+
+def test_the_fields_of_a_report():
+    kinds = [report.Report, report.Frames, report.Bucket]
+    found = [line for kind in kinds for line in surface.describe(kind.__name__, kind)]
+    assert found == [line for line in PINNED if line[0].isupper()]
+
+
+def test_the_command_line():
+    found = surface.of_command("bench", _bench) + surface.of_command("plan", _plan)
+    assert found == [line for line in PINNED if line.startswith("$")]
+
+
+def test_no_other_module_looks_public():
+    found = {
+        each.name
+        for package in ("batchloom", "batchloom.compat")
+        for each in pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
+        if "._" not in each.name
+    }
+    assert found | {"batchloom"} == {*MODULES, *RE_EXPORTED, "batchloom.compat"}
+    for module in map(import_module, RE_EXPORTED):
+        assert all(getattr(module, name) is getattr(bl, name) for name in module.__all__)
+
+
+def test_the_manual_has_every_name_and_only_true_signatures():
+    page = (ROOT / "docs/api.md").read_text()
+    for line in PINNED:
+        if module := module_of(line):
+            name = re.match(r"\w+", line.removeprefix(f"{module}."))[0]
+            assert re.search(rf"[`.]{name}\b", page), line
+    for shown in re.findall(r"`([\w.]+\([^`]+\))`", page):
+        assert any(line.endswith(f".{shown}") for line in PINNED), shown

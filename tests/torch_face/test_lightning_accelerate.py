@@ -1,0 +1,114 @@
+"""Real processes under torchrun, on the loopback interface."""
+
+import importlib.util
+import json
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import batchloom as bl
+from support import ROOT, epoch_rows
+
+torch = pytest.importorskip("torch")
+EVERY_ROW = list(range(48))
+
+
+def torchrun(ranks, *command):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    return subprocess.run(
+        [*launcher, "--master-addr=127.0.0.1", f"--master-port={port}", *map(str, command)],
+        capture_output=True,
+        text=True,
+        timeout=240,
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
+    )
+
+
+def run_under(framework, folder):
+    if importlib.util.find_spec(framework) is None:
+        pytest.skip(f"needs {framework}")
+    result = torchrun(2, ROOT / "tests/torch_face/programs/under_frameworks.py", framework, folder)
+    assert result.returncode == 0, result.stderr
+    return [json.loads((folder / f"rank{rank}.json").read_text()) for rank in (0, 1)]
+
+
+@pytest.fixture(scope="module")
+def lightning(tmp_path_factory):
+    return run_under("lightning", tmp_path_factory.mktemp("lightning"))
+
+
+@pytest.fixture(scope="module")
+def accelerate(tmp_path_factory):
+    return run_under("accelerate", tmp_path_factory.mktemp("accelerate"))
+
+
+def assert_sharded_once_and_reshuffled(ranks, name):
+    epochs = [
+        ranks[0][f"{name}/fit {epoch}"] + ranks[1][f"{name}/fit {epoch}"] for epoch in range(3)
+    ]
+    assert [sorted(rows) for rows in epochs] == [EVERY_ROW] * 3
+    assert len(set(map(tuple, epochs))) == 3
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Loader",
+        "DataLoader",
+        "DataLoader with workers",
+        "DataLoader on torch's path",
+        "BatchSampler",
+    ],
+)
+def test_lightning(lightning, name):
+    assert_sharded_once_and_reshuffled(lightning, name)
+    for stage in ("validate", "predict"):
+        assert (
+            sorted(lightning[0][f"{name}/{stage}"] + lightning[1][f"{name}/{stage}"]) == EVERY_ROW
+        )
+    for rank in lightning:
+        whole, rest = rank[f"{name}/fit 1"], rank[f"{name} resumed/fit 1"]
+        assert 0 < len(rest) < len(whole)
+        assert name == "BatchSampler" or len(rest) == len(whole) - 8
+        assert rest == whole[-len(rest) :]
+        assert rank[f"{name} resumed/fit 2"] == rank[f"{name}/fit 2"]
+        assert rank[f"{name}/path"].startswith("C++") == (
+            name != "Loader" and "torch's" not in name
+        )
+
+
+def test_lightning_is_warned_of_a_new_world_size_in_mid_epoch(lightning):
+    assert any("Lightning counts steps itself" in text for text in lightning[0]["warnings"])
+
+
+@pytest.mark.parametrize("name", ["Loader", "DataLoader", "as_stock", "BatchSampler", "buckets"])
+def test_accelerate(accelerate, name):
+    assert_sharded_once_and_reshuffled(accelerate, name)
+    assert accelerate[0]["as_stock/path"]
+
+
+def test_a_length_taken_before_the_ranks_were_known_is_not_silently_wrong(accelerate):
+    assert accelerate[0]["warnings"][0].startswith(
+        "len() was taken at world size 1, but it is now 2"
+    )
+
+
+def test_killed_on_two_ranks_and_resumed_on_three(tmp_path):
+    command = [ROOT / "examples/distributed.py", tmp_path / "run.pt"]
+    assert "SIGKILL" in torchrun(2, *command, "--crash-at=7").stderr
+    assert torch.load(tmp_path / "run.pt")["visits"].sum() == 7 * 2 * 32
+    assert "each row was seen 1 to 1 times" in torchrun(3, *command).stdout
+
+
+def test_a_loader_travels_to_a_spawned_process(tmp_path):
+    bl.save(tmp_path, {"x": np.arange(50)})
+    loader = bl.Loader(bl.load(tmp_path), bl.Shuffled(8))
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(epoch_rows, [loader]) == epoch_rows(loader)
