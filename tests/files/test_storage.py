@@ -1,12 +1,14 @@
+import contextlib
 import json
 import os
-import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import batchloom as bl
-from support import numbered, real_frames, snapshots
+from support import numbered, real_frames, run_script, snapshots
 
 
 def piece(first, count):
@@ -99,7 +101,7 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, damage):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "needs a newer batchloom"),
+        ('"version": 1', '"version": 99', "needs a newer batchloom"),
         ('"rows": 3', '"rows": 4', "column 'x': it has 3 rows"),
         ('"file": "', '"file": "../', "not inside the folder"),
         ('"array"', '"video"', "does not know"),
@@ -115,28 +117,92 @@ def test_a_damaged_manifest(tmp_path, old, new, message):
         bl.load(tmp_path)
 
 
-def test_a_mapped_column_is_pickled_as_its_path(tmp_path):
-    bl.save(tmp_path, {"x": np.arange(10**6).reshape(-1, 10)})
-    view = bl.load(tmp_path)["x"][::-3, 2:5]
-    loader = bl.Loader({"x": view}, bl.Shuffled(9999, block=100))
-    sent = pickle.dumps(loader)
-    assert len(sent) < 2000
-    assert snapshots(pickle.loads(sent)) == snapshots(loader)
+def start(source, *arguments):
+    command = [sys.executable, "-c", f"import sys, numpy as np, batchloom as bl\n{source}"]
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    return subprocess.Popen([*command, *map(str, arguments)], text=True, **pipes)
 
 
-def test_a_replaced_file_is_never_read_in_place_of_the_mapped_one(tmp_path):
-    bl.save(tmp_path, {"x": np.arange(6)})
-    loader = bl.Loader(bl.load(tmp_path), bl.Sequential(6))
-    early = pickle.dumps(loader)
-    bl.save(tmp_path, {"x": np.arange(6) + 0.5}, overwrite=True)
-    assert snapshots(pickle.loads(pickle.dumps(loader))) == snapshots(loader)
-    with pytest.raises(OSError, match="has been replaced"):
-        pickle.loads(early)
+def test_loads_during_overwrites_give_one_whole_save(tmp_path):
+    folder, names = tmp_path / "data", "abcdefghijkl"
+    bl.save(folder, dict.fromkeys(names, np.zeros(1, int)))
+    seen = set()
+    with start(
+        f"for n in range(25): bl.save(sys.argv[1], dict.fromkeys({names!r}, [n]), overwrite=True)",
+        folder,
+    ) as saver:
+        while saver.poll() is None:
+            with contextlib.suppress(OSError):
+                seen.add(frozenset(int(column[0]) for column in bl.load(folder).values()))
+    assert saver.returncode == 0
+    assert len(seen) > 1
+    assert {len(saves) for saves in seen} == {1}
 
 
-def test_a_copy_on_write_mapping_is_pickled_by_value(tmp_path):
-    np.save(tmp_path / "x.npy", np.zeros(3))
-    changed = np.load(tmp_path / "x.npy", mmap_mode="c")
-    changed[:] = 7
-    (batch,) = pickle.loads(pickle.dumps(bl.Loader({"x": changed}, bl.Sequential(3))))
-    assert batch["x"].tolist() == [7, 7, 7]
+def test_a_load_that_an_overwrite_interrupts_starts_again(tmp_path, monkeypatch):
+    bl.save(tmp_path, {"a": [1], "b": [1]})
+    read_magic = np.lib.format.read_magic
+
+    def overwrite_first(file):
+        monkeypatch.undo()
+        bl.save(tmp_path, {"a": [2], "b": [2]}, overwrite=True)
+        return read_magic(file)
+
+    monkeypatch.setattr(np.lib.format, "read_magic", overwrite_first)
+    assert [column[0] for column in bl.load(tmp_path).values()] == [2, 2]
+
+
+RANK = """
+def chunks():
+    print(flush=True)
+    input()
+    yield dict.fromkeys("ab", [int(sys.argv[2])])
+try:
+    bl.save(sys.argv[1], chunks(), overwrite=True)
+except FileExistsError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize("over_older_data", [False, True])
+def test_one_of_the_ranks_that_save_to_a_folder_wins(tmp_path, over_older_data):
+    folder = tmp_path / "data"
+    if over_older_data:
+        bl.save(folder, {"old": [0]})
+    ranks = [start(RANK, folder, rank) for rank in range(3)]
+    for rank in ranks:
+        rank.stdout.readline()
+    for rank in ranks:
+        print(file=rank.stdin, flush=True)
+    said = [rank.communicate()[0] for rank in ranks]
+    assert [rank.returncode for rank in ranks] == [0, 0, 0]
+    assert sum("another process wrote to" in each and "one rank" in each for each in said) == 2
+    assert [column[0] for column in bl.load(folder).values()] == [said.index("")] * 2
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+    with pytest.raises(FileExistsError, match="one rank"):
+        bl.save(folder, {"late": [0]})
+
+
+def test_overwrite_spares_a_file_that_appears_during_the_save(tmp_path):
+    def chunks():
+        (tmp_path / "notes.txt").touch()
+        yield {"x": [2]}
+
+    bl.save(tmp_path, {"x": [1]})
+    os.utime(tmp_path, (0, 0))
+    with pytest.raises(FileExistsError, match="during this save"):
+        bl.save(tmp_path, chunks(), overwrite=True)
+    assert (tmp_path / "notes.txt").exists()
+    assert bl.load(tmp_path)["x"][0] == 1
+
+
+def test_more_parts_than_a_process_may_have_open_files(tmp_path):
+    script = """
+        import pickle, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+        bl.save("data", {"x": bl.Concat([np.full((1, 999), part) for part in range(40)])})
+        sent = pickle.dumps(bl.Loader(bl.load("data"), bl.Sequential(40)))
+        (batch,) = pickle.loads(sent)
+        print(len(sent) < 20_000, batch["x"][:, -1].tolist() == list(range(40)))
+    """
+    assert run_script(script, cwd=tmp_path).split() == ["True", "True"]

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.mapped_file import map_file
 from batchloom._util.checks import integer
 from batchloom._util.optional import require
+from batchloom.io._saved.folder import OpenFolder
 
 _CHUNK_BYTES = 64 << 20
 _LONGEST_HEADER = 10_000
@@ -61,23 +63,24 @@ class NpyWriter:
         return start + struct.pack("<I", size) + text.ljust(size - 1).encode() + b"\n"
 
 
-def map_array(folder: Path, entry: dict[str, Any]) -> Any:
+def map_array(folder: OpenFolder, entry: dict[str, Any]) -> Any:
     """The array that a manifest's entry describes, provided that the file agrees with it."""
     if Path(entry["file"]).name != entry["file"]:
         raise ValueError(f"the file {entry['file']!r} is not inside the folder")
-    path = folder / entry["file"]
+    path = folder.path / entry["file"]
     library, _, element = str(entry.get("element", "")).partition(".")
     try:
-        with path.open("rb") as file:
+        with folder.open(entry["file"]) as file:
             shape, fortran, dtype = _read_header(file)
-            start = file.tell()
-        if dtype.hasobject or fortran:
-            raise ValueError("it holds objects, or is in Fortran order")
-        # Copy-on-write for torch, which cannot take read-only memory. Pages are shared either way.
-        mode: Any = "c" if library == "torch" else "r"
-        empty = math.prod(shape) * dtype.itemsize == 0  # which an older NumPy cannot map
-        with np.errstate(over="raise"):
-            array = np.empty(shape, dtype) if empty else np.memmap(path, dtype, mode, start, shape)
+            if dtype.hasobject or fortran:
+                raise ValueError("it holds objects, or is in Fortran order")
+            start, size = file.tell(), os.fstat(file.fileno()).st_size
+            # Copy-on-write for torch, which cannot take read-only memory. Pages are still shared.
+            mode: Any = "c" if library == "torch" else "r"
+            if math.prod(shape) * dtype.itemsize == 0:  # which cannot be mapped
+                array = np.empty(shape, dtype)
+            else:
+                array = map_file(file, str(path), dtype, shape, start, mode)
     except OSError:
         raise
     except Exception as error:  # parsing a header raises errors of many types
@@ -88,7 +91,7 @@ def map_array(folder: Path, entry: dict[str, Any]) -> Any:
             f"{path} holds {found['dtype']} {found['shape']}, "
             f"but the manifest says {entry['dtype']} {entry['shape']}"
         )
-    if path.stat().st_size != start + array.nbytes:
+    if size != start + array.nbytes:
         raise OSError(f"{path} is longer than its header says")
     if not library:
         return array

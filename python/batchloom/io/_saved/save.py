@@ -8,7 +8,9 @@ from batchloom._util.checks import flag, naming
 from batchloom.columns._column import Column
 from batchloom.columns._concat import Concat, require_alike
 from batchloom.columns._table import Table
-from batchloom.io._saved.kinds import MANIFEST, VERSION, take_apart
+from batchloom.io._saved.folder import draft_of, flush
+from batchloom.io._saved.kinds import take_apart
+from batchloom.io._saved.manifest import MANIFEST, VERSION
 from batchloom.io._saved.npy import NpyWriter
 
 
@@ -20,47 +22,18 @@ def save(
 ) -> None:
     """Writes columns as .npy files, for `load` to map. The folder appears whole or not at all.
 
+    Of several processes that save to one folder at once, all but one get a FileExistsError.
+
     Args:
         data: Columns by name. For data larger than memory, an iterable of such dicts, whose rows
             are appended.
         overwrite: Whether to replace a data set that was saved there before.
     """
-    import shutil  # slow to import
-
-    target = Path(folder).resolve()
-    replacing = target.exists() and (not target.is_dir() or any(target.iterdir()))
-    if replacing and not (flag("overwrite", overwrite) and _holds_only_a_data_set(target)):
-        raise FileExistsError(
-            f"{target} is not empty; overwrite=True replaces a saved data set, but nothing else"
-        )
     if not isinstance(data, Iterable) or (hasattr(data, "shape") and not hasattr(data, "items")):
         raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
     chunks: Iterable[Any] = [data] if hasattr(data, "items") else data
-
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
-    previous = draft.with_suffix(".previous")
-    draft.mkdir(parents=True)
-    try:
+    with draft_of(Path(folder).resolve(), overwrite=flag("overwrite", overwrite)) as draft:
         _write(draft, chunks)
-        inside = target.exists() and target.samefile(".")
-        if replacing:
-            target.rename(previous)
-        draft.rename(target)
-        if inside:  # the working directory is now a folder that has been removed
-            os.chdir(target)
-        _flush(target.parent)
-    finally:
-        if previous.exists() and not target.exists():
-            previous.rename(target)
-        for leftover in (draft, previous):
-            shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _holds_only_a_data_set(folder: Path) -> bool:
-    ours = re.compile(r"\d+-.*\.npy")
-    return (folder / MANIFEST).is_file() and all(
-        entry.name == MANIFEST or ours.fullmatch(entry.name) for entry in folder.iterdir()
-    )
 
 
 class _ColumnWriter:
@@ -117,17 +90,8 @@ def _write(folder: Path, chunks: Iterable[Any]) -> None:
     entries = {name: writer.finish() for name, writer in writers.items()}
     manifest = {"version": VERSION, "rows": rows, "columns": entries}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
-    _flush(folder / MANIFEST)
-    _flush(folder)
+    flush(folder / MANIFEST)
 
 
 def _slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_]+", "-", name)[:40]
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,0 +1,127 @@
+"""A data set's folder, which other processes may read or replace at any moment."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from batchloom.io._saved.manifest import MANIFEST
+
+_ONE_RANK = "Save from one rank while the others wait, or give each its own folder"
+
+
+class OpenFolder:
+    """Opens the files of one folder, even after another folder has taken its name."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).resolve()
+        self._descriptor = os.open(self.path, getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY)
+
+    def open(self, name: str) -> BinaryIO:
+        def inside(name: str, flags: int) -> int:
+            return os.open(name, flags, dir_fd=self._descriptor)
+
+        try:
+            return open(name, "rb", opener=inside)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.path / name)) from None
+
+    def is_replaced(self) -> bool:
+        try:
+            return not os.path.samestat(os.fstat(self._descriptor), self.path.stat())
+        except OSError:
+            return True
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+@contextmanager
+def draft_of(target: Path, *, overwrite: bool) -> Iterator[Path]:
+    """A hidden folder, which takes the place of `target` if the block ends without an error."""
+    import shutil  # slow to import
+
+    old = _replaceable(target, overwrite)
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
+    previous = draft.with_suffix(".previous")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        flush(draft)
+        inside = _stamp(target) == _stamp(Path()) is not None
+        if not _publish(draft, target, previous, old):
+            kept = f". What it held before is in {previous}" if previous.exists() else ""
+            raise FileExistsError(
+                f"another process wrote to {target} during this save, which has been given up so "
+                f"as not to destroy that data. {_ONE_RANK}{kept}"
+            )
+        if inside:  # the working directory is now a folder that has been removed
+            os.chdir(target)
+        flush(target.parent)
+    finally:
+        shutil.rmtree(draft if draft.exists() else previous, ignore_errors=True)
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _replaceable(target: Path, overwrite: bool) -> tuple[int, int] | None:
+    """The stamp of the data set that is to be replaced, or None if there is nothing."""
+    stamp = _stamp(target)
+    if target.is_file():
+        raise FileExistsError(f"{target} is a file, but a data set is saved as a folder")
+    try:
+        names = [entry.name for entry in target.iterdir()]
+    except FileNotFoundError:
+        return None
+    if not names:
+        return None
+    ours = re.compile(rf"\d+-.*\.npy|{re.escape(MANIFEST)}")
+    saved = MANIFEST in names and all(map(ours.fullmatch, names))
+    if not (saved and overwrite):
+        raise FileExistsError(
+            f"{target} is not empty; overwrite=True replaces a saved data set, but nothing else"
+            + (f". Has another process just saved there? {_ONE_RANK}" if saved else "")
+        )
+    return stamp
+
+
+def _publish(draft: Path, target: Path, previous: Path, old: tuple[int, int] | None) -> bool:
+    """Renames the draft, unless the target is no longer what the save began with.
+
+    It takes no lock, because the shared file systems of clusters often have none.
+    """
+    try:
+        if old is not None:
+            if _stamp(target) != old:
+                return False
+            target.rename(previous)
+            if _stamp(previous) != old:  # replaced since the check above
+                return False
+        draft.rename(target)  # which fails on a folder that is not empty
+    except OSError as error:
+        if error.errno in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT) and draft.exists():
+            return False
+        raise
+    finally:
+        if draft.exists():
+            with suppress(OSError):
+                previous.rename(target)
+    return True
+
+
+def _stamp(folder: Path) -> tuple[int, int] | None:
+    """Changes when the folder is replaced or gains a file, but not when it is renamed."""
+    try:
+        status = folder.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
