@@ -39,33 +39,34 @@ add_library(batchloom STATIC
   cpp/batchloom/core/selection.cpp
   cpp/batchloom/core/simd.cpp
   cpp/batchloom/gather/copy/copy_rows.cpp
-  cpp/batchloom/gather/image/crop.cpp
+  cpp/batchloom/gather/copy/offsets.cpp
+  cpp/batchloom/gather/copy/row_layout.cpp
+  cpp/batchloom/gather/copy/run_copier.cpp
   cpp/batchloom/gather/dense.cpp
+  cpp/batchloom/gather/image/crop.cpp
   cpp/batchloom/gather/image/images.cpp
   cpp/batchloom/gather/joined.cpp
   cpp/batchloom/gather/ragged.cpp
-  cpp/batchloom/gather/copy/row_layout.cpp
-  cpp/batchloom/gather/copy/run_copier.cpp
   cpp/batchloom/gather/segments.cpp
-  cpp/batchloom/plan/detail/bin_packing.cpp
   cpp/batchloom/order/block_shuffled.cpp
-  cpp/batchloom/plan/detail/bucket_boundaries.cpp
-  cpp/batchloom/plan/buckets.cpp
-  cpp/batchloom/plan/budget.cpp
-  cpp/batchloom/run/sharding.cpp
-  cpp/batchloom/plan/detail/histogram.cpp
-  cpp/batchloom/plan/lanes.cpp
   cpp/batchloom/order/mixture.cpp
-  cpp/batchloom/plan/packed.cpp
   cpp/batchloom/order/quotas.cpp
-  cpp/batchloom/plan/detail/lane_schedule.cpp
   cpp/batchloom/order/weighted_draws.cpp
   cpp/batchloom/order/weighted_shuffle.cpp
+  cpp/batchloom/plan/buckets.cpp
+  cpp/batchloom/plan/budget.cpp
+  cpp/batchloom/plan/detail/bin_packing.cpp
+  cpp/batchloom/plan/detail/bucket_boundaries.cpp
+  cpp/batchloom/plan/detail/histogram.cpp
+  cpp/batchloom/plan/detail/lane_schedule.cpp
+  cpp/batchloom/plan/lanes.cpp
+  cpp/batchloom/plan/packed.cpp
   cpp/batchloom/run/assembler.cpp
   cpp/batchloom/run/epoch.cpp
-  cpp/batchloom/run/threading.cpp
+  cpp/batchloom/run/epoch_stats.cpp
+  cpp/batchloom/run/sharding.cpp
   cpp/batchloom/run/stream.cpp
-  cpp/batchloom/run/epoch_stats.cpp)
+  cpp/batchloom/run/threading.cpp)
 target_include_directories(batchloom PUBLIC cpp)
 target_link_libraries(batchloom PUBLIC Threads::Threads)
 if(BATCHLOOM_SANITIZE)
@@ -89,26 +90,27 @@ else()
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
-  cpp/bindings/runtime/batch_iterator.cpp
   cpp/bindings/columns.cpp
-  cpp/bindings/runtime/batch_maker.cpp
-  cpp/bindings/epochs.cpp
-  cpp/bindings/runtime/feed.cpp
   cpp/bindings/compat/deepks.cpp
-  cpp/bindings/python/gil.cpp
-  cpp/bindings/images.cpp
   cpp/bindings/compat/mxnet_states.cpp
+  cpp/bindings/epochs.cpp
+  cpp/bindings/images.cpp
   cpp/bindings/module.cpp
-  cpp/bindings/runtime/exporter.cpp
+  cpp/bindings/python/errors.cpp
+  cpp/bindings/python/gil.cpp
   cpp/bindings/python/parking.cpp
   cpp/bindings/row_plans.cpp
+  cpp/bindings/runtime/batch_iterator.cpp
+  cpp/bindings/runtime/batch_maker.cpp
+  cpp/bindings/runtime/exporter.cpp
+  cpp/bindings/runtime/stream_source.cpp
   cpp/bindings/sequence_plans.cpp)
 target_link_libraries(_core PRIVATE batchloom)
 target_compile_definitions(_core PRIVATE
   BATCHLOOM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   BATCHLOOM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 # Most of the build's time goes on pybind11's templates, which each compiler run instantiates anew.
-set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 set_source_files_properties(cpp/bindings/python/parking.cpp PROPERTIES
   COMPILE_OPTIONS -fno-exceptions SKIP_UNITY_BUILD_INCLUSION ON)
 

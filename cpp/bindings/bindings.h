@@ -34,8 +34,9 @@ void bind_columns(py::module_& module);
 void bind_images(py::module_& module);
 void bind_exporters(py::module_& module);
 void bind_batch_maker(py::module_& module);
+void bind_batch_iterator(py::module_& module);
+void bind_stream_source(py::module_& module);
 void bind_deepks(py::module_& module);
 void bind_mxnet_states(py::module_& module);
-void bind_batches(py::module_& module);
 
 }  // namespace batchloom

@@ -1,4 +1,4 @@
-// Columns borrow their arrays. The `KeepAlive` on the Python side keeps them alive.
+// Kernels borrow their arrays. The `KeepAlive` on the Python side keeps them alive.
 #include "batchloom/gather/dense.h"
 #include "batchloom/gather/generated.h"
 #include "batchloom/gather/graph_layout.h"
@@ -11,6 +11,7 @@ namespace batchloom {
 namespace {
 
 using namespace py::literals;
+using SharedOffsets = std::shared_ptr<const Offsets>;
 using Views = std::vector<ArrayView>;
 
 ArrayView make_view(const py::array& array, const std::vector<std::pair<int64_t, int64_t>>& swapped,
@@ -21,17 +22,23 @@ ArrayView make_view(const py::array& array, const std::vector<std::pair<int64_t,
   return view;
 }
 
-Offsets make_spans(const py::list& offsets) {
-  std::vector<std::span<const int64_t>> parts;
-  for (const py::handle part : offsets) parts.push_back(borrow<int64_t>(part));
-  return Offsets(std::move(parts));
+// For each chunk: its contiguous int32 or int64 offsets, and the number of its values.
+std::shared_ptr<Offsets> make_offsets(const std::string& column,
+                                      const std::vector<std::pair<ArrayView, int64_t>>& given) {
+  std::vector<Offsets::Chunk> chunks;
+  for (const auto& [view, values] : given) {
+    chunks.push_back(
+        {view.data, view.item_bytes == 8, view.shape.front() - 1, values, view.mapped});
+  }
+  return std::make_shared<Offsets>(column, std::move(chunks));
 }
 
 void bind_graphs(py::module_& module) {
   py::classh<GraphAxis>(module, "GraphAxis")
-      .def(py::init<Offsets, std::string, std::string, std::optional<int64_t>, int64_t>());
+      .def(py::init<SharedOffsets, std::string, std::string, std::optional<int64_t>, int64_t>());
   py::classh<Joined, Kernel>(module, "Joined")
-      .def(py::init<Views, std::string, GraphAxis, std::optional<Offsets>>());
+      .def(py::init<Views, std::string, GraphAxis, SharedOffsets>())
+      .def("check_indices", &Joined::check_indices);
   py::classh<GraphCounts, Kernel>(module, "GraphCounts").def(py::init<GraphAxis, GraphAxis>());
   py::classh<GraphNumbers, Kernel>(module, "GraphNumbers").def(py::init<GraphAxis>());
   py::classh<GraphMask, Kernel>(module, "GraphMask").def(py::init<GraphAxis>());
@@ -42,16 +49,14 @@ void bind_graphs(py::module_& module) {
 void bind_columns(py::module_& module) {
   py::classh<ArrayView>(module, "ArrayView")
       .def(py::init(&make_view), "array"_a.noconvert(), "swapped"_a, "mapped"_a);
-  py::classh<Offsets>(module, "Offsets").def(py::init(&make_spans));
+  py::classh<Offsets>(module, "Offsets").def(py::init(&make_offsets));
 
   py::classh<Kernel>(module, "Kernel");
-  py::classh<Dense, Kernel>(module, "Dense")
-      .def(py::init([](const Views& parts, const py::object& subset) {
-        return subset.is_none() ? Dense(parts) : Dense(parts, borrow<int64_t>(subset));
-      }));
+  py::classh<Dense, Kernel>(module, "Dense").def(py::init<Views>());
   py::classh<Ragged, Kernel>(module, "Ragged")
-      .def(py::init([](const Views& values, const Offsets& sequences, const std::string& pad_item,
-                       int64_t pad_multiple, bool time_major, int64_t shift, int64_t number) {
+      .def(py::init([](const Views& values, const SharedOffsets& sequences,
+                       const std::string& pad_item, int64_t pad_multiple, bool time_major,
+                       int64_t shift, int64_t number) {
         const auto pad = std::as_bytes(std::span(pad_item));
         return Ragged(values, sequences,
                       {{pad.begin(), pad.end()}, pad_multiple, time_major, shift}, number);

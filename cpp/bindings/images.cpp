@@ -1,6 +1,5 @@
 #include "batchloom/gather/image/images.h"
 
-#include "batchloom/core/file_error.h"
 #include "bindings/python/gil.h"
 #include "bindings/views.h"
 
@@ -22,25 +21,14 @@ GeneralDecoder general_decoder(const py::object& decode) {
   };
 }
 
-void translate_file_error(std::exception_ptr thrown) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const FileError& error) {
-    // A path need not be UTF-8.
-    const auto message = py::reinterpret_steal<py::object>(PyUnicode_DecodeFSDefault(error.what()));
-    if (message) py::set_error(PyExc_OSError, message);
-  }
-}
-
 }  // namespace
 
 void bind_images(py::module_& module) {
   module.attr("jpeg") = jpeg_library();
-  py::register_local_exception_translator(translate_file_error);
 
   py::classh<ImageFiles>(module, "ImageFiles").def(py::init<std::vector<std::string>>());
   py::classh<Images, Kernel>(module, "Images")
-      .def(py::init([](std::vector<ImageSource> parts, std::array<int64_t, 3> shape, bool random,
+      .def(py::init([](std::vector<ImageSource> chunks, std::array<int64_t, 3> shape, bool random,
                        bool flip, std::vector<float> means, std::vector<float> deviations,
                        uint64_t stream, int64_t max_pixels, bool apply_exif,
                        const py::object& decode) {
@@ -48,10 +36,10 @@ void bind_images(py::module_& module) {
              CropOptions options{
                  height, width, channels, random, flip, std::move(means), std::move(deviations),
                  stream};
-             return Images(std::move(parts), std::move(options), {max_pixels, apply_exif},
+             return Images(std::move(chunks), std::move(options), {max_pixels, apply_exif},
                            general_decoder(decode));
            }),
-           "parts"_a, "shape"_a, "random"_a, "flip"_a, "means"_a, "deviations"_a, "stream"_a,
+           "chunks"_a, "shape"_a, "random"_a, "flip"_a, "means"_a, "deviations"_a, "stream"_a,
            "max_pixels"_a, "apply_exif"_a, "decode"_a);
 }
 

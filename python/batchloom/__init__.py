@@ -1,7 +1,9 @@
 """Training batches from arrays, sequences, graphs and images, planned and gathered in C++."""
 
-from batchloom import _core, io
+from batchloom import _core, _old_pickles, io
 from batchloom._config import build_config
+from batchloom._sampler.report import Report
+from batchloom._util.pickling import publish
 from batchloom.columns import Concat, Graphs, Images, Ragged
 from batchloom.io._saved import load, save
 from batchloom.loader import Loader
@@ -22,6 +24,7 @@ __all__ = [
     "Packed",
     "Permutation",
     "Ragged",
+    "Report",
     "Sequential",
     "Shuffled",
     "Weighted",
@@ -30,3 +33,7 @@ __all__ = [
     "load",
     "save",
 ]
+
+
+publish(globals(), __all__)
+_old_pickles.register()

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -138,12 +138,12 @@ class ArrayView:
     ) -> None: ...
 
 class Offsets:
-    def __init__(self, offsets: list[_Counts], /) -> None: ...
+    def __init__(self, column: str, chunks: Sequence[tuple[ArrayView, int]], /) -> None: ...
 
 class Kernel: ...
 
 class Dense(Kernel):
-    def __init__(self, parts: Sequence[ArrayView], subset: _Counts | None, /) -> None: ...
+    def __init__(self, chunks: Sequence[ArrayView], /) -> None: ...
 
 class Ragged(Kernel):
     def __init__(
@@ -165,13 +165,14 @@ class Segments(Kernel): ...
 
 class GraphAxis:
     def __init__(
-        self, spans: Offsets, column: str, what: str, padded: int | None, reserved: int, /
+        self, offsets: Offsets, column: str, what: str, padded: int | None, reserved: int, /
     ) -> None: ...
 
 class Joined(Kernel):
     def __init__(
         self, values: Sequence[ArrayView], name: str, axis: GraphAxis, nodes: Offsets | None, /
     ) -> None: ...
+    def check_indices(self, graphs: int, /) -> None: ...
 
 class GraphCounts(Kernel):
     def __init__(self, axis: GraphAxis, graphs: GraphAxis, /) -> None: ...
@@ -188,7 +189,7 @@ class ImageFiles:
 class Images(Kernel):
     def __init__(
         self,
-        parts: Sequence[ArrayView | ImageFiles],
+        chunks: Sequence[ArrayView | ImageFiles],
         shape: Sequence[int],
         random: bool,
         flip: bool,
@@ -229,12 +230,11 @@ class Exporter:
     def pool(self) -> PoolStatistics: ...
 
 class Cursor:
-    def __init__(self, step: int, /) -> None: ...
-    @property
-    def step(self) -> int: ...
+    step: int
+    end: int
     @property
     def finished(self) -> bool: ...
-    def advance(self, steps: int, /) -> None: ...
+    def advance(self) -> None: ...
 
 class ThreadPolicy:
     def __init__(self, threads: int, use_all: bool, look_ahead: bool) -> None: ...
@@ -250,25 +250,48 @@ class ThreadSetup:
 class BatchMaker:
     def __init__(
         self,
-        columns: Sequence[Kernel],
+        kernels: Sequence[tuple[Kernel, _Counts | None]],
         exporters: Sequence[Exporter],
-        alive: object,
-        watches: Sequence[tuple[Callable[[], object], object]],
-        collate: Callable[[Any], object] | None,
+        borrowed: object,
+        as_list: bool,
         /,
     ) -> None: ...
-    def stale(self) -> bool: ...
-    def take(self, indices: Iterable[Any], row_count: int, /) -> Any: ...
+    def take(
+        self, indices: Iterable[Any], row_count: int, seed: int, epoch: int, step: int, /
+    ) -> Any: ...
 
-class Feed:
+_Checks = tuple[tuple[Callable[[], object], object, bool], ...]
+
+def has_changed(checks: _Checks, /) -> bool: ...
+
+class BatchSource: ...
+
+class StreamSource(BatchSource):
     def __init__(
-        self, epoch: Epoch, maker: BatchMaker, cursor: Cursor, policy: ThreadPolicy, /
+        self,
+        epoch: Epoch,
+        first_step: int,
+        maker: BatchMaker,
+        policy: ThreadPolicy,
+        checks: _Checks,
+        transform: Callable[[Any], object] | None,
+        /,
     ) -> None: ...
+    @property
+    def thread_setup(self) -> ThreadSetup: ...
+
+class BatchIterator:
+    def __init__(
+        self, open_source: Callable[[], BatchSource | Iterator[Any] | None], cursor: Cursor, /
+    ) -> None: ...
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> Any: ...
 
 class Tally:
+    frames: int
     def __init__(self, frames: int, limit: int, /) -> None: ...
     @property
-    def frames(self) -> int: ...
+    def limit(self) -> int: ...
 
 class FrameQueue:
     batch_size: int
@@ -289,27 +312,17 @@ class SystemGroup:
         /,
     ) -> None: ...
 
-class FrameSampler:
+class FrameSource(BatchSource):
     def __init__(
         self,
         groups: Sequence[SystemGroup],
         makers: Sequence[BatchMaker],
         group_chances: Sequence[float],
         systems_per_batch: int,
-        tally: Tally,
+        tally: Tally | None,
         /,
     ) -> None: ...
-    def sample(self) -> dict[str, Any]: ...
-    def __iter__(self) -> Self: ...
-    def __next__(self) -> dict[str, Any]: ...
 
 def lane_fill(
     arrays: Sequence[Sequence[int]], lanes: Sequence[int], value: float, /
 ) -> tuple[int, int, int]: ...
-
-class Batches:
-    def __init__(self) -> None: ...
-    def __iter__(self) -> Self: ...
-    def __next__(self) -> Any: ...
-    @property
-    def _thread_setup(self) -> ThreadSetup | None: ...

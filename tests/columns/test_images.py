@@ -137,7 +137,7 @@ def test_a_bad_file_is_named_and_the_loader_goes_on(tmp_path, damage, suffix, th
     next(batches)
     with pytest.raises(OSError, match=f"cannot read {paths[1]}"):
         next(batches)
-    assert loader.state_dict()["step"] == 1
+    assert loader.state_dict()["step"] == 2
     assert snapshots(batches) == expected[2:]
     photo(300, 200).save(paths[1])
     assert snapshots(loader) == expected

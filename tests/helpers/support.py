@@ -76,7 +76,13 @@ def run_script(source, **options):
 
 
 def exporters(loader):
-    return loader._batcher(1, loader._to).exporters
+    return loader._batcher(1).exporters
+
+
+def thread_setup(loader):
+    """The workers and look-ahead that a pass of this loader chooses."""
+    epoch = bl._core.Epoch(loader._sampler.bound(1).native, loader._sampler.seed)
+    return loader._batcher(1).source(epoch, 0).thread_setup
 
 
 def numbered(lengths, **options):

@@ -1,5 +1,7 @@
 """pin_memory=True. The CPU tests ask torch's allocator for ordinary memory at the same seam."""
 
+import pickle
+
 import pytest
 
 import batchloom as bl
@@ -21,7 +23,7 @@ def requested(monkeypatch):
         return tensor
 
     monkeypatch.setattr(torch, "empty", record)
-    monkeypatch.setattr("batchloom.loader._pinning_works", lambda to: True)
+    monkeypatch.setattr("batchloom._batcher.targets.torch.can_pin", lambda: True)
     return tensors
 
 
@@ -39,9 +41,10 @@ def test_batches_are_gathered_straight_into_torchs_tensors(requested, name, thre
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_without_a_gpu_it_warns_once_and_goes_on():
+    loader = counting_loader(4, bl.Sequential(2), to="torch", pin_memory=True)
     with pytest.warns(UserWarning, match="pin_memory is ignored") as caught:
-        loader = counting_loader(4, bl.Sequential(2), to="torch", pin_memory=True)
-    assert (len(caught), len(list(loader)), len(list(loader))) == (1, 2, 2)
+        passes = [len(list(loader)), len(list(loader))]
+    assert (len(caught), passes) == (1, [2, 2])
 
 
 def test_it_needs_torch():
@@ -59,3 +62,26 @@ def test_copies_in_flight_are_not_overwritten():
         assert batch["x"].is_pinned()
         copies.append(batch["x"].to("cuda", non_blocking=True))
     assert torch.equal(torch.cat(copies).cpu(), rows)
+
+
+def test_the_accelerator_is_left_alone_until_a_pass_begins(monkeypatch):
+    asked = []
+    monkeypatch.setattr(torch.accelerator, "is_available", lambda: asked.append(1))
+    loader = counting_loader(4, bl.Sequential(2), to="torch", pin_memory=True)
+    pickle.loads(pickle.dumps(loader))
+    assert (len(loader), loader.report().rows, asked) == (2, 4, [])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tensors_that_are_made_after_the_gather_are_pinned_too(requested, monkeypatch):
+    geometric, sparse = map(pytest.importorskip, ["torch_geometric.data", "scipy.sparse"])
+    from batchloom.compat import pyg, widedeep
+    from batchloom.torch import DataLoader
+
+    monkeypatch.setattr(f"{DataLoader.__iter__.__module__}.can_pin", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x, *_: requested.append(x) or x)
+    graph = geometric.Data(x=torch.ones(2, 1), edge_index=torch.tensor([[0], [1]]))
+    (graphs,) = pyg.DataLoader([graph] * 3, 3, pin_memory=True)
+    columns = {"wide": sparse.eye(3), "deep_img": torch.ones(3, 2).numpy()}
+    (inputs,) = DataLoader(widedeep.WideDeepLoader(columns, mode="test"), 3, pin_memory=True)
+    assert {*map(id, [*graphs.to_dict().values(), *inputs])} <= {*map(id, requested)}

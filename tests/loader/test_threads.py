@@ -1,6 +1,7 @@
 """How many threads a loader uses."""
 
 import os
+import threading
 import time
 
 import numpy as np
@@ -8,14 +9,15 @@ import pytest
 
 import batchloom as bl
 from batchloom._util import cores
-from support import exporters
+from support import exporters, thread_setup
 
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """Writes files of a made-up /proc and /sys, and says how many of 16 cores are then used."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    for variable in cores._LOCAL_RANK_COUNTS:
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    for variable in (*cores._LOCAL_RANK_COUNTS, "SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):
         monkeypatch.delenv(variable, raising=False)
 
     def threads(files):
@@ -66,20 +68,68 @@ def test_ranks_on_one_host_share_its_cores(machine, monkeypatch, variable, value
     assert machine({}) == threads
 
 
-def started(batch_size, **options):
-    loader = bl.Loader({"x": np.zeros((100_000, 100), "u1")}, bl.Shuffled(batch_size), **options)
-    batches = iter(loader)
-    next(batches)
-    return loader, batches
+@pytest.mark.parametrize(
+    ("variables", "threads"),
+    [
+        ({"SLURM_NTASKS_PER_NODE": "8"}, 16),
+        ({"SLURM_NTASKS_PER_NODE": "8", "SLURM_CPUS_PER_TASK": "16"}, 16),
+        ({"SLURM_NTASKS_PER_NODE": "8", "SLURM_CPUS_PER_TASK": "2"}, 2),
+        ({"SLURM_NTASKS_PER_NODE": "8", "SLURM_CPUS_ON_NODE": "16"}, 2),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "16"}, 8),
+        ({"LOCAL_WORLD_SIZE": "8", "SLURM_NTASKS_PER_NODE": "1"}, 2),  # confined with torchrun
+    ],
+)
+def test_a_rank_that_is_bound_to_its_own_cores_uses_them(machine, monkeypatch, variables, threads):
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    for variable, value in variables.items():
+        monkeypatch.setenv(variable, value)
+    assert machine({}) == threads
+
+
+def test_torchrun_may_bind_its_ranks_too(machine, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64 if process else 8))
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "8")
+    assert machine({}) == 8
+    assert machine({"proc/self/cgroup": "0::/", "sys/fs/cgroup/cpu.max": "1600000 100000"}) == 2
+
+
+@pytest.mark.usefixtures("machine")
+def test_small_batches_from_a_mapped_file_are_read_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(cores, "_quotas", lambda root: [])
+    bl.save(tmp_path, {"x": np.arange(100), "y": bl.Ragged(np.arange(100), np.arange(101))})
+    for column in bl.load(tmp_path).values():
+        setup = thread_setup(bl.Loader({"x": column}, bl.Shuffled(2)))
+        assert (setup.workers, setup.look_ahead) == (1, True)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_threads_are_obeyed_where_pillow_decodes(tmp_path, monkeypatch, threads):
+    pillow = pytest.importorskip("PIL.Image")
+    pillow.new("RGB", (4, 4)).save(tmp_path / "a.png")
+    seen, together, opening = set(), threading.Barrier(threads, timeout=20), pillow.open
+
+    def recording(path):
+        seen.add(threading.get_ident())
+        together.wait()
+        return opening(path)
+
+    monkeypatch.setattr(pillow, "open", recording)
+    images = bl.Images([tmp_path / "a.png"] * 12, size=2)
+    list(bl.Loader({"x": images}, bl.Sequential(12), threads=threads))
+    assert len(seen) == threads
+
+
+def table_loader(batch_size, **options):
+    return bl.Loader({"x": np.zeros((100_000, 100), "u1")}, bl.Shuffled(batch_size), **options)
 
 
 @pytest.mark.usefixtures("machine")
 def test_the_loader_chooses_by_batch_size_unless_told(monkeypatch):
     monkeypatch.setattr(cores, "_quotas", lambda root: [])
-    assert started(32)[1]._thread_setup.workers == 0
-    assert started(4096)[1]._thread_setup.workers == 7
-    assert started(4096, threads=1)[1]._thread_setup.workers == 0
-    assert started(32, threads=3)[1]._thread_setup.workers == 2
+    assert thread_setup(table_loader(32)).workers == 0
+    assert thread_setup(table_loader(4096)).workers == 7
+    assert thread_setup(table_loader(4096, threads=1)).workers == 0
+    assert thread_setup(table_loader(32, threads=3)).workers == 2
 
 
 def test_a_run_of_large_batches_does_not_fill_the_whole_ring():
@@ -89,16 +139,18 @@ def test_a_run_of_large_batches_does_not_fill_the_whole_ring():
     batches = iter(loader)
     next(batches)
     time.sleep(0.5)
-    assert batches._thread_setup.depth == 64
     assert exporters(loader)[0].pool.in_use <= 17
     assert sum(1 for _ in batches) == 2070
+    assert thread_setup(loader).depth == 64
 
 
 def test_workers_fill_the_ring_while_the_caller_does_something_else():
-    loader, batches = started(1000, threads=2)
+    loader = table_loader(1000, threads=2)
+    depth, batches = thread_setup(loader).depth, iter(loader)
+    next(batches)
     pool = exporters(loader)[0]
     deadline = time.monotonic() + 30
-    while pool.pool.in_use < batches._thread_setup.depth - 1 and time.monotonic() < deadline:
+    while pool.pool.in_use < depth - 1 and time.monotonic() < deadline:
         time.sleep(0.001)
-    assert batches._thread_setup.depth - 1 <= pool.pool.in_use <= batches._thread_setup.depth
+    assert depth - 1 <= pool.pool.in_use <= depth
     assert loader.state_dict()["step"] == 1

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import batchloom as bl
 from support import run_script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -117,7 +118,7 @@ def abandon(count):
     time.sleep(0.05)
     return status("Threads"), status("VmRSS")
 before, after = abandon(500), abandon(10_000)
-pool = loader._batcher(1, "numpy").exporters[0].pool
+pool = loader._batcher(1).exporters[0].pool
 print(after[0] - before[0], after[1] - before[1] < 8000, pool.in_use)
 """
     assert run(source) == ["0", "True", "0"]
@@ -174,3 +175,25 @@ print(*rest(batches))
 def test_importing_needs_no_framework():
     script = "import sys; print(sorted({'torch', 'mxnet', 'pandas', 'PIL'} & set(sys.modules)))"
     assert run_script(script).strip() == "[]"
+
+
+@pytest.mark.uninstrumented
+def test_other_threads_run_while_an_abandoned_pass_waits_for_a_stalled_read(tmp_path):
+    if bl.build_config()["jpeg"] == "Pillow":
+        pytest.skip("no worker opens files in this build")
+    source = """
+from PIL import Image
+Image.new("RGB", (8, 8)).save("a.jpg")
+os.mkfifo("stalled.jpg")
+images = bl.Images(["a.jpg", "stalled.jpg"], size=8)
+def first_batch():
+    batches = iter(bl.Loader({"x": images}, bl.Sequential(1), threads=3))
+    next(batches)
+    time.sleep(0.5)
+    print("dropping", flush=True)
+    threading.Timer(0.2, lambda: (print("ran"), os._exit(0))).start()
+    del batches
+    print("not stalled")
+first_batch()
+"""
+    assert run(source, cwd=tmp_path, timeout=20, PYTHONUNBUFFERED="1") == ["dropping", "ran"]

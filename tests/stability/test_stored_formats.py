@@ -1,16 +1,25 @@
 """What earlier releases stored still opens. The files in stored/ are never written again."""
 
+import io
 import json
+import pickle
+import re
+import zipfile
 
 import numpy as np
 import pytest
 
 import batchloom as bl
+from corrected_cases import CORRECTED
+from pickled_uses import USES
 from plan_cases import CASES
-from support import ROOT, counting_loader, snapshots
+from support import ROOT, counting_loader, digest, snapshots
 
 VERSION_1 = ROOT / "tests/stability/stored/version-1"
 STATES = json.loads((VERSION_1 / "loader-states.json").read_text())
+PICKLES = json.loads((VERSION_1 / "pickles.json").read_text())
+CORRECTED_STATES = json.loads((VERSION_1 / "corrected-states.json").read_text())
+PUBLIC_MODULES = re.compile(r"batchloom(\.(torch|mxnet|compat\.[a-z]+))?")
 
 
 def every_kind_of_column():
@@ -65,3 +74,98 @@ def test_a_data_loader_state():
     loader = DataLoader(dataset, 2, shuffle=True)
     loader.load_state_dict(json.loads((VERSION_1 / "data-loader-state.json").read_text()))
     assert [rows.tolist() for (rows,) in loader] == expected[2:]
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pickles")
+    with zipfile.ZipFile(VERSION_1 / "pickles.zip") as archive:
+        archive.extractall(folder)
+    return folder
+
+
+class NameRecorder(pickle.Unpickler):
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.names = set()
+
+    def find_class(self, module, name):
+        self.names.add((module, name))
+        return super().find_class(module, name)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("name", PICKLES)
+def test_a_pickle_gives_what_it_gave_and_is_pickled_again_by_public_names(
+    name, unpacked, monkeypatch
+):
+    if needed := re.search(r"\((\w+)\)", name):
+        pytest.importorskip(needed[1])
+    if np.__version__ < "2":
+        pytest.skip("the arrays in it were pickled by NumPy 2")
+    monkeypatch.chdir(unpacked)
+    kind, _, own = name.partition("/")
+    stored = (unpacked / f"{name}.pickle").read_bytes()
+    assert digest(USES[kind](pickle.loads(stored), own)) == PICKLES[name]
+
+    again = NameRecorder(pickle.dumps(pickle.loads(stored)))
+    assert digest(USES[kind](again.load(), own)) == PICKLES[name]
+    ours = [each for each in again.names if each[0].startswith("batchloom")]
+    assert ours
+    assert all(PUBLIC_MODULES.fullmatch(module) and name[0] != "_" for module, name in ours), ours
+
+
+def test_a_pickled_mapping_of_the_first_release(tmp_path):
+    path = tmp_path / "x.bin"
+    path.write_bytes(bytes(range(6)))
+    arguments = (str(path), (path.stat().st_ino, 6), 0, 6, 1, (2,), (2,), np.dtype("u1"))
+    stored = b"cbatchloom._mapped\n_map_again\n" + pickle.dumps(arguments, 0)[:-1] + b"R."
+    assert pickle.loads(stored).tolist() == [1, 3]
+
+
+def test_a_pickle_of_a_later_release_is_refused():
+    column = bl.Ragged([1], [0, 1])
+    with pytest.raises(ValueError, match=r"this Ragged: .*version 99, which needs a newer"):
+        column.__setstate__({**column.__getstate__(), "version": 99})
+
+
+def corrected_ranks(name, world_size):
+    plan, data, _ = CORRECTED[name]
+    options = {"seed": 5, "index": True, "world_size": world_size}
+    return [bl.Loader(data, plan, rank=rank, **options) for rank in range(world_size)]
+
+
+@pytest.mark.parametrize("name", CORRECTED_STATES)
+def test_an_epoch_begun_before_a_correction_ends_with_the_rows_that_it_had_left(name):
+    stored = CORRECTED_STATES[name]
+    for world_size, expected in stored["rest by world size"].items():
+        loaders = corrected_ranks(name, int(world_size))
+        for loader in loaders:
+            loader.load_state_dict(stored["state"])
+        assert digest([[batch["index"] for batch in loader] for loader in loaders]) == expected
+
+
+@pytest.mark.parametrize("name", CORRECTED_STATES)
+def test_such_an_epoch_can_be_saved_again_and_the_next_is_corrected(name):
+    stored = CORRECTED_STATES[name]
+    first, second, fresh = (corrected_ranks(name, CORRECTED[name].world_size)[0] for _ in range(3))
+    first.load_state_dict(stored["state"])
+    rows = [next(iter(first))["index"]]
+    second.load_state_dict(first.state_dict())
+    second = pickle.loads(pickle.dumps(second))
+    assert digest(rows + [batch["index"] for batch in second]) == stored["rest of rank 0"]
+    fresh.load_state_dict(stored["state after the epoch"])
+    assert fresh.epoch == 3
+    assert snapshots(second) == snapshots(fresh)
+
+    next(iter(fresh))
+    first.load_state_dict(fresh.state_dict())
+    second.set_epoch(4)
+    assert snapshots(first) == snapshots(second)[1:]
+
+
+@pytest.mark.skipif(np.__version__ < "2", reason="the arrays in it were pickled by NumPy 2")
+@pytest.mark.parametrize("name", [name for name in CORRECTED_STATES if "1,024" not in name])
+def test_a_pickled_loader_ends_such_an_epoch_too(name, unpacked):
+    loader = pickle.loads((unpacked / f"corrected/{name}.pickle").read_bytes())
+    assert digest([batch["index"] for batch in loader]) == CORRECTED_STATES[name]["rest of rank 0"]

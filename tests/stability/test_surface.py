@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+from dataclasses import is_dataclass
 from importlib import import_module
 
 import pytest
@@ -42,15 +43,28 @@ def test_names_and_signatures(name):
     assert surface.of_module(name) == [line for line in PINNED if module_of(line) == name]
 
 
-def test_the_fields_of_a_report():
-    kinds = [report.Report, report.Frames, report.Bucket]
-    found = [line for kind in kinds for line in surface.describe(kind.__name__, kind)]
-    assert found == [line for line in PINNED if line[0].isupper()]
+def report_lines():
+    kinds = [
+        kind for kind in vars(report).values() if isinstance(kind, type) and is_dataclass(kind)
+    ]
+    return [
+        line
+        for kind in kinds
+        if kind is not bl.Report
+        for line in surface.describe(kind.__name__, kind)
+    ]
+
+
+def command_lines():
+    return surface.of_command("bench", _bench) + surface.of_command("plan", _plan)
+
+
+def test_what_a_report_holds():
+    assert report_lines() == [line for line in PINNED if line[0].isupper()]
 
 
 def test_the_command_line():
-    found = surface.of_command("bench", _bench) + surface.of_command("plan", _plan)
-    assert found == [line for line in PINNED if line.startswith("$")]
+    assert command_lines() == [line for line in PINNED if line.startswith("$")]
 
 
 def test_no_other_module_looks_public():

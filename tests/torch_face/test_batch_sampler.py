@@ -82,3 +82,24 @@ def test_it_resumes_inside_a_stateful_data_loader_without_replaying(num_workers)
 def test_bad_input(plan, rows, message):
     with pytest.raises(TypeError, match=message):
         BatchSampler(plan, rows)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*fork")
+@pytest.mark.parametrize("exhausted", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"num_workers": 1}, {"num_workers": 1, "persistent_workers": True}],
+    ids=["no workers", "workers", "persistent"],
+)
+def test_a_stateful_data_loader_saved_between_epochs_goes_on_with_the_next(options, exhausted):
+    stateful = pytest.importorskip("torchdata.stateful_dataloader")
+    loader, resumed = (
+        stateful.StatefulDataLoader(
+            range(90), batch_sampler=BatchSampler(bl.Shuffled(10), 90), **options
+        )
+        for _ in range(2)
+    )
+    list(islice(loader, None if exhausted else 9))
+    resumed.load_state_dict(loader.state_dict())
+    for epoch in (1, 2):
+        assert torch.cat(list(resumed)).tolist() == list(bl.Permutation(90, epoch=epoch))

@@ -24,6 +24,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "i
 Pair = namedtuple("Pair", "left right")
 
 
+class Other(torch.Tensor):
+    """Only torch's own path takes a subclass."""
+
+
 class Arrays(data.Dataset):
     def __init__(self, rows):
         self.x, self.y = np.random.default_rng(rows).random((rows, 2)), np.arange(rows, dtype="i2")
@@ -191,6 +195,11 @@ def test_workers_are_threads_that_look_ahead():
     assert (len(batches), "look ahead" in loader.explain()) == (40, True)
 
 
+def test_explain_says_when_threads_cannot_look_ahead(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda self: True)  # as under an older torch
+    assert "only when asked" in DataLoader(table(9), 2, num_workers=1).explain()
+
+
 @pytest.mark.parametrize(
     "options", [{"batch_size": 2}, {"batch_sampler": [[0, 1], [2], [3, -1], [4]]}]
 )
@@ -201,6 +210,7 @@ def test_workers_are_threads_that_look_ahead():
         lambda dataset: dataset.tensors[0].share_memory_().add_(1),
         lambda dataset: setattr(dataset.tensors[0], "data", dataset.tensors[0] + 1),
         lambda dataset: setattr(dataset, "tensors", (dataset.tensors[0].double() + 1,) * 2),
+        lambda dataset: setattr(dataset, "tensors", (torch.ones(8).as_subclass(Other),)),
     ],
 )
 def test_without_workers_a_change_between_batches_is_seen(change, options):

@@ -3,7 +3,9 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <cstdlib>
 #include <mutex>
 #include <new>
@@ -18,21 +20,80 @@
 
 namespace batchloom {
 
+namespace {
+
+constexpr int64_t kIdleBytesAlwaysKept = 4 << 20;
+constexpr int64_t kLargestKept = 4;  // what the caller holds, and what a stream always begins
+constexpr int kSmallBits = 18;
+
+// Small buffers are all of one class. Above that, each doubling of the size is a class.
+int class_of(int64_t bytes) {
+  return static_cast<int>(
+      std::bit_width(static_cast<uint64_t>(std::max<int64_t>(bytes, 1) - 1) >> kSmallBits));
+}
+
+int64_t top_of(int size_class) { return int64_t{1} << (kSmallBits + size_class); }
+
+// What a buffer counts for while idle: an empty one takes memory too.
+int64_t footprint(const Block* block) { return block->capacity + kCacheLine; }
+
+}  // namespace
+
 class PoolState {
  public:
-  explicit PoolState(int64_t note) : header_bytes(note) {}
+  struct SizeClass {
+    Block* newest_idle = nullptr;  // a stack, since the newest is the likeliest to be in cache
+    int64_t largest_request = 0;
+    int64_t last_use = 0;
+  };
+
+  explicit PoolState(int64_t header) : header_bytes(header) {}
+
+  void push(Block* block) {
+    block->next_idle = std::exchange(classes[class_of(block->capacity)].newest_idle, block);
+    ++counts.idle;
+    counts.idle_bytes += footprint(block);
+  }
+
+  Block* pop(SizeClass& from) {
+    Block* block = from.newest_idle;
+    if (!block) return nullptr;
+    from.newest_idle = block->next_idle;
+    --counts.idle;
+    counts.idle_bytes -= footprint(block);
+    return block;
+  }
+
+  // Takes idle buffers out until the rest fit the limit, from the classes least lately used.
+  // Returns them as a list.
+  Block* trim() {
+    Block* removed = nullptr;
+    while (counts.idle_bytes > byte_limit) {
+      const auto age = [](const SizeClass& each) {
+        return each.newest_idle ? each.last_use : INT64_MAX;
+      };
+      Block* block = pop(*std::ranges::min_element(classes, {}, age));
+      block->next_idle = std::exchange(removed, block);
+    }
+    return removed;
+  }
+
+  void update_limit() {
+    const int64_t most = kMostBytesAhead + kLargestKept * largest;
+    byte_limit = std::max(kIdleBytesAlwaysKept, std::min(buffer_limit * largest, most));
+  }
 
   const int64_t header_bytes;
-  Block* newest_idle = nullptr;  // a stack, since the newest is the likeliest to be in cache
-  int64_t idle_limit = 0;
-  int64_t largest_request = 0;
+  std::array<SizeClass, 64 - kSmallBits> classes;
+  int64_t requests = 0;
+  int64_t largest = 0;  // footprint of any buffer yet
+  int64_t buffer_limit = 0;
+  int64_t byte_limit = kIdleBytesAlwaysKept;
   bool open = true;
   Pool::Statistics counts;
 };
 
 namespace {
-
-constexpr int64_t kIdleBytesAlwaysKept = 4 << 20;
 
 // Held for a few instructions at a time, twice for each array, where a mutex would cost a tenth of
 // a small batch.
@@ -47,7 +108,8 @@ class SpinLock {
   std::atomic<bool> held_ = false;
 };
 
-// Guards every state. With a single lock, fork() can hold it, so no child inherits it locked.
+// Guards the state of every pool. With a single lock, fork() can hold it, so no child inherits it
+// locked.
 constinit SpinLock pools_lock;
 int64_t allocations_in_all = 0;  // which it guards too
 [[maybe_unused]] const int registered = pthread_atfork(
@@ -70,26 +132,22 @@ Block* with_usable([[maybe_unused]] int64_t bytes, Block* block) {
   return block;
 }
 
+void free_list(Block* first) {
+  while (first) std::free(std::exchange(first, first->next_idle));
+}
+
 }  // namespace
 
 void Recycle::operator()(Block* block) const noexcept {
   with_usable(0, block);
   PoolState* state = block->state;
   std::unique_lock lock(pools_lock);
-  Pool::Statistics& counts = state->counts;
-  --counts.in_use;
-  const int64_t bytes = block->capacity;
-  const bool has_room = counts.idle < state->idle_limit ||
-                        counts.idle_bytes + bytes + counts.idle * kCacheLine < kIdleBytesAlwaysKept;
-  if (state->open && has_room) {
-    block->next_idle = std::exchange(state->newest_idle, block);
-    ++counts.idle;
-    counts.idle_bytes += bytes;
-    return;
-  }
-  const bool last = !state->open && counts.in_use == 0;
+  --state->counts.in_use;
+  state->push(block);
+  Block* removed = state->trim();
+  const bool last = !state->open && state->counts.in_use == 0;
   lock.unlock();
-  std::free(block);
+  free_list(removed);
   if (last) delete state;
 }
 
@@ -98,47 +156,46 @@ Pool::Pool(int64_t header_bytes) : state_(new PoolState(header_bytes)) {}
 Pool::~Pool() {
   std::unique_lock lock(pools_lock);
   state_->open = false;
-  Block* idle = state_->newest_idle;
+  state_->byte_limit = 0;
+  Block* idle = state_->trim();
   const bool last = state_->counts.in_use == 0;
   lock.unlock();
-  while (idle) std::free(std::exchange(idle, idle->next_idle));
+  free_list(idle);
   if (last) delete state_;
 }
 
 Buffer Pool::acquire(int64_t bytes) {
-  Statistics& counts = state_->counts;
+  const int number = class_of(bytes);
+  PoolState::SizeClass& own = state_->classes[number];
   std::unique_lock lock(pools_lock);
-  const int64_t largest = state_->largest_request = std::max(state_->largest_request, bytes);
-  Block* recycled = state_->newest_idle;
-  if (recycled) {
-    state_->newest_idle = recycled->next_idle;
-    --counts.idle;
-    counts.idle_bytes -= recycled->capacity;
-    if (recycled->capacity >= largest) {
-      ++counts.in_use;
-      return Buffer(with_usable(bytes, recycled));
+  own.last_use = ++state_->requests;
+  const int64_t largest = own.largest_request = std::max(own.largest_request, bytes);
+  Block* block = state_->pop(own);
+  if (!block || block->capacity < largest) {
+    // A buffer that came back grows past the largest size of its class, so that batches of varying
+    // size soon stop allocating. If none came back the caller may be keeping them: waste nothing.
+    const int64_t capacity = block ? std::min(largest + largest / 4, top_of(number)) : bytes;
+    lock.unlock();
+    std::free(block);
+    block = allocate(state_, capacity);
+    lock.lock();
+    if (!block) {
+      own.largest_request = 0;  // so that a retry asks for no more than it needs
+      throw std::bad_alloc();
     }
+    ++state_->counts.allocations;
+    ++allocations_in_all;
+    state_->largest = std::max(state_->largest, footprint(block));
+    state_->update_limit();
   }
-  // A buffer that came back grows past the largest size yet, so that batches of varying size soon
-  // stop allocating. If none came back the caller may be keeping them: waste nothing.
-  const int64_t capacity = recycled ? largest + largest / 4 : bytes;
-  lock.unlock();
-  std::free(recycled);
-  Block* block = allocate(state_, capacity);
-  lock.lock();
-  if (!block) {
-    state_->largest_request = 0;  // so that a retry asks for no more than it needs
-    throw std::bad_alloc();
-  }
-  ++counts.allocations;
-  ++allocations_in_all;
-  ++counts.in_use;
+  ++state_->counts.in_use;
   return Buffer(with_usable(bytes, block));
 }
 
 void Pool::keep_idle(int64_t buffers) {
   const std::lock_guard lock(pools_lock);
-  state_->idle_limit = std::max(state_->idle_limit, buffers);
+  state_->buffer_limit = std::max(state_->buffer_limit, buffers);
+  state_->update_limit();
 }
 
 Pool::Statistics Pool::statistics() const {

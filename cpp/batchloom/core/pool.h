@@ -8,7 +8,10 @@ namespace batchloom {
 
 class PoolState;
 
-// The header of one allocation, which is laid out as header, note, data.
+// A stream begins no further batch once those that it has begun take this much.
+constexpr int64_t kMostBytesAhead = 64 << 20;
+
+// The header of one allocation, which is laid out as header, header space, data.
 struct Block {
   PoolState* state;
   Block* next_idle;
@@ -26,7 +29,8 @@ struct Recycle {
 
 using Buffer = std::unique_ptr<Block, Recycle>;
 
-// Recycles the buffers of one output.
+// Recycles the buffers of one output. They are kept by size, so that a rare large batch does not
+// make every buffer large.
 class Pool {
  public:
   struct Statistics {
@@ -43,7 +47,8 @@ class Pool {
 
   Buffer acquire(int64_t bytes);
 
-  // Idle buffers are freed once they pass both this number and a few megabytes.
+  // Lets it keep the memory of so many of its largest buffers. It always may keep a few megabytes,
+  // and never more than a few such buffers beyond `kMostBytesAhead`.
   void keep_idle(int64_t buffers);
 
   Statistics statistics() const;

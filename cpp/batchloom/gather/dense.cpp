@@ -17,14 +17,13 @@ bool consecutive(std::span<const int64_t> rows) {
 
 }  // namespace
 
-Dense::Dense(std::span<const ArrayView> parts, std::span<const int64_t> subset)
-    : subset_(subset), shape_(parts.front().shape) {
-  for (const ArrayView& part : parts) {
-    if (part.shape.front() == 0) continue;  // its strides are arbitrary
-    parts_.emplace_back(part);
-    bytes_ += part.shape.front() * parts_.back().row_bytes();
-    index_.append(part.shape.front());
-    one_layout_ = one_layout_ && parts_.back().layout() == parts_.front().layout();
+Dense::Dense(std::span<const ArrayView> chunks) : shape_(chunks.front().shape) {
+  for (const ArrayView& chunk : chunks) {
+    if (chunk.shape.front() == 0) continue;  // its strides are arbitrary
+    chunks_.emplace_back(chunk);
+    bytes_ += chunk.shape.front() * chunks_.back().row_bytes();
+    index_.append(chunk.shape.front());
+    one_layout_ = one_layout_ && chunks_.back().layout() == chunks_.front().layout();
   }
 }
 
@@ -35,14 +34,9 @@ void Dense::measure(const Selection& selection, std::span<Array> arrays) const {
 
 void Dense::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
   for (int64_t first = entries.begin; first < entries.end; first += kRowsAtOnce) {
-    auto rows =
+    const auto rows =
         std::span(selection.rows).subspan(first, std::min(kRowsAtOnce, entries.end - first));
-    int64_t chosen[kRowsAtOnce];
-    if (!subset_.empty()) {
-      std::ranges::transform(rows, chosen, [&](int64_t row) { return subset_[row]; });
-      rows = {chosen, rows.size()};
-    }
-    const int64_t row_bytes = parts_.front().row_bytes();
+    const int64_t row_bytes = chunks_.front().row_bytes();
     std::byte* out = arrays[0].memory + first * row_bytes;
     if (RunCopier::streams(selection.size() * row_bytes, row_bytes)) {
       stream(rows, out, selection.size() * row_bytes);
@@ -54,33 +48,34 @@ void Dense::fill(const Selection& selection, Range entries, std::span<const Arra
 
 void Dense::stream(std::span<const int64_t> rows, std::byte* out, int64_t array_bytes) const {
   RunCopier copier(array_bytes);
-  const int64_t row_bytes = parts_.front().row_bytes();
+  const int64_t row_bytes = chunks_.front().row_bytes();
   for (size_t i = 0; i < rows.size(); ++i) {
-    const auto [part, row] = index_.find(rows[i]);
-    copier.add(parts_[part], {row, row + 1}, out + i * row_bytes, row_bytes);
+    const auto [chunk, row] = index_.find(rows[i]);
+    copier.add(chunks_[chunk], {row, row + 1}, out + i * row_bytes, row_bytes);
   }
   copier.flush();
 }
 
 void Dense::copy(std::span<const int64_t> rows, std::byte* out) const {
-  const Rows& first = parts_.front();
+  const Rows& first = chunks_.front();
   const std::byte* sources[kRowsAtOnce];
-  if (parts_.size() == 1) {
+  if (chunks_.size() == 1) {
     if (consecutive(rows)) return first.copy({rows.front(), rows.back() + 1}, out);
     std::ranges::transform(rows, sources, [&](int64_t row) { return first.at(row); });
     return first.layout().copy({sources, rows.size()}, out, bytes_ <= kStaysCached);
   }
   for (size_t i = 0; i < rows.size(); ++i) {
-    const auto [part, row] = index_.find(rows[i]);
-    sources[i] = parts_[part].at(row);
-    if (!one_layout_) parts_[part].copy({row, row + 1}, out + i * first.row_bytes());
+    const auto [chunk, row] = index_.find(rows[i]);
+    sources[i] = chunks_[chunk].at(row);
+    if (!one_layout_) chunks_[chunk].copy({row, row + 1}, out + i * first.row_bytes());
   }
   if (one_layout_) first.layout().copy({sources, rows.size()}, out, bytes_ <= kStaysCached);
 }
 
+bool Dense::mapped() const { return std::ranges::any_of(chunks_, &Rows::mapped); }
+
 void Dense::read_ahead(Range rows) const {
-  if (!subset_.empty()) return;
-  index_.for_each_part(rows, [&](int64_t part, Range own) { parts_[part].read_ahead(own); });
+  index_.for_each_chunk(rows, [&](int64_t chunk, Range own) { chunks_[chunk].read_ahead(own); });
 }
 
 }  // namespace batchloom

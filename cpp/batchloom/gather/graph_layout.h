@@ -42,10 +42,10 @@ class GraphCounts final : public GraphLayout {
     int64_t* counts = array.data<int64_t>();
     std::fill_n(counts, array.shape[0], 0);
     std::ranges::transform(selection.rows, counts,
-                           [&](int64_t row) { return axis_.spans.size_of(row); });
+                           [&](int64_t row) { return axis_.offsets->size_of(row); });
     if (axis_.padded) {
       counts[selection.size()] =
-          axis_.size(selection) - axis_.spans.total(selection, selection.size());
+          axis_.size(selection) - axis_.offsets->total(selection, selection.size());
     }
   }
 
@@ -61,7 +61,7 @@ class GraphNumbers final : public GraphLayout {
   void write(const Selection& selection, const Array& array) const override {
     int64_t* out = array.data<int64_t>();
     for (int64_t entry = 0; entry < selection.size(); ++entry) {
-      out = std::fill_n(out, axis_.spans.size_of(selection.rows[entry]), entry);
+      out = std::fill_n(out, axis_.offsets->size_of(selection.rows[entry]), entry);
     }
     std::fill(out, array.data<int64_t>() + array.shape[0], selection.size());
   }
@@ -75,7 +75,7 @@ class GraphMask final : public GraphLayout {
  private:
   void write(const Selection& selection, const Array& array) const override {
     bool* mask = array.data<bool>();
-    bool* padding = std::fill_n(mask, axis_.spans.total(selection, selection.size()), true);
+    bool* padding = std::fill_n(mask, axis_.offsets->total(selection, selection.size()), true);
     std::fill(padding, mask + array.shape[0], false);
   }
 };

@@ -11,11 +11,19 @@ std::span<Index> as_indices(std::byte* first, std::byte* end) {
   return {reinterpret_cast<Index*>(first), reinterpret_cast<Index*>(end)};
 }
 
+[[noreturn]] void refuse_index(const std::string& field, int64_t graph, int64_t index,
+                               int64_t nodes) {
+  throw DataError(DataError::Kind::index, field + " of graph " + std::to_string(graph) +
+                                              " has the index " + std::to_string(index) +
+                                              ", but the graph has " + std::to_string(nodes) +
+                                              " nodes");
+}
+
 }  // namespace
 
 Joined::Joined(std::span<const ArrayView> values, std::string name, GraphAxis axis,
-               std::optional<Offsets> nodes)
-    : parts_(values.begin(), values.end()),
+               std::shared_ptr<const Offsets> nodes)
+    : chunks_(values.begin(), values.end()),
       name_(std::move(name)),
       axis_(std::move(axis)),
       nodes_(std::move(nodes)),
@@ -27,21 +35,22 @@ void Joined::measure(const Selection& selection, std::span<Array> arrays) const 
   arrays[0].shape.front() = axis_.size(selection);
   if (!nodes_ || item_bytes_ == 8) return;
   if (const int64_t nodes = nodes_->total(selection, selection.size()); nodes > INT32_MAX) {
-    throw std::invalid_argument(axis_.column + ": a batch has " + std::to_string(nodes) +
-                                " nodes, which is past int32; give " + name_ + " as int64");
+    throw DataError(DataError::Kind::value,
+                    name_ + ": a batch has " + std::to_string(nodes) +
+                        " nodes, which is past int32; give its indices as int64");
   }
 }
 
 void Joined::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
-  const int64_t row_bytes = parts_.front().row_bytes();
+  const int64_t row_bytes = chunks_.front().row_bytes();
   std::byte* const first =
-      arrays[0].memory + axis_.spans.total(selection, entries.begin) * row_bytes;
+      arrays[0].memory + axis_.offsets->total(selection, entries.begin) * row_bytes;
   std::byte* out = first;
   // Indices are read again at once, so they should stay in the cache.
   RunCopier copier(nodes_ ? 0 : arrays[0].shape.front() * row_bytes);
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const auto [part, values] = axis_.spans.find(selection.rows[entry]);
-    copier.add(parts_[part], values, out, row_bytes);
+    const auto [chunk, values] = axis_.offsets->find(selection.rows[entry]);
+    copier.add(chunks_[chunk], values, out, row_bytes);
     out += values.size() * row_bytes;
   }
   copier.flush();
@@ -62,12 +71,12 @@ template <class Index>
 void Joined::offset_indices(const Selection& selection, Range entries,
                             std::span<Index> indices) const {
   using Unsigned = std::make_unsigned_t<Index>;  // in which a negative index is a large one
-  const int64_t per_value = parts_.front().row_bytes() / item_bytes_;
+  const int64_t per_value = chunks_.front().row_bytes() / item_bytes_;
   auto nodes_before = static_cast<Unsigned>(nodes_->total(selection, entries.begin));
   vectorised([&](auto) BATCHLOOM_INLINE {
     for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
       const int64_t row = selection.rows[entry];
-      const auto own = indices.first(axis_.spans.size_of(row) * per_value);
+      const auto own = indices.first(axis_.offsets->size_of(row) * per_value);
       const auto nodes = static_cast<Unsigned>(nodes_->size_of(row));
       const Unsigned offset = nodes_before;
       Unsigned largest = 0;
@@ -75,7 +84,9 @@ void Joined::offset_indices(const Selection& selection, Range entries,
         largest = std::max(largest, static_cast<Unsigned>(index));
         index = static_cast<Index>(static_cast<Unsigned>(index) + offset);
       }
-      if (largest >= nodes && !own.empty()) refuse_index(row, static_cast<Index>(largest));
+      if (largest >= nodes && !own.empty()) {
+        refuse_index(name_, row, static_cast<Index>(largest), nodes);
+      }
       indices = indices.subspan(own.size());
       nodes_before += nodes;
     }
@@ -83,14 +94,25 @@ void Joined::offset_indices(const Selection& selection, Range entries,
   std::ranges::fill(indices, static_cast<Index>(nodes_before));
 }
 
-void Joined::refuse_index(int64_t row, int64_t index) const {
-  throw std::out_of_range(axis_.column + ": " + name_ + " of graph " + std::to_string(row) +
-                          " has the index " + std::to_string(index) + ", but the graph has " +
-                          std::to_string(nodes_->size_of(row)) + " nodes");
+void Joined::check_indices(int64_t graphs) const {
+  Selection selection;
+  std::vector<int64_t> memory;
+  Array array;
+  for (int64_t graph = 0; graph < graphs; ++graph) {
+    allow_interrupt(graph);
+    selection.rows.assign(1, graph);
+    array.shape.assign(1, axis_.size(selection));
+    memory.resize(divide_up(array.shape[0] * chunks_.front().row_bytes(), sizeof(int64_t)));
+    array.memory = reinterpret_cast<std::byte*>(memory.data());
+    fill(selection, {0, 1}, {&array, 1});
+  }
 }
 
+bool Joined::mapped() const { return std::ranges::any_of(chunks_, &Rows::mapped); }
+
 void Joined::read_ahead(Range rows) const {
-  axis_.spans.for_each_part(rows, [&](int64_t part, Range own) { parts_[part].read_ahead(own); });
+  axis_.offsets->for_each_chunk(rows,
+                                [&](int64_t chunk, Range own) { chunks_[chunk].read_ahead(own); });
 }
 
 }  // namespace batchloom

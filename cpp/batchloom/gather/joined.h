@@ -10,24 +10,27 @@ namespace batchloom {
 class Joined final : public Kernel {
  public:
   // With `nodes`, the values are int32 or int64 indices of their own graph's nodes. Each is then
-  // checked, and moved past the nodes of the graphs before it.
+  // checked, and moved past the nodes of the graphs before it. `name` is for errors.
   Joined(std::span<const ArrayView> values, std::string name, GraphAxis axis,
-         std::optional<Offsets> nodes);
+         std::shared_ptr<const Offsets> nodes);
 
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
+  bool mapped() const override;
   void read_ahead(Range rows) const override;
+
+  // Checks the indices of the first so many graphs now, as `fill` would in their batches.
+  void check_indices(int64_t graphs) const;
 
  private:
   template <class Index>
   void offset_indices(const Selection& selection, Range entries, std::span<Index> indices) const;
-  [[noreturn]] void refuse_index(int64_t row, int64_t index) const;
 
-  std::vector<Rows> parts_;
+  std::vector<Rows> chunks_;
   std::string name_;
   GraphAxis axis_;
-  std::optional<Offsets> nodes_;
+  std::shared_ptr<const Offsets> nodes_;
   std::vector<int64_t> shape_;
   int64_t item_bytes_;
 };

@@ -13,7 +13,7 @@ struct Array {
   std::vector<int64_t> shape;
   std::byte* memory = nullptr;
   Buffer buffer;                                 // owns the memory, unless a framework does
-  mutable std::vector<std::uint8_t> unfinished;  // by entry, for a column that has `finish`
+  mutable std::vector<std::uint8_t> unfinished;  // by entry, for a kernel that has `finish`
 
   template <class T>
   T* data() const {
@@ -41,6 +41,9 @@ class Kernel {
 
   // What an entry costs beyond copying it, as so many bytes of copying.
   virtual int64_t extra_work_per_entry() const { return 0; }
+
+  // Whether it reads a mapped file, so that even a small batch may have to wait for a disk.
+  virtual bool mapped() const { return false; }
 
   // Says that these rows will be wanted soon, in case they have to come from a disk.
   virtual void read_ahead(Range /*rows*/) const {}

@@ -7,19 +7,19 @@
 
 namespace batchloom {
 
-Ragged::Ragged(std::span<const ArrayView> values, Offsets sequences, RaggedOptions options,
-               int64_t number)
-    : parts_(values.begin(), values.end()),
+Ragged::Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets> sequences,
+               RaggedOptions options, int64_t number)
+    : chunks_(values.begin(), values.end()),
       sequences_(std::move(sequences)),
       options_(std::move(options)),
       number_(number),
       frame_shape_(values.front().shape.begin() + 1, values.front().shape.end()),
-      frame_bytes_(parts_.front().row_bytes()),
+      frame_bytes_(chunks_.front().row_bytes()),
       pads_with_zeros_(
           std::ranges::all_of(options_.pad_item, [](std::byte b) { return b == std::byte{0}; })) {}
 
 void Ragged::measure(const Selection& selection, std::span<Array> arrays) const {
-  const auto length_of = [&](int64_t row) { return sequences_.size_of(row); };
+  const auto length_of = [&](int64_t row) { return sequences_->size_of(row); };
   const int64_t width = selection.width(number_, options_.pad_multiple, length_of);
   std::vector<int64_t>& shape = arrays[0].shape;
   shape = {selection.lines(), width};
@@ -29,7 +29,7 @@ void Ragged::measure(const Selection& selection, std::span<Array> arrays) const 
 }
 
 Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
-  const auto [part, sequence] = sequences_.find(selection.rows[entry]);
+  const auto [chunk, sequence] = sequences_->find(selection.rows[entry]);
   const int64_t start = sequence.begin;
   const int64_t whole = sequence.size();
   const Range window = selection.frames(entry, number_, whole);
@@ -37,7 +37,7 @@ Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
   const int64_t first = std::clamp<int64_t>(window.begin + shift, 0, whole);
   const int64_t last = std::clamp<int64_t>(window.end + shift, 0, whole);
   const int64_t lead = std::clamp<int64_t>(-(window.begin + shift), 0, window.size());
-  return {&parts_[part], {start + first, start + last}, lead, window.size()};
+  return {&chunks_[chunk], {start + first, start + last}, lead, window.size()};
 }
 
 void Ragged::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
@@ -49,6 +49,7 @@ void Ragged::fill(const Selection& selection, Range entries, std::span<const Arr
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
     const auto [frames, source, lead, length] = cut(selection, entry);
     const Place place = selection.packed() ? selection.places[entry] : Place{entry, 0};
+    if (length > width - place.frame) sequences_->refuse_change(selection.rows[entry]);
     const int64_t room = selection.ends_line(entry) ? width - place.frame : length;
     std::byte* out = arrays[0].memory + place.line * line_stride + place.frame * stride;
     pad(out, stride, lead);
@@ -73,8 +74,13 @@ void Ragged::pad(std::byte* out, int64_t stride, int64_t frames) const {
   if (!contiguous && frames > 1) copy_spaced(out, 0, out + stride, stride, frames - 1, bytes);
 }
 
+bool Ragged::mapped() const {
+  return sequences_->mapped() || std::ranges::any_of(chunks_, &Rows::mapped);
+}
+
 void Ragged::read_ahead(Range rows) const {
-  sequences_.for_each_part(rows, [&](int64_t part, Range own) { parts_[part].read_ahead(own); });
+  sequences_->for_each_chunk(rows,
+                             [&](int64_t chunk, Range own) { chunks_[chunk].read_ahead(own); });
 }
 
 }  // namespace batchloom

@@ -17,13 +17,14 @@ struct RaggedOptions {
 class Ragged final : public Kernel {
  public:
   // `number` counts the loader's ragged columns, as a selection's pad_specs do.
-  Ragged(std::span<const ArrayView> values, Offsets sequences, RaggedOptions options,
-         int64_t number);
+  Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets> sequences,
+         RaggedOptions options, int64_t number);
 
   int64_t array_count() const override { return 2; }
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
+  bool mapped() const override;
   void read_ahead(Range rows) const override;
 
  private:
@@ -38,8 +39,8 @@ class Ragged final : public Kernel {
   Cut cut(const Selection& selection, int64_t entry) const;
   void pad(std::byte* out, int64_t stride, int64_t frames) const;
 
-  std::vector<Rows> parts_;
-  Offsets sequences_;
+  std::vector<Rows> chunks_;
+  std::shared_ptr<const Offsets> sequences_;
   RaggedOptions options_;
   int64_t number_;
   std::vector<int64_t> frame_shape_;

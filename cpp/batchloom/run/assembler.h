@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "batchloom/gather/kernel.h"
@@ -9,12 +10,10 @@ namespace batchloom {
 
 struct Batch {
   Selection selection;
+  std::vector<Selection> mapped;  // the selection through each of the assembler's row maps
   std::vector<Array> arrays;
   int64_t bytes = 0;
   int64_t work = 0;  // what filling it costs, in bytes of memory traffic
-
-  // Whether it is filled in microseconds, so that other threads need not run meanwhile.
-  bool quick() const { return work < (256 << 10); }
 };
 
 // A loop holds the last batch while it asks for the next, and its model may hold one more.
@@ -26,11 +25,26 @@ struct Output {
   std::shared_ptr<Pool> pool;  // null if a framework supplies the memory
 };
 
+// Row r of a table is row map[r] of its columns. It is borrowed, and every entry is a valid row.
+using RowMap = std::span<const int64_t>;
+
+// A kernel, and how its column is subset.
+struct TableKernel {
+  std::shared_ptr<const Kernel> kernel;
+  std::optional<RowMap> row_map;
+};
+
 // The stages from a selection to a finished batch. Safe to use from several threads.
 class Assembler {
  public:
   // There is one output for each array of each kernel, in order.
-  Assembler(std::vector<std::shared_ptr<const Kernel>> kernels, std::vector<Output> outputs);
+  Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs);
+
+  // Whether a kernel reads a mapped file.
+  bool mapped() const { return mapped_; }
+
+  // Whether so much work surely takes only microseconds, so that other threads need not run.
+  bool quick(int64_t work) const { return work < (256 << 10) && !mapped_; }
 
   // Works out the batch's shapes, bytes and work from its selection.
   void measure(Batch& batch) const;
@@ -44,9 +58,22 @@ class Assembler {
   void keep_idle(int64_t batches) const;
 
  private:
-  std::vector<std::shared_ptr<const Kernel>> kernels_;
+  static constexpr int64_t kUnmapped = -1;
+
+  struct Entry {
+    std::shared_ptr<const Kernel> kernel;
+    int64_t row_map;  // in `row_maps_`
+    Range arrays;
+  };
+
+  template <class AnyBatch, class Visit>
+  void for_each_kernel(AnyBatch& batch, const Visit& visit) const;
+
+  std::vector<Entry> kernels_;
+  std::vector<RowMap> row_maps_;  // each once, however many kernels share it
   std::vector<Output> outputs_;
   int64_t work_per_entry_ = 0;
+  bool mapped_ = false;
 };
 
 }  // namespace batchloom

@@ -11,7 +11,6 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestCall = 20ms;  // between two chances for the caller to see Ctrl-C
 constexpr auto kSpin = 50us;         // about what falling asleep and waking would cost
-constexpr int64_t kMostBytesAhead = 64 << 20;
 
 template <class Task>
 std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock, const Task& task) {
@@ -34,34 +33,34 @@ Stream::Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, i
       assembler_(assembler),
       allocator_(std::move(allocator)),
       end_(epoch_->steps()),
-      thread_setup_(choose_thread_setup(*epoch_, assembler_, {first_step, end_}, policy)),
-      slots_(thread_setup_.depth),
+      setup_(choose_thread_setup(*epoch_, assembler_, {first_step, end_}, policy)),
+      slots_(setup_.depth),
       head_(first_step),
       unclaimed_(first_step),
-      limit_(first_step +
-             (thread_setup_.look_ahead ? std::min(thread_setup_.depth, end_ - first_step) : 0)) {
-  assembler_.keep_idle(thread_setup_.depth + kBatchesHeldByCaller);
-  workers_.reserve(thread_setup_.workers);
+      limit_(first_step + (setup_.look_ahead ? std::min(setup_.depth, end_ - first_step) : 0)) {
+  assembler_.keep_idle(setup_.depth + kBatchesHeldByCaller);
+  workers_.reserve(setup_.workers);
   try {
-    while (std::ssize(workers_) < thread_setup_.workers)
-      workers_.emplace_back([this] { run_worker(); });
+    while (std::ssize(workers_) < setup_.workers) workers_.emplace_back([this] { run_worker(); });
   } catch (const std::exception&) {
     // The system has no more threads to give. Fewer make the same batches.
   }
 }
 
-Stream::~Stream() {
+void Stream::stop() {
+  if (workers_.empty()) return;
   {
     const Lock lock(mutex_);
     stopping_ = true;
   }
   work_available_.notify_all();
   for (std::thread& worker : workers_) worker.join();
+  workers_.clear();
 }
 
 Batch* Stream::poll() {
   if (allocator_) begin_allowed_batches();
-  if (allocator_ || thread_setup_.workers > 0 || !thread_setup_.quick) return ready_batch();
+  if (allocator_ || setup_.workers > 0 || !setup_.quick) return ready_batch();
   Batch& batch = slots_.front().batch;
   prepare(head_, batch);
   assembler_.fill(batch, {0, batch.selection.size()});
@@ -88,7 +87,7 @@ Batch* Stream::work() {
 }
 
 void Stream::pop() {
-  if (thread_setup_.workers == 0) {
+  if (setup_.workers == 0) {
     slot(head_).ready.store(false, std::memory_order_relaxed);
     unclaimed_ = limit_ = ++head_;
     bytes_ahead_ = 0;
@@ -97,11 +96,10 @@ void Stream::pop() {
   Lock lock(mutex_);
   bytes_ahead_ -= slot(head_).batch.bytes;
   slot(head_++).ready.store(false, std::memory_order_relaxed);
-  if (!thread_setup_.look_ahead) return;
-  limit_ = head_ + std::min(thread_setup_.depth, end_ - head_);
+  if (!setup_.look_ahead) return;
+  limit_ = head_ + std::min(setup_.depth, end_ - head_);
   // Waking a thread costs the caller microseconds, so let half the ring drain first.
-  const bool wake =
-      !allocator_ && sleeping_workers_ > 0 && limit_ - unclaimed_ >= thread_setup_.depth / 2;
+  const bool wake = !allocator_ && sleeping_workers_ > 0 && limit_ - unclaimed_ >= setup_.depth / 2;
   lock.unlock();
   if (wake) work_available_.notify_all();
 }
@@ -168,11 +166,12 @@ void Stream::start_batch(Lock& lock) {
   if (begun.error) begun.batch.bytes = 0;
   bytes_ahead_ += begun.batch.bytes;
   if (tasks == 0) return finish(begun);
-  // Here, so that what it raises, such as Ctrl-C, does not wait for this batch's turn.
   if (allocator_) {
     lock.unlock();
-    allocator_(begun.batch);
+    const std::exception_ptr error = allocator_(begun.batch);
     lock.lock();
+    begun.error = error;
+    if (error) return finish(begun);
   }
   begun.tasks = tasks;
   begun.claimed_tasks = begun.finished_tasks = 0;

@@ -18,15 +18,19 @@ namespace batchloom {
 // After an exception, discard the stream. After fork(), leak it: the child has none of its threads.
 class Stream {
  public:
-  // Gives a measured batch its memory, where the pools alone cannot.
-  using Allocator = std::function<void(Batch&)>;
+  // Gives a measured batch its memory, where the pools alone cannot. It returns an error that
+  // should wait for the batch's turn, and throws one that should not, such as Ctrl-C.
+  using Allocator = std::function<std::exception_ptr(Batch&)>;
 
   // An allocator is called only inside `poll`, and so only by the caller.
   Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, int64_t first_step,
          ThreadPolicy policy, Allocator allocator = nullptr);
-  ~Stream();
+  ~Stream() { stop(); }
 
-  const ThreadSetup& thread_setup() const { return thread_setup_; }
+  // Waits for the workers to finish what they are doing, and end.
+  void stop();
+
+  const ThreadSetup& thread_setup() const { return setup_; }
   int64_t steps() const { return end_; }
   bool finished() const { return head_ == end_; }
 
@@ -50,7 +54,7 @@ class Stream {
   };
   using Lock = std::unique_lock<std::mutex>;
 
-  Slot& slot(int64_t step) { return slots_[step % thread_setup_.depth]; }
+  Slot& slot(int64_t step) { return slots_[step % setup_.depth]; }
   Batch* ready_batch();
   void prepare(int64_t step, Batch& batch);
   void read_ahead(const ReadAheadHint& hint);
@@ -66,7 +70,7 @@ class Stream {
   const Assembler assembler_;
   const Allocator allocator_;
   const int64_t end_;
-  const ThreadSetup thread_setup_;
+  const ThreadSetup setup_;
   std::vector<Slot> slots_;
   std::vector<std::thread> workers_;
   std::atomic<int64_t> hint_ = -2;  // the newest for which reading ahead has begun

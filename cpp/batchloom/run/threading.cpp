@@ -41,19 +41,21 @@ ThreadSetup choose_thread_setup(const Epoch& epoch, const Assembler& assembler, 
                                 ThreadPolicy policy) {
   const Batch typical = typical_batch(epoch, assembler, steps);
   const int64_t per_batch = typical.work;
-  ThreadSetup thread_setup{.workers = policy.threads - 1, .quick = typical.quick()};
+  ThreadSetup setup{.workers = policy.threads - 1, .quick = assembler.quick(per_batch)};
   if (!policy.use_all) {
     // Without look-ahead, workers can help only with the tasks of the batch at hand.
     const int64_t useful =
         policy.look_ahead ? per_batch / kWorkPerWorker : per_batch / kWorkPerTask - 1;
     const bool worth_starting = steps.size() > kWorkToStartThreads / per_batch;
-    thread_setup.workers = std::clamp<int64_t>(worth_starting ? useful : 0, 0,
-                                               std::min(thread_setup.workers, kMaxChosenWorkers));
+    // However small a batch is, its pages may have to come from a disk.
+    const bool reads_ahead = assembler.mapped() && policy.look_ahead && steps.size() > 1;
+    setup.workers = std::min({std::max<int64_t>(worth_starting ? useful : 0, reads_ahead),
+                              setup.workers, kMaxChosenWorkers});
   }
-  thread_setup.look_ahead = policy.look_ahead && thread_setup.workers > 0;
-  if (thread_setup.look_ahead)
-    thread_setup.depth = std::clamp<int64_t>(kBytesAhead / typical.bytes, 2, kMaxDepth);
-  return thread_setup;
+  setup.look_ahead = policy.look_ahead && setup.workers > 0;
+  if (setup.look_ahead)
+    setup.depth = std::clamp<int64_t>(kBytesAhead / typical.bytes, 2, kMaxDepth);
+  return setup;
 }
 
 int64_t task_count(const Batch& batch) {

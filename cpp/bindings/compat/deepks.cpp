@@ -1,12 +1,12 @@
 #include "batchloom/compat/deepks_order.h"
 #include "bindings/python/gil.h"
-#include "bindings/python/iterator.h"
 #include "bindings/runtime/batch_maker.h"
+#include "bindings/runtime/batch_source.h"
 
 namespace batchloom {
 namespace {
 
-// The frames that an epoch has had. It outlives the samplers that add to it.
+// The frames that an epoch has had. It outlives the sources that add to it.
 struct Tally {
   int64_t frames = 0;
   int64_t limit = 0;
@@ -24,16 +24,13 @@ class GlobalGenerator {
       random_ = py::capsule(owner.attr("capsule")).get_pointer<NumpyRandom>();
       owner_ = owner;
     }
-    // Copies, because waiting for the lock lets other threads in.
-    const py::object release = release_;
-    const NumpyRandom* random = random_;
     call(acquire_);
     try {
-      const int64_t result = draw(*random);
-      call(release);
+      const int64_t result = draw(*random_);
+      call(release_);
       return result;
     } catch (const std::bad_alloc&) {
-      call(release);
+      call(release_);
       throw;
     }
   }
@@ -47,38 +44,27 @@ class GlobalGenerator {
   const NumpyRandom* random_ = nullptr;
 };
 
-// Draws a batch as a DeePKS reader would, and gathers it, in one call.
-class FrameSampler {
+// Draws each batch as a DeePKS reader would, when it is asked for.
+class FrameSource final : public BatchSource {
  public:
   // Each group has its maker. With `group_chances` empty, the only group is taken without a
-  // draw; with `systems_per_batch` 0, so is a group's only system.
-  FrameSampler(std::vector<SystemGroup> groups,
-               std::vector<std::shared_ptr<const BatchMaker>> makers,
-               std::vector<double> group_chances, int64_t systems_per_batch,
-               std::shared_ptr<Tally> tally)
+  // draw; with `systems_per_batch` 0, so is a group's only system. It ends once `tally`, unless
+  // that is null, has run past its limit.
+  FrameSource(std::vector<SystemGroup> groups,
+              std::vector<std::shared_ptr<const BatchMaker>> makers,
+              std::vector<double> group_chances, int64_t systems_per_batch,
+              std::shared_ptr<Tally> tally)
       : groups_(std::move(groups)),
         makers_(std::move(makers)),
         group_chances_(std::move(group_chances)),
         systems_per_batch_(systems_per_batch),
         tally_(std::move(tally)) {}
 
-  py::object sample() {
-    int64_t uncounted = 0;
-    return sample_counting(uncounted);
-  }
+  bool ended() const override { return tally_ && tally_->frames > tally_->limit; }
 
-  // An epoch ends once it has run past its frames, and the next then begins.
-  py::object next(py::handle) {
-    if (tally_->frames <= tally_->limit) return sample_counting(tally_->frames);
-    tally_->frames = 0;
-    return {};
-  }
-
- private:
-  py::object sample_counting(int64_t& frames) {
-    // Taken out while in use, since another thread may come in while this one fills.
-    auto batch = spare_ ? std::move(spare_) : std::make_unique<Batch>();
-    std::vector<int64_t>& rows = batch->selection.rows;
+  py::object next() override {
+    if (ended()) return {};
+    std::vector<int64_t>& rows = batch_.selection.rows;
     rows.clear();
     const int64_t group = generator_.locked([&](const NumpyRandom& random) {
       const int64_t chosen = group_chances_.empty() ? 0 : random.choice(group_chances_);
@@ -89,19 +75,19 @@ class FrameSampler {
       }
       return chosen;
     });
-    py::object result = makers_[group]->make(*batch);
-    frames += std::ssize(rows);
-    spare_ = std::move(batch);
+    py::object result = makers_[group]->make(batch_);
+    if (tally_) tally_->frames += std::ssize(rows);
     return result;
   }
 
+ private:
   std::vector<SystemGroup> groups_;
   std::vector<std::shared_ptr<const BatchMaker>> makers_;
   std::vector<double> group_chances_;
   int64_t systems_per_batch_;
   std::shared_ptr<Tally> tally_;
   GlobalGenerator generator_;
-  std::unique_ptr<Batch> spare_;
+  Batch batch_;
 };
 
 }  // namespace
@@ -109,7 +95,8 @@ class FrameSampler {
 void bind_deepks(py::module_& module) {
   py::classh<Tally>(module, "Tally")
       .def(py::init<int64_t, int64_t>())
-      .def_readonly("frames", &Tally::frames);
+      .def_readwrite("frames", &Tally::frames)
+      .def_readonly("limit", &Tally::limit);
 
   py::classh<FrameQueue>(module, "FrameQueue")
       .def(py::init<std::vector<int64_t>, int64_t, int64_t, bool>())
@@ -123,10 +110,9 @@ void bind_deepks(py::module_& module) {
       .def(py::init<std::vector<std::shared_ptr<FrameQueue>>, std::vector<int64_t>,
                     std::vector<double>>());
 
-  py::class_<FrameSampler>(module, "FrameSampler", as_iterator<FrameSampler>())
+  py::classh<FrameSource, BatchSource>(module, "FrameSource")
       .def(py::init<std::vector<SystemGroup>, std::vector<std::shared_ptr<const BatchMaker>>,
-                    std::vector<double>, int64_t, std::shared_ptr<Tally>>())
-      .def("sample", &FrameSampler::sample);
+                    std::vector<double>, int64_t, std::shared_ptr<Tally>>());
 }
 
 }  // namespace batchloom

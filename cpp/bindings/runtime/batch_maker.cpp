@@ -7,18 +7,10 @@
 namespace batchloom {
 namespace {
 
-using Exporters = std::vector<std::shared_ptr<const Exporter>>;
-
-std::vector<Output> outputs_of(const Exporters& exporters) {
+std::vector<Output> outputs_of(const BatchMaker::Exporters& exporters) {
   std::vector<Output> outputs;
   for (const auto& exporter : exporters) outputs.push_back(exporter->output());
   return outputs;
-}
-
-void set_item(const py::dict& batch, const Exporter& exporter, const py::object& value) {
-  if (PyDict_SetItem(batch.ptr(), exporter.name().ptr(), value.ptr()) != 0) {
-    throw py::error_already_set();
-  }
 }
 
 // Integers may be negative, as in Python's own indexing.
@@ -43,69 +35,74 @@ void read_rows(const py::handle& indices, int64_t count, std::vector<int64_t>& r
 
 }  // namespace
 
-BatchMaker::BatchMaker(std::vector<std::shared_ptr<const Kernel>> columns, Exporters exporters,
-                       py::object loan, std::vector<Watch> watches, py::object collate)
+BatchMaker::BatchMaker(std::span<const TableKernel> kernels, Exporters exporters,
+                       py::object borrowed, bool as_list)
     : exporters_(std::move(exporters)),
       exporters_allocate_(std::ranges::any_of(exporters_, &Exporter::allocates)),
-      loan_(std::move(loan)),
-      watches_(std::move(watches)),
-      collate_(std::move(collate)),
-      assembler_(std::move(columns), outputs_of(exporters_)) {
+      borrowed_(std::move(borrowed)),
+      as_list_(as_list),
+      assembler_(kernels, outputs_of(exporters_)) {
   assembler_.keep_idle(kBatchesHeldByCaller);
 }
 
-bool BatchMaker::stale() const {
-  for (const auto& [question, expected] : watches_) {
-    const py::object answer = call(question);
-    if (!answer.is(expected) && !(PyLong_Check(answer.ptr()) && answer.equal(expected)))
-      return true;
+py::object BatchMaker::allocate(Batch& batch) const {
+  assembler_.allocate(batch);
+  if (!exporters_allocate_) return {};
+  py::list allocated;
+  for (size_t i = 0; i < exporters_.size(); ++i) {
+    const Exporter& exporter = *exporters_[i];
+    allocated.append(exporter.allocates() ? exporter.allocate(batch.arrays[i]) : py::none());
   }
-  return false;
+  return allocated;
 }
 
-py::dict BatchMaker::allocate(Batch& batch) const {
-  assembler_.allocate(batch);
-  py::dict result;
-  for (size_t i = 0; i < exporters_.size() && exporters_allocate_; ++i) {
+py::object BatchMaker::hand_over(Batch& batch, const py::handle& allocated) const {
+  py::object result = steal_or_raise(as_list_ ? PyList_New(0) : PyDict_New());
+  for (size_t i = 0; i < exporters_.size(); ++i) {
     const Exporter& exporter = *exporters_[i];
-    set_item(result, exporter,
-             exporter.allocates() ? exporter.allocate(batch.arrays[i]) : py::none());
+    const py::object value =
+        exporter.allocates()
+            ? py::reinterpret_borrow<py::object>(PyList_GET_ITEM(allocated.ptr(), i))
+            : exporter.hand_over(batch.arrays[i]);
+    const int status = as_list_ ? PyList_Append(result.ptr(), value.ptr())
+                                : PyDict_SetItem(result.ptr(), exporter.name().ptr(), value.ptr());
+    if (status != 0) throw py::error_already_set();
   }
   return result;
 }
 
-py::object BatchMaker::hand_over(Batch& batch, py::dict result) const {
-  for (size_t i = 0; i < exporters_.size(); ++i) {
-    const Exporter& exporter = *exporters_[i];
-    if (!exporter.allocates()) set_item(result, exporter, exporter.hand_over(batch.arrays[i]));
-  }
-  if (collate_.is_none()) return result;
-  if (collate_.ptr() != reinterpret_cast<PyObject*>(&PyList_Type)) return call(collate_, result);
-  return steal_or_raise(PyDict_Values(result.ptr()));
-}
-
 py::object BatchMaker::make(Batch& batch) const {
   assembler_.measure(batch);
-  py::dict result = allocate(batch);
+  const py::object allocated = allocate(batch);
   const auto fill = [&] { assembler_.fill(batch, {0, batch.selection.size()}); };
-  if (batch.quick()) {
+  if (assembler_.quick(batch.work)) {
     fill();
   } else {
     without_gil(fill);  // filling touches no Python object, and the batch is this thread's own
   }
   assembler_.finish(batch);
-  return hand_over(batch, std::move(result));
+  return hand_over(batch, allocated);
 }
 
 void bind_batch_maker(py::module_& module) {
+  using KernelAndMap = std::pair<std::shared_ptr<const Kernel>, py::object>;
   py::classh<BatchMaker>(module, "BatchMaker")
-      .def(py::init<std::vector<std::shared_ptr<const Kernel>>, Exporters, py::object,
-                    std::vector<Watch>, py::object>())
-      .def("stale", &BatchMaker::stale)
-      .def("take", [](const BatchMaker& self, const py::handle& indices, int64_t row_count) {
+      .def(py::init([](const std::vector<KernelAndMap>& given, BatchMaker::Exporters exporters,
+                       py::object borrowed, bool as_list) {
+        std::vector<TableKernel> kernels;
+        for (const auto& [kernel, map] : given) {
+          kernels.push_back(
+              {kernel, map.is_none() ? std::nullopt : std::optional(borrow<int64_t>(map))});
+        }
+        return std::make_shared<BatchMaker>(kernels, std::move(exporters), std::move(borrowed),
+                                            as_list);
+      }))
+      .def("take", [](const BatchMaker& self, const py::handle& indices, int64_t row_count,
+                      uint64_t seed, int64_t epoch, int64_t step) {
         Batch batch;
         read_rows(indices, row_count, batch.selection.rows);
         if (batch.selection.rows.empty()) throw py::value_error("a batch needs at least one index");
+        batch.selection.key = augmentation_key(seed, epoch).child(step);
         return self.make(batch);
       });
 }

@@ -4,39 +4,36 @@
 
 namespace batchloom {
 
-// Something to ask before each batch, and the answer for as long as the data has stayed put.
-using Watch = std::pair<py::object, py::object>;
-
-// Columns and exporters, with the Python objects that the columns borrow from.
+// Kernels and exporters: all that it takes to turn a selection into Python objects.
+//
+// The garbage collector cannot see into it, so it holds nothing that could refer back to a loader.
+// That also keeps the collector from freeing memory which a worker is reading.
 class BatchMaker {
  public:
-  // A batch is a dict if `collate` is None, its values if it is `list`, and else `collate(dict)`.
-  BatchMaker(std::vector<std::shared_ptr<const Kernel>> columns,
-             std::vector<std::shared_ptr<const Exporter>> exporters, py::object loan,
-             std::vector<Watch> watches, py::object collate);
+  using Exporters = std::vector<std::shared_ptr<const Exporter>>;
+
+  // `borrowed` keeps the kernels' memory alive. A batch is a dict, or `as_list` just its values.
+  BatchMaker(std::span<const TableKernel> kernels, Exporters exporters, py::object borrowed,
+             bool as_list);
 
   const Assembler& assembler() const { return assembler_; }
-
-  // Whether the borrowed memory has gone elsewhere, so that this maker must be replaced.
-  bool stale() const;
-
   bool exporters_allocate() const { return exporters_allocate_; }
 
-  // Gives a measured batch its memory. Returns the arrays that exporters made themselves.
-  py::dict allocate(Batch& batch) const;
+  // Gives a measured batch its memory. Returns a list with the arrays that exporters made
+  // themselves, or null if none does.
+  py::object allocate(Batch& batch) const;
 
-  // Adds the pooled arrays of a filled batch to those.
-  py::object hand_over(Batch& batch, py::dict result) const;
+  // Joins those and the pooled arrays of a filled batch.
+  py::object hand_over(Batch& batch, const py::handle& allocated) const;
 
   // Makes one batch from its selection, on this thread.
   py::object make(Batch& batch) const;
 
  private:
-  std::vector<std::shared_ptr<const Exporter>> exporters_;
+  Exporters exporters_;
   bool exporters_allocate_;
-  py::object loan_;
-  std::vector<Watch> watches_;
-  py::object collate_;
+  py::object borrowed_;
+  bool as_list_;
   Assembler assembler_;
 };
 

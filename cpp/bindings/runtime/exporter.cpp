@@ -4,8 +4,14 @@
 #include <new>
 
 #include "bindings/python/gil.h"
+#include "bindings/runtime/numpy_api.h"
 
 namespace batchloom {
+namespace {
+
+NumpyApi numpy;  // loaded with the module
+
+}  // namespace
 
 Exporter::Exporter(py::str name, py::dtype dtype, int64_t rank, const py::object& prototype,
                    py::object convert, py::object allocator)
@@ -55,17 +61,15 @@ py::object Exporter::hand_over(Array& array) const {
 // NumPy's C API directly: py::array's constructor would allocate vectors for shape and strides.
 py::object Exporter::to_numpy(Array& array) const {
   static_assert(sizeof(Py_intptr_t) == sizeof(int64_t), "batchloom needs a 64-bit platform");
-  using Api = py::detail::npy_api;
-  const Api& numpy = Api::get();
   py::object owner = steal_or_raise(PyCapsule_New(array.buffer.get(), nullptr, [](PyObject* self) {
     Recycle{}(static_cast<Block*>(PyCapsule_GetPointer(self, nullptr)));
   }));
   Block* block = array.buffer.release();
-  py::object result = steal_or_raise(numpy.PyArray_NewFromDescr_(
-      numpy.PyArray_Type_, dtype_.inc_ref().ptr(), static_cast<int>(rank_),
-      reinterpret_cast<Py_intptr_t*>(array.shape.data()), nullptr, block->data,
-      Api::NPY_ARRAY_WRITEABLE_, nullptr));
-  if (numpy.PyArray_SetBaseObject_(result.ptr(), owner.release().ptr()) != 0) {
+  py::object result = steal_or_raise(
+      numpy.new_from_descr(numpy.array_type, dtype_.inc_ref().ptr(), static_cast<int>(rank_),
+                           reinterpret_cast<Py_intptr_t*>(array.shape.data()), nullptr, block->data,
+                           NumpyApi::kWriteable, nullptr));
+  if (numpy.set_base_object(result.ptr(), owner.release().ptr()) != 0) {
     throw py::error_already_set();
   }
   return result;
@@ -94,6 +98,7 @@ py::object Exporter::to_tensor(Array& array) const {
 }
 
 void bind_exporters(py::module_& module) {
+  numpy = NumpyApi::load();
   module.def("buffers_allocated", &buffers_allocated);
   py::classh<Pool::Statistics>(module, "PoolStatistics")
       .def_readonly("allocations", &Pool::Statistics::allocations)

@@ -5,6 +5,8 @@ from batchloom._arrays.borrowed import BorrowedArray, as_array, is_tensor
 
 def borrow(values: object) -> BorrowedArray:
     """Wraps an array or a tensor without copying it. Anything else is converted, once."""
+    if isinstance(values, BorrowedArray):
+        return values
     if is_tensor(values):
         from batchloom._arrays.tensor import BorrowedTensor
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from batchloom import _core
 from batchloom._arrays.dtype import DType, swapped_fields
 from batchloom._arrays.keepalive import KeepAlive
-from batchloom._arrays.memmap import by_reference, file_identity, mapping_of
+from batchloom._arrays.memmap import file_identity, map_again, mapping_of, reference_to
 
 
 class BorrowedArray:
@@ -37,8 +37,9 @@ class BorrowedArray:
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (by_reference(self.values, self._file) if self.mapped else self.values,)
+    def portable(self) -> Any:
+        """What to pickle in its place, for `from_portable`. A mapped file travels as its path."""
+        return (self.mapped and reference_to(self.values, self._file)) or self.values
 
     def array(self) -> NDArray[Any]:
         return np.asarray(self.values)
@@ -46,6 +47,10 @@ class BorrowedArray:
     def view(self, alive: KeepAlive) -> _core.ArrayView:
         alive.keep(self.values)
         return self._view
+
+
+def from_portable(value: Any) -> Any:
+    return map_again(value) if isinstance(value, dict) else value
 
 
 def is_tensor(value: object) -> bool:
@@ -57,6 +62,8 @@ def as_array(values: object) -> NDArray[Any]:
     masked = sys.modules.get("numpy.ma")
     if masked is not None and masked.is_masked(values):
         raise TypeError("a masked array would lose its mask; pass .filled(value)")
+    if isinstance(values, BorrowedArray):
+        return values.array()
     if isinstance(values, np.ndarray):
         return values
     try:

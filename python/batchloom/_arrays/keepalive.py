@@ -1,23 +1,43 @@
+"""Keeping borrowed memory alive, and noticing when it has moved."""
+
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 _T = TypeVar("_T")
 
 
-class KeepAlive:
-    """Keeps memory alive while native code reads it, and watches any that it cannot keep."""
+class ChangeCheck(NamedTuple):
+    """Something to read again, and what it gives for as long as nothing has changed.
 
-    def __init__(self, *, look_ahead: bool = True, tensors_watched: bool = False) -> None:
-        self.tensors_watched = tensors_watched  # already, by whoever made the alive
-        # Whether the memory may be read even while the caller's own code runs.
+    `_core.has_changed` runs a tuple of these. One that raises an exception has changed.
+    """
+
+    read: Callable[[], object]
+    expected: object
+    by_value: bool = False  # whether an equal object will do, or only the very same
+
+    @classmethod
+    def of(cls, read: Callable[[], object], *, by_value: bool = False) -> "ChangeCheck":
+        """Expects what `read` gives now."""
+        return cls(read, read(), by_value)
+
+
+class KeepAlive:
+    """Collects the owners of the memory that some kernels read, and checks on what can move.
+
+    Args:
+        look_ahead: Whether the memory will be read while the caller's own code runs. An array that
+            cannot allow that turns it off.
+        tensors_checked: Whether someone else checks before each batch that no tensor has moved.
+    """
+
+    def __init__(self, *, look_ahead: bool = False, tensors_checked: bool = False) -> None:
         self.look_ahead = look_ahead
-        self.watches: list[tuple[Callable[[], object], object]] = []
-        self._kept: list[object] = []
+        self.tensors_checked = tensors_checked
+        self.owners: list[object] = []
+        self.batch_checks: list[ChangeCheck] = []  # on memory that a move would free
+        self.pass_checks: list[ChangeCheck] = []  # on memory that a move would only leave behind
 
     def keep(self, owner: _T) -> _T:
-        self._kept.append(owner)
+        self.owners.append(owner)
         return owner
-
-    def watch(self, question: Callable[[], object]) -> None:
-        """Ends the alive before the next batch if the answer is another object or integer."""
-        self.watches.append((question, question()))

@@ -113,20 +113,6 @@ def map_again_version_1(
     return map_again({**extent, **layout})
 
 
-def by_reference(array: NDArray[Any], identity: FileIdentity | None) -> object:
-    """Something that unpickles as `array`: its path, if that still names the file of `identity`."""
-    reference = reference_to(array, identity)
-    return array if reference is None else _Reference(reference)
-
-
-class _Reference:
-    def __init__(self, reference: dict[str, Any]) -> None:
-        self._reference = reference
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return map_again, (self._reference,)
-
-
 def _extent(array: NDArray[Any]) -> tuple[int, int]:
     """How many of the bytes that the array spans lie before its first item, and how many in all."""
     reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]

@@ -1,4 +1,4 @@
-"""Torch tensors as sources. Imported only once a tensor has been seen.
+"""Torch tensors as borrowed arrays. Imported only once a tensor has been seen.
 
 A reference to a tensor does not keep its memory alive: `share_memory_()`, which also runs when the
 tensor is sent to another process, moves the data and frees the old block.
@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from batchloom import _core
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import DType
-from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.keepalive import ChangeCheck, KeepAlive
 
-# By address and size. A keeper lives for as long as a storage or a source refers to it.
+# By address and size. A keeper lives for as long as a storage or a kernel refers to it.
 _keepers: weakref.WeakValueDictionary[tuple[int, int], Any] = weakref.WeakValueDictionary()
+# Storages that own a tensor's memory for a moment. Ctrl-C then leaks it, and does not free it.
+_spares: dict[int, Any] = {}
 
 
 class BorrowedTensor(BorrowedArray):
@@ -31,6 +33,9 @@ class BorrowedTensor(BorrowedArray):
         self.mapped = False
         self.shape = tuple(tensor.shape)
         self.dtype = _dtype_of(tensor.dtype)
+
+    def portable(self) -> Any:
+        return self.values
 
     def array(self) -> NDArray[Any]:
         """A view that is valid until the storage next moves."""
@@ -49,15 +54,16 @@ class BorrowedTensor(BorrowedArray):
     def view(self, alive: KeepAlive) -> _core.ArrayView:
         storage = self.values.untyped_storage()
         alive.keep(storage)
+        address = ChangeCheck.of(storage.data_ptr, by_value=True)
         if storage.is_shared() or storage.nbytes() == 0:
             pass  # it has nowhere to move to
-        elif (
-            alive.look_ahead and hasattr(storage, "_swap_data_ptr_") and not self.values.is_pinned()
-        ):
+        elif alive.look_ahead and _can_keep(self.values):
             alive.keep(_keeper(storage))
-        elif not alive.tensors_watched:
+        else:
             alive.look_ahead = False
-            alive.watch(storage.data_ptr)
+            if not alive.tensors_checked:
+                alive.batch_checks.append(address)
+        alive.pass_checks += [address, ChangeCheck.of(storage.nbytes, by_value=True)]
         return _core.ArrayView(self.array(), [], mapped=False)
 
 
@@ -74,6 +80,10 @@ class _Bytes:
         }
 
 
+def _can_keep(tensor: Any) -> bool:
+    return hasattr(tensor.untyped_storage(), "_swap_data_ptr_") and not tensor.is_pinned()
+
+
 def _keeper(storage: Any) -> Any:
     """Makes a second storage the owner of the memory, so that a move no longer frees it.
 
@@ -85,8 +95,10 @@ def _keeper(storage: Any) -> Any:
     if keeper is None:
         keeper = storage[:]
         spare = keeper[:]
+        _spares[id(spare)] = spare
         storage._swap_data_ptr_(spare)  # storage now refers to the keeper; spare owns the memory
         keeper._swap_data_ptr_(spare)
+        del _spares[id(spare)]
         _keepers[block] = keeper
     return keeper
 

@@ -1,82 +1,125 @@
-"""From columns to batches, for the native loader and for every drop-in."""
-
 from collections.abc import Callable, Container, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from batchloom import _core
-from batchloom._arrays.keepalive import KeepAlive
-from batchloom._batcher.targets import Target, make_exporter
+from batchloom._arrays.keepalive import ChangeCheck, KeepAlive
+from batchloom._batcher.iterator import BatchIterator
+from batchloom._batcher.targets import find_target
+from batchloom._batcher.targets.target import Target
 from batchloom._batcher.threads import Threads
-from batchloom._schema.fields import Field
-from batchloom._schema.generated import GeneratedKeys
+from batchloom._schema.fields import BuildContext, Kernel
 from batchloom._util.checks import naming
 from batchloom.columns._table import Table
 
 Batch = dict[str, Any]
 
+_ON_REQUEST = Threads(1, look_ahead=False)
+
+
+class _Built(NamedTuple):
+    """Native kernels, and how to tell that the memory which they read is still the caller's."""
+
+    maker: _core.BatchMaker
+    look_ahead: bool
+    batch_checks: tuple[ChangeCheck, ...]
+    pass_checks: tuple[ChangeCheck, ...]
+
 
 class Batcher:
-    """A table, and pooled buffers for its batches."""
+    """Turns rows of a table into batches. It builds its kernels once, unless a tensor moves.
+
+    Args:
+        generated: Kernels for further keys, such as `index`.
+        as_numpy: Keys that ignore the target.
+        as_list: Whether a batch is a list of its values, and not a dict.
+        transform: Called on each batch, whose result takes its place.
+        checks: Asked before each batch, on behalf of the owner, who replaces the batcher once it is
+            `outdated`. If there are any, they must notice every tensor of the table that moves.
+        pools_of: Another batcher, whose pools are used if they fit.
+    """
 
     def __init__(
         self,
         table: Table,
-        to: Target,
-        generated: Sequence[GeneratedKeys] = (),
+        target: Target,
+        generated: Sequence[Kernel] = (),
         *,
-        pinned: bool = False,
+        threads: Threads = _ON_REQUEST,
         as_numpy: Container[str] = (),
+        as_list: bool = False,
+        transform: Callable[[Any], Any] | None = None,
+        checks: Sequence[ChangeCheck] = (),
         pools_of: "Batcher | None" = None,
     ) -> None:
-        """The keys `as_numpy` ignore the target. `pools_of` lends its pools if they fit."""
-        self.table = table
-        self._generated = generated
-        self._maker: _core.BatchMaker | None = None
-        fields = [*table.fields(), *(field for keys in generated for field in keys.fields)]
-        self._layout: list[tuple[Field, Target, bool]] = [
-            (field, "numpy" if field.name in as_numpy else to, pinned) for field in fields
+        self.table, self._threads, self._as_list = table, threads, as_list
+        self._transform, self._checks = transform, tuple(checks)
+        by_column = table.kernels()
+        self._kernels = [(name, kernel) for name, own in by_column.items() for kernel in own]
+        self._kernels += [(next(iter(by_column)), kernel) for kernel in generated]  # for its map
+        self._built: _Built | None = None
+
+        numpy = find_target("numpy")
+        self.fields = [field for _, kernel in self._kernels for field in kernel.outputs]
+        self._layout = [
+            (field, numpy if field.rank == 0 or field.name in as_numpy else target)
+            for field in self.fields
         ]
         reusable = pools_of is not None and pools_of._layout == self._layout
         self.exporters: list[_core.Exporter] = (
             pools_of.exporters if pools_of and reusable else self._new_exporters()
         )
 
+    @property
+    def looks_ahead(self) -> bool:
+        """Whether threads may read the data between two batches. Some tensors do not allow it."""
+        return self._build().look_ahead
+
+    def outdated(self) -> bool:
+        return _core.has_changed(self._checks)
+
+    def maker(self) -> _core.BatchMaker:
+        """For a caller that draws rows natively, from a table that has no tensors."""
+        return self._build().maker
+
+    def source(self, epoch: _core.Epoch, first_step: int) -> _core.StreamSource:
+        """The batches of an epoch, from this step on."""
+        maker, look_ahead, checks, _ = self._build()
+        policy = _core.ThreadPolicy(self._threads.limit, self._threads.use_all, look_ahead)
+        checks += self._checks
+        return _core.StreamSource(epoch, first_step, maker, policy, checks, self._transform)
+
+    def run(self, plan: _core.Plan, *, seed: int = 0, epoch: int = 0) -> BatchIterator:
+        """All the batches of a plan whose order is already drawn. The seed is for augmentations."""
+        native, cursor = _core.Epoch(plan, seed, epoch), _core.Cursor()
+        cursor.end = native.steps
+        return BatchIterator(lambda: self.source(native, cursor.step), cursor)
+
+    def take(self, rows: Any, *, seed: int = 0, epoch: int = 0, step: int = 0) -> Any:
+        """One batch now, augmented as `run` would. The rows are checked, and may be negative."""
+        built = self._built
+        if built is None or (built.batch_checks and _core.has_changed(built.batch_checks)):
+            built = self._build()
+        batch = built.maker.take(rows, self.table.rows, seed, epoch, step)
+        return batch if self._transform is None else self._transform(batch)
+
     def _new_exporters(self) -> list[_core.Exporter]:
         exporters = {}
-        for field, to, pinned in self._layout:
+        for field, target in self._layout:
             with naming(f"column {field.name!r}"):
                 if field.name in exporters:
                     raise ValueError("the loader adds a key of this name; rename the column")
-                exporters[field.name] = make_exporter(field, to, pinned=pinned)
+                exporters[field.name] = target.exporter(field)
         return list(exporters.values())
 
-    def maker(
-        self, alive: KeepAlive, collate: Callable[[Any], object] | None = None
-    ) -> _core.BatchMaker:
-        kernels = self.table.kernels(alive) + [keys.kernel() for keys in self._generated]
-        return _core.BatchMaker(kernels, self.exporters, alive, alive.watches, collate)
-
-    def feed(self, epoch: _core.Epoch, cursor: _core.Cursor, threads: Threads) -> _core.Feed:
-        alive = KeepAlive()
-        maker = self.maker(alive)
-        return _core.Feed(epoch, maker, cursor, threads.policy(alive.look_ahead))
-
-    def run(self, plan: _core.Plan, threads: Threads) -> "Pass":
-        """All the batches of a plan whose order is already drawn."""
-        epoch, cursor = _core.Epoch(plan), _core.Cursor(0)
-        return Pass(lambda: self.feed(epoch, cursor, threads))
-
-    def take(self, rows: Any) -> Batch:
-        """One batch of these rows, made now. They are checked, and may be negative."""
-        if self._maker is None or self._maker.stale():
-            self._maker = self.maker(KeepAlive(look_ahead=False))
-        batch: Batch = self._maker.take(rows, self.table.data_sizes.rows)
-        return batch
-
-
-class Pass(_core.Batches):
-    """An iterator over batches. It calls `open_feed` at the first `next()`, and to recover."""
-
-    def __init__(self, open_feed: Callable[[], _core.Feed]) -> None:
-        super().__init__()
-        self._open = open_feed
+    def _build(self) -> _Built:
+        if self._built is not None and not _core.has_changed(self._built.pass_checks):
+            return self._built
+        alive = KeepAlive(look_ahead=self._threads.look_ahead, tensors_checked=bool(self._checks))
+        context, kernels = BuildContext(alive, self._threads.limit, {}), []
+        for name, kernel in self._kernels:
+            with naming(f"column {name!r}"):
+                kernels.append((kernel.build(context), alive.keep(self.table.row_maps.get(name))))
+        maker = _core.BatchMaker(kernels, self.exporters, alive.owners, self._as_list)
+        checks = tuple(alive.batch_checks), tuple(alive.pass_checks)
+        self._built = _Built(maker, alive.look_ahead, *checks)
+        return self._built

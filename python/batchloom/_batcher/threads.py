@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from batchloom import _core
 from batchloom._util.checks import optional_integer
 from batchloom._util.cores import available_threads
 
@@ -13,9 +12,6 @@ class Threads(NamedTuple):
     limit: int  # the calling thread included
     use_all: bool = False  # or else only as many as pay
     look_ahead: bool = True
-
-    def policy(self, memory_is_secure: bool) -> _core.ThreadPolicy:
-        return _core.ThreadPolicy(self.limit, self.use_all, self.look_ahead and memory_is_secure)
 
 
 def choose_threads(requested: int | None = None) -> Threads:

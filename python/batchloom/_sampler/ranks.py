@@ -1,7 +1,8 @@
 """Which rank this process is, and of how many."""
 
 import sys
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from batchloom._util.checks import optional_integer
 from batchloom._util.limits import MAX_WORLD_SIZE
@@ -25,6 +26,15 @@ class Ranks:
         )
         self._promised: set[int] = set()
 
+    def portable(self) -> dict[str, Any]:
+        return {"rank": self._rank, "world_size": self._world_size, "promised": [*self._promised]}
+
+    @classmethod
+    def from_portable(cls, state: Mapping[str, Any]) -> "Ranks":
+        ranks = cls(state["rank"], state["world_size"])
+        ranks._promised = set(state["promised"])
+        return ranks
+
     @property
     def world_size(self) -> int:
         """As far as can be seen now."""
@@ -41,7 +51,7 @@ class Ranks:
         return self.world_size
 
     def settle(self) -> RankInfo:
-        """The seat for a pass that begins now."""
+        """The rank and world size for a pass that begins now."""
         world_size, found = self.world_size, torch_rank_info()
         broken, self._promised = self._promised - {world_size}, set()
         if broken:

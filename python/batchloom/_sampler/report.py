@@ -81,7 +81,7 @@ class Report:
 def make_report(sampler: Sampler) -> Report:
     world_size, data_sizes = sampler.ranks.world_size, sampler.data_sizes
     bound = sampler.bound(world_size)
-    number = integer("epoch", sampler.position.current[0])
+    number = integer("epoch", sampler.position.epoch)
     epoch = _core.Epoch(bound.native, sampler.seed, number, ranks=world_size)
     found = epoch.stats(
         data_sizes.rows,

@@ -1,10 +1,10 @@
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from batchloom import _core
-from batchloom._sampler.lightning import called_by_lightning
-from batchloom._sampler.position import Position
+from batchloom._sampler.lightning import lightning_is_training
+from batchloom._sampler.position import EpochRun, Position, StepsAtWorldSize
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.state import StateKey, decode, encode, fingerprint, require_same
 from batchloom._schema.sizes import DataSizes
@@ -21,31 +21,31 @@ from batchloom.plans._plan import (
 )
 
 
-class Lap(NamedTuple):
-    """One pass: what is left of an epoch, as this rank sees it."""
-
-    epoch: _core.Epoch
-    cursor: _core.Cursor
-    rank: int
-    world_size: int
-
-
 class Sampler:
-    """A plan, a seed, ranks and a position: the part of a loader that never touches the data."""
+    """A plan, a seed, ranks and a position: the part of a loader that never touches the data.
+
+    After a `break` the position stays where the pass stopped, so that a checkpoint resumes there,
+    but the next pass in this process is a new epoch.
+    """
 
     def __init__(self, plan: Plan, data_sizes: DataSizes, seed: int, ranks: Ranks) -> None:
         self.plan = checked_plan(plan)
         self.data_sizes = data_sizes
         self.seed = random_seed(seed)
         self.ranks = ranks
-        self.position = Position()
+        self._next = Position()  # where the next pass begins
+        self._latest: EpochRun | Position | None = (
+            None  # if a pass has begun: it, or where it stopped
+        )
         self._restored: StateKey | None = None  # to check again once the ranks are known
         self._bound: dict[str, BoundPlan] = {}
-        self._identities: dict[str, StateKey] = {}
+        self._keys: dict[str, StateKey] = {}
         self.bound(ranks.world_size)  # now, so that data which does not fit is refused now
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_bound": {}}
+    @property
+    def position(self) -> Position:
+        latest = self._latest
+        return latest.position if isinstance(latest, EpochRun) else latest or self._next
 
     def bound(self, world_size: int) -> BoundPlan:
         whole = across_ranks(self.plan, world_size)
@@ -57,38 +57,49 @@ class Sampler:
     def steps(self, world_size: int) -> int:
         return _core.steps_for(self.bound(world_size).native, world_size)
 
-    def begin(self) -> Lap:
+    def begin(self, run: EpochRun) -> None:
+        """Makes `run` the next pass. If Ctrl-C stops this, nothing has happened."""
         rank, world_size = self.ranks.settle()
-        if self._restored and self.position.current[1]:
+        start = self._next
+        if self._restored and start.taken:
             with naming("cannot go on from the loaded state"):
-                require_same(self._restored, self._identity(world_size), traits_of(self.plan))
-        self._restored = None
-        native = self.bound(world_size).native
-        number, earlier, cursor = self.position.begin_pass(world_size)
-        try:
-            epoch = _core.Epoch(
-                native, self.seed, integer("epoch", number), rank, world_size, earlier
-            )
-        except BaseException:  # such as Ctrl-C: the pass has not happened
-            self.position.restore(number, self.position.current[1])
-            raise
-        if earlier and epoch.steps == 0:  # drop_last took all that was left
-            return self.begin()
-        if earlier and cursor.step == 0 and called_by_lightning():
+                require_same(self._restored, self._key(world_size), traits_of(self.plan))
+        step = 0
+        if start.taken and start.taken[-1].world_size == world_size:
+            step, start = start.taken[-1].steps, start._replace(taken=start.taken[:-1])
+        epoch = self._epoch(start, rank, world_size)
+        if start.taken and epoch.steps == 0:  # drop_last took all that was left
+            start = Position(start.epoch + 1)
+            epoch = self._epoch(start, rank, world_size)
+        if start.taken and step == 0 and lightning_is_training():
             warnings.warn(
-                f"resuming in mid-epoch on {world_size} ranks after {earlier[-1].world_size}: "
+                f"resuming in mid-epoch on {world_size} ranks after {start.taken[-1].world_size}: "
                 "Lightning counts steps itself and may end this epoch before all rows have come. "
                 "Change the world size between epochs.",
                 stacklevel=2,
             )
-        return Lap(epoch, cursor, rank, world_size)
+        run.start, run.epoch, run.rank, run.world_size = start, epoch, rank, world_size
+        run.cursor.step, run.cursor.end = step, epoch.steps
+        following = Position(start.epoch + 1)
+        # One statement with no call in it, which Python does not interrupt.
+        self._latest, self._next, self._restored, run.begun = run, following, None, True
 
     def set_epoch(self, epoch: int) -> None:
-        self.position.set_epoch(integer("epoch", epoch))
+        if integer("epoch", epoch) != self._next.epoch or self._latest is not None:
+            self.move_to(Position(integer("epoch", epoch)))
+
+    def move_to(self, position: Position) -> None:
+        """A pass that is still running goes on, but no longer counts."""
+        self._latest, self._next = None, position
+
+    def forget_abandoned_pass(self) -> None:
+        """Moves to where the next pass will begin."""
+        self.move_to(self._next)
 
     def state_dict(self) -> dict[str, Any]:
-        identity = self._restored or self._identity(self.ranks.world_size)
-        return encode(identity, *self.position.current)
+        world_size = self.ranks.world_size
+        key = self._restored or self._key(world_size)
+        return encode(key, self.position, corrected=self._is_corrected(world_size))
 
     def load_state_dict(self, state: Any) -> None:
         with naming("cannot load this state"):
@@ -97,29 +108,80 @@ class Sampler:
                 saved = integer(
                     "world_size", state.get("world_size", 1), minimum=1, maximum=MAX_WORLD_SIZE
                 )
-                world_size = (
-                    saved if state.get("plan") == repr(across_ranks(self.plan, saved)) else 1
-                )
-            identity = self._identity(world_size)
-            epoch, stages = decode(state, identity, traits_of(self.plan))
-            native = self.bound(world_size).native
-            if len(stages) == 1:
-                last = _core.steps_for(native, stages[0].world_size) - 1
-                integer("step", stages[0].steps, maximum=max(last, 0))
-            elif stages:
-                _core.Epoch(native, self.seed, epoch, earlier=stages)  # which checks them
-        self.position.restore(epoch, stages)
-        self._restored = identity
+                same = state.get("plan") == repr(across_ranks(self.plan, saved))
+                world_size = saved if same else 1
+            key, corrected = self._key(world_size), self._is_corrected(world_size)
+            position = decode(state, key, traits_of(self.plan), corrected=corrected)
+            if len(position.taken) == 1:
+                ((size, steps),) = position.taken
+                last = _core.steps_for(self._native(position, world_size), size) - 1
+                integer("step", steps, maximum=max(last, 0))
+            elif position.taken:
+                native = self._native(position, world_size)
+                _core.Epoch(native, self.seed, position.epoch, earlier=position.taken)  # a check
+        self._latest, self._next, self._restored = None, position, key
 
-    def _identity(self, world_size: int) -> StateKey:
-        plan, data_sizes = across_ranks(self.plan, world_size), self.data_sizes
+    def portable(self) -> dict[str, Any]:
+        """For a pickle: all but the data."""
+        return {
+            "plan": self.plan,
+            "seed": self.seed,
+            "ranks": self.ranks.portable(),
+            "next": _plain(self._next),
+            "stopped": None if self._latest is None else _plain(self.position),
+            "restored": self._restored and tuple(self._restored),
+        }
+
+    @classmethod
+    def from_portable(cls, state: Mapping[str, Any], data_sizes: DataSizes) -> "Sampler":
+        sampler = cls(state["plan"], data_sizes, state["seed"], Ranks.from_portable(state["ranks"]))
+        corrected = sampler._is_corrected(sampler.ranks.world_size)
+
+        def position(epoch: int, taken: list[Any], uncorrected: bool) -> Position:
+            stages = [StepsAtWorldSize(*each) for each in taken]
+            return Position(epoch, stages, uncorrected and corrected and bool(stages))
+
+        sampler._next = position(*state["next"])
+        sampler._latest = state["stopped"] and position(*state["stopped"])
+        sampler._restored = state["restored"] and StateKey(*state["restored"])
+        return sampler
+
+    @staticmethod
+    def upgrade(old: Any) -> dict[str, Any]:
+        """The first release's sampler, from its pickle, as `portable` would give it."""
+        epoch, taken, begun = old.position
+        ranks = {name.lstrip("_"): value for name, value in vars(old.ranks).items()}
+        return {
+            "plan": old.plan,
+            "seed": old.seed,
+            "ranks": ranks,
+            "next": (epoch + 1, [], False) if begun else (epoch, taken, True),
+            "stopped": (epoch, taken, True) if begun else None,
+            "restored": vars(old)["_restored"],
+        }
+
+    def _is_corrected(self, world_size: int) -> bool:
+        return self.bound(world_size).uncorrected is not None
+
+    def _native(self, position: Position, world_size: int) -> _core.Plan:
+        bound = self.bound(world_size)
+        return bound.uncorrected() if position.uncorrected and bound.uncorrected else bound.native
+
+    def _epoch(self, start: Position, rank: int, world_size: int) -> _core.Epoch:
+        native, number = self._native(start, world_size), integer("epoch", start.epoch)
+        return _core.Epoch(native, self.seed, number, rank, world_size, start.taken)
+
+    def _key(self, world_size: int) -> StateKey:
+        plan, rows = across_ranks(self.plan, world_size), self.data_sizes.rows
         text = repr(plan)
-        if text not in self._identities:
+        if text not in self._keys:
             # A set, so that adding a column of targets beside the inputs changes nothing.
-            sizes = sorted({fingerprint(each) for each in data_sizes.per_row()})
+            sizes = sorted({fingerprint(each) for each in self.data_sizes.per_row()})
             inputs = self.bound(world_size).inputs
-            digest = fingerprint(
-                type(plan).__name__, settings_of(plan), data_sizes.rows, inputs, sizes
-            )
-            self._identities[text] = StateKey(self.seed, data_sizes.rows, text, digest)
-        return self._identities[text]
+            digest = fingerprint(type(plan).__name__, settings_of(plan), rows, inputs, sizes)
+            self._keys[text] = StateKey(self.seed, rows, text, digest)
+        return self._keys[text]
+
+
+def _plain(position: Position) -> tuple[Any, ...]:
+    return position.epoch, [tuple(stage) for stage in position.taken], position.uncorrected

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchloom._sampler.position import StepsAtWorldSize
+from batchloom._sampler.position import Position, StepsAtWorldSize
 from batchloom._util.checks import checked_fields, integer, random_seed
 from batchloom._util.limits import MAX_WORLD_SIZE
 from batchloom.plans._plan import Traits
 
-VERSION = 1
+# Version 2 has the same keys. It marks steps that count in a plan's corrected order.
+_VERSION, _CORRECTED_VERSION = 1, 2
 
 
 class StateKey(NamedTuple):
@@ -34,25 +35,26 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def encode(identity: StateKey, epoch: int, stages: list[StepsAtWorldSize]) -> dict[str, Any]:
-    *earlier, latest = stages or [StepsAtWorldSize(1, 0)]
+def encode(key: StateKey, position: Position, *, corrected: bool) -> dict[str, Any]:
+    """`corrected` is whether the plan's order has been, since version 1."""
+    *earlier, latest = position.taken or [StepsAtWorldSize(1, 0)]
     return {
-        "version": VERSION,
-        "epoch": epoch,
+        "version": _CORRECTED_VERSION if corrected and not position.uncorrected else _VERSION,
+        "epoch": position.epoch,
         "step": latest.steps,
         "world_size": latest.world_size,
         "earlier": [list(stage) for stage in earlier],
-        **identity._asdict(),
+        **key._asdict(),
     }
 
 
-def decode(state: object, identity: StateKey, traits: Traits) -> tuple[int, list[StepsAtWorldSize]]:
-    """The epoch and stages in `state`, which must come from a loader of this identity."""
-    state = checked_fields(state, VERSION, encode(identity, 0, []))
+def decode(state: object, key: StateKey, traits: Traits, *, corrected: bool) -> Position:
+    """The position in `state`, which must come from a loader with this key."""
+    state = checked_fields(state, _CORRECTED_VERSION, encode(key, Position(), corrected=False))
     seed, rows = random_seed(state["seed"]), integer("rows", state["rows"])
-    require_same(
-        StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"])), identity, traits
-    )
+    require_same(StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"])), key, traits)
+    if not corrected:
+        checked_fields(state, _VERSION, ())  # a later release has corrected this plan
     earlier = state["earlier"]
     if not isinstance(earlier, list) or not all(
         isinstance(p, list) and len(p) == 2 for p in earlier
@@ -64,7 +66,9 @@ def decode(state: object, identity: StateKey, traits: Traits) -> tuple[int, list
         )
         for size, steps in [*earlier, (state["world_size"], state["step"])]
     ]
-    return integer("epoch", state["epoch"]), [stage for stage in stages if stage.steps]
+    taken = [stage for stage in stages if stage.steps]
+    uncorrected = corrected and bool(taken) and state["version"] == _VERSION
+    return Position(integer("epoch", state["epoch"]), taken, uncorrected)
 
 
 def require_same(saved: StateKey, ours: StateKey, traits: Traits) -> None:

@@ -1,6 +1,11 @@
+"""The keys of a batch, and the kernels that fill them."""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from batchloom import _core
 from batchloom._arrays.dtype import DType
+from batchloom._arrays.keepalive import KeepAlive
 
 
 class Field(NamedTuple):
@@ -9,3 +14,18 @@ class Field(NamedTuple):
     name: str
     dtype: DType
     rank: int
+
+
+class BuildContext(NamedTuple):
+    """What the kernels of one loader share as they are built."""
+
+    alive: KeepAlive
+    threads: int  # the most that a kernel may use for work that it does in Python
+    shared: dict[object, _core.Offsets]  # chunk tables, so that each is built once
+
+
+class Kernel(NamedTuple):
+    """A native kernel's outputs, which are known before any memory is borrowed, and its builder."""
+
+    outputs: Sequence[Field]
+    build: Callable[[BuildContext], _core.Kernel]

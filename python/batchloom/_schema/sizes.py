@@ -1,21 +1,43 @@
 """All that a plan may know of the data: counts and lengths, never payloads."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+Counts = NDArray[np.int64]
 
-class Sequences(NamedTuple):
-    lengths: NDArray[np.int64]
-    pad_multiple: int = 1
-    time_major: bool = False
+
+class Sequences:
+    """One ragged column. Its lengths may come from a function, which runs only if needed."""
+
+    def __init__(
+        self,
+        lengths: Counts | Callable[[], Counts],
+        pad_multiple: int = 1,
+        time_major: bool = False,
+        shift: int = 0,
+    ) -> None:
+        self._lengths = lengths
+        self.pad_multiple, self.time_major, self.shift = pad_multiple, time_major, shift
+
+    @cached_property
+    def lengths(self) -> Counts:
+        return self._lengths() if callable(self._lengths) else self._lengths
+
+    def subset(self, rows: Counts) -> "Sequences":
+        return Sequences(lambda: self.lengths[rows], self.pad_multiple, self.time_major, self.shift)
 
 
 class GraphSizes(NamedTuple):
-    nodes: NDArray[np.int64]
-    edges: NDArray[np.int64]
+    nodes: Counts
+    edges: Counts
     room: tuple[int, int, int] | None  # for real nodes, edges and graphs in a padded batch
+
+    def subset(self, rows: Counts) -> "GraphSizes":
+        return GraphSizes(self.nodes[rows], self.edges[rows], self.room)
 
 
 class DataSizes:
@@ -27,7 +49,7 @@ class DataSizes:
         self.graphs: dict[str, GraphSizes] = {}
         self.part_sizes: dict[str, list[int]] = {}  # of each Concat
 
-    def per_row(self) -> list[NDArray[np.int64]]:
+    def per_row(self) -> list[Counts]:
         """Every array that has a size for each row."""
         of_graphs = [counts for sizes in self.graphs.values() for counts in sizes[:2]]
         return [column.lengths for column in self.sequences.values()] + of_graphs

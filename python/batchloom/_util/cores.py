@@ -16,24 +16,44 @@ _LOCAL_RANK_COUNTS = (
 
 
 def available_threads(root: Path = Path("/")) -> int:
-    """The cores that affinity and container quota allow, shared among the ranks on this host."""
-    cores = min([_allowed_cores(), *_quotas(root)])
-    return max(1, cores // _local_ranks())
+    """This rank's share of the host's cores, within its affinity and the container's quota."""
+    own = _allowed_cores(0)
+    launcher, ranks = _local_ranks()
+    shared = min([max(own, _cores_of_all_ranks(launcher, ranks)), *_quotas(root)])
+    return max(1, min(own, shared // ranks))
 
 
-def _allowed_cores() -> int:
+def _allowed_cores(process: int) -> int:
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
+        return len(os.sched_getaffinity(process))
     return os.cpu_count() or 1
 
 
-def _local_ranks() -> int:
+def _local_ranks() -> tuple[str | None, int]:
+    """The variable that counts the ranks on this host, and their number."""
     for variable in _LOCAL_RANK_COUNTS:
-        # Slurm lists the nodes, as in "4(x2),3", and the first has the most.
-        count = os.environ.get(variable, "").split(",")[0].split("(")[0]
-        if count.isdecimal() and int(count) > 0:
-            return int(count)
-    return 1
+        if count := _count_in(variable):
+            return variable, count
+    return None, 1
+
+
+def _cores_of_all_ranks(launcher: str | None, ranks: int) -> int:
+    """More than this process may use, if its launcher has bound each rank to cores of its own."""
+    if launcher is None:
+        return 0
+    if launcher == "LOCAL_WORLD_SIZE":  # torchrun is the parent, and may itself be confined
+        try:
+            return _allowed_cores(os.getppid())
+        except OSError:
+            return 0
+    allotted = _count_in("SLURM_CPUS_PER_TASK") * ranks * launcher.startswith("SLURM")
+    return allotted or _count_in("SLURM_CPUS_ON_NODE") or os.cpu_count() or 1
+
+
+def _count_in(variable: str) -> int:
+    # Slurm lists the nodes, as in "4(x2),3", and the first has the most.
+    count = os.environ.get(variable, "").split(",")[0].split("(")[0]
+    return int(count) if count.isdecimal() else 0
 
 
 def _quotas(root: Path) -> Iterator[int]:

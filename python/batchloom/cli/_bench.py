@@ -16,9 +16,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom import Loader, Permutation, Shuffled, build_config
+from batchloom._config import build_config
 from batchloom._util.terminal import StatusLine, format_table
 from batchloom.cli._read_arrays import read_columns
+from batchloom.loader import Loader
+from batchloom.plans import Shuffled
+from batchloom.plans._permutation import Permutation
 
 Columns = dict[str, NDArray[Any]]
 

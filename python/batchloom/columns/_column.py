@@ -1,43 +1,89 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from batchloom import _core
-from batchloom._arrays.keepalive import KeepAlive
-from batchloom._schema.fields import Field
-from batchloom._schema.sizes import DataSizes
+from batchloom._arrays.borrowed import BorrowedArray, from_portable
+from batchloom._schema.fields import Kernel
+from batchloom._schema.sizes import Counts, GraphSizes, Sequences
+from batchloom._util.pickling import pack, unpack
+
+
+class Stored(NamedTuple):
+    """A column as `save` writes it. Sizes are counts, not offsets, so that rows can be added."""
+
+    kind: str
+    options: dict[str, Any]  # that JSON can hold
+    arrays: dict[str, BorrowedArray]  # by role
 
 
 class Column(ABC):
     """What a loader needs from each kind of data.
 
-    Where a method takes `parts`, they lie end to end, and are of this kind and with these traits.
+    Where a method takes `chunks`, they lie end to end, and are of this kind and with these traits.
+    A subclass lists its fields in `__slots__`, for the reason in `pickling`.
     """
+
+    _KIND: ClassVar[str]  # in a saved data set
 
     @abstractmethod
     def __len__(self) -> int:
         """The number of rows."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        return pack(self, {name: _portable(value) for name, value in self._state().items()})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        values = unpack(self, state, self._upgrade)
+        self._restore({name: _from_portable(value) for name, value in values.items()})
+
     @abstractmethod
     def _traits(self) -> dict[str, object]:
-        """What the parts of a `Concat` must agree on, by the names that errors use."""
+        """What the chunks of a `Concat` must agree on, by the names that errors use."""
 
     @abstractmethod
-    def _fields(self, name: str) -> list[Field]:
-        """The keys that a column called `name` adds to a batch."""
+    def _kernels(self, name: str, chunks: Sequence[Any], ragged_before: int) -> list[Kernel]:
+        """What fills the keys of a column called `name`, which follows so many ragged ones."""
 
-    @abstractmethod
-    def _kernels(
-        self, name: str, parts: Sequence[Any], data_sizes: DataSizes, alive: KeepAlive
-    ) -> list[_core.Kernel]:
-        """What fills those keys, in their order."""
+    def _sizes(self, chunks: Sequence[Any]) -> Sequences | GraphSizes | None:
+        """What plans may want to know of it."""
+        return None
 
-    def _describe(self, name: str, parts: Sequence[Any], data_sizes: DataSizes) -> None:  # noqa: B027
-        """Adds what plans may want to know to the data_sizes."""
+    def _state(self) -> dict[str, Any]:
+        """For a pickle: plain values, borrowed arrays, and dicts of those."""
+        raise TypeError(f"{self!r} cannot be pickled")
+
+    def _restore(self, values: dict[str, Any]) -> None:
+        """Initialises the column from its `_state`, in which arrays are no longer wrapped."""
+        raise NotImplementedError
+
+    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """Takes the first release's fields out of its `__dict__`, and returns them as a state."""
+        raise NotImplementedError
+
+    def _to_stored(self) -> Stored:
+        raise TypeError(f"{self!r} cannot be saved")
+
+    @classmethod
+    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> Any:
+        raise NotImplementedError
 
 
-def joined(sizes: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+def joined(sizes: Sequence[Counts]) -> Counts:
     return sizes[0] if len(sizes) == 1 else np.concatenate(sizes)
+
+
+def _portable(value: Any) -> Any:
+    """A borrowed array becomes `{None: ...}`, which no dict of named values can be."""
+    if isinstance(value, BorrowedArray):
+        return {None: value.portable()}
+    return {k: _portable(each) for k, each in value.items()} if isinstance(value, dict) else value
+
+
+def _from_portable(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if None in value:
+        return from_portable(value[None])
+    return {key: _from_portable(each) for key, each in value.items()}

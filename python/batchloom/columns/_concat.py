@@ -1,8 +1,10 @@
 from collections.abc import Iterable, Mapping
+from typing import Any
 
-from batchloom._util.checks import integer, naming
+from batchloom._util.checks import naming
+from batchloom._util.pickling import pack, unpack
+from batchloom.columns._chunked import ChunkedColumn, as_column
 from batchloom.columns._column import Column
-from batchloom.columns._dense import Dense
 
 
 class Concat:
@@ -15,6 +17,8 @@ class Concat:
     5
     """
 
+    __slots__ = ("__dict__", "__weakref__", "_column")
+
     def __init__(self, parts: Iterable[object]) -> None:
         # An array is iterable too, but it would be taken apart into its rows.
         if (
@@ -23,37 +27,39 @@ class Concat:
             or hasattr(parts, "shape")
         ):
             raise TypeError(f"Concat takes a list of columns, not a {type(parts).__name__}")
-        self._parts: list[list[Column]] = []  # a nested concatenation is one part of several
+        chunked: list[list[Column]] = []  # a nested concatenation is one part of several chunks
         for number, part in enumerate(parts):
             with naming(f"part {number} of Concat"):
-                columns = parts_of(part)
-                require_alike((self._parts or [columns])[0][0], columns[0])
-            self._parts.append(columns)
-        if not self._parts:
+                chunked.append(as_chunked(part).chunks)
+                require_alike(chunked[0][0], chunked[-1][0])
+        if not chunked:
             raise ValueError("Concat needs at least one part")
-        self._columns = [column for part in self._parts for column in part]
-        self._sizes = [sum(map(len, part)) for part in self._parts]
-        integer("the number of rows", sum(self._sizes))
+        self._column = ChunkedColumn(chunked, has_parts=True)
 
     def __len__(self) -> int:
-        return sum(self._sizes)
+        return len(self._column)
 
     def __repr__(self) -> str:
-        return describe(self._columns)
+        return repr(self._column)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pack(self, {"parts": self._column.portable_parts()})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        parts = unpack(self, state, _upgrade)["parts"]
+        self._column = ChunkedColumn.from_portable(parts, has_parts=True)
 
 
-def parts_of(column: object) -> list[Column]:
-    """Any column that a user may give, as the parts that lie end to end in it."""
+def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
+    del fields["_columns"], fields["_sizes"]
+    return {"parts": fields.pop("_parts")}
+
+
+def as_chunked(column: object) -> ChunkedColumn:
+    """Any column that a user may give."""
     if isinstance(column, Concat):
-        return column._columns
-    return [column if isinstance(column, Column) else Dense(column)]
-
-
-def describe(parts: list[Column]) -> str:
-    if len(parts) == 1:
-        return repr(parts[0])
-    more = f", and {len(parts) - 3:,} more" if len(parts) > 3 else ""
-    return f"Concat([{', '.join(map(repr, parts[:3]))}{more}])"
+        return column._column
+    return column if isinstance(column, ChunkedColumn) else ChunkedColumn([[as_column(column)]])
 
 
 def require_alike(first: Column, other: Column, first_name: str = "part 0") -> None:

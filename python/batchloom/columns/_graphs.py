@@ -1,35 +1,28 @@
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
-from batchloom._arrays.dtype import BOOL, INT32, INT64
-from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.dtype import INT32, INT64
 from batchloom._arrays.vectors import copy_counts, running_offsets
-from batchloom._schema.fields import Field
-from batchloom._schema.sizes import DataSizes, GraphSizes
+from batchloom._schema.sizes import GraphSizes
 from batchloom._util.checks import flag, integer, mapping, naming
 from batchloom._util.limits import MAX_LENGTH
-from batchloom.columns._column import Column, joined
+from batchloom.columns._column import Stored, joined
 from batchloom.columns._graph_dicts import flatten_dicts
-from batchloom.columns._ragged import Ragged
+from batchloom.columns._joined import GRAPH, NODE, Joined, JoinedField, PaddedAxis
+from batchloom.columns._ragged import Ragged, offsets_of
 
-_PADDED_AXES = ("node", "edge", "graph")
-_RESERVED = {"node": 1, "edge": 0, "graph": 1}  # by the padding graph
-_GRAPHS_CHECKED_AT_ONCE = 1 << 14
+_RESERVED = {NODE: 1, "edge": 0, GRAPH: 1}  # of each padded axis, by the padding graph
+_STANDARD_FIELDS = ("senders", "receivers", "nodes", "edges", "globals")
 
-
-class GraphField(NamedTuple):
-    source: BorrowedArray
-    axis: str  # "node", "edge", "graph", or the field's own name if it has its own counts
-    holds_indices: bool = False
+GraphField = JoinedField  # as the first release's pickles name it
 
 
-class Graphs(Column):
+class Graphs(Joined):
     """Graphs as flat arrays, which a batch joins into one large graph.
 
     For a column called `x`, a batch holds `x_nodes`, `x_edges`, `x_globals` (those that were
@@ -50,6 +43,9 @@ class Graphs(Column):
             `x_node_mask`, `x_edge_mask` and `x_graph_mask`, which are false for padding.
     """
 
+    __slots__ = ()
+    _KIND = "graphs"
+
     def __init__(
         self,
         *,
@@ -66,39 +62,43 @@ class Graphs(Column):
         graph_index: bool = False,
         pad_to: tuple[int, int, int] | None = None,
     ) -> None:
-        self._graph_index = flag("graph_index", graph_index)
-        self._pad_to = _checked_padding(pad_to)
-        self._offsets = {
-            "node": running_offsets("n_node", copy_counts("n_node", n_node)),
-            "edge": running_offsets("n_edge", copy_counts("n_edge", n_edge)),
-        }
-        for axis, offsets in self._offsets.items():
-            integer(f"the sum of n_{axis}", offsets[-1], maximum=MAX_LENGTH)
-        self._offsets["graph"] = np.arange(len(self._offsets["node"]), dtype=np.int64)
-        if len(self._offsets["edge"]) - 1 != len(self):
-            edge_counts = len(self._offsets["edge"]) - 1
-            raise ValueError(f"n_node has {len(self):,} graphs, but n_edge has {edge_counts:,}")
+        numbered = {"graph_index": NODE} if flag("graph_index", graph_index) else {}
+        padded = _checked_padding(pad_to)
+        axes = {NODE: _checked_counts("n_node", n_node), "edge": _checked_counts("n_edge", n_edge)}
+        graphs, with_edges = (len(offsets) - 1 for offsets in axes.values())
+        if graphs != with_edges:
+            raise ValueError(f"n_node has {graphs:,} graphs, but n_edge has {with_edges:,}")
 
-        self._graph_fields: dict[str, GraphField] = {}
-        for name, values in {"senders": senders, "receivers": receivers}.items():
-            self._add(name, values, "edge", holds_indices=True)
-        features = {
-            "nodes": (nodes, "node"),
-            "edges": (edges, "edge"),
-            "globals": (globals, "graph"),
-        }
-        for name, (values, axis) in features.items():
+        fields: dict[str, JoinedField] = {}
+
+        def add(name: str, values: Any, axis: str, *, holds_indices: bool = False) -> None:
+            with naming(name):
+                if name in fields:
+                    raise ValueError("two fields have this name")
+                source = _as_indices(values) if holds_indices else borrow(values)
+                rows = graphs if axis == GRAPH else axes[axis][-1]
+                if len(source) != rows:
+                    raise ValueError(f"it has {len(source):,} rows for {rows:,} {axis}s")
+                if name in ("senders", "receivers") and len(source.shape) != 1:
+                    raise ValueError(f"it must be one-dimensional, not of shape {source.shape}")
+            fields[name] = JoinedField(source, axis, holds_indices)
+
+        add("senders", senders, "edge", holds_indices=True)
+        add("receivers", receivers, "edge", holds_indices=True)
+        features = [("nodes", nodes, NODE), ("edges", edges, "edge"), ("globals", globals, GRAPH)]
+        for name, values, axis in features:
             if values is not None:
-                self._add(name, values, axis)
-        for axis, further in {"node": node_fields, "edge": edge_fields}.items():
+                add(name, values, axis)
+        for axis, further in {NODE: node_fields, "edge": edge_fields}.items():
             for name, values in _further_fields(f"{axis}_fields", further):
-                self._add(_further_name(name), values, axis)
+                add(_further_name(name), values, axis)
         for name, ragged in _further_fields("index_fields", index_fields):
-            if not isinstance(ragged, Ragged) or len(ragged) != len(self):
+            if not isinstance(ragged, Ragged) or len(ragged) != graphs:
                 raise ValueError(f"{name} must be a Ragged with one sequence for each graph")
+            axes[_further_name(name)] = running_offsets(name, ragged.lengths)
             first, last = ragged.offsets[[0, -1]]
-            self._offsets[_further_name(name)] = ragged.offsets - first
-            self._add(name, ragged.values[first:last], name, holds_indices=True)
+            add(name, ragged.values[first:last], name, holds_indices=True)
+        super().__init__(axes, fields, numbered, padded)
 
     @classmethod
     def from_list(
@@ -115,83 +115,84 @@ class Graphs(Column):
 
     @property
     def n_node(self) -> NDArray[np.int64]:
-        return np.diff(self._offsets["node"])
+        return self._axes[NODE].lengths.copy()
 
     @property
     def n_edge(self) -> NDArray[np.int64]:
-        return np.diff(self._offsets["edge"])
-
-    def __len__(self) -> int:
-        return len(self._offsets["graph"]) - 1
+        return self._axes["edge"].lengths.copy()
 
     def __repr__(self) -> str:
-        nodes, edges = self._offsets["node"][-1], self._offsets["edge"][-1]
+        nodes, edges = (self._axes[axis].array[-1] for axis in (NODE, "edge"))
         return f"Graphs({len(self):,} graphs, {nodes:,} nodes, {edges:,} edges)"
 
-    def _add(self, name: str, values: Any, axis: str, *, holds_indices: bool = False) -> None:
-        with naming(name):
-            if name in self._graph_fields:
-                raise ValueError("two fields have this name")
-            source = _as_indices(values) if holds_indices else borrow(values)
-            offsets = self._offsets[axis]
-            if len(source) != offsets[-1]:
-                raise ValueError(f"it has {len(source):,} rows for {offsets[-1]:,} {axis}s")
-            if name in ("senders", "receivers") and len(source.shape) != 1:
-                raise ValueError(f"it must be one-dimensional, not of shape {source.shape}")
-        # The kernel checks too, so a mapped file need not be read through here.
-        if holds_indices and not source.mapped:
-            check_indices(name, source.array(), offsets, self.n_node)
-        self._graph_fields[name] = GraphField(source, axis, holds_indices)
+    def _options(self) -> dict[str, Any]:
+        pad_to = tuple(axis.size for axis in self._padded.values())
+        return {"graph_index": bool(self._numbered), "pad_to": pad_to or None}
 
     def _traits(self) -> dict[str, object]:
-        fields = {
-            name: f"{field.source.dtype}{list(field.source.shape[1:])} a {field.axis}"
-            for name, field in self._graph_fields.items()
-        }
-        return {**fields, "graph_index": self._graph_index, "pad_to": self._pad_to}
+        return {**super()._traits(), **self._options()}
 
-    def _counted_axes(self) -> list[str]:
-        return [axis for axis in self._offsets if axis != "graph"]
+    def _sizes(self, chunks: Sequence["Graphs"]) -> GraphSizes:
+        nodes, edges = (joined([c._axes[axis].lengths for c in chunks]) for axis in (NODE, "edge"))
+        room = [size - reserved for size, reserved in self._padded.values()]
+        return GraphSizes(nodes, edges, (room[0], room[1], room[2]) if room else None)
 
-    def _fields(self, name: str) -> list[Field]:
-        fields = [
-            Field(f"{name}_{key}", field.source.dtype, len(field.source.shape))
-            for key, field in self._graph_fields.items()
-        ]
-        fields += [Field(f"{name}_n_{axis}", INT64, 1) for axis in self._counted_axes()]
-        if self._graph_index:
-            fields.append(Field(f"{name}_graph_index", INT64, 1))
-        if self._pad_to:
-            fields += [Field(f"{name}_{axis}_mask", BOOL, 1) for axis in _PADDED_AXES]
-        return fields
+    def _state(self) -> dict[str, Any]:
+        _, options, arrays = self._to_stored()
+        return {"options": options, "arrays": arrays}
 
-    def _describe(self, name: str, parts: Sequence["Graphs"], data_sizes: DataSizes) -> None:
-        room = None
-        if self._pad_to:
-            nodes, edges, graphs = self._pad_to
-            room = (nodes - _RESERVED["node"], edges, graphs - _RESERVED["graph"])
-        counts = joined([part.n_node for part in parts]), joined([part.n_edge for part in parts])
-        data_sizes.graphs[name] = GraphSizes(*counts, room)
+    def _restore(self, values: dict[str, Any]) -> None:
+        Graphs.__init__(self, **_arguments(values["arrays"]), **values["options"])
 
-    def _kernels(
-        self, name: str, parts: Sequence["Graphs"], data_sizes: DataSizes, alive: KeepAlive
-    ) -> list[_core.Kernel]:
-        padded = dict(zip(_PADDED_AXES, self._pad_to or (), strict=False))
-        spans, axes = {}, {}
-        for axis in self._offsets:
-            spans[axis] = _core.Offsets([alive.keep(part._offsets[axis]) for part in parts])
-            padding = padded.get(axis), _RESERVED.get(axis, 0)
-            axes[axis] = _core.GraphAxis(spans[axis], f"column {name!r}", f"{axis}s", *padding)
+    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
+        counts = {axis: np.diff(offsets) for axis, offsets in fields.pop("_offsets").items()}
+        options = {name: fields.pop(f"_{name}") for name in ("graph_index", "pad_to")}
+        return {"options": options, "arrays": _by_role(fields.pop("_graph_fields"), counts)}
 
-        kernels: list[_core.Kernel] = []
-        for key, field in self._graph_fields.items():
-            views = [part._graph_fields[key].source.view(alive) for part in parts]
-            nodes = spans["node"] if field.holds_indices else None
-            kernels.append(_core.Joined(views, key, axes[field.axis], nodes))
-        kernels += [_core.GraphCounts(axes[axis], axes["graph"]) for axis in self._counted_axes()]
-        if self._graph_index:
-            kernels.append(_core.GraphNumbers(axes["node"]))
-        return kernels + [_core.GraphMask(axes[axis]) for axis in padded]
+    def _to_stored(self) -> Stored:
+        counts = {axis: each.lengths for axis, each in self._axes.items() if axis != GRAPH}
+        return Stored(self._KIND, self._options(), _by_role(self._fields, counts))
+
+    @classmethod
+    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Graphs":
+        return cls(**_arguments(arrays), **options)
+
+
+def _by_role(fields: dict[str, JoinedField], counts: dict[str, Any]) -> dict[str, BorrowedArray]:
+    arrays = {"n_node": borrow(counts[NODE]), "n_edge": borrow(counts["edge"])}
+    for name, field in fields.items():
+        if name in _STANDARD_FIELDS:
+            arrays[name] = field.source
+        elif field.holds_indices:
+            arrays[f"index:{name}"] = field.source
+            arrays[f"count:{name}"] = borrow(counts[name])
+        else:
+            arrays[f"{field.axis}:{name}"] = field.source
+    return arrays
+
+
+def _arguments(by_role: dict[str, Any]) -> dict[str, Any]:
+    def further(group: str) -> dict[str, Any]:
+        prefix = f"{group}:"
+        return {role[len(prefix) :]: a for role, a in by_role.items() if role.startswith(prefix)}
+
+    indices = {
+        name: Ragged(values, offsets_of(by_role[f"count:{name}"], values))
+        for name, values in further("index").items()
+    }
+    return {
+        **{role: array for role, array in by_role.items() if ":" not in role},
+        "node_fields": further(NODE),
+        "edge_fields": further("edge"),
+        "index_fields": indices,
+    }
+
+
+def _checked_counts(name: str, counts: ArrayLike) -> NDArray[np.int64]:
+    """As offsets."""
+    offsets = running_offsets(name, copy_counts(name, counts))
+    integer(f"the sum of {name}", offsets[-1], maximum=MAX_LENGTH)
+    return offsets
 
 
 def _further_fields(name: str, given: Any) -> Iterable[tuple[str, Any]]:
@@ -199,21 +200,22 @@ def _further_fields(name: str, given: Any) -> Iterable[tuple[str, Any]]:
 
 
 def _further_name(name: object) -> str:
-    if not isinstance(name, str) or name in (*_PADDED_AXES, "nodes", "edges", "globals"):
+    if not isinstance(name, str) or name in (*_RESERVED, "nodes", "edges", "globals"):
         raise ValueError(f"a further field cannot be called {name!r}")
     return name
 
 
-def _checked_padding(pad_to: Any) -> tuple[int, int, int] | None:
+def _checked_padding(pad_to: Any) -> dict[str, PaddedAxis]:
     if pad_to is None:
-        return None
-    if not isinstance(pad_to, Sequence) or len(pad_to) != len(_PADDED_AXES):
+        return {}
+    if not isinstance(pad_to, Sequence) or len(pad_to) != len(_RESERVED):
         raise TypeError(f"pad_to must be (nodes, edges, graphs), not {pad_to!r}")
-    return (
+    sizes = (
         integer("the nodes of pad_to", pad_to[0], minimum=1),
         integer("the edges of pad_to", pad_to[1]),
         integer("the graphs of pad_to", pad_to[2], minimum=2),
     )
+    return {a: PaddedAxis(size, _RESERVED[a]) for a, size in zip(_RESERVED, sizes, strict=True)}
 
 
 def _as_indices(values: Any) -> BorrowedArray:
@@ -224,20 +226,3 @@ def _as_indices(values: Any) -> BorrowedArray:
         raise TypeError(f"node numbers must be integers, not {source.dtype}")
     wide = len(source) and source.dtype.numpy.itemsize >= 4
     return borrow(source.array().astype(np.int64 if wide else np.int32))
-
-
-def check_indices(
-    name: str, indices: NDArray[Any], offsets: NDArray[np.int64], n_node: NDArray[np.int64]
-) -> None:
-    for first in range(0, len(n_node), _GRAPHS_CHECKED_AT_ONCE):
-        bounds = offsets[first : first + _GRAPHS_CHECKED_AT_ONCE + 1]
-        owners = first + np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-        chunk = indices[bounds[0] : bounds[-1]].T  # the owners' axis last, to broadcast
-        outside = (chunk < 0) | (chunk >= n_node[owners])
-        if outside.any():
-            place = np.unravel_index(outside.argmax(), outside.shape)
-            graph = owners[place[-1]]
-            raise IndexError(
-                f"{name} of graph {graph} has the index {chunk[place]}, "
-                f"but the graph has {n_node[graph]} nodes"
-            )

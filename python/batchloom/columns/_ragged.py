@@ -2,7 +2,6 @@ import operator
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -11,13 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.dtype import INT64, DType
-from batchloom._arrays.keepalive import KeepAlive
-from batchloom._arrays.vectors import copy_counts
-from batchloom._schema.fields import Field
-from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._arrays.offsets import borrow_offsets, chunk_table, read_only
+from batchloom._arrays.vectors import copy_counts, running_offsets
+from batchloom._schema.fields import BuildContext, Field, Kernel
+from batchloom._schema.sizes import Sequences
 from batchloom._util.checks import flag, integer, naming
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
-from batchloom.columns._column import Column, joined
+from batchloom.columns._column import Column, Stored, joined
 from batchloom.columns._lists import join_rows
 
 
@@ -31,12 +30,16 @@ class Ragged(Column):
 
     Args:
         values: All frames, end to end, with any trailing shape. They are not copied.
-        offsets: One more than there are sequences. They are copied.
+        offsets: One more than there are sequences. They are copied, unless they are int32 or
+            int64 in read-only memory, such as a mapped file or another column's `offsets`.
         pad_multiple: The padded length is rounded up to a multiple of this.
         time_major: Whether a batch is (time, batch, ...) rather than (batch, time, ...).
         shift: Frame t of a sequence holds frame t + shift, or the pad value where there is none.
             1 gives next-token targets, and -5 labels delayed by five frames.
     """
+
+    __slots__ = ("_offsets", "_pad_item", "_pad_multiple", "_shift", "_source", "_time_major")
+    _KIND = "ragged"
 
     def __init__(
         self,
@@ -50,7 +53,8 @@ class Ragged(Column):
     ) -> None:
         with naming("values"):
             self._source = borrow(values)
-        self._offsets = _checked_offsets(offsets, len(self._source))
+        self._offsets = borrow_offsets(offsets)
+        self._offsets.require_within(len(self._source))
         self._pad_item = _as_item(pad_value, self._source.dtype)
         self._pad_multiple = integer("pad_multiple", pad_multiple, minimum=1, maximum=MAX_LENGTH)
         self._time_major = flag("time_major", time_major)
@@ -67,14 +71,15 @@ class Ragged(Column):
 
     @property
     def offsets(self) -> NDArray[np.int64]:
-        return _read_only(self._offsets)
+        offsets = self._offsets.array
+        return offsets.view() if offsets.dtype == np.int64 else read_only(offsets.astype(np.int64))
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return _read_only(self._lengths)
+        return self._offsets.lengths.view()
 
     def __len__(self) -> int:
-        return len(self._offsets) - 1
+        return len(self._offsets)
 
     def __getitem__(self, row: SupportsIndex) -> Any:
         """One sequence as it is stored: a view, neither padded nor shifted."""
@@ -82,14 +87,13 @@ class Ragged(Column):
             number = range(len(self))[operator.index(row)]
         except IndexError:
             raise IndexError(f"sequence {row} is outside a Ragged of {len(self):,}") from None
-        return self.values[self._offsets[number] : self._offsets[number + 1]]
+        begin, end = self._offsets.array[number : number + 2].tolist()
+        if not 0 <= begin <= end <= len(self._source):
+            raise ValueError(f"the offsets of sequence {number}, {begin} and {end}, are damaged")
+        return self.values[begin:end]
 
     def __repr__(self) -> str:
         return f"Ragged({len(self):,} sequences in {self._source!r})"
-
-    @cached_property
-    def _lengths(self) -> NDArray[np.int64]:
-        return np.diff(self._offsets)
 
     def _traits(self) -> dict[str, object]:
         return {
@@ -101,43 +105,66 @@ class Ragged(Column):
             "shift": self._shift,
         }
 
-    def _fields(self, name: str) -> list[Field]:
-        rank = len(self._source.shape) + 1
-        return [Field(name, self._source.dtype, rank), Field(f"{name}_lengths", INT64, 1)]
+    def _sizes(self, chunks: Sequence["Ragged"]) -> Sequences:
+        def lengths() -> NDArray[np.int64]:
+            return joined([chunk._offsets.lengths for chunk in chunks])
 
-    def _describe(self, name: str, parts: Sequence["Ragged"], data_sizes: DataSizes) -> None:
-        lengths = joined([part._lengths for part in parts])
-        data_sizes.sequences[name] = Sequences(lengths, self._pad_multiple, self._time_major)
+        return Sequences(lengths, self._pad_multiple, self._time_major, self._shift)
 
-    def _kernels(
-        self, name: str, parts: Sequence["Ragged"], data_sizes: DataSizes, alive: KeepAlive
-    ) -> list[_core.Kernel]:
-        views = [part._source.view(alive) for part in parts]
-        spans = _core.Offsets([alive.keep(part._offsets) for part in parts])
-        options = (self._pad_item, self._pad_multiple, self._time_major, self._shift)
-        return [_core.Ragged(views, spans, *options, list(data_sizes.sequences).index(name))]
+    def _kernels(self, name: str, chunks: Sequence["Ragged"], ragged_before: int) -> list[Kernel]:
+        def build(context: BuildContext) -> _core.Kernel:
+            views = [chunk._source.view(context.alive) for chunk in chunks]
+            extents = [(chunk._offsets, len(chunk._source)) for chunk in chunks]
+            offsets = chunk_table(f"column {name!r}", extents, context.alive)
+            options = (self._pad_item, self._pad_multiple, self._time_major, self._shift)
+            return _core.Ragged(views, offsets, *options, ragged_before)
+
+        padded = Field(name, self._source.dtype, len(self._source.shape) + 1)
+        return [Kernel([padded, Field(f"{name}_lengths", INT64, 1)], build)]
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            "pad_multiple": self._pad_multiple,
+            "time_major": self._time_major,
+            "shift": self._shift,
+            "pad_bytes": self._pad_item.hex(),
+        }
+
+    def _state(self) -> dict[str, Any]:
+        return {"values": self._source, "offsets": self._offsets.source, **self._options()}
+
+    def _restore(self, values: dict[str, Any]) -> None:
+        arguments = {name: value for name, value in values.items() if name != "pad_bytes"}
+        Ragged.__init__(self, **arguments)
+        pad_item = bytes.fromhex(values["pad_bytes"])
+        if len(pad_item) != len(self._pad_item):
+            raise ValueError("pad_bytes is not the size of one value")
+        self._pad_item = pad_item
+
+    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
+        fields.pop("_lengths", None)
+        kept = {n: fields.pop(f"_{n}") for n in ("offsets", "pad_multiple", "time_major", "shift")}
+        return {"values": fields.pop("_source"), "pad_bytes": fields.pop("_pad_item").hex(), **kept}
+
+    def _to_stored(self) -> Stored:
+        first, last = self._offsets.array[[0, -1]]
+        arrays = {"values": borrow(self.values[first:last]), "lengths": borrow(self.lengths)}
+        return Stored(self._KIND, self._options(), arrays)
+
+    @classmethod
+    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Ragged":
+        values, column = arrays["values"], cls.__new__(cls)
+        offsets = offsets_of(arrays["lengths"], values)
+        column._restore({**options, "values": values, "offsets": offsets})
+        return column
 
 
-def _read_only(array: NDArray[np.int64]) -> NDArray[np.int64]:
-    # Through a memoryview, so that the flag cannot be set back: native code trusts these numbers.
-    return np.frombuffer(array.data.toreadonly(), np.int64)
-
-
-def _checked_offsets(given: ArrayLike, frames: int) -> NDArray[np.int64]:
-    offsets = copy_counts("offsets", given)
-    if offsets.size == 0:
-        raise ValueError("offsets needs one entry more than there are sequences, so at least [0]")
-    falls = offsets[1:] < offsets[:-1]
-    if falls.any():
-        at = int(falls.argmax()) + 1
-        raise ValueError(
-            f"offsets must not fall, but offsets[{at}] is {offsets[at]} after {offsets[at - 1]}"
-        )
-    if offsets[-1] > frames:
-        at = int(np.argmax(offsets > frames))
-        raise ValueError(f"offsets[{at}] is {offsets[at]}, which overruns the {frames} values")
-    integer("the number of values", offsets[-1], maximum=MAX_LENGTH)
-    return offsets
+def offsets_of(lengths: Any, values: Any) -> NDArray[np.int64]:
+    """Of sequences that fill `values` exactly."""
+    offsets = running_offsets("lengths", copy_counts("lengths", lengths))
+    if offsets[-1] != len(values):
+        raise ValueError(f"the lengths add up to {offsets[-1]:,}, for {len(values):,} values")
+    return read_only(offsets)
 
 
 def _as_item(value: Any, dtype: DType) -> bytes:

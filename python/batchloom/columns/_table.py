@@ -1,59 +1,122 @@
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
-from batchloom import _core
-from batchloom._arrays.keepalive import KeepAlive
-from batchloom._schema.fields import Field
-from batchloom._schema.sizes import DataSizes
-from batchloom._util.checks import integer, naming
-from batchloom.columns._column import Column
-from batchloom.columns._concat import Concat, describe, parts_of
+import numpy as np
+
+from batchloom._schema.fields import Kernel
+from batchloom._schema.sizes import Counts, DataSizes, Sequences
+from batchloom._util.checks import naming
+from batchloom.columns._chunked import ChunkedColumn
+from batchloom.columns._concat import as_chunked
 
 
 class Table:
-    """Named columns with equal row counts."""
+    """Named columns with equal row counts.
 
-    def __init__(self, data: Any) -> None:
+    A column may have a row map: row r of the table is then row `map[r]` of the column. That subsets
+    any kind of column without a copy. The maps are trusted, and must not change. Columns usually
+    share one, which is then applied once for each batch.
+    """
+
+    def __init__(self, data: Any, row_maps: Mapping[str, Counts | None] | None = None) -> None:
         if not hasattr(data, "items"):
             raise TypeError(
                 f"data must map names to columns, as in {{'x': x}}, not be a {type(data).__name__}"
             )
-        self.columns: dict[str, list[Column]] = {}
-        part_sizes: dict[str, list[int]] = {}
+        self.columns: dict[str, ChunkedColumn] = {}
         names = []
         for name, column in data.items():
             if not isinstance(name, str):
                 raise TypeError(f"a column's name must be a string, not {name!r}")
             names.append(name)
             with naming(f"column {name!r}"):
-                self.columns[name] = parts_of(column)
-            if isinstance(column, Concat):
-                part_sizes[name] = column._sizes
+                self.columns[name] = as_chunked(column)
         if not names:
             raise ValueError("data must hold at least one column")
         if len(names) != len(self.columns):  # a DataFrame allows it
             raise ValueError(f"two columns are called {Counter(names).most_common(1)[0][0]!r}")
-        self.data_sizes = DataSizes(self._row_count())
-        self.data_sizes.part_sizes = part_sizes
-        for name, parts in self.columns.items():
-            parts[0]._describe(name, parts, self.data_sizes)
+        self.row_maps = {name: rows for name, rows in (row_maps or {}).items() if rows is not None}
+        self.rows = self._row_count()
 
     def __repr__(self) -> str:
-        entries = (f"{name!r}: {describe(parts)}" for name, parts in self.columns.items())
-        return f"{{{', '.join(entries)}}}"
+        return repr(self.columns)
 
-    def fields(self) -> list[Field]:
-        return [field for name, parts in self.columns.items() for field in parts[0]._fields(name)]
+    def subset(self, rows: Counts) -> "Table":
+        """These rows, which the caller has checked and will not change."""
+        rows = np.ascontiguousarray(rows, np.int64)
+        composed = {id(old): old for old in self.row_maps.values()}
+        composed = {key: old[rows] for key, old in composed.items()}
+        maps = {name: composed.get(id(self.row_maps.get(name)), rows) for name in self.columns}
+        return Table(self.columns, maps)
 
-    def kernels(self, alive: KeepAlive) -> list[_core.Kernel]:
-        kernels: list[_core.Kernel] = []
-        for name, parts in self.columns.items():
-            with naming(f"column {name!r}"):
-                kernels += parts[0]._kernels(name, parts, self.data_sizes, alive)
+    @staticmethod
+    def concat(tables: Sequence["Table"]) -> "Table":
+        """The tables end to end. The caller has checked that their columns are alike."""
+        columns, maps = {}, {}
+        joined: dict[object, Counts] = {}
+        for name in tables[0].columns:
+            own = [table.columns[name] for table in tables]
+            columns[name] = ChunkedColumn([column.chunks for column in own], has_parts=True)
+            old = [table.row_maps.get(name) for table in tables]
+            if any(rows is not None for rows in old):
+                key = (*map(id, old), *map(len, own))
+                maps[name] = joined[key] = joined[key] if key in joined else _join_maps(own, old)
+        return Table(columns, maps)
+
+    @cached_property
+    def data_sizes(self) -> DataSizes:
+        found = DataSizes(self.rows)
+        for name, column in self.columns.items():
+            sizes, rows = column.sizes(), self.row_maps.get(name)
+            if sizes is not None and rows is not None:
+                sizes = sizes.subset(rows)
+            if isinstance(sizes, Sequences):
+                found.sequences[name] = sizes
+            elif sizes is not None:
+                found.graphs[name] = sizes
+            if column.has_parts and rows is None:
+                found.part_sizes[name] = column.part_sizes
+        return found
+
+    def kernels(self) -> dict[str, list[Kernel]]:
+        """By column."""
+        kernels, ragged = {}, 0
+        for name, column in self.columns.items():
+            kernels[name] = column.kernels(name, ragged)
+            ragged += name in self.data_sizes.sequences
         return kernels
 
+    def portable(self) -> dict[str, Any]:
+        """For a pickle."""
+        return {
+            "columns": {name: column.portable_parts() for name, column in self.columns.items()},
+            "concat": [name for name, column in self.columns.items() if column.has_parts],
+            "row_maps": self.row_maps,
+        }
+
+    @staticmethod
+    def from_portable(state: Mapping[str, Any]) -> "Table":
+        columns = {
+            name: ChunkedColumn.from_portable(parts, has_parts=name in state["concat"])
+            for name, parts in state["columns"].items()
+        }
+        return Table(columns, state["row_maps"])
+
+    @staticmethod
+    def upgrade(old: Any) -> dict[str, Any]:
+        """The first release's table, from its pickle, as `portable` would give it."""
+        sizes = old.outline.part_sizes
+        columns = {
+            name: _split(chunks, sizes[name]) if name in sizes else [chunks]
+            for name, chunks in old.columns.items()
+        }
+        return {"columns": columns, "concat": list(sizes), "row_maps": {}}
+
     def _row_count(self) -> int:
-        counts = {name: sum(map(len, parts)) for name, parts in self.columns.items()}
+        counts = {name: len(self.row_maps.get(name, each)) for name, each in self.columns.items()}
         first, rows = next(iter(counts.items()))
         for name, count in counts.items():
             if count != rows:
@@ -61,4 +124,27 @@ class Table:
                     f"all columns need the same number of rows, but {first!r} has {rows:,} "
                     f"and {name!r} has {count:,}"
                 )
-        return integer("the number of rows", rows)
+        return rows
+
+
+def _join_maps(columns: list[ChunkedColumn], maps: list[Counts | None]) -> Counts:
+    starts = accumulate(map(len, columns), initial=0)
+    return np.concatenate(
+        [
+            start + (np.arange(len(column)) if rows is None else rows)
+            for start, column, rows in zip(starts, columns, maps, strict=False)
+        ]
+    )
+
+
+def _split(chunks: list[Any], part_sizes: list[int]) -> list[list[Any]]:
+    """Into parts of these sizes. It does not matter which of two parts gets an empty chunk."""
+    parts: list[list[Any]] = []
+    filled = (chunk for chunk in chunks if len(chunk))
+    empty = next((chunk for chunk in chunks if not len(chunk)), None)
+    for size in part_sizes:
+        parts.append([] if size else [empty])
+        while size:
+            parts[-1].append(next(filled))
+            size -= len(parts[-1][-1])
+    return parts

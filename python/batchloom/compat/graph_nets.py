@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from batchloom._arrays.vectors import copy_counts, running_offsets
 from batchloom._batcher.batcher import Batcher
+from batchloom._batcher.targets.numpy import TARGET
 from batchloom._util.checks import integer
 from batchloom.columns import Concat, Graphs
 from batchloom.columns._graph_dicts import narrowed
@@ -154,6 +155,6 @@ def _column(local: GraphsTuple) -> Graphs:
 
 
 def _gather(column: Any, rows: Sequence[int], has_edges: object) -> GraphsTuple:
-    graphs = from_batch(Batcher(Table({"g": column}), "numpy").take(rows), "g")
+    graphs = from_batch(Batcher(Table({"g": column}), TARGET).take(rows), "g")
     graphs = graphs.map(lambda counts: counts.astype(np.int32), ("n_node", "n_edge"))
     return graphs if has_edges else graphs._replace(senders=None, receivers=None)

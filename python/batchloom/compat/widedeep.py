@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import Dataset, default_collate
 
 from batchloom._util.checks import choice, mapping
-from batchloom.torch._recognise.datasets import MappedColumn
+from batchloom.torch._recognise.spec import MappedColumn
 
 __all__ = ["WideDeepLoader"]
 

@@ -1,6 +1,7 @@
 """Iterators for Apache MXNet."""
 
 from batchloom._util.optional import require
+from batchloom._util.pickling import publish
 
 require("mxnet", "batchloom.mxnet", "mxnet")
 
@@ -8,3 +9,5 @@ from batchloom.mxnet._data_iter import DataIter  # noqa: E402
 from batchloom.mxnet._ndarray_iter import NDArrayIter  # noqa: E402
 
 __all__ = ["DataIter", "NDArrayIter"]
+
+publish(globals(), __all__)

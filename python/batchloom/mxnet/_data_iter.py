@@ -3,11 +3,9 @@ from typing import Any
 
 import mxnet as mx
 
-from batchloom import _core
-from batchloom._batcher.batcher import Pass
-from batchloom._batcher.threads import Threads
+from batchloom._batcher.targets.mxnet import TARGET
 from batchloom._util.checks import choice
-from batchloom.loader import Loader
+from batchloom.loader import Loader, batches_for, first_batch
 
 Keys = str | Sequence[str] | Mapping[str, str]
 
@@ -35,24 +33,24 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
         self._loader = loader
         self._data, self._label = _by_input_name(data), _by_input_name(label)
         keys = [*self._data.values(), *self._label.values()]
-        sample = _first_batch(loader)
+        sample, table = first_batch(loader, TARGET)
         for key in keys:
             choice(
                 "a key", key, [name for name, value in sample.items() if hasattr(value, "shape")]
             )
 
-        sequences = loader._table.data_sizes.sequences
+        sequences = table.data_sizes.sequences
         self._time_axes = {
             key: int(not sequences[key].time_major) for key in keys if key in sequences
         }
         self._layouts = {key: self._layout(key, sample[key].ndim) for key in keys}
         self._dtypes = {key: sample[key].dtype for key in keys}
         # MXNet binds the default bucket first, and lends its memory to the smaller ones.
-        table = loader._table
         of_graphs = {
             field.name
             for name in table.data_sizes.graphs
-            for field in table.columns[name][0]._fields(name)
+            for kernel in table.kernels()[name]
+            for field in kernel.outputs
         }
         packed = "cu_seqlens" in sample
         largest = {key: list(sample[key].shape) for key in keys}
@@ -67,7 +65,7 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
         self.reset()
 
     def reset(self) -> None:
-        self._batches = self._loader._batches("mxnet")
+        self._batches = batches_for(self._loader, TARGET)
 
     def next(self) -> Any:
         batch = next(self._batches)
@@ -101,13 +99,3 @@ def _by_input_name(keys: Keys) -> dict[str, str]:
     if isinstance(keys, Mapping):
         return dict(keys)
     return {key: key for key in ([keys] if isinstance(keys, str) else keys)}
-
-
-def _first_batch(loader: Loader) -> dict[str, Any]:
-    """Without moving the loader."""
-    sampler = loader._sampler
-    world_size = sampler.ranks.world_size
-    epoch = _core.Epoch(sampler.bound(world_size).native, sampler.seed, ranks=world_size)
-    batcher = loader._batcher(world_size, "mxnet")
-    batch: dict[str, Any] = next(Pass(lambda: batcher.feed(epoch, _core.Cursor(0), Threads(1))))
-    return batch

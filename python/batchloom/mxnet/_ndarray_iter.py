@@ -6,6 +6,7 @@ import mxnet as mx
 import numpy as np
 
 from batchloom._batcher.batcher import Batcher
+from batchloom._batcher.targets.mxnet import TARGET
 from batchloom._util.checks import choice, integer
 from batchloom.columns._table import Table
 
@@ -124,4 +125,4 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
             return None
         kinds = {"data": self._data, "label": self._label}
         columns = {f"{kind} {n}": a.asnumpy() for kind, arrays in kinds.items() for n, a in arrays}
-        return Batcher(Table(columns), "mxnet")
+        return Batcher(Table(columns), TARGET)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchloom import _core
-from batchloom._schema.generated import GeneratedKeys
+from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import DataSizes
 
 
@@ -16,7 +16,7 @@ class BoundPlan(NamedTuple):
     native: _core.Plan
     # What it read besides rows and sizes. It goes into the fingerprint.
     inputs: tuple[object, ...] = ()
-    generated: tuple[GeneratedKeys, ...] = ()  # keys that it adds to each batch
+    generated: tuple[Kernel, ...] = ()  # keys that it adds to each batch
     truncated: int = 0  # sequences
     split: int = 0
     buckets: Sequence[tuple[int, int, int]] = ()  # each one's boundary, rows and batches

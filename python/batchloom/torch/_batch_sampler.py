@@ -4,11 +4,15 @@ from typing import Any
 from torch.utils import data
 
 from batchloom._arrays.vectors import copy_counts
+from batchloom._sampler.lightning import epoch_that_lightning_begins
+from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.sampler import Sampler
 from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._util.callers import locals_of_caller
 from batchloom._util.checks import integer
 from batchloom._util.limits import MAX_LENGTH
+from batchloom._util.pickling import pack, unpack
 from batchloom.plans._plan import Plan, checked_plan, traits_of
 
 
@@ -28,6 +32,8 @@ class BatchSampler(data.Sampler[list[int]]):
             `world_size=None` takes both from torch.distributed.
     """
 
+    __slots__ = ("_pass_has_ended", "_sampler")
+
     def __init__(
         self,
         plan: Plan,
@@ -41,10 +47,11 @@ class BatchSampler(data.Sampler[list[int]]):
         traits = traits_of(checked_plan(plan))
         if not traits.whole_rows:
             raise TypeError(f"a batch sampler can only list whole rows, so {plan!r} needs a Loader")
-        data_sizes = _outline(lengths_or_count, parts)
+        data_sizes = _data_sizes(lengths_or_count, parts)
         if traits.needs_lengths and not data_sizes.sequences:
             raise TypeError(f"{plan!r} needs each row's length, not just the number of rows")
         self._sampler = Sampler(plan, data_sizes, seed, Ranks(rank, world_size))
+        self._pass_has_ended = False
         # None tells Accelerate that batches vary in size; it would drop some otherwise.
         self.batch_size = traits.batch_size
 
@@ -55,17 +62,30 @@ class BatchSampler(data.Sampler[list[int]]):
 
     @property
     def epoch(self) -> int:
-        return self._sampler.position.current[0]
+        return self._sampler.position.epoch
 
     def __len__(self) -> int:
         return self._sampler.steps(self._sampler.ranks.promise())
 
     def __iter__(self) -> Iterator[list[int]]:
-        epoch, cursor, rank, _ = self._sampler.begin()
-        for step in range(cursor.step, epoch.steps):
-            rows, filler = epoch.rows(step, rank)
-            cursor.advance(epoch.steps)
-            yield list(map(Filler, rows)) if filler else rows
+        if self._pass_has_ended:
+            self._pass_has_ended = False
+            return iter(())
+        if (epoch := epoch_that_lightning_begins()) is not None:
+            self.set_epoch(epoch)
+        return self._batches()
+
+    def __getstate__(self) -> dict[str, Any]:
+        sizes = self._sampler.data_sizes
+        lengths = {name: column.lengths for name, column in sizes.sequences.items()}
+        given = {"given": lengths or sizes.rows, "parts": sizes.part_sizes.get("parts")}
+        return pack(self, {**given, "sampler": self._sampler.portable()})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        values = unpack(self, state, _upgrade)
+        data_sizes = _data_sizes(values["given"], values["parts"])
+        self._sampler = Sampler.from_portable(values["sampler"], data_sizes)
+        self._pass_has_ended = False
 
     def __repr__(self) -> str:
         return f"<BatchSampler {self._sampler.plan!r} over {self._sampler.data_sizes.rows:,} rows>"
@@ -79,9 +99,38 @@ class BatchSampler(data.Sampler[list[int]]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._sampler.load_state_dict(state)
+        self._pass_has_ended = not self._sampler.position.taken and _torchdata_pass_has_ended()
+
+    def _batches(self) -> Iterator[list[int]]:
+        self._sampler.begin(run := EpochRun())
+        for step in range(run.cursor.step, run.epoch.steps):
+            rows, filler = run.epoch.rows(step, run.rank)
+            run.cursor.advance()
+            yield list(map(Filler, rows)) if filler else rows
 
 
-def _outline(given: Any, parts: Sequence[int] | None) -> DataSizes:
+def forget_abandoned_pass(sampler: BatchSampler) -> None:
+    sampler._sampler.forget_abandoned_pass()
+
+
+def _torchdata_pass_has_ended() -> bool:
+    """Whether a StatefulDataLoader is restoring a pass that had ended.
+
+    Its workers then draw from an iterator that it throws away, which must not use up an epoch.
+    """
+    found = locals_of_caller(("torchdata.stateful_dataloader.stateful_dataloader",), "__init__")
+    state = (found or {}).get("next_iter_state") or {}
+    return bool(state.get("_iterator_finished")) and not state.get("_steps_since_snapshot")
+
+
+def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
+    old = fields.pop("_course")
+    lengths = {name: column[0] for name, column in old.outline.sequences.items()}
+    given = {"given": lengths or old.outline.rows, "parts": old.outline.part_sizes.get("parts")}
+    return {**given, "sampler": Sampler.upgrade(old)}
+
+
+def _data_sizes(given: Any, parts: Sequence[int] | None) -> DataSizes:
     if isinstance(given, Mapping) or getattr(given, "ndim", hasattr(given, "__len__")):
         named = given if isinstance(given, Mapping) else {"lengths": given}
         sequences = {name: Sequences(copy_counts(name, each)) for name, each in named.items()}

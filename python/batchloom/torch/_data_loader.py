@@ -1,20 +1,26 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
-from itertools import chain, compress
+from operator import itemgetter, methodcaller
 from typing import Any, TypeVar
 
 import torch
 from torch.utils import data
 
-from batchloom._batcher.targets import can_pin, warn_unless_can_pin
+from batchloom import _core
+from batchloom._batcher.batcher import Batcher
+from batchloom._batcher.iterator import BatchIterator, Source
+from batchloom._batcher.targets.torch import can_pin, warn_of_no_pinning
 from batchloom._batcher.threads import Threads
 from batchloom._util.cores import available_threads
-from batchloom.torch._bulk_draws import bulk_draws, is_row_number, prefetched, runs_of_batches
-from batchloom.torch._gatherer import Gatherer
-from batchloom.torch._recognise.datasets import DatasetSpec, Unsupported, signature, spec_for
+from batchloom.torch._bulk_draws import bulk_draws, prefetched, runs_of_batches
+from batchloom.torch._gather import BulkSources, DatasetFetcher, batcher_for
+from batchloom.torch._recognise import spec_of
+from batchloom.torch._recognise.datasets import signature
+from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._resume import PassProgress, ResumeState
 
 _Sample = TypeVar("_Sample")
+_NOT_PICKLED = ("_latest", "_cores", "_unpickled")
 
 
 class DataLoader(data.DataLoader[_Sample]):
@@ -28,28 +34,31 @@ class DataLoader(data.DataLoader[_Sample]):
     Anything else takes torch's own path. `explain()` says which runs, and why.
     """
 
-    _latest: tuple[object, Gatherer] | None = None  # to use again, or at least its pools
+    _latest: tuple[object, Batcher] | None = None  # to use again, or at least its pools
     _workers_seeded = False
 
     def __iter__(self) -> Any:
         progress = self._resume.begin_pass()
         try:
-            gatherer = self._gatherer(self.num_workers)
+            fetcher = self._fetcher(self.num_workers, pinned=self.pin_memory and can_pin())
         except Unsupported:
-            return _Counted(super().__iter__(), progress, self)
-        return _Counted(self._gather(gatherer, progress), progress, self)
+            return _Iterator(_once(super().__iter__()), progress.cursor, self)
+        return _Iterator(self._sources(fetcher, progress), progress.cursor, self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("_latest", "_resume", "_cores")
-        }
+        state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
+        return {**state, "_resume": self._resume.portable()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        position = vars(self).pop("_resume", None)  # which the first release did not keep
+        if position is not None:
+            vars(self)["_unpickled"] = position
 
     def explain(self) -> str:
         """Which path the next pass takes, and why."""
         try:
-            self._gatherer(self.num_workers)
+            batcher = self._batcher(self.num_workers, pinned=False)
         except Unsupported as reason:
             return f"torch's own path: {reason}"
         unused = (
@@ -57,7 +66,11 @@ class DataLoader(data.DataLoader[_Sample]):
         )
         if bulk_draws(self.batch_sampler) is None:
             return f"C++ gather, of indices that a Python sampler gives a batch at a time{unused}"
-        ahead = ", on threads that look ahead if batches are large" if self.num_workers else ""
+        ahead = ""
+        if self.num_workers and batcher.looks_ahead:
+            ahead = ", on threads that look ahead if batches are large"
+        elif self.num_workers:
+            ahead = ", only when asked, since a tensor is pinned or this torch may move it"
         return f"C++ gather, of indices drawn in bulk{ahead}{unused}"
 
     def state_dict(self) -> dict[str, Any]:
@@ -77,20 +90,22 @@ class DataLoader(data.DataLoader[_Sample]):
         For `Accelerator.prepare` and others that rebuild a loader from its parts.
         """
         try:
-            self._gatherer(self.num_workers)
+            self._batcher(self.num_workers, pinned=False)
         except Unsupported as reason:
             raise TypeError(f"this loader does not gather in C++: {reason}") from None
         return data.DataLoader(
             _GatheringDataset(self),
             batch_sampler=self.batch_sampler,
-            collate_fn=_unchanged,
+            collate_fn=itemgetter(0),
             generator=self.generator,
             pin_memory=self.pin_memory,
         )
 
     @cached_property
     def _resume(self) -> ResumeState:
-        return ResumeState(self.sampler if self.batch_sampler is None else self.batch_sampler)
+        # Not in __setstate__, when a sampler that refers to the loader may not be whole yet.
+        sampler = self.sampler if self.batch_sampler is None else self.batch_sampler
+        return ResumeState(sampler, vars(self).pop("_unpickled", None))
 
     @cached_property
     def _cores(self) -> int:
@@ -106,13 +121,10 @@ class DataLoader(data.DataLoader[_Sample]):
         except TypeError:
             return None
 
-    def _spec_reader(self) -> Callable[[], DatasetSpec]:
-        """It does not refer to the loader, which would then be freed only by the collector."""
-        if self.collate_fn is not data.default_collate:
-            raise Unsupported("collate_fn is not the default")
-        return partial(spec_for, self.dataset, in_workers=self.num_workers > 0)
+    def _fetcher(self, workers: int, *, pinned: bool) -> DatasetFetcher:
+        return DatasetFetcher(self, partial(self._batcher, workers, pinned=pinned), pinned=pinned)
 
-    def _gatherer(self, workers: int) -> Gatherer:
+    def _batcher(self, workers: int, *, pinned: bool) -> Batcher:
         if isinstance(self.dataset, data.IterableDataset):
             raise Unsupported("the dataset is iterable")
         if self.batch_sampler is None:
@@ -122,31 +134,22 @@ class DataLoader(data.DataLoader[_Sample]):
         # Without workers the caller may change the data between two batches.
         limit = min(workers + 1, max(self._cores, 2)) if workers else self._cores
         threads = Threads(limit, look_ahead=workers > 0)
-        pinned = self.pin_memory and can_pin()
         settings = (threads, pinned, self.collate_fn, signature(self.dataset))
-        if self._latest is None or self._latest[0] != settings or threads.look_ahead:
-            pools_of = self._latest[1].batcher if self._latest else None
-            self._latest = (
-                settings,
-                Gatherer(self._spec_reader(), threads, pinned=pinned, pools_of=pools_of),
-            )
-        return self._latest[1]
+        known, latest = self._latest or (None, None)
+        if latest is None or known != settings or threads.look_ahead or latest.outdated():
+            latest = batcher_for(spec_of(self), threads, pinned=pinned, pools_of=latest)
+            self._latest = settings, latest
+        return latest
 
-    def _fetch(self, gatherer: Gatherer, indices: Any) -> Any:
-        """One batch. What is not plain row numbers, such as slices, goes to the dataset."""
-        if not hasattr(indices, "__getitem__") or isinstance(indices, dict):
-            indices = list(indices)
-        if len(indices) and is_row_number(indices[0]):
-            return gatherer.take(indices)
-        return self.collate_fn([self.dataset[index] for index in indices])
-
-    def _gather(self, gatherer: Gatherer, progress: PassProgress) -> Iterator[Any]:
+    def _sources(
+        self, fetcher: DatasetFetcher, progress: PassProgress
+    ) -> Callable[[], Source | None]:
         """Touches the samplers and the generator in the order that torch's iterators do."""
         sampler: Any = self.batch_sampler
         index_batches = iter(sampler)
         if not (self.persistent_workers and self._workers_seeded):
-            if self.pin_memory:
-                warn_unless_can_pin()
+            if self.pin_memory and not can_pin():
+                warn_of_no_pinning()
             torch.empty((), dtype=torch.int64).random_(generator=self.generator)  # the base seed
             self._workers_seeded = True
             index_batches = iter(sampler) if self.num_workers else index_batches
@@ -154,39 +157,37 @@ class DataLoader(data.DataLoader[_Sample]):
 
         draws = bulk_draws(sampler)
         if draws is None:
-            return map(
-                partial(self._fetch, gatherer),
-                prefetched(progress.batches(index_batches), prefetch),
-            )
+            return _once(map(fetcher.fetch, prefetched(progress.batches(index_batches), prefetch)))
         size = sampler.batch_size
         runs = runs_of_batches(progress.draws(draws, size), size, sampler.drop_last, prefetch)
-        return chain.from_iterable(gatherer.run(rows, size) for rows in runs)
+        return BulkSources(fetcher, runs, size, progress.cursor)
 
 
-class _Counted(compress):  # type: ignore[type-arg]
-    """A pass on either path, which counts its batches."""
+class _Iterator(BatchIterator):
+    """A pass on either path."""
 
-    _loader: DataLoader[Any]
-
-    def __new__(
-        cls, batches: Iterator[Any], progress: PassProgress, loader: DataLoader[Any]
-    ) -> Any:
-        counted: Any = super().__new__(cls, batches, progress.ticks)
-        counted._loader = loader
-        return counted
+    def __init__(
+        self, sources: Callable[[], Source | None], cursor: _core.Cursor, loader: DataLoader[Any]
+    ) -> None:
+        super().__init__(sources, cursor)
+        self._loader = loader
 
     def __len__(self) -> int:
         return len(self._loader)
 
 
+def _once(batches: Iterator[Any]) -> Callable[[], Source | None]:
+    return partial(next, iter([batches]), None)
+
+
 class _GatheringDataset(data.Dataset[Any]):
-    """Gives a whole batch where torch expects a list of samples."""
+    """Where torch expects a list of samples, it gives a list that holds the whole batch."""
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self._loader = loader
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _GatheringDataset, (self._loader,)
+        return getattr, (_Call(methodcaller("as_stock"), self._loader), "dataset")
 
     def __len__(self) -> int:
         dataset: Any = self._loader.dataset
@@ -196,12 +197,21 @@ class _GatheringDataset(data.Dataset[Any]):
         return self._loader.dataset[index]
 
     def __getitems__(self, indices: list[int]) -> Any:
-        return self._loader._fetch(self._gatherer, indices)
+        return [self._fetcher.fetch(indices)]
 
     @cached_property
-    def _gatherer(self) -> Gatherer:
-        return self._loader._gatherer(workers=0)
+    def _fetcher(self) -> DatasetFetcher:
+        return self._loader._fetcher(workers=0, pinned=self._loader.pin_memory and can_pin())
 
 
-def _unchanged(batch: Any) -> Any:
-    return batch
+class _Call:
+    """It is unpickled as the result of a call, so that the pickle names only what is public."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: object) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+_unchanged = itemgetter(0)  # as the first release's pickles name that collate_fn

@@ -3,21 +3,21 @@
 Only indices are replayed. No data is loaded for them.
 """
 
-import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import chain, islice, repeat
-from operator import length_hint
 from typing import Any
 
 import numpy as np
 import torch
 
+from batchloom import _core
+from batchloom._sampler.lightning import epoch_that_lightning_begins
 from batchloom._sampler.ranks import torch_rank_info
 from batchloom._util.checks import checked_fields, integer, naming
-from batchloom.torch._batch_sampler import BatchSampler
+from batchloom.torch._batch_sampler import BatchSampler, forget_abandoned_pass
 from batchloom.torch._bulk_draws import Rows
 
 _VERSION = 1
@@ -28,15 +28,11 @@ class PassProgress:
     """Of one pass."""
 
     def __init__(self, replay: "ResumeState") -> None:
-        self.ticks = repeat(True, sys.maxsize)  # one goes with each batch, and no Python runs
+        self.cursor = _core.Cursor()  # which counts the batches after those that were skipped
         self.skipped = 0
         self.origin: dict[str, Any] | None = None  # what decided the order
         self.first_index: int | None = None  # to notice a sampler that cannot be replayed
         self._resume = replay
-
-    @property
-    def delivered(self) -> int:
-        return sys.maxsize - length_hint(self.ticks)
 
     def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
         """What is left of the pass."""
@@ -79,7 +75,7 @@ class PassProgress:
 class ResumeState:
     """A loader's state."""
 
-    def __init__(self, index_sampler: Any) -> None:
+    def __init__(self, index_sampler: Any, pickled: Mapping[str, Any] | None = None) -> None:
         self._index_sampler = index_sampler
         # From the batch sampler inwards, each once.
         chained: dict[int, Any] = {}
@@ -89,7 +85,25 @@ class ResumeState:
             sampler = getattr(sampler, "sampler", None)
         self._samplers = list(chained.values())
         self._restored: Mapping[str, Any] | None = None
-        self.latest = PassProgress(self)
+        self.latest = progress = PassProgress(self)
+        if pickled is not None:
+            with naming("cannot unpickle this DataLoader"):
+                checked_fields(pickled, _VERSION, ())
+            self._restored, progress.origin = pickled["restored"], pickled["origin"]
+            progress.skipped, progress.cursor.step = pickled["skipped"], pickled["step"]
+            progress.first_index = pickled["first_index"]
+
+    def portable(self) -> dict[str, Any]:
+        """For a pickle, which holds the samplers too."""
+        progress = self.latest
+        return {
+            "version": _VERSION,
+            "restored": self._restored,
+            "origin": None if progress.cursor.finished else progress.origin,
+            "skipped": progress.skipped,
+            "step": progress.cursor.step,
+            "first_index": progress.first_index,
+        }
 
     def __len__(self) -> int:
         return len(self._index_sampler)
@@ -99,7 +113,7 @@ class ResumeState:
         return self.latest.batches(iter(self._index_sampler))
 
     def begin_pass(self) -> PassProgress:
-        if self.latest.delivered:
+        if self.latest.cursor.step:
             self._restored = None
         elif self._restored is not None and self.latest.skipped:  # a throwaway iterator has drawn
             self._restore_samplers(self._restored["origin"])
@@ -128,10 +142,12 @@ class ResumeState:
 
     def state_dict(self, batches: int | None) -> dict[str, Any]:
         progress = self.latest
-        if self._restored is not None and not progress.delivered:
+        if self._restored is not None and not progress.cursor.step:
             return dict(self._restored)
-        step = progress.skipped + progress.delivered
-        under_way = progress.origin is not None and 0 < step != batches
+        step = progress.skipped + progress.cursor.step
+        under_way = (
+            progress.origin is not None and 0 < step != batches and not progress.cursor.finished
+        )
         return {
             "version": _VERSION,
             "step": step if under_way else 0,
@@ -161,6 +177,17 @@ class ResumeState:
                 raise ValueError(f"it is damaged, or for other samplers ({error!r})") from error
         self._restored = dict(state) if step else None
         self.latest = PassProgress(self)
+        if (epoch := epoch_that_lightning_begins()) is not None:
+            self._end_pass(epoch)
+
+    def _end_pass(self, next_epoch: int) -> None:
+        """Lightning ended the saved epoch there, as `limit_train_batches` makes it do."""
+        if self._restored is not None:
+            next(iter(self), None)  # so that the samplers' generators move on, as they had
+        self._restored, self.latest = None, PassProgress(self)
+        for sampler, epoch in zip(self._samplers, self._epochs(), strict=True):
+            if epoch is not None:
+                sampler.set_epoch(next_epoch)
 
     def _epochs(self) -> list[int | None]:
         epochs = (
@@ -172,7 +199,7 @@ class ResumeState:
         # Ours is saved where the next pass will begin, which after a `break` is not its position.
         for sampler in self._samplers:
             if isinstance(sampler, BatchSampler):
-                sampler._sampler.position.forget_abandoned_pass()
+                forget_abandoned_pass(sampler)
         entries = []
         for sampler, epoch in zip(self._samplers, self._epochs(), strict=True):
             generator = getattr(sampler, "generator", None)

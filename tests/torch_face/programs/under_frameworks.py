@@ -135,7 +135,7 @@ def under_accelerate():
             for batch in loader:
                 record(f"{name}/fit {epoch}", batch)
                 accelerator.wait_for_everyone()  # which hangs unless the steps are equal
-    seen["as_stock/path"] = "_gatherer" in vars(prepared["as_stock"].dataset)
+    seen["as_stock/path"] = "_fetcher" in vars(prepared["as_stock"].dataset)
 
 
 {"lightning": under_lightning, "accelerate": under_accelerate}[sys.argv[1]]()

@@ -1,7 +1,7 @@
 // A random gather waits on memory, so these kernels ask for a later row while they copy this one.
 #include "batchloom/gather/copy/copy_rows.h"
 
-#include "batchloom/gather/copy/chunk.h"
+#include "batchloom/gather/copy/line_copy.h"
 
 namespace batchloom {
 namespace {
@@ -16,14 +16,14 @@ BATCHLOOM_INLINE inline void copy_scalars(Sources sources, std::byte* out) {
   for (size_t i = 0; i < sources.size(); ++i) std::memcpy(out + i * kBytes, sources[i], kBytes);
 }
 
-// Rows of at least kChunk bytes, and of at most twice that unless kChunk is a whole line. The last
-// chunk overlaps the one before it, so no byte-wise tail is left.
-template <size_t kChunk, size_t kVector>
-BATCHLOOM_INLINE inline void copy_chunked(Sources sources, size_t bytes, std::byte* out,
-                                          bool cached) {
+// Rows of at least kBlock bytes, and of at most twice that unless kBlock is a whole line. The last
+// block overlaps the one before it, so no byte-wise tail is left.
+template <size_t kBlock, size_t kVector>
+BATCHLOOM_INLINE inline void copy_in_blocks(Sources sources, size_t bytes, std::byte* out,
+                                            bool cached) {
   const size_t count = sources.size();
   const size_t ahead = rows_ahead(bytes);
-  const size_t last_chunk = bytes - kChunk;
+  const size_t last_block = bytes - kBlock;
   for (size_t i = 0; i < std::min(ahead, count) && !cached; ++i) {
     for (size_t at = 0; at < bytes; at += kLine) __builtin_prefetch(sources[i] + at);
     __builtin_prefetch(sources[i] + bytes - 1);
@@ -32,17 +32,17 @@ BATCHLOOM_INLINE inline void copy_chunked(Sources sources, size_t bytes, std::by
     const std::byte* row = sources[i];
     const std::byte* later = sources[prefetching ? i + ahead : i];
     std::byte* to = out + i * bytes;
-    if constexpr (kChunk == kLine) {
-      for (size_t at = 0; at < last_chunk; at += kLine) {
+    if constexpr (kBlock == kLine) {
+      for (size_t at = 0; at < last_block; at += kLine) {
         if (prefetching) __builtin_prefetch(later + at);
-        copy_chunk<kChunk, kVector>(row + at, to + at);
+        copy_block<kBlock, kVector>(row + at, to + at);
       }
     } else {
-      copy_chunk<kChunk, kVector>(row, to);
+      copy_block<kBlock, kVector>(row, to);
     }
-    if (prefetching) __builtin_prefetch(later + last_chunk);
+    if (prefetching) __builtin_prefetch(later + last_block);
     if (prefetching) __builtin_prefetch(later + bytes - 1);
-    copy_chunk<kChunk, kVector>(row + last_chunk, to + last_chunk);
+    copy_block<kBlock, kVector>(row + last_block, to + last_block);
   };
   size_t i = 0;
   for (; i + ahead < count && !cached; ++i) copy(i, std::true_type{});
@@ -61,7 +61,7 @@ BATCHLOOM_INLINE inline size_t copy_abreast(Sources sources, size_t bytes, std::
       const size_t at = std::min(next, bytes - kLine);
       for (size_t i = 0; i < kAbreast; ++i) {
         __builtin_prefetch(sources[later + i] + at);
-        copy_chunk<kLine, kVector>(sources[first + i] + at, out + (first + i) * bytes + at);
+        copy_block<kLine, kVector>(sources[first + i] + at, out + (first + i) * bytes + at);
       }
     }
   }
@@ -94,14 +94,14 @@ void copy_rows(Sources sources, int64_t row_bytes, std::byte* out, bool cached) 
     constexpr size_t kVector = decltype(width)::value;
     if (bytes >= kWideRow) {
       const size_t done = copy_abreast<kVector>(sources, bytes, out);
-      return copy_chunked<64, kVector>(sources.subspan(done), bytes, out + done * bytes, true);
+      return copy_in_blocks<64, kVector>(sources.subspan(done), bytes, out + done * bytes, true);
     }
-    if (bytes >= 64) return copy_chunked<64, kVector>(sources, bytes, out, cached);
-    if (bytes >= 32) return copy_chunked<32, kVector>(sources, bytes, out, cached);
-    if (bytes >= 16) return copy_chunked<16, kVector>(sources, bytes, out, cached);
-    if (bytes >= 8) return copy_chunked<8, kVector>(sources, bytes, out, cached);
-    if (bytes >= 4) return copy_chunked<4, kVector>(sources, bytes, out, cached);
-    return copy_chunked<2, kVector>(sources, bytes, out, cached);
+    if (bytes >= 64) return copy_in_blocks<64, kVector>(sources, bytes, out, cached);
+    if (bytes >= 32) return copy_in_blocks<32, kVector>(sources, bytes, out, cached);
+    if (bytes >= 16) return copy_in_blocks<16, kVector>(sources, bytes, out, cached);
+    if (bytes >= 8) return copy_in_blocks<8, kVector>(sources, bytes, out, cached);
+    if (bytes >= 4) return copy_in_blocks<4, kVector>(sources, bytes, out, cached);
+    return copy_in_blocks<2, kVector>(sources, bytes, out, cached);
   });
 }
 

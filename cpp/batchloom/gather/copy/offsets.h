@@ -1,54 +1,99 @@
 #pragma once
 
-#include <new>
-#include <span>
+#include <cstring>
+#include <string>
 
 #include "batchloom/core/selection.h"
-#include "batchloom/gather/copy/part_index.h"
+#include "batchloom/gather/copy/chunk_index.h"
 
 namespace batchloom {
 
-// Which values belong to each row of a column whose rows vary in size. In each part, row i has the
-// values [offsets[i], offsets[i + 1]). The offsets are borrowed.
+// Which values belong to each row of a column whose rows vary in size. In each chunk, row i has the
+// values [offsets[i], offsets[i + 1]).
+//
+// The offsets are borrowed, and may be a file too large to read through, so each is checked as it
+// is used.
 class Offsets {
  public:
+  struct Chunk {
+    const std::byte* offsets;  // one more than there are rows; not necessarily aligned
+    bool wide;                 // int64, or else int32
+    int64_t rows;
+    int64_t values;
+    bool mapped;
+
+    int64_t operator[](int64_t row) const {
+      return wide ? load<int64_t>(row) : load<std::int32_t>(row);
+    }
+
+    template <class T>
+    T load(int64_t row) const {
+      T offset;
+      std::memcpy(&offset, offsets + row * sizeof(T), sizeof(T));
+      return offset;
+    }
+  };
+
   struct Found {
-    int64_t part;
+    int64_t chunk;
     Range values;
   };
 
-  explicit Offsets(std::vector<std::span<const int64_t>> offsets) : offsets_(std::move(offsets)) {
-    for (const auto part : offsets_) index_.append(std::ssize(part) - 1);
-  }
+  // `column` is for errors.
+  Offsets(std::string column, std::vector<Chunk> chunks);
 
-  Found find(int64_t whole_row) const {
-    const auto [part, row] = index_.find(whole_row);
-    return {part, {offsets_[part][row], offsets_[part][row + 1]}};
+  bool mapped() const { return std::ranges::any_of(chunks_, &Chunk::mapped); }
+
+  Found find(int64_t row) const {
+    if (only_) [[likely]] {
+      return {0, checked(*only_, {row, row + 1}, row)};
+    }
+    const auto [chunk, own] = index_.find(row);
+    return {chunk, checked(chunks_[chunk], {own, own + 1}, row)};
   }
 
   int64_t size_of(int64_t row) const { return find(row).values.size(); }
 
   // The values of a selection's first `entries`.
-  int64_t total(const Selection& selection, int64_t entries) const {
-    int64_t sum = 0;
-    for (int64_t entry = 0; entry < entries; ++entry) {
-      // Rows may repeat, and a sum that wrapped round would size a buffer too small.
-      if (__builtin_add_overflow(sum, size_of(selection.rows[entry]), &sum)) throw std::bad_alloc();
-    }
-    return sum;
-  }
+  int64_t total(const Selection& selection, int64_t entries) const;
 
-  // Calls visit(part, values) for each part that has some of `rows`.
+  // Calls visit(chunk, values) for each chunk that has some of `rows`, unless its offsets are bad.
   template <class Visit>
-  void for_each_part(Range rows, const Visit& visit) const {
-    index_.for_each_part(rows, [&](int64_t part, Range own) {
-      visit(part, Range{offsets_[part][own.begin], offsets_[part][own.end]});
+  void for_each_chunk(Range rows, const Visit& visit) const {
+    index_.for_each_chunk(rows, [&](int64_t number, Range own) {
+      const Chunk& chunk = chunks_[number];
+      const Range values{chunk[own.begin], chunk[own.end]};
+      if (inside(values, chunk)) visit(number, values);
     });
   }
 
+  // For a kernel that finds a row larger than it was when the batch was measured.
+  [[noreturn]] void refuse_change(int64_t row) const;
+
+  Offsets(const Offsets&) = delete;
+  Offsets& operator=(const Offsets&) = delete;
+
  private:
-  std::vector<std::span<const int64_t>> offsets_;
-  PartIndex index_;
+  // Unsigned, so that a negative offset is a large one.
+  static bool inside(Range values, const Chunk& chunk) {
+    return static_cast<uint64_t>(values.begin) <= static_cast<uint64_t>(values.end) &&
+           static_cast<uint64_t>(values.end) <= static_cast<uint64_t>(chunk.values);
+  }
+
+  Range checked(const Chunk& chunk, Range own, int64_t row) const {
+    const Range values{chunk[own.begin], chunk[own.end]};
+    if (!inside(values, chunk)) [[unlikely]] {
+      refuse(row, values, chunk.values);
+    }
+    return values;
+  }
+
+  [[noreturn]] void refuse(int64_t row, Range values, int64_t count) const;
+
+  std::string column_;
+  std::vector<Chunk> chunks_;
+  const Chunk* only_;  // if there is just one
+  ChunkIndex index_;
 };
 
 }  // namespace batchloom

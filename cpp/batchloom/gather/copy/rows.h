@@ -15,6 +15,7 @@ class Rows {
   int64_t row_bytes() const { return layout_.row_bytes(); }
   // Whether consecutive rows are one stretch of memory, just as a batch has them.
   bool contiguous() const { return layout_.plain() && stride_ == row_bytes(); }
+  bool mapped() const { return mapped_; }
   const std::byte* at(int64_t row) const { return data_ + row * stride_; }
 
   // Copies consecutive rows to places `out_stride` bytes apart.

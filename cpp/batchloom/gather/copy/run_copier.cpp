@@ -4,7 +4,7 @@
 #include <immintrin.h>
 #endif
 
-#include "batchloom/gather/copy/chunk.h"
+#include "batchloom/gather/copy/line_copy.h"
 
 namespace batchloom {
 namespace {
@@ -46,9 +46,9 @@ BATCHLOOM_INLINE inline void copy_cached(Run run, Wanted& wanted) {
   const size_t last = run.bytes - kLine;  // it overlaps the one before, so no tail is left
   for (size_t at = 0; at < last; at += kLine) {
     wanted.ask_for_line();
-    copy_chunk<kLine, kVector>(run.from + at, run.to + at);
+    copy_block<kLine, kVector>(run.from + at, run.to + at);
   }
-  copy_chunk<kLine, kVector>(run.from + last, run.to + last);
+  copy_block<kLine, kVector>(run.from + last, run.to + last);
 }
 
 #if defined(__x86_64__)

@@ -13,15 +13,15 @@ const std::string& path_in(const ImageSource& source, int64_t row) {
 
 }  // namespace
 
-Images::Images(std::vector<ImageSource> parts, CropOptions options, DecodeOptions decoding,
+Images::Images(std::vector<ImageSource> chunks, CropOptions options, DecodeOptions decoding,
                GeneralDecoder general_decoder)
-    : parts_(std::move(parts)),
+    : chunks_(std::move(chunks)),
       options_(std::move(options)),
       decoding_(decoding),
       general_decoder_(std::move(general_decoder)) {
-  for (const ImageSource& part : parts_) {
-    const auto* array = std::get_if<ArrayView>(&part);
-    index_.append(array ? array->shape.front() : std::ssize(std::get<1>(part)->paths));
+  for (const ImageSource& chunk : chunks_) {
+    const auto* array = std::get_if<ArrayView>(&chunk);
+    index_.append(array ? array->shape.front() : std::ssize(std::get<1>(chunk)->paths));
     has_files_ = has_files_ || !array;
   }
 }
@@ -33,13 +33,13 @@ void Images::measure(const Selection& selection, std::span<Array> arrays) const 
 
 void Images::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const auto [part, row] = index_.find(selection.rows[entry]);
+    const auto [chunk, row] = index_.find(selection.rows[entry]);
     const Key key = selection.key_of(entry, options_.stream);
     std::byte* out = arrays[0].memory + entry * options_.bytes();
-    if (const auto* array = std::get_if<ArrayView>(&parts_[part])) {
+    if (const auto* array = std::get_if<ArrayView>(&chunks_[chunk])) {
       crop_array(*array, array->data + row * array->strides.front(), key, out);
     } else {
-      const bool done = crop_jpeg(path_in(parts_[part], row), options_, decoding_, key, out);
+      const bool done = crop_jpeg(path_in(chunks_[chunk], row), options_, decoding_, key, out);
       arrays[0].unfinished[entry] = !done;
     }
   }
@@ -50,9 +50,9 @@ void Images::finish(const Selection& selection, std::span<const Array> arrays) c
   std::vector<std::string> paths;
   for (int64_t entry = 0; entry < std::ssize(arrays[0].unfinished); ++entry) {
     if (!arrays[0].unfinished[entry]) continue;
-    const auto [part, row] = index_.find(selection.rows[entry]);
+    const auto [chunk, row] = index_.find(selection.rows[entry]);
     entries.push_back(entry);
-    paths.push_back(path_in(parts_[part], row));
+    paths.push_back(path_in(chunks_[chunk], row));
   }
   if (entries.empty()) return;
   size_t taken = 0;
@@ -77,9 +77,15 @@ void Images::crop_array(const ArrayView& array, const std::byte* image, Key key,
 
 int64_t Images::extra_work_per_entry() const { return has_files_ ? kWorkToDecode : 0; }
 
+bool Images::mapped() const {
+  return std::ranges::any_of(chunks_, [](const ImageSource& chunk) {
+    return std::holds_alternative<ArrayView>(chunk) && std::get<ArrayView>(chunk).mapped;
+  });
+}
+
 void Images::read_ahead(Range rows) const {
-  index_.for_each_part(rows, [&](int64_t part, Range own) {
-    if (const auto* array = std::get_if<ArrayView>(&parts_[part])) Rows(*array).read_ahead(own);
+  index_.for_each_chunk(rows, [&](int64_t chunk, Range own) {
+    if (const auto* array = std::get_if<ArrayView>(&chunks_[chunk])) Rows(*array).read_ahead(own);
   });
 }
 

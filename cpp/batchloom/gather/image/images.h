@@ -4,7 +4,7 @@
 #include <variant>
 
 #include "batchloom/core/array_view.h"
-#include "batchloom/gather/copy/part_index.h"
+#include "batchloom/gather/copy/chunk_index.h"
 #include "batchloom/gather/image/jpeg.h"
 #include "batchloom/gather/kernel.h"
 
@@ -24,7 +24,7 @@ using GeneralDecoder = std::function<void(const std::vector<std::string>& paths,
 // Crops of one size, channels first.
 class Images final : public Kernel {
  public:
-  Images(std::vector<ImageSource> parts, CropOptions options, DecodeOptions decoding,
+  Images(std::vector<ImageSource> chunks, CropOptions options, DecodeOptions decoding,
          GeneralDecoder general_decoder);
 
   void measure(const Selection& selection, std::span<Array> arrays) const override;
@@ -32,13 +32,14 @@ class Images final : public Kernel {
             std::span<const Array> arrays) const override;
   void finish(const Selection& selection, std::span<const Array> arrays) const override;
   int64_t extra_work_per_entry() const override;
+  bool mapped() const override;
   void read_ahead(Range rows) const override;
 
  private:
   void crop_array(const ArrayView& array, const std::byte* image, Key key, std::byte* out) const;
 
-  std::vector<ImageSource> parts_;
-  PartIndex index_;
+  std::vector<ImageSource> chunks_;
+  ChunkIndex index_;
   CropOptions options_;
   DecodeOptions decoding_;
   GeneralDecoder general_decoder_;

@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 // clang-format on
 
-#include "batchloom/core/file_error.h"
+#include "batchloom/core/data_error.h"
 
 #define BATCHLOOM_QUOTE_VALUE(name) BATCHLOOM_QUOTE(name)
 #define BATCHLOOM_QUOTE(text) #text

@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from batchloom import _core
+from batchloom._batcher.targets.target import Target, require_numpy_dtype
+from batchloom._schema.fields import Field
 from batchloom._util.optional import require
 
 mx = require("mxnet", "to='mxnet'", "mxnet")
@@ -20,7 +23,17 @@ _LIB, check_call = mx.base._LIB, mx.base.check_call
 _CPU = 1
 
 
-def allocator_for(dtype: np.dtype[Any]) -> Callable[[list[int]], tuple[Any, int]]:
+class MxnetTarget(Target):
+    def exporter(self, field: Field) -> _core.Exporter:
+        require_numpy_dtype(field, "MXNet")
+        dtype = field.dtype.numpy
+        return _core.Exporter(field.name, dtype, field.rank, None, None, _allocator_for(dtype))
+
+
+TARGET = MxnetTarget()
+
+
+def _allocator_for(dtype: np.dtype[Any]) -> Callable[[list[int]], tuple[Any, int]]:
     """A function from a shape to a new NDArray and its address. `mx.nd.empty` is much slower."""
     codes = mx.nd.ndarray._DTYPE_NP_TO_MX
     code = next((codes[each] for each in codes if isinstance(each, type) and dtype == each), None)

@@ -1,6 +1,6 @@
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +11,9 @@ from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import DType
 from batchloom._arrays.keepalive import KeepAlive
-from batchloom._schema.fields import Field
-from batchloom._schema.sizes import DataSizes
+from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._util.checks import choice, flag, integer, naming
-from batchloom.columns._column import Column
+from batchloom.columns._column import Column, Stored
 from batchloom.columns._images.folder import scan_folder
 from batchloom.columns._images.pillow import decode_files
 
@@ -41,6 +40,9 @@ class Images(Column):
     Attributes:
         classes, labels: After `from_folder`, the names of the classes and each image's class.
     """
+
+    __slots__ = ("_channels", "_options", "_source")
+    _KIND = "images"
 
     classes: list[str]
     labels: NDArray[np.int64]
@@ -105,40 +107,54 @@ class Images(Column):
         )
         return f"Images({source}, size={self._options['size']})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_files"}
-
-    @cached_property
-    def _files(self) -> _core.ImageFiles:
-        return _core.ImageFiles([os.fsencode(path) for path in self.paths])
-
     def _traits(self) -> dict[str, object]:
         return {"number of channels": self._channels, **self._options}
 
-    def _fields(self, name: str) -> list[Field]:
-        return [Field(name, DType(np.dtype(self._options["dtype"])), 4)]
-
-    def _kernels(
-        self, name: str, parts: Sequence["Images"], data_sizes: DataSizes, alive: KeepAlive
-    ) -> list[_core.Kernel]:
+    def _kernels(self, name: str, chunks: Sequence["Images"], ragged_before: int) -> list[Kernel]:
         options = self._options
         normalised = self._channels if options["dtype"] == "float32" else 0
-        kernel = _core.Images(
-            [
-                p._source.view(alive) if isinstance(p._source, BorrowedArray) else p._files
-                for p in parts
-            ],
-            shape=(self._channels, *options["size"]),
-            random=options["crop"] == "random",
-            flip=options["flip"],
-            means=options["mean"] or [0.0] * normalised,
-            deviations=options["std"] or [1.0] * normalised,
-            stream=0,
-            max_pixels=options["max_pixels"],
-            apply_exif=options["exif"],
-            decode=partial(decode_files, max_pixels=options["max_pixels"], exif=options["exif"]),
-        )
-        return [kernel]
+        decoding = {"max_pixels": options["max_pixels"], "exif": options["exif"]}
+
+        def build(context: BuildContext) -> _core.Kernel:
+            return _core.Images(
+                [chunk._native_source(context.alive) for chunk in chunks],
+                shape=(self._channels, *options["size"]),
+                random=options["crop"] == "random",
+                flip=options["flip"],
+                means=options["mean"] or [0.0] * normalised,
+                deviations=options["std"] or [1.0] * normalised,
+                stream=0,
+                max_pixels=options["max_pixels"],
+                apply_exif=options["exif"],
+                decode=partial(decode_files, threads=context.threads, **decoding),
+            )
+
+        return [Kernel([Field(name, DType(np.dtype(options["dtype"])), 4)], build)]
+
+    def _native_source(self, alive: KeepAlive) -> _core.ArrayView | _core.ImageFiles:
+        if isinstance(self._source, BorrowedArray):
+            return self._source.view(alive)
+        return _core.ImageFiles([os.fsencode(path) for path in self._source])
+
+    def _state(self) -> dict[str, Any]:
+        return {"source": self._source, **self._options}
+
+    def _restore(self, values: dict[str, Any]) -> None:
+        Images.__init__(self, **values)
+
+    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
+        del fields["_channels"]
+        source = fields.pop("_source")
+        return {"source": getattr(source, "values", source), **fields.pop("_options")}
+
+    def _to_stored(self) -> Stored:
+        if not isinstance(self._source, BorrowedArray):
+            raise TypeError(f"{self!r} is on disk already; save holds arrays, not other files")
+        return Stored(self._KIND, self._options, {"values": self._source})
+
+    @classmethod
+    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Images":
+        return cls(arrays["values"], **options)
 
 
 def _as_source(given: Any) -> BorrowedArray | list[str]:

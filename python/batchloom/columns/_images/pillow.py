@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._util.cores import available_threads
 from batchloom._util.optional import require
 
 
-def decode_files(paths: list[bytes], *, max_pixels: int, exif: bool) -> Iterator[NDArray[np.uint8]]:
+def decode_files(
+    paths: list[bytes], *, max_pixels: int, exif: bool, threads: int
+) -> Iterator[NDArray[np.uint8]]:
     """Whole RGB images. Pillow releases the GIL while it decodes, so threads pay."""
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 
     decode = partial(_decode, max_pixels=max_pixels, exif=exif)
     names = list(map(os.fsdecode, paths))
-    with ThreadPoolExecutor(min(len(names), available_threads())) as pool:
+    if min(len(names), threads) == 1:
+        yield from map(decode, names)
+        return
+    with ThreadPoolExecutor(min(len(names), threads)) as pool:
         try:
-            images = pool.map(decode, names) if len(names) > 1 else map(decode, names)
+            images = pool.map(decode, names)
         except RuntimeError:  # no thread may start once the main one has returned
             images = map(decode, names)
         yield from images

@@ -3,19 +3,30 @@ import warnings
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchloom import _core
-from batchloom._arrays.keepalive import KeepAlive
 from batchloom._batcher.batcher import Batch, Batcher
+from batchloom._batcher.targets.torch import TARGET
 from batchloom._util.checks import integer
-from batchloom.columns._dense import Dense, Picked
 from batchloom.columns._table import Table
 from batchloom.compat.deepks import _statistics
+from batchloom.compat.deepks._draws import Draws, endless_batches, epochs_of_batches
 from batchloom.compat.deepks._readers import Reader, SimpleReader
-from batchloom.compat.deepks._system import Array, System, note
+from batchloom.compat.deepks._system import PICKLE_VERSION, Array, System, checked_pickle, note
+
+
+class _Sampler(NamedTuple):
+    """The same draws, counted towards an epoch or not."""
+
+    epochs: Iterator[Batch]
+    uncounted: Iterator[Batch]
+
+    @classmethod
+    def of(cls, draws: Draws, tally: _core.Tally) -> "_Sampler":
+        return cls(epochs_of_batches(draws, tally), endless_batches(draws))
 
 
 class GroupReader:
@@ -71,10 +82,12 @@ class GroupReader:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {key: value for key, value in vars(self).items() if not key.endswith("_sampler")}
-        return {**state, "_tally": self._tally.frames}
+        return {**state, "_version": PICKLE_VERSION, "_tally": self._tally.frames}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _tally=_core.Tally(state["_tally"], state["_train_size"]))
+        vars(self).update(
+            checked_pickle(state), _tally=_core.Tally(state["_tally"], state["_train_size"])
+        )
 
     def __iter__(self) -> Iterator[Batch]:
         """The rest of the epoch, which runs a little past the frame count."""
@@ -97,11 +110,11 @@ class GroupReader:
 
     def sample_train(self, idx: int | None = None) -> Batch:
         if idx is None:
-            return self._system_sampler.sample()
+            return next(self._system_sampler.uncounted)
         return self.readers[idx].sample_train()
 
     def sample_train_group(self) -> Batch:
-        return self._group_sampler.sample()
+        return next(self._group_sampler.uncounted)
 
     def sample_all(self, idx: int | None = None) -> Batch:
         return self.readers[self.sample_idx() if idx is None else idx].sample_all()
@@ -154,32 +167,31 @@ class GroupReader:
             reader.revert_elem_const()
         self._forget_group_sampler()
 
-    def _epochs(self) -> _core.FrameSampler:
-        return self._system_sampler if self.group_batch == 1 else self._group_sampler
+    def _epochs(self) -> Iterator[Batch]:
+        return (self._system_sampler if self.group_batch == 1 else self._group_sampler).epochs
 
     def _forget_group_sampler(self) -> None:
         """It may hold promoted copies of the labels."""
         vars(self).pop("_group_sampler", None)
 
     @cached_property
-    def _system_sampler(self) -> _core.FrameSampler:
+    def _system_sampler(self) -> _Sampler:
         groups = [_core.SystemGroup([reader._queue], [0], [1.0]) for reader in self.readers]
-        makers = [reader._batcher.maker(KeepAlive()) for reader in self.readers]
-        return _core.FrameSampler(
-            groups, makers, _cumulative(self.sys_prob, len(groups)), 0, self._tally
+        makers = [reader._batcher.maker() for reader in self.readers]
+        return _Sampler.of(
+            (groups, makers, _cumulative(self.sys_prob, len(groups)), 0), self._tally
         )
 
     @cached_property
-    def _group_sampler(self) -> _core.FrameSampler:
+    def _group_sampler(self) -> _Sampler:
         groups, makers = [], []
         for shape, members in self.group_dict.items():
             first_rows = list(accumulate((each.nframes for each in members), initial=0))
             chances = _cumulative(self.batch_prob[shape], len(members))
             groups.append(_core.SystemGroup([each._queue for each in members], first_rows, chances))
-            columns = {key: _joined_field(members, key) for key in members[0]._fields}
-            makers.append(Batcher(Table(columns), "torch").maker(KeepAlive()))
+            makers.append(Batcher(_joined_table(members), TARGET).maker())
         chances = _cumulative(list(self.group_prob.values()), len(groups))
-        return _core.FrameSampler(groups, makers, chances, self.group_batch, self._tally)
+        return _Sampler.of((groups, makers, chances, self.group_batch), self._tally)
 
 
 def _group_by_shape(readers: list[System]) -> dict[tuple[Any, ...], list[System]]:
@@ -194,11 +206,12 @@ def _group_by_shape(readers: list[System]) -> dict[tuple[Any, ...], list[System]
     return groups
 
 
-def _joined_field(members: list[System], key: str) -> Picked:
-    """Uncopied, except where a system's dtype must be promoted to the others'."""
-    fields = [member._fields[key] for member in members]
-    dtype = np.result_type(*(array.dtype for array, _ in fields))
-    return Picked.concat([Picked([Dense(a.astype(dtype, copy=False))], rows) for a, rows in fields])
+def _joined_table(members: list[System]) -> Table:
+    dtypes = {
+        key: np.result_type(*(member._fields[key][0].dtype for member in members))
+        for key in members[0]._fields
+    }
+    return Table.concat([member._table(dtypes) for member in members])
 
 
 def _cumulative(chances: Any, count: int) -> list[float]:

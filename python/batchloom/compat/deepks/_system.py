@@ -10,15 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._arrays.keepalive import KeepAlive
 from batchloom._batcher.batcher import Batch, Batcher
-from batchloom._util.checks import flag, integer
-from batchloom.columns._dense import Dense, Picked
+from batchloom._batcher.iterator import BatchIterator
+from batchloom._batcher.targets.torch import TARGET
+from batchloom._util.checks import checked_fields, flag, integer, naming
 from batchloom.columns._table import Table
+from batchloom.compat.deepks._draws import endless_batches
 
 Array = NDArray[Any]
 
+PICKLE_VERSION = 1
 _CHUNK_BYTES = 16 << 20
+
+
+def checked_pickle(state: dict[str, Any]) -> dict[str, Any]:
+    """A reader's fields. The first release gave them no version, and they are the same."""
+    fields = dict(state)
+    with naming("cannot unpickle this reader"):
+        checked_fields({"version": fields.pop("_version", 1)}, PICKLE_VERSION, ())
+    return fields
 
 
 def note(*words: object) -> None:
@@ -44,10 +54,14 @@ class System:
         state = {
             key: value for key, value in vars(self).items() if key not in ("_batcher", "_sampler")
         }
-        return {**state, "_queue": (self._queue.order, self._queue.used)}
+        return {
+            **state,
+            "_version": PICKLE_VERSION,
+            "_queue": (self._queue.order, self._queue.used),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(checked_pickle(state))
         self._start_queue(*state["_queue"])
 
     @property
@@ -78,7 +92,8 @@ class System:
         self.ndesc = self.nproj
 
     def sample_train(self) -> Batch:
-        return self._sampler.sample()
+        batch: Batch = next(self._sampler)
+        return batch
 
     def sample_all(self) -> Batch:
         """A copy of all frames."""
@@ -207,8 +222,13 @@ class System:
             order.tolist(), used, self.batch_size, self._reshuffles_in_place
         )
 
-    def _columns(self) -> dict[str, Picked]:
-        return {key: Picked([Dense(array)], rows) for key, (array, rows) in self._fields.items()}
+    def _table(self, dtypes: Mapping[str, Any] | None = None) -> Table:
+        """Uncopied, except for a field that `dtypes` promotes."""
+        columns = {
+            key: array.astype(dtypes[key], copy=False) if dtypes else array
+            for key, (array, _) in self._fields.items()
+        }
+        return Table(columns, {key: rows for key, (_, rows) in self._fields.items()})
 
     def _values(self, key: str) -> Array:
         array, rows = self._fields[key]
@@ -219,7 +239,8 @@ class System:
 
     def _take(self, frames: Array) -> Batch:
         if len(frames):
-            return self._batcher.take(frames)
+            batch: Batch = self._batcher.take(frames)
+            return batch
         import torch
 
         return {key: torch.tensor(self._values(key)) for key in self._fields}
@@ -237,13 +258,11 @@ class System:
 
     @cached_property
     def _batcher(self) -> Batcher:
-        return Batcher(Table(self._columns()), "torch")
+        return Batcher(self._table(), TARGET)
 
     @cached_property
-    def _sampler(self) -> _core.FrameSampler:
+    def _sampler(self) -> BatchIterator:
         if self.nframes == 0:
             raise ValueError(f"{self.data_path} has no converged frames")
         group = _core.SystemGroup([self._queue], [0], [1.0])
-        return _core.FrameSampler(
-            [group], [self._batcher.maker(KeepAlive())], [], 0, _core.Tally(0, 0)
-        )
+        return endless_batches(([group], [self._batcher.maker()], [], 0))

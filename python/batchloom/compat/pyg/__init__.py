@@ -1,13 +1,13 @@
 """PyTorch Geometric's DataLoader."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch_geometric import loader
 
 from batchloom.compat.pyg._flatten import Membership, flatten
 from batchloom.torch import DataLoader as _TorchDataLoader
-from batchloom.torch._recognise.datasets import DatasetSpec, Unsupported
+from batchloom.torch._recognise import spec_of
+from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
 
 __all__ = ["DataLoader"]
 
@@ -30,24 +30,25 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in super().__getstate__().items() if key != "_flattened"}
 
-    def _spec_reader(self) -> Callable[[], DatasetSpec]:
-        if type(self.collate_fn) is not loader.dataloader.Collater:
-            raise Unsupported("collate_fn is not PyG's")
-        dataset: Any = self.dataset
-        while dataset is not None:  # each time, since a transform may be set later
-            if getattr(dataset, "transform", None) is not None:
-                raise Unsupported("the dataset has a transform")
-            dataset = getattr(dataset, "dataset", None)
-        members = Membership(self.dataset)
-        if self._flattened is None or not members.same_as(self._flattened.members):
-            try:
-                outcome: DatasetSpec | str = flatten(
-                    self.dataset, self.follow_batch or (), self.exclude_keys or ()
-                )
-            except (Unsupported, TypeError, ValueError, IndexError) as reason:
-                outcome = str(reason)
-            self._flattened = _Flattened(members, outcome)
-        spec = self._flattened.outcome
-        if isinstance(spec, str):
-            raise Unsupported(spec)
-        return lambda: spec
+
+@spec_of.register(DataLoader)
+def _spec_of(ours: DataLoader) -> DatasetSpec:
+    if type(ours.collate_fn) is not loader.dataloader.Collater:
+        raise Unsupported("collate_fn is not PyG's")
+    dataset: Any = ours.dataset
+    while dataset is not None:  # each time, since a transform may be set later
+        if getattr(dataset, "transform", None) is not None:
+            raise Unsupported("the dataset has a transform")
+        dataset = getattr(dataset, "dataset", None)
+    members = Membership(ours.dataset)
+    if ours._flattened is None or not members.same_as(ours._flattened.members):
+        try:
+            outcome: DatasetSpec | str = flatten(
+                ours.dataset, ours.follow_batch or (), ours.exclude_keys or ()
+            )
+        except (Unsupported, TypeError, ValueError, IndexError) as reason:
+            outcome = str(reason)
+        ours._flattened = _Flattened(members, outcome)
+    if isinstance(ours._flattened.outcome, str):
+        raise Unsupported(ours._flattened.outcome)
+    return ours._flattened.outcome

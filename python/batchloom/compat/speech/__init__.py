@@ -3,6 +3,7 @@
 With `to="torch"` or `to="numpy"` they run where MXNet is not installed.
 """
 
+from batchloom._util.pickling import publish
 from batchloom.compat.speech._base import SimpleBatch, read_content
 from batchloom.compat.speech._buckets import BucketSentenceIter, SimpleIter
 from batchloom.compat.speech._read_stream import DataReadStream
@@ -16,3 +17,5 @@ __all__ = [
     "TruncatedSentenceIter",
     "read_content",
 ]
+
+publish(globals(), __all__)

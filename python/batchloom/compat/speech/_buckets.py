@@ -6,7 +6,7 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.targets import TARGETS, Target
+from batchloom._batcher.targets import TARGET_NAMES, TargetName, find_target
 from batchloom._batcher.threads import choose_threads
 from batchloom._util.checks import choice, flag, integer
 from batchloom._util.limits import MAX_LANES
@@ -26,13 +26,12 @@ class _Bucketed(_base.SpeechIter):
     _gives_lengths: bool
 
     def __init__(
-        self, batch_size: int, init_states: Shapes, data_name: str, to: Target, reshuffle: bool
+        self, batch_size: int, init_states: Shapes, data_name: str, to: TargetName, reshuffle: bool
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=MAX_LANES)
         self.data_name, self.init_states = data_name, init_states
-        self._to = choice("to", to, TARGETS)
+        self._to = choice("to", to, TARGET_NAMES)
         self._reshuffle = flag("reshuffle", reshuffle)
-        self._threads = choose_threads()
         self.init_state_arrays = zero_states(init_states, self._to)
 
     def _store(self, segments: Utterances, bucket_of: Array, delay: int) -> None:
@@ -44,7 +43,12 @@ class _Bucketed(_base.SpeechIter):
             lengths = features.lengths
             labels = Ragged(np.repeat(lengths.astype(np.float32), lengths), features.offsets)
         table = Table({"x": features, "y": labels, "row": np.arange(gap + 1)})
-        self._batcher = Batcher(table, self._to, as_numpy=("x_lengths", "y_lengths", "row"))
+        self._batcher = Batcher(
+            table,
+            find_target(self._to),
+            threads=choose_threads(),
+            as_numpy=("x_lengths", "y_lengths", "row"),
+        )
         self._ids = np.array([*segments.ids, _base.GAP])
 
         counts = np.bincount(bucket_of, minlength=len(self.buckets))
@@ -87,7 +91,7 @@ class _Bucketed(_base.SpeechIter):
         widths = np.array(self.buckets)[self.bucket_plan].tolist()
         plan = _core.Listed(rows.ravel(), self.batch_size, widths, ragged_columns=2)
         names = [self.data_name, *(state[0] for state in self.init_states)]
-        for width, batch in zip(widths, self._batcher.run(plan, self._threads), strict=True):
+        for width, batch in zip(widths, self._batcher.run(plan), strict=True):
             lengths = batch["x_lengths"]
             yield SimpleBatch(
                 names,
@@ -128,7 +132,7 @@ class SimpleIter(_Bucketed):
         has_label: bool = True,
         load_label_mean: bool = True,
         *,
-        to: Target = "mxnet",
+        to: TargetName = "mxnet",
         reshuffle: bool = False,
     ) -> None:
         super().__init__(batch_size, init_states, data_name, to, reshuffle)
@@ -173,7 +177,7 @@ class BucketSentenceIter(_Bucketed):
         label_name: str = "softmax_label",
         has_label: bool = True,
         *,
-        to: Target = "mxnet",
+        to: TargetName = "mxnet",
         reshuffle: bool = False,
     ) -> None:
         super().__init__(batch_size, init_states, data_name, to, reshuffle)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from batchloom._batcher.targets import Target
+from batchloom._batcher.targets import TargetName
 from batchloom._util.optional import require
 from batchloom.compat.speech._base import Shapes
 
 _INITIAL_VALUE = 0.1
 
 
-def zero_states(init_states: Shapes, to: Target) -> list[Any]:
+def zero_states(init_states: Shapes, to: TargetName) -> list[Any]:
     for state in init_states:
         if not isinstance(state, (tuple, list)) or len(state) < 2 or state[1] is None:
             raise TypeError(f"init_states must list pairs of a name and a shape, not {state!r}")
@@ -26,7 +26,7 @@ def zero_states(init_states: Shapes, to: Target) -> list[Any]:
 class LaneResetter:
     """Sets lanes of the state arrays to their initial value. The caller may replace the arrays."""
 
-    def __init__(self, states: list[Any], to: Target, time_major: bool) -> None:
+    def __init__(self, states: list[Any], to: TargetName, time_major: bool) -> None:
         self._to, self._time_major = to, time_major
         self._writer = None
         if to == "mxnet" and states and states[0].context.device_type == "cpu":

@@ -6,7 +6,7 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.targets import TARGETS, Target
+from batchloom._batcher.targets import TARGET_NAMES, TargetName, find_target
 from batchloom._batcher.threads import choose_threads
 from batchloom._schema.generated import RESET, VALID
 from batchloom._util.checks import choice, integer
@@ -46,7 +46,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
         pad_zeros: bool = False,
         time_major: bool = False,
         *,
-        to: Target = "mxnet",
+        to: TargetName = "mxnet",
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=MAX_LANES)
         self.truncate_len = integer("truncate_len", truncate_len, minimum=1, maximum=MAX_LENGTH)
@@ -54,8 +54,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
         self.data_name, self.label_name, self.has_label = data_name, label_name, has_label
         self.do_shuffling, self.pad_zeros = do_shuffling, pad_zeros
         self.time_major = bool(time_major)
-        self._to = choice("to", to, TARGETS)
-        self._threads = choose_threads()
+        self._to = choice("to", to, TARGET_NAMES)
         self.init_state_arrays = zero_states(init_states, self._to)
         self.init_state_names = [state[0] for state in init_states]
         self._resetter = LaneResetter(self.init_state_arrays, self._to, self.time_major)
@@ -65,7 +64,13 @@ class TruncatedSentenceIter(_base.SpeechIter):
         if has_label:
             self._ragged["y"] = delayed_labels(labels, max(delay, 0), time_major=self.time_major)
         table = Table({**self._ragged, "row": np.arange(len(features))})
-        self._batcher = Batcher(table, self._to, [RESET, VALID], as_numpy=_BOOKKEEPING)
+        self._batcher = Batcher(
+            table,
+            find_target(self._to),
+            [RESET, VALID],
+            threads=choose_threads(),
+            as_numpy=_BOOKKEEPING,
+        )
 
         shape = (self.truncate_len, self.batch_size)[:: 1 if time_major else -1]
         inputs = [(data_name, (*shape, feat_dim)), *init_states]
@@ -100,7 +105,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
         # These change only where a lane starts or runs out, which few do in any one step.
         ids, first_steps, busy = [_base.GAP] * lanes, [0] * lanes, [True] * lanes
         is_pad = [False] * lanes
-        for step, batch in enumerate(self._batcher.run(plan, self._threads)):
+        for step, batch in enumerate(self._batcher.run(plan)):
             changed = batch["reset"].nonzero()[0].tolist()
             for lane in changed:
                 ids[lane], first_steps[lane] = self.utt_ids[batch["row"][lane]], step

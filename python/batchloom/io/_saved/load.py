@@ -4,8 +4,8 @@ from typing import Any
 
 from batchloom._util.checks import checked_fields, naming
 from batchloom.columns import Concat
+from batchloom.columns._stored import from_stored
 from batchloom.io._saved.folder import OpenFolder
-from batchloom.io._saved.kinds import put_together
 from batchloom.io._saved.manifest import MANIFEST, VERSION
 from batchloom.io._saved.npy import map_array
 
@@ -47,7 +47,7 @@ def _load(folder: OpenFolder) -> dict[str, Any]:
 def _load_column(folder: OpenFolder, name: str, entry: dict[str, Any], rows: int) -> Any:
     with naming(f"column {name!r}"):
         parts = [
-            put_together(
+            from_stored(
                 entry["kind"],
                 entry["options"],
                 {role: map_array(folder, file) for role, file in files.items()},

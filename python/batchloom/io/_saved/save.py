@@ -6,10 +6,10 @@ from typing import Any
 
 from batchloom._util.checks import flag, naming
 from batchloom.columns._column import Column
-from batchloom.columns._concat import Concat, require_alike
+from batchloom.columns._concat import require_alike
+from batchloom.columns._stored import to_stored
 from batchloom.columns._table import Table
 from batchloom.io._saved.folder import draft_of, flush
-from batchloom.io._saved.kinds import take_apart
 from batchloom.io._saved.manifest import MANIFEST, VERSION
 from batchloom.io._saved.npy import NpyWriter
 
@@ -41,7 +41,7 @@ class _ColumnWriter:
 
     def __init__(self, prefix: Path, model: Column, parts: int | None) -> None:
         self._model, self._parts = model, parts
-        arrays = take_apart(model).arrays
+        arrays = to_stored(model).arrays
         self._files = [
             {
                 role: NpyWriter(Path(f"{prefix}.{part}.{number}-{_slug(role)}.npy"), source)
@@ -56,11 +56,11 @@ class _ColumnWriter:
         for files, columns in zip(self._files, parts, strict=True):
             for column in columns:
                 require_alike(self._model, column, "chunk 0")
-                for role, source in take_apart(column).arrays.items():
+                for role, source in to_stored(column).arrays.items():
                     files[role].append(source)
 
     def finish(self) -> dict[str, Any]:
-        kind, options, _ = take_apart(self._model)
+        kind, options, _ = to_stored(self._model)
         parts = [{role: file.finish() for role, file in files.items()} for files in self._files]
         return {"kind": kind, "options": options, "concat": self._parts is not None, "parts": parts}
 
@@ -75,16 +75,14 @@ def _write(folder: Path, chunks: Iterable[Any]) -> None:
             table = Table(chunk)
             if writers and writers.keys() != table.columns.keys():
                 raise ValueError(f"its columns are {list(table.columns)}, not {list(writers)}")
-        rows += table.data_sizes.rows
-        for name, columns in table.columns.items():
-            nested = chunk[name]._parts if isinstance(chunk[name], Concat) else None
+        rows += table.rows
+        for name, column in table.columns.items():
             with naming(f"column {name!r} of chunk {number}"):
                 if name not in writers:
                     prefix = folder / f"{len(writers)}-{_slug(name)}"
-                    writers[name] = _ColumnWriter(
-                        prefix, columns[0], len(nested) if nested else None
-                    )
-                writers[name].append(nested or [columns])
+                    parts = len(column.parts) if column.has_parts else None
+                    writers[name] = _ColumnWriter(prefix, column.chunks[0], parts)
+                writers[name].append(column.parts)
     if not writers:
         raise ValueError("there is nothing to save: data gave no chunks")
     entries = {name: writer.finish() for name, writer in writers.items()}

@@ -1,1 +1,37 @@
-"""Which torch datasets C++ can gather, and how."""
+"""Which torch datasets C++ can gather, and how. Each recogniser has a module of its own."""
+
+import os
+from functools import singledispatch
+from typing import Any
+
+from torch.utils import data
+
+from batchloom.torch._recognise import datasets, protocol
+from batchloom.torch._recognise.reader import Reader, Recogniser
+from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
+from batchloom.torch._recognise.structure import collate_for
+
+# The first that knows a dataset decides.
+RECOGNISERS: tuple[Recogniser, ...] = (protocol.recognise, datasets.recognise)
+
+
+@singledispatch
+def spec_of(loader: Any) -> DatasetSpec:
+    """Raises Unsupported. A loader that collates in a way of its own registers its class."""
+    if loader.collate_fn is not data.default_collate:
+        raise Unsupported("collate_fn is not the default")
+    reader = Reader(RECOGNISERS, workers=loader.num_workers, no_inference=_no_inference(loader))
+    try:
+        samples = reader.read(loader.dataset)
+    except (TypeError, ValueError) as error:
+        raise Unsupported(str(error)) from error
+    collate = collate_for(samples)
+    return DatasetSpec(samples.table, collate, checks=reader.checks, inferred=reader.inferred)
+
+
+def _no_inference(loader: Any) -> str | None:
+    if os.environ.get("BATCHLOOM_RECOGNISE") == "0":
+        return "BATCHLOOM_RECOGNISE is 0"
+    if loader.worker_init_fn is not None:
+        return "worker_init_fn could change what the dataset gives"
+    return None

@@ -21,7 +21,7 @@ constexpr size_t rows_ahead(size_t bytes) {
 }
 
 template <size_t kBytes, size_t kVector>
-BATCHLOOM_INLINE inline void copy_chunk(const std::byte* from, std::byte* to) {
+BATCHLOOM_INLINE inline void copy_block(const std::byte* from, std::byte* to) {
   if constexpr (kBytes <= 16) {
     std::memcpy(to, from, kBytes);
   } else {

@@ -7,11 +7,11 @@
 
 namespace batchloom {
 
-// Finds a row of a concatenation in its parts.
-class PartIndex {
+// Finds a row of a column in the chunks that lie end to end in it.
+class ChunkIndex {
  public:
   struct Found {
-    int64_t part;
+    int64_t chunk;
     int64_t row;
   };
 
@@ -22,21 +22,21 @@ class PartIndex {
 
   // A binary search without branches, which shuffled rows would mispredict.
   Found find(int64_t row) const {
-    int64_t part = 0;
+    int64_t chunk = 0;
     for (int64_t span = std::ssize(starts_); span > 1; span -= span / 2) {
-      part += starts_[part + span / 2] <= row ? span / 2 : 0;
+      chunk += starts_[chunk + span / 2] <= row ? span / 2 : 0;
     }
-    return {part, row - starts_[part]};
+    return {chunk, row - starts_[chunk]};
   }
 
-  // Calls visit(part, its rows) for each part that has some of `rows`.
+  // Calls visit(chunk, its rows) for each chunk that has some of `rows`.
   template <class Visit>
-  void for_each_part(Range rows, const Visit& visit) const {
+  void for_each_chunk(Range rows, const Visit& visit) const {
     for (int64_t next = rows.begin; next < rows.end;) {
-      const auto [part, row] = find(next);
+      const auto [chunk, row] = find(next);
       const int64_t end =
-          std::min(rows.end, part + 1 < std::ssize(starts_) ? starts_[part + 1] : total_);
-      visit(part, Range{row, row + end - next});
+          std::min(rows.end, chunk + 1 < std::ssize(starts_) ? starts_[chunk + 1] : total_);
+      visit(chunk, Range{row, row + end - next});
       next = end;
     }
   }

@@ -1,0 +1,52 @@
+"""The modules that the first release's pickles name, and that have since moved.
+
+Internal objects come back as plain holders, which the `__setstate__` of a public class reads.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+_OBJECT, _TUPLE = f"{__name__}:OldObject", f"{__name__}:OldTuple"
+_OLD_NAMES = {
+    "_course": {"Course": _OBJECT},
+    "_mapped": {"_map_again": "batchloom._arrays.memmap:map_again_version_1"},
+    "_outline": {"Outline": _OBJECT, "Sequences": _TUPLE, "GraphSizes": _TUPLE},
+    "_permutation": {"Permutation": "batchloom:Permutation"},
+    "_position": {"Position": _TUPLE, "Stage": _TUPLE},
+    "_ranks": {"Ranks": _OBJECT},
+    "_report": {n: f"batchloom._sampler.report:{n}" for n in ("Report", "Frames", "Bucket")},
+    "_source": {"borrow": "batchloom._arrays:borrow"},
+    "_state": {"Identity": _TUPLE},
+    "_table": {"Table": _OBJECT},
+    "_threads": {"Threads": _TUPLE},
+}
+
+
+class OldObject:
+    pass
+
+
+class OldTuple(tuple[Any, ...]):
+    """The fields of a named tuple, or the arguments of a constructor."""
+
+    def __new__(cls, *items: Any) -> "OldTuple":
+        return super().__new__(cls, items)
+
+
+def _finder(names: dict[str, str]) -> Callable[[str], Any]:
+    def find(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(name)
+        module, _, attribute = names[name].partition(":")
+        return getattr(import_module(module), attribute)
+
+    return find
+
+
+def register() -> None:
+    for name, names in _OLD_NAMES.items():
+        module = sys.modules[f"batchloom.{name}"] = ModuleType(f"batchloom.{name}")
+        vars(module)["__getattr__"] = _finder(names)

@@ -1,0 +1,58 @@
+"""A column as a table holds it."""
+
+from typing import Any
+
+from batchloom._arrays.borrowed import from_portable
+from batchloom._schema.fields import Kernel
+from batchloom._schema.sizes import GraphSizes, Sequences
+from batchloom._util.checks import integer
+from batchloom.columns._column import Column
+from batchloom.columns._dense import Dense
+
+
+class ChunkedColumn:
+    """Columns of one kind that lie end to end.
+
+    A chunk is one of those, with memory of its own. A part is a run of chunks that a mixture weighs
+    as one, and only a `Concat` has any. The caller has checked that the chunks are alike.
+    """
+
+    def __init__(self, parts: list[list[Column]], *, has_parts: bool = False) -> None:
+        self.parts, self.has_parts = parts, has_parts
+        self.chunks = [chunk for part in parts for chunk in part]
+        self.part_sizes = [sum(map(len, part)) for part in parts]
+        self._rows = integer("the number of rows", sum(self.part_sizes))
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __repr__(self) -> str:
+        if len(self.chunks) == 1:
+            return repr(self.chunks[0])
+        more = f", and {len(self.chunks) - 3:,} more" if len(self.chunks) > 3 else ""
+        return f"Concat([{', '.join(map(repr, self.chunks[:3]))}{more}])"
+
+    def traits(self) -> tuple[type, dict[str, object]]:
+        return type(self.chunks[0]), self.chunks[0]._traits()
+
+    def sizes(self) -> Sequences | GraphSizes | None:
+        return self.chunks[0]._sizes(self.chunks)
+
+    def kernels(self, name: str, ragged_before: int) -> list[Kernel]:
+        return self.chunks[0]._kernels(name, self.chunks, ragged_before)
+
+    def portable_parts(self) -> list[list[Any]]:
+        """For a pickle, which must name no private class."""
+        return [
+            [chunk.source.portable() if type(chunk) is Dense else chunk for chunk in part]
+            for part in self.parts
+        ]
+
+    @classmethod
+    def from_portable(cls, parts: list[list[Any]], *, has_parts: bool) -> "ChunkedColumn":
+        restored = [[as_column(from_portable(chunk)) for chunk in part] for part in parts]
+        return cls(restored, has_parts=has_parts)
+
+
+def as_column(values: object) -> Column:
+    return values if isinstance(values, Column) else Dense(values)

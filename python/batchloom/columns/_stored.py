@@ -1,0 +1,22 @@
+"""Each kind of column as named arrays and JSON options, and back."""
+
+from typing import Any
+
+from batchloom.columns._column import Column, Stored
+from batchloom.columns._dense import Dense
+from batchloom.columns._graphs import Graphs
+from batchloom.columns._images import Images
+from batchloom.columns._ragged import Ragged
+
+_KINDS: tuple[type[Column], ...] = (Dense, Ragged, Graphs, Images)
+
+
+def to_stored(column: Column) -> Stored:
+    return column._to_stored()
+
+
+def from_stored(kind: str, options: dict[str, Any], arrays: dict[str, Any]) -> Any:
+    for each in _KINDS:
+        if kind == each._KIND:
+            return each._from_stored(options, arrays)
+    raise ValueError(f"its kind is {kind!r}, which this batchloom does not know")

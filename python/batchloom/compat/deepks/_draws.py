@@ -1,0 +1,23 @@
+"""Iterators over batches that are drawn from NumPy's global generator, when they are asked for."""
+
+from batchloom import _core
+from batchloom._batcher.iterator import BatchIterator
+
+# The arguments of `_core.FrameSource`, less its tally.
+Draws = tuple[list[_core.SystemGroup], list[_core.BatchMaker], list[float], int]
+
+
+def endless_batches(draws: Draws) -> BatchIterator:
+    return BatchIterator(lambda: _core.FrameSource(*draws, None), _core.Cursor())
+
+
+def epochs_of_batches(draws: Draws, tally: _core.Tally) -> BatchIterator:
+    """It stops once an epoch has run past its frames, and then goes on with the next."""
+
+    def open_source() -> _core.FrameSource | None:
+        if tally.frames <= tally.limit:
+            return _core.FrameSource(*draws, tally)
+        tally.frames = 0
+        return None
+
+    return BatchIterator(open_source, _core.Cursor())

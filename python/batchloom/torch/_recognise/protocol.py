@@ -1,0 +1,45 @@
+"""Datasets that opt in with `__batchloom_columns__()`."""
+
+from typing import Any
+
+from batchloom.columns import Concat
+from batchloom.columns._concat import as_chunked
+from batchloom.columns._dense import Dense
+from batchloom.torch._recognise.reader import Reader, indexes_like
+from batchloom.torch._recognise.spec import MappedColumn, Unsupported
+from batchloom.torch._recognise.structure import Samples, branch, leaf, of_length
+
+_METHOD = "__batchloom_columns__"
+
+
+def recognise(dataset: Any, reader: Reader) -> Samples | None:
+    name = type(dataset).__name__
+    owner = next((kind for kind in type(dataset).__mro__ if _METHOD in vars(kind)), None)
+    if owner is None:
+        return None
+    if not indexes_like(dataset, owner):
+        raise Unsupported(f"{name} overrides __getitem__ or __getitems__")
+    columns = getattr(dataset, _METHOD)()
+    if columns is None:
+        raise Unsupported(f"{name}.{_METHOD}() returned None")
+
+    def read(node: Any) -> Samples:
+        if isinstance(node, MappedColumn):
+            if node.runs_user_code and reader.workers:
+                raise Unsupported("a transform runs best, and draws as before, in torch's workers")
+            return leaf(_column(node.column, reader), finish=node.finish)
+        if isinstance(node, (tuple, list, dict)):
+            return branch(node, read, len(dataset))
+        return leaf(_column(node, reader))
+
+    return of_length(read(columns), len(dataset))
+
+
+def _column(column: Any, reader: Reader) -> Any:
+    if not isinstance(column, Concat):
+        return reader.array(column)
+    for chunk in as_chunked(column).chunks:
+        if type(chunk) is not Dense:
+            raise Unsupported(f"a Concat of {type(chunk).__name__} is not a plain tensor or array")
+        reader.array(chunk.source.values)
+    return column

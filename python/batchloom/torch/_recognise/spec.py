@@ -1,0 +1,33 @@
+"""What a recogniser finds out about a dataset."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from batchloom._arrays.keepalive import ChangeCheck
+from batchloom._schema.fields import Kernel
+from batchloom.columns._table import Table
+
+
+class Unsupported(Exception):
+    """Why a loader takes torch's own path."""
+
+
+class DatasetSpec(NamedTuple):
+    """How to make a dataset's batches natively."""
+
+    table: Table
+    # From a list of the columns' arrays to what torch would give. None if that is the list.
+    collate: Callable[[Any], Any] | None
+    by_name: bool = False  # whether `collate` takes a dict instead
+    checks: Sequence[ChangeCheck] = ()  # that fail once the dataset has other samples
+    generated: Sequence[Kernel] = ()
+    private: bool = False  # whether the columns are a copy that the caller cannot change
+    inferred: bool = False  # whether it comes from reading code that did not opt in
+
+
+class MappedColumn(NamedTuple):
+    """For `__batchloom_columns__`: a column whose batch then goes through a function."""
+
+    column: Any
+    finish: Callable[[Any], Any]
+    runs_user_code: bool = False

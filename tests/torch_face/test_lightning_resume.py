@@ -1,0 +1,114 @@
+"""Lightning resumed from each kind of checkpoint that it writes, against an unbroken run."""
+
+import logging
+from itertools import groupby
+
+import pytest
+
+import batchloom as bl
+
+torch, lightning = pytest.importorskip("torch"), pytest.importorskip("lightning")
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch.utils import data
+
+from batchloom.torch import BatchSampler, DataLoader
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+ROWS = torch.arange(20)
+DATASET = data.TensorDataset(ROWS)
+
+
+def sampler():
+    return BatchSampler(bl.Shuffled(2), len(ROWS))
+
+
+def seeded(dataset, **options):
+    shuffling = data.RandomSampler(dataset, generator=torch.Generator().manual_seed(0))
+    return DataLoader(dataset, 2, sampler=shuffling, **options)
+
+
+LOADERS = {
+    "Loader": lambda: bl.Loader({"row": ROWS}, bl.Shuffled(2), to="torch"),
+    "BatchSampler": lambda: DataLoader(DATASET, batch_sampler=sampler()),
+    "BatchSampler, workers": lambda: DataLoader(DATASET, batch_sampler=sampler(), num_workers=1),
+    "torch's loader": lambda: data.DataLoader(DATASET, batch_sampler=sampler(), num_workers=1),
+    "own generator": lambda: seeded(DATASET),
+    "own generator, torch's workers": lambda: seeded([(row,) for row in ROWS], num_workers=1),
+}
+# The options of ModelCheckpoint and of the trainer.
+CHECKPOINTS = {
+    "at an epoch's end": ({}, {"limit_val_batches": 0}),
+    "after validation": ({}, {}),
+    "after validation in mid-epoch": ({}, {"val_check_interval": 4}),
+    "every few steps": ({"every_n_train_steps": 2}, {"limit_val_batches": 0}),
+    "every few steps, with validation": ({"every_n_train_steps": 2}, {}),
+    "at a validated epoch's end": ({"save_on_train_epoch_end": True}, {}),
+    "before a validated epoch's end": ({"save_on_train_epoch_end": False}, {}),
+}
+
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.seen = torch.nn.Parameter(torch.ones(())), []
+
+    def training_step(self, batch, step):
+        rows = batch["row"] if isinstance(batch, dict) else batch[0]
+        self.seen.append((self.current_epoch, rows.tolist()))
+        return self.weight * 1
+
+    def validation_step(self, batch, step):
+        pass
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def fit(loader, callbacks=(), checkpoint=None, **options):
+    """The trainer, and the batches of each epoch."""
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    trainer = lightning.Trainer(
+        accelerator="cpu",
+        callbacks=list(callbacks),
+        enable_checkpointing=bool(callbacks),
+        num_sanity_val_steps=0,
+        **quiet,
+        **options,
+    )
+    trainer.fit(model := Model(), loader, data.DataLoader([0]), ckpt_path=checkpoint)
+    return trainer, model.seen
+
+
+def by_epoch(seen):
+    return [[rows for _, rows in steps] for _, steps in groupby(seen, lambda step: step[0])]
+
+
+@pytest.mark.parametrize("batches", [10, 8])
+@pytest.mark.parametrize("limit", ["max_epochs", "max_steps"])
+@pytest.mark.parametrize("kind", CHECKPOINTS)
+@pytest.mark.parametrize("name", LOADERS)
+def test_the_rest_of_the_run_is_that_of_an_unbroken_one(name, kind, limit, batches, tmp_path):
+    saving, options = CHECKPOINTS[kind]
+    options = {limit: 3 if limit == "max_epochs" else 3 * batches, **options}
+    options["limit_train_batches"] = batches
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **saving)
+    _, whole = fit(LOADERS[name](), [saver], **options)
+
+    paths = {step: tmp_path / f"step={step}.ckpt" for step in (batches + 4, 2 * batches)}
+    assert paths[2 * batches].exists()
+    for step, path in paths.items():
+        # Torch's own loader has no state, and Lightning begins the epoch's rows again.
+        if path.exists() and (step % batches == 0 or name != "torch's loader"):
+            _, rest = fit(LOADERS[name](), checkpoint=path, **options)
+            assert by_epoch(rest) == by_epoch(whole[step:]), step
+
+
+@pytest.mark.parametrize("steps", [14, 20])
+@pytest.mark.parametrize("name", ["Loader", "BatchSampler, workers"])
+def test_a_checkpoint_that_is_saved_after_fitting(name, steps, tmp_path):
+    options = {"limit_val_batches": 0}
+    _, whole = fit(LOADERS[name](), max_steps=40, **options)
+    fit(LOADERS[name](), max_steps=steps, **options)[0].save_checkpoint(tmp_path / "last.ckpt")
+    _, rest = fit(LOADERS[name](), checkpoint=tmp_path / "last.ckpt", max_steps=40, **options)
+    assert by_epoch(rest) == by_epoch(whole[steps:])
