@@ -5,6 +5,7 @@ import math
 import os
 import sys
 import time
+import timeit
 from functools import partial
 from importlib.util import find_spec
 from itertools import islice
@@ -18,6 +19,7 @@ from batchloom.torch import BatchSampler
 from harness.race import OURS, Target
 from harness.timing import time_epoch
 from harness.usage import private_memory
+from support import lengths_only
 
 
 def test_resume(race):
@@ -79,7 +81,7 @@ class Numbers:
 def test_many_ranks(race, ami_lengths, plan, world_size):
     lengths = np.tile(ami_lengths, 100 * race.scale)
     sampler = BatchSampler(plan, lengths, rank=0, world_size=world_size)
-    # Every rank works out the same deal, so one of them can be asked for each rank's share.
+    # Every rank works out the same shares, so one of them can be asked for each rank's share.
     epoch = race.measure(
         lambda: _core.Epoch(sampler._sampler.bound(world_size).native, ranks=world_size)
     )
@@ -94,13 +96,26 @@ def test_many_ranks(race, ami_lengths, plan, world_size):
     race.record("a step's largest batch over its mean", 100 * excess, at_most=5, unit="%")
 
 
+def test_lanes_on_many_ranks(race, ami_lengths):
+    """A rank's step, once the epoch is planned."""
+    data = {"x": lengths_only(np.tile(ami_lengths, 10 * race.scale))}
+
+    def seconds(world_size):
+        loader = bl.Loader(data, bl.Lanes(64, 20), rank=0, world_size=world_size, threads=1)
+        batches = iter(loader)
+        return min(timeit.repeat(batches.__next__, number=20, repeat=8))
+
+    ratio = race.measure(lambda: seconds(1024)) / seconds(1)
+    race.record("a step on 1,024 ranks against one alone", ratio, at_most=2, unit="x")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="drops the page cache as Linux does it")
 def test_cold_file(race, tmp_path):
     """4 GiB of 512-byte rows, out of the page cache."""
-    rows, batch_size, piece = 2**23 * race.scale, 1024, 2**17
+    rows, batch_size, chunk = 2**23 * race.scale, 1024, 2**17
     numbers = (
-        np.arange(first, first + piece)[:, None].repeat(64, axis=1)
-        for first in range(0, rows, piece)
+        np.arange(first, first + chunk)[:, None].repeat(64, axis=1)
+        for first in range(0, rows, chunk)
     )
     bl.save(tmp_path, ({"x": each} for each in numbers))
     (path,) = tmp_path.glob("*.npy")

@@ -160,9 +160,9 @@ def lane_loop(sequences, zeros, finish, lanes=40, window=20):
             if sequence is not None and start >= len(sequence):
                 sequence, start = next(waiting, None), 0
             if sequence is not None:
-                piece = sequence[start : start + window]
-                frames[lane, : len(piece)] = piece
-                lengths[lane], resets[lane] = len(piece), start == 0
+                taken = sequence[start : start + window]
+                frames[lane, : len(taken)] = taken
+                lengths[lane], resets[lane] = len(taken), start == 0
             walking[lane] = sequence, start + window
         if not any(lengths):
             return

@@ -24,29 +24,50 @@ py::dict epoch_stats(const Epoch& epoch, int64_t rows,
                   "frames"_a = frames);
 }
 
+Selection selection_at(const Epoch& epoch, int64_t step, int64_t rank) {
+  if (step < 0 || step >= epoch.steps() || rank < 0 || rank >= epoch.ranks()) {
+    throw py::index_error("no such step or rank");
+  }
+  Selection selection;
+  epoch.select(step, rank, selection);
+  return selection;
+}
+
+// For each class: the most lines, the most entries, and each ragged column's width or None.
+py::list shape_classes(const Plan& plan, int64_t ranks, int64_t ragged_columns) {
+  py::list classes;
+  for (const ShapeClass& each : Epoch::shape_classes_for(plan, ranks)) {
+    std::vector<std::optional<int64_t>> widths(ragged_columns);
+    for (int64_t column = 0; column < ragged_columns; ++column) {
+      if (each.width(column) != PadSpec::kLongest) widths[column] = each.width(column);
+    }
+    classes.append(py::make_tuple(each.lines, each.entries, widths));
+  }
+  return classes;
+}
+
 }  // namespace
 
 void bind_epochs(py::module_& module) {
-  module.def("steps_for", &Epoch::steps_for);
+  module.def("steps_for", &Epoch::steps_for, "plan"_a, "ranks"_a, "by_class"_a = false);
+  module.def("shape_classes", &shape_classes);
 
   py::classh<Epoch>(module, "Epoch")
       .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
                        int64_t rank, int64_t ranks,
-                       const std::vector<std::pair<int64_t, int64_t>>& earlier) {
+                       const std::vector<std::pair<int64_t, int64_t>>& earlier, bool by_class) {
              std::vector<StepsAtWorldSize> stages;
              for (const auto& [size, steps] : earlier) stages.push_back({size, steps});
-             return build<Epoch>(plan, seed, number, rank, ranks, stages);
+             return build<Epoch>(plan, seed, number, rank, ranks, stages, by_class);
            }),
            "plan"_a, "seed"_a = 0, "number"_a = 0, "rank"_a = 0, "ranks"_a = 1,
-           "earlier"_a = py::tuple(), py::keep_alive<1, 2>())
+           "earlier"_a = py::tuple(), "by_class"_a = false, py::keep_alive<1, 2>())
       .def_property_readonly("steps", &Epoch::steps)
       .def("stats", &epoch_stats)
+      .def("shape_class", [](const Epoch& self, int64_t step,
+                             int64_t rank) { return selection_at(self, step, rank).shape_class; })
       .def("rows", [](const Epoch& self, int64_t step, int64_t rank) {
-        if (step < 0 || step >= self.steps() || rank < 0 || rank >= self.ranks()) {
-          throw py::index_error("no such step or rank");
-        }
-        Selection selection;
-        self.select(step, rank, selection);
+        Selection selection = selection_at(self, step, rank);
         return std::pair(std::move(selection.rows), selection.is_filler(0));
       });
 }

@@ -1,11 +1,12 @@
 #include "batchloom/order/block_shuffled.h"
-#include "batchloom/order/mixture.h"
+#include "batchloom/order/mixed_rows.h"
 #include "batchloom/order/sequential.h"
 #include "batchloom/order/shuffled.h"
 #include "batchloom/order/weighted_draws.h"
 #include "batchloom/order/weighted_shuffle.h"
 #include "batchloom/plan/budget.h"
 #include "batchloom/plan/fixed_batches.h"
+#include "batchloom/plan/mixed_batches.h"
 #include "bindings/python/gil.h"
 
 namespace batchloom {
@@ -30,10 +31,15 @@ Vector<int64_t> read_permutation(const Permutation& permutation, int64_t first, 
   return values;
 }
 
+Mixer::Spread spread_of(bool scatter) {
+  return scatter ? Mixer::Spread::scattered : Mixer::Spread::regular;
+}
+
 void bind_orders(py::module_& module) {
   py::classh<Order>(module, "Order");
   py::classh<Sequential, Order>(module, "Sequential").def(py::init<int64_t>());
   py::classh<Shuffled, Order>(module, "Shuffled").def(py::init<int64_t>());
+  py::classh<BlockShuffled, Order>(module, "BlockShuffled").def(py::init<int64_t, int64_t>());
   py::classh<WeightedDraws, Order>(module, "WeightedDraws")
       .def(py::init([](const Vector<double>& weights, int64_t draws) {
         return build<WeightedDraws>(as_span(weights), draws);
@@ -43,8 +49,10 @@ void bind_orders(py::module_& module) {
         return build<WeightedShuffle>(as_span(weights), draws);
       }));
   py::classh<MixedRows, Order>(module, "MixedRows")
-      .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws) {
-        return build<MixedRows>(as_span(sizes), as_span(weights), draws);
+      .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws,
+                       int64_t batch_size, bool scatter, bool shuffle) {
+        return build<MixedRows>(as_span(sizes), as_span(weights), draws, batch_size,
+                                spread_of(scatter), shuffle);
       }));
 }
 
@@ -65,11 +73,10 @@ void bind_row_plans(py::module_& module) {
       .def(py::init<std::shared_ptr<const Order>, int64_t, bool>());
   py::classh<MixedBatches, Plan>(module, "MixedBatches")
       .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws,
-                       int64_t batch_size) {
-        return build<MixedBatches>(as_span(sizes), as_span(weights), draws, batch_size);
+                       int64_t batch_size, bool scatter) {
+        return build<MixedBatches>(as_span(sizes), as_span(weights), draws, batch_size,
+                                   spread_of(scatter));
       }));
-  py::classh<BlockShuffled, Plan>(module, "BlockShuffled")
-      .def(py::init<int64_t, int64_t, int64_t, bool>());
   py::classh<Budget, Plan>(module, "Budget")
       .def(py::init([](const Vector<int64_t>& nodes, const Vector<int64_t>& edges,
                        const Bins::Size& limits, bool shuffle) {

@@ -15,6 +15,29 @@ Overlong overlong_of(const std::string& name) {
   return name == "split" ? Overlong::split : Overlong::skip;
 }
 
+Vector<int64_t> count_windows(const Vector<int64_t>& lengths, int64_t limit, int64_t overlap) {
+  const OverlongPolicy policy{limit, Overlong::split, overlap};
+  Vector<int64_t> counts(lengths.size());
+  std::ranges::transform(as_span(lengths), counts.mutable_data(),
+                         [&](int64_t length) { return policy.window_count(length); });
+  return counts;
+}
+
+py::tuple list_windows(const Vector<int64_t>& lengths, int64_t limit, int64_t overlap) {
+  const OverlongPolicy policy{limit, Overlong::split, overlap};
+  int64_t count = 0;
+  for (const int64_t length : as_span(lengths)) count += policy.window_count(length);
+  Vector<int64_t> rows(count);
+  Vector<int64_t> starts(count);
+  int64_t* next_row = rows.mutable_data();
+  int64_t* next_start = starts.mutable_data();
+  policy.for_each_window(as_span(lengths), [&](int64_t row, Range window) {
+    *next_row++ = row;
+    *next_start++ = window.begin;
+  });
+  return py::make_tuple(rows, starts);
+}
+
 void bind_buckets(py::module_& module) {
   py::classh<BucketColumn>(module, "BucketColumn")
       .def(py::init([](const py::handle& lengths, int64_t pad_multiple, int64_t budget,
@@ -24,18 +47,30 @@ void bind_buckets(py::module_& module) {
            "lengths"_a, "pad_multiple"_a, "budget"_a, "limit"_a, "like_key"_a,
            py::keep_alive<1, 2>());
 
-  py::classh<Buckets, Plan>(module, "Buckets")
+  py::classh<BucketRules>(module, "BucketRules")
       .def(py::init([](const std::vector<BucketColumn>& columns, int64_t key, int64_t max_rows,
                        const std::vector<int64_t>& boundaries, int64_t bucket_count,
                        int64_t quadratic_length, bool pad_to_boundary, const std::string& overlong,
                        int64_t overlap, bool shuffle) {
-             return build<Buckets>(
+             return BucketRules(
                  columns, BucketSettings{key, max_rows, boundaries, bucket_count, quadratic_length,
                                          pad_to_boundary, overlong_of(overlong), overlap, shuffle});
            }),
            "columns"_a, "key"_a, "max_rows"_a, "boundaries"_a, "bucket_count"_a,
            "quadratic_length"_a, "pad_to_boundary"_a, "overlong"_a, "overlap"_a, "shuffle"_a,
-           py::keep_alive<1, 2>())
+           py::keep_alive<1, 2>());
+
+  module.def("longest_within", [](int64_t budget, int64_t most,
+                                  const std::vector<int64_t>& multiples, int64_t quadratic_length) {
+    return longest_within(budget, most, multiples, quadratic_length);
+  });
+
+  py::classh<Buckets, Plan>(module, "Buckets")
+      .def(py::init([](const BucketRules& rules, bool uncorrected) {
+             return build<Buckets>(rules, uncorrected);
+           }),
+           "rules"_a, "uncorrected"_a = false, py::keep_alive<1, 2>())
+      .def_property_readonly("corrected", &Buckets::corrected)
       .def("buckets", [](const Buckets& self) {
         py::list buckets;
         for (const auto [boundary, rows, batches] : self.buckets()) {
@@ -48,6 +83,8 @@ void bind_buckets(py::module_& module) {
 }  // namespace
 
 void bind_sequence_plans(py::module_& module) {
+  module.def("count_windows", &count_windows);
+  module.def("list_windows", &list_windows);
   bind_buckets(module);
 
   py::classh<Packed, Plan>(module, "Packed")

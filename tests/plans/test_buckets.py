@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batchloom as bl
+from batchloom.plans._overlong import split_into_windows
 from support import lengths_only, numbered, real_frames
 
 length_lists = st.lists(st.integers(0, 60), max_size=80)
@@ -197,3 +198,20 @@ def test_sequence_plans_need_sequences_but_not_rows(plan):
 def test_state_from_other_lengths_is_refused():
     with pytest.raises(ValueError, match="other weights, lengths"):
         load(numbered([1, 2]), 2).load_state_dict(load(numbered([2, 1]), 2).state_dict())
+
+
+def test_a_plain_budget_binds_only_the_column_that_decides_the_buckets():
+    data = {"chosen": lengths_only([10] * 8), "rejected": lengths_only([99] * 8)}
+    frames = bl.Loader(data, bl.Buckets(max_tokens=40, by="chosen")).report().frames
+    assert (frames["chosen"].largest_batch, frames["rejected"].largest_batch) == (40, 396)
+
+
+@given(length_lists, st.integers(1, 20), st.integers(0, 19))
+def test_splitting_lengths_into_windows(lengths, limit, overlap):
+    overlap %= limit
+    rows, starts = split_into_windows(np.array(lengths, np.int64), limit, overlap)
+    assert list(zip(rows, starts, strict=True)) == [
+        (row, start)
+        for row, length in enumerate(lengths)
+        for start in range(0, max(length - overlap, 1), limit - overlap)
+    ]

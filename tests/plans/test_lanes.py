@@ -101,3 +101,15 @@ def test_an_lstm_gives_the_outputs_that_it_gives_on_whole_sequences():
 def test_columns_must_agree_in_length():
     with pytest.raises(ValueError, match="sequence 1 has 2 frames in 'x' and 3 in 'y'"):
         bl.Loader({"x": numbered([1, 2]), "y": numbered([1, 3])}, bl.Lanes(2, 2))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_each_rank_has_its_lanes_of_the_whole_batch_with_their_random_crops(stream):
+    pixels = np.random.default_rng(0).integers(0, 256, (40, 9, 9, 3), np.uint8)
+    data = {"x": numbered(range(1, 41)), "image": bl.Images(pixels, size=2, crop="random")}
+    whole = bl.Loader(data, bl.Lanes(6, 4, stream=stream))
+    plan = bl.Lanes(2, 4, stream=stream)
+    ranks = [bl.Loader(data, plan, rank=rank, world_size=3) for rank in range(3)]
+    for expected, *shards in zip(whole, *ranks, strict=True):
+        for key, value in expected.items():
+            np.testing.assert_array_equal(np.concatenate([shard[key] for shard in shards]), value)

@@ -18,6 +18,8 @@ void Selection::clear() {
   resets.clear();
   filler.clear();
   places.clear();
+  shape_class = 0;
+  lanes = {0, INT64_MAX};
   first_entry = 0;
 }
 

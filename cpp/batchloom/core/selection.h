@@ -13,12 +13,12 @@ struct PadSpec {
   static constexpr int64_t kLongest = -1;
 
   int64_t width = kLongest;   // the length to pad to
-  int64_t limit = INT64_MAX;  // longer sequences are cut
+  int64_t limit = INT64_MAX;  // longer sequences and windows are cut
 };
 
-// The rows around a batch, for a plan that stays in one part of the data for many steps.
+// The rows around a batch, for an order that stays in one part of the data for many steps.
 struct ReadAheadHint {
-  int64_t number = -1;  // rises by one as the plan moves on; negative if it has no such parts
+  int64_t number = -1;  // rises by one as the order moves on; negative if it has no such parts
   std::vector<Range> current;
   std::vector<Range> next;
 };
@@ -35,7 +35,7 @@ constexpr Key augmentation_key(uint64_t seed, int64_t epoch) {
   return Key(seed).child(UINT64_MAX).child(epoch);
 }
 
-// What one batch is made of: a plan writes it, and columns read it.
+// What one batch is made of: a plan writes it, and kernels read it.
 //
 // An entry is a source row, or a window of its frames. A line is a position on the batch's first
 // axis: it holds one entry, or several if the batch is packed. Apart from `rows`, a vector is empty
@@ -49,6 +49,10 @@ struct Selection {
   int64_t line_length = 0;             // if packed, the frames in a line
   std::span<const PadSpec> pad_specs;  // one for each ragged column, owned by the plan
   ReadAheadHint hint;
+  int64_t shape_class = 0;  // which of the plan's shape classes the batch belongs to
+
+  // The lanes that a plan with lanes is to write. Whoever asks for the batch sets it.
+  Range lanes{0, INT64_MAX};
 
   // For random augmentations. An entry keeps its key when its batch is split between ranks.
   Key key{0};
@@ -69,8 +73,9 @@ struct Selection {
 
   // The frames that an entry takes from the `column`th ragged column, where its row has `length`.
   Range frames(int64_t entry, int64_t column, int64_t length) const {
-    if (!windows.empty()) return windows[entry];
-    return {0, pad_specs.empty() ? length : std::min(length, pad_specs[column].limit)};
+    const Range all = windows.empty() ? Range{0, length} : windows[entry];
+    if (pad_specs.empty()) return all;
+    return {all.begin, all.begin + std::min(all.size(), pad_specs[column].limit)};
   }
 
   // The padded length of that column, whose row r has `length_of(r)` frames.

@@ -6,6 +6,9 @@ namespace batchloom {
 namespace {
 
 constexpr int64_t kBlocksTogether = 16;
+constexpr size_t kMostRuns = kBlocksTogether + 3;  // a group may begin and end inside a block
+
+using Runs = std::array<Range, kMostRuns>;
 
 enum Purpose { kBlocks, kShortBlock, kRows };
 
@@ -29,13 +32,14 @@ class Groups {
   }
 
   // The source rows of a group, as runs of consecutive rows.
-  void runs(int64_t group, std::vector<Range>& runs) const {
-    runs.clear();
+  std::span<const Range> runs(int64_t group, Runs& storage) const {
+    size_t count = 0;
     const auto [begin, end] = positions(group);
-    for (int64_t position = begin; position < end; position += runs.back().size()) {
+    for (int64_t position = begin; position < end; position += storage[count++].size()) {
       const Range run = run_from(position);
-      runs.push_back({run.begin, run.begin + std::min(run.size(), end - position)});
+      storage[count] = {run.begin, run.begin + std::min(run.size(), end - position)};
     }
+    return {storage.data(), count};
   }
 
  private:
@@ -59,7 +63,7 @@ class Groups {
 
 // Turns positions within a group into the rows that `runs` has there.
 void resolve(std::span<const Range> runs, std::span<int64_t> rows) {
-  int64_t starts[kBlocksTogether + 3] = {};  // a group may begin and end inside a block
+  int64_t starts[kMostRuns] = {};
   for (size_t run = 1; run < runs.size(); ++run)
     starts[run] = starts[run - 1] + runs[run - 1].size();
   for (int64_t& row : rows) {
@@ -71,25 +75,34 @@ void resolve(std::span<const Range> runs, std::span<int64_t> rows) {
 
 }  // namespace
 
-Schedule BlockShuffled::schedule(Key seed, int64_t epoch) const {
+RowReader BlockShuffled::reader(Key seed, int64_t epoch) const {
   const Key key = seed.child(epoch);
-  return [this, key, groups = Groups(rows_, block_, key)](int64_t step, Selection& selection) {
-    int64_t position = step * batch_size_;
-    selection.rows.resize(std::min(batch_size_, rows_ - position));
-    ReadAheadHint& near = selection.hint;
-    for (std::span rest(selection.rows); !rest.empty();) {
-      near.number = groups.group_of(position);
-      const Range group = groups.positions(near.number);
+  return [key, groups = Groups(rows_, block_, key)](int64_t position, std::span<int64_t> rest) {
+    Runs storage;
+    while (!rest.empty()) {
+      const int64_t number = groups.group_of(position);
+      const Range group = groups.positions(number);
       const auto rows = rest.first(std::min<int64_t>(std::ssize(rest), group.end - position));
-      Permutation(group.size(), key.child(kRows).child(near.number))
-          .read(position - group.begin, rows);
-      groups.runs(near.number, near.current);
-      resolve(near.current, rows);
+      Permutation(group.size(), key.child(kRows).child(number)).read(position - group.begin, rows);
+      resolve(groups.runs(number, storage), rows);
       position += std::ssize(rows);
       rest = rest.subspan(rows.size());
     }
-    groups.runs(near.number + 1, near.next);
   };
+}
+
+HintReader BlockShuffled::hints(Key seed, int64_t epoch) const {
+  return
+      [groups = Groups(rows_, block_, seed.child(epoch))](int64_t position, ReadAheadHint& hint) {
+        const auto list = [&](int64_t group, std::vector<Range>& out) {
+          Runs storage;
+          const std::span runs = groups.runs(group, storage);
+          out.assign(runs.begin(), runs.end());
+        };
+        hint.number = groups.group_of(position);
+        list(hint.number, hint.current);
+        list(hint.number + 1, hint.next);
+      };
 }
 
 }  // namespace batchloom

@@ -1,25 +1,22 @@
 #pragma once
 
-#include "batchloom/plan/plan.h"
+#include "batchloom/order/order.h"
 
 namespace batchloom {
 
 // A shuffle for data larger than memory. Blocks of consecutive rows come in random order, and the
 // rows of every few blocks are shuffled together.
-class BlockShuffled final : public Plan {
+class BlockShuffled final : public Order {
  public:
-  BlockShuffled(int64_t rows, int64_t block, int64_t batch_size, bool drop_last)
-      : rows_(rows), block_(block), batch_size_(batch_size), drop_last_(drop_last) {}
+  BlockShuffled(int64_t rows, int64_t block) : rows_(rows), block_(block) {}
 
-  int64_t steps() const override { return batch_count(rows_, batch_size_, drop_last_); }
-  Schedule schedule(Key seed, int64_t epoch) const override;
-  ShardingRules sharding() const override { return {.drop_last = drop_last_}; }
+  int64_t size() const override { return rows_; }
+  RowReader reader(Key seed, int64_t epoch) const override;
+  HintReader hints(Key seed, int64_t epoch) const override;
 
  private:
   int64_t rows_;
   int64_t block_;
-  int64_t batch_size_;
-  bool drop_last_;
 };
 
 }  // namespace batchloom

@@ -57,6 +57,14 @@ Budget::Budget(std::span<const int64_t> nodes, std::span<const int64_t> edges, S
   }
 }
 
+std::vector<ShapeClass> Budget::shape_classes() const {
+  int64_t most = 0;
+  for (int64_t step = 0; step < steps(); ++step) {
+    most = std::max(most, bins_ ? bins_->slots(step).size() : starts_[step + 1] - starts_[step]);
+  }
+  return {{most, most, steps(), {}}};
+}
+
 Schedule Budget::schedule(Key seed, int64_t epoch) const {
   if (!bins_) {
     return [this](int64_t step, Selection& selection) {

@@ -15,6 +15,7 @@ class Budget final : public Plan {
   int64_t steps() const override { return bins_ ? bins_->count() : std::ssize(starts_) - 1; }
   Schedule schedule(Key seed, int64_t epoch) const override;
   ShardingRules sharding() const override { return {.uneven = true}; }
+  std::vector<ShapeClass> shape_classes() const override;
 
  private:
   std::optional<Bins> bins_;  // if shuffled

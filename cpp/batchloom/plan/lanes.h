@@ -22,7 +22,10 @@ class Lanes final : public Plan {
 
   int64_t steps() const override { return steps_; }
   Schedule schedule(Key seed, int64_t epoch) const override;
-  ShardingRules sharding() const override { return {.by_lines = true}; }
+  ShardingRules sharding() const override { return {.lanes = settings_.lanes}; }
+  std::vector<ShapeClass> shape_classes() const override {
+    return {{settings_.lanes, settings_.lanes, steps_, {settings_.window}}};
+  }
 
  private:
   int64_t windows_in(int64_t row) const { return divide_up(lengths_[row], settings_.window); }

@@ -1,5 +1,7 @@
 #include "batchloom/plan/packed.h"
 
+#include <numeric>
+
 #include "batchloom/core/argsort.h"
 #include "batchloom/core/permutation.h"
 
@@ -29,6 +31,15 @@ Bins Packed::pack(std::span<const Window> windows, int64_t line_length) {
     shortfalls.push_back(line_length - window.frames.size());
   }
   return {sizes, {line_length, 0, 0}, argsort(std::move(shortfalls))};
+}
+
+std::vector<ShapeClass> Packed::shape_classes() const {
+  // A line has as many entries in every epoch, and the fullest lines may come together.
+  Indices entries(lines_.count());
+  for (int64_t line = 0; line < lines_.count(); ++line) entries[line] = lines_.slots(line).size();
+  const int64_t lines = std::min(batch_size_, lines_.count());
+  std::ranges::nth_element(entries, entries.begin() + lines, std::greater{});
+  return {{lines, std::reduce(entries.begin(), entries.begin() + lines), steps(), {line_length_}}};
 }
 
 Schedule Packed::schedule(Key seed, int64_t epoch) const {

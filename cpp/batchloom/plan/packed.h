@@ -13,6 +13,7 @@ class Packed final : public Plan {
 
   int64_t steps() const override { return divide_up(lines_.count(), batch_size_); }
   Schedule schedule(Key seed, int64_t epoch) const override;
+  std::vector<ShapeClass> shape_classes() const override;
 
  private:
   struct Window {

@@ -10,14 +10,38 @@ namespace batchloom {
 // thread and in any order, and it may refer to the plan that made it.
 using Schedule = std::function<void(int64_t step, Selection&)>;
 
+// The batches of one epoch.
+struct BatchList {
+  Schedule schedule;
+  int64_t size;
+};
+
 // How a plan's batches go to several ranks.
 struct ShardingRules {
-  bool by_lines = false;   // each rank takes its lines of every batch, rather than whole batches
-  bool drop_last = false;  // batches that do not fill a last step are dropped, rather than split
-  bool uneven = false;     // batches vary in their number of lines, not only the last
+  int64_t lanes = 0;          // if any, each rank takes its lanes of every batch, not whole batches
+  bool drop_last = false;     // batches that do not fill a last step are dropped, rather than split
+  bool uneven = false;        // batches vary in their number of lines, not only the last
+  bool many_classes = false;  // there may be several shape classes
   // If set, batches of like cost share a step.
   std::function<int64_t(const Selection&)> cost = nullptr;
   bool shuffle_steps = false;
+  bool keep_order = false;  // of the batches of each shape class, however the steps are arranged
+  // Set by a plan that promises two batch sizes at most in each shape class, which splitting may
+  // break. It shares an epoch's rows among up to `extra` more batches instead.
+  std::function<BatchList(Key seed, int64_t epoch, int64_t extra)> recut = nullptr;
+};
+
+// Bounds on some of a plan's batches, which hold in every epoch.
+struct ShapeClass {
+  int64_t lines;
+  int64_t entries;
+  int64_t batches;  // in one epoch
+  // Before `pad_multiple`: one for each ragged column, or one for all, or none for the longest row.
+  std::vector<int64_t> widths;
+
+  int64_t width(int64_t column) const {
+    return widths.empty() ? PadSpec::kLongest : widths[widths.size() == 1 ? 0 : column];
+  }
 };
 
 constexpr int64_t batch_count(int64_t rows, int64_t batch_size, bool drop_last) {
@@ -33,6 +57,9 @@ class Plan {
   virtual int64_t steps() const = 0;
   virtual Schedule schedule(Key seed, int64_t epoch) const = 0;
   virtual ShardingRules sharding() const { return {}; }
+
+  // `Selection::shape_class` is a position in this list.
+  virtual std::vector<ShapeClass> shape_classes() const = 0;
 };
 
 }  // namespace batchloom

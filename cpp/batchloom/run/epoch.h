@@ -12,16 +12,20 @@ struct StepsAtWorldSize {
   int64_t steps;
 };
 
-// What is left of one epoch after its earlier stages, as one rank sees it.
+// What is left of one epoch after the `earlier` steps, as one rank sees it.
 class Epoch {
  public:
+  // With `by_class`, all ranks have batches of the same shape class in each step.
   Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank = 0,
-        int64_t ranks = 1, std::span<const StepsAtWorldSize> earlier = {});
+        int64_t ranks = 1, std::span<const StepsAtWorldSize> earlier = {}, bool by_class = false);
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
 
   // Of a whole epoch.
-  static int64_t steps_for(const Plan& plan, int64_t ranks);
+  static int64_t steps_for(const Plan& plan, int64_t ranks, bool by_class = false);
+
+  // The plan's shape classes, as each of this many ranks sees them.
+  static std::vector<ShapeClass> shape_classes_for(const Plan& plan, int64_t ranks);
 
   int64_t steps() const { return sharder_.steps(); }
   void select(int64_t step, Selection& selection) const { select(step, rank_, selection); }
@@ -30,10 +34,9 @@ class Epoch {
 
  private:
   std::shared_ptr<const Plan> plan_;
-  Schedule schedule_;
   Sharder sharder_;
   Key augmentation_key_;
-  bool by_lines_;
+  int64_t lanes_;
   int64_t rank_;
   int64_t ranks_;
 };

@@ -1,6 +1,8 @@
 #include "batchloom/run/sharding.h"
 
+#include <map>
 #include <queue>
+#include <set>
 #include <stdexcept>
 
 #include "batchloom/core/argsort.h"
@@ -8,12 +10,31 @@
 #include "batchloom/core/permutation.h"
 
 namespace batchloom {
+namespace {
+
+// Lets the positions of each class trade places in `order`, so that they rise.
+void sort_within_classes(Indices& order, const Indices& class_of) {
+  Indices classes(order.size());
+  for (size_t i = 0; i < order.size(); ++i) classes[i] = class_of[order[i]];
+  const Indices places = argsort(std::move(classes));
+  const Indices positions = argsort(class_of);
+  for (size_t i = 0; i < order.size(); ++i) order[places[i]] = positions[i];
+}
+
+}  // namespace
+
+Sharder::Shard Sharder::whole_batch(int64_t position, Selection& selection) const {
+  allow_interrupt(position << 6 | 63);  // a batch is about as much work as 64 rows
+  selection.clear();
+  schedule_(batch_at(position), selection);
+  return {batch_at(position), {0, selection.lines()}, selection.shape_class};
+}
 
 void Sharder::arrange(int64_t ranks) {
   ranks_ = ranks;
   if (ranks == 1) return;
-  if (sharding_.cost && head_.size() > 0) match_costs();
-  if (!sharding_.drop_last) split_last_batches();
+  if (rules_.cost && head_.size() > 0) match_costs();
+  if (!rules_.drop_last) split_last_batches();
 }
 
 void Sharder::advance(int64_t steps) {
@@ -27,12 +48,12 @@ void Sharder::advance(int64_t steps) {
 // batches are left over for the last step, where they are split.
 void Sharder::match_costs() {
   Indices savings(head_.size());
+  Indices classes;
   Selection selection;
   for (int64_t i = 0; i < head_.size(); ++i) {
-    allow_interrupt(i << 6 | 63);  // a batch is about as much work as 64 rows
-    selection.clear();
-    schedule_(batch_at(head_.begin + i), selection);
-    savings[i] = sharding_.cost(selection);
+    const Shard batch = whole_batch(head_.begin + i, selection);
+    savings[i] = rules_.cost(selection);
+    if (rules_.keep_order) classes.push_back(batch.shape_class);
   }
   const int64_t dearest = std::ranges::max(savings);
   for (int64_t& saving : savings) saving = dearest - saving;
@@ -42,9 +63,11 @@ void Sharder::match_costs() {
   Indices order(head_.size());
   for (int64_t i = 0; i < head_.size(); ++i) {
     const int64_t step = i / ranks_;
-    const bool moves = sharding_.shuffle_steps && step < step_order.size();
-    order[i] = batch_at(head_.begin + by_cost[moves ? step_order[step] * ranks_ + i % ranks_ : i]);
+    const bool moves = rules_.shuffle_steps && step < step_order.size();
+    order[i] = by_cost[moves ? step_order[step] * ranks_ + i % ranks_ : i];
   }
+  if (rules_.keep_order) sort_within_classes(order, classes);
+  for (int64_t& position : order) position = batch_at(head_.begin + position);
   order_ = std::move(order);
   head_ = {0, head_.size()};
 }
@@ -56,39 +79,55 @@ void Sharder::split_last_batches() {
 
   // Gather the last step's batches, and earlier ones until there are lines to spare. Where batches
   // are of one size, two steps' worth settles whether there are any.
-  const int64_t reach = sharding_.uneven ? size() : std::min(size(), 2 * ranks_);
-  std::vector<Shard> last;  // backwards
+  const int64_t reach = rules_.uneven ? size() : std::min(size(), 2 * ranks_);
+  std::vector<Shard> last;
   Selection selection;
   for (int64_t spare = 0; std::ssize(last) < (spare < missing ? reach : last_step);) {
-    if (tail_.empty()) {
-      const int64_t batch = batch_at(--head_.end);
-      selection.clear();
-      schedule_(batch, selection);
-      tail_.push_back({batch, {0, selection.lines()}});
-    }
+    if (tail_.empty()) tail_.push_back(whole_batch(--head_.end, selection));
     last.push_back(tail_.back());
     tail_.pop_back();
     spare += last.back().lines.size() - 1;
   }
+  std::ranges::reverse(last);
+  std::ranges::copy(split(last, missing), std::back_inserter(tail_));
+}
 
-  // Each further cut goes where it leaves the largest shards.
-  std::vector<int64_t> shards(last.size(), 1);
-  std::priority_queue<std::pair<int64_t, int64_t>> cuts;
-  const auto offer = [&](int64_t i) { cuts.emplace(last[i].lines.size() / (shards[i] + 1), -i); };
-  for (int64_t i = 0; i < std::ssize(last); ++i) offer(i);
-  for (int64_t made = 0; made < missing && cuts.top().first > 0; ++made) {
-    const int64_t i = -cuts.top().second;
-    cuts.pop();
-    ++shards[i];
+// Makes as many of the cuts as the lines allow. Each goes where it leaves the largest shards, and
+// among equals to the last.
+std::vector<Sharder::Shard> Sharder::split(std::span<const Shard> shards, int64_t cuts) {
+  std::vector<int64_t> counts(shards.size(), 1);
+  std::priority_queue<std::pair<int64_t, int64_t>> offers;
+  const auto offer = [&](int64_t i) {
+    offers.emplace(shards[i].lines.size() / (counts[i] + 1), i);
+  };
+  for (int64_t i = 0; i < std::ssize(shards); ++i) offer(i);
+  for (; cuts > 0 && offers.top().first > 0; --cuts) {
+    const int64_t i = offers.top().second;
+    offers.pop();
+    ++counts[i];
     offer(i);
   }
-  for (int64_t i = std::ssize(last) - 1; i >= 0; --i) {
-    const auto [batch, lines] = last[i];
-    for (int64_t shard = 0; shard < shards[i]; ++shard) {
-      const Range share = even_share(lines.size(), shards[i], shard);
-      tail_.push_back({batch, {lines.begin + share.begin, lines.begin + share.end}});
+  std::vector<Shard> result;
+  for (size_t i = 0; i < shards.size(); ++i) {
+    const auto [batch, lines, shape_class] = shards[i];
+    for (int64_t shard = 0; shard < counts[i]; ++shard) {
+      const Range share = even_share(lines.size(), counts[i], shard);
+      result.push_back({batch, {lines.begin + share.begin, lines.begin + share.end}, shape_class});
     }
   }
+  return result;
+}
+
+bool Sharder::has_third_size() const {
+  std::map<int64_t, std::set<int64_t>> sizes;  // of the classes that have been split
+  for (const Shard& shard : tail_) sizes[shard.shape_class].insert(shard.lines.size());
+  Selection selection;
+  for (int64_t position = head_.begin; position < head_.end && !sizes.empty(); ++position) {
+    const Shard batch = whole_batch(position, selection);
+    const auto found = sizes.find(batch.shape_class);
+    if (found != sizes.end()) found->second.insert(batch.lines.size());
+  }
+  return std::ranges::any_of(sizes, [](const auto& each) { return each.second.size() > 2; });
 }
 
 int64_t Sharder::select(int64_t step, int64_t rank, Selection& selection) const {
@@ -98,13 +137,13 @@ int64_t Sharder::select(int64_t step, int64_t rank, Selection& selection) const 
     schedule_(batch, selection);
     return batch;
   }
-  // Past the end of the list, a rank repeats a real line, so that the model can still run on it.
-  const bool filler = position >= size();
-  const auto [batch, lines] = filler ? tail_.back() : tail_[position - head_.size()];
-  schedule_(batch, selection);
-  selection.keep({lines.begin, filler ? lines.begin + 1 : lines.end});
+  // Filler repeats a real line, so that the model can still run on it.
+  const Shard& shard = position < size() ? tail_[position - head_.size()] : tail_.back();
+  const bool filler = position >= size() || shard.lines.size() == 0;
+  schedule_(shard.batch, selection);
+  selection.keep({shard.lines.begin, filler ? shard.lines.begin + 1 : shard.lines.end});
   if (filler) selection.filler.assign(selection.size(), true);
-  return batch;
+  return shard.batch;
 }
 
 }  // namespace batchloom

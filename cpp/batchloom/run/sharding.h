@@ -12,34 +12,48 @@ namespace batchloom {
 // list divides evenly. After a change of world size, what is left of the list is shared out again.
 class Sharder {
  public:
-  // The schedule must outlive the sharder.
-  Sharder(const Schedule& schedule, int64_t batches, ShardingRules sharding, Key key)
-      : schedule_(schedule), sharding_(std::move(sharding)), key_(key), head_{0, batches} {}
+  Sharder(BatchList batches, ShardingRules rules, Key key)
+      : schedule_(std::move(batches.schedule)),
+        rules_(std::move(rules)),
+        key_(key),
+        head_{0, batches.size} {}
 
   // Arranges what is left for this many ranks.
   void arrange(int64_t ranks);
 
+  // The same, such that the batches of a step are of one shape class. The last batches of each
+  // class are split, and more than that if there would be fewer steps than `least_steps`.
+  void arrange_by_class(int64_t ranks, int64_t least_steps);
+
+  // Whether splitting has given some shape class more than two batch sizes.
+  bool has_third_size() const;
+
   // Removes the first steps of the arrangement.
   void advance(int64_t steps);
 
-  int64_t steps() const { return batch_count(size(), ranks_, sharding_.drop_last); }
+  int64_t steps() const { return batch_count(size(), ranks_, rules_.drop_last); }
 
   // Returns the batch of the schedule that the selection comes from.
   int64_t select(int64_t step, int64_t rank, Selection& selection) const;
 
  private:
+  // Some lines of a batch. With none, it is filler.
   struct Shard {
     int64_t batch;
     Range lines;
+    int64_t shape_class;
   };
+
+  static std::vector<Shard> split(std::span<const Shard> shards, int64_t cuts);
 
   int64_t size() const { return head_.size() + std::ssize(tail_); }
   int64_t batch_at(int64_t position) const { return order_.empty() ? position : order_[position]; }
+  Shard whole_batch(int64_t position, Selection& selection) const;
   void match_costs();
   void split_last_batches();
 
-  const Schedule& schedule_;
-  ShardingRules sharding_;
+  Schedule schedule_;
+  ShardingRules rules_;
   Key key_;
   int64_t ranks_ = 1;
   // The list is whole batches at the positions `head_` of `order_`, and then `tail_`. An empty

@@ -1,5 +1,5 @@
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -10,7 +10,7 @@ from batchloom._arrays.vectors import copy_counts
 from batchloom._schema.sizes import DataSizes, Sequences
 from batchloom._util.checks import choice, flag, integer, optional_integer
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
-from batchloom.plans import _checks
+from batchloom.plans import _checks, _overlong
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
@@ -22,15 +22,15 @@ class Buckets(Plan):
 
     Args:
         batch_size: The most rows in a batch.
-        max_tokens: The most that rows times padded length may come to. A dict gives several
-            columns a budget each.
+        max_tokens: The most that rows times padded length may come to, in the column `by` and
+            no other. A dict gives several columns a budget each.
         num_buckets: How many to fit, to the exact minimum of padding to their boundaries. The
             default grows with the root of the number of batches.
         boundaries: Instead of fitting them, the greatest length in each bucket.
         by: The column whose lengths decide the buckets, if several are ragged.
         pad_to: The longest row of the batch, or the bucket's boundary, which gives few shapes.
         overlong: What to do with a sequence over a budget or over the last boundary.
-        overlap: The frames that the pieces of a split sequence share.
+        overlap: The frames that the windows of a split sequence share.
         quadratic_length: For attention: a padded length n then costs `n + n * n / this` tokens.
     """
 
@@ -43,7 +43,7 @@ class Buckets(Plan):
         boundaries: Sequence[int] | None = None,
         by: str | None = None,
         pad_to: Literal["longest", "boundary"] = "longest",
-        overlong: _checks.Overlong = "error",
+        overlong: _overlong.Overlong = "error",
         shuffle: bool = True,
         overlap: int = 0,
         quadratic_length: int | None = None,
@@ -54,7 +54,7 @@ class Buckets(Plan):
         self.boundaries = None if boundaries is None else _checked_boundaries(boundaries)
         self.by = by
         self.pad_to = choice("pad_to", pad_to, ["longest", "boundary"])
-        self.overlong, self.overlap = _checks.checked_overlong(overlong, overlap)
+        self.overlong, self.overlap = _overlong.checked_overlong(overlong, overlap)
         self.shuffle = flag("shuffle", shuffle)
         self.quadratic_length = optional_integer("quadratic_length", quadratic_length, minimum=1)
         if not (self.batch_size or self.max_tokens):
@@ -85,15 +85,15 @@ class Buckets(Plan):
             name = min(limits, key=limits.__getitem__)
             raise ValueError(f"max_tokens={budgets[name]} is less than one padded row of {name!r}")
         limits.update(dict.fromkeys(alike, min(limits[name] for name in alike)))
-        _checks.require_progress(self.overlap, limits[key])
-        overlong = _checks.count_overlong(
+        _overlong.require_progress(self.overlap, limits[key])
+        overlong = _overlong.count_overlong(
             {name: (column.lengths, limits[name]) for name, column in columns.items()},
             self.overlong,
         )
         if overlong and self.overlong == "split":
-            _checks.require_few_pieces(lengths, limits[key], self.overlap)
+            _overlong.require_few_windows(lengths, limits[key], self.overlap)
         boundaries = {_round_up(min(each, limits[key]), multiple) for each in self.boundaries or ()}
-        native = _core.Buckets(
+        rules = _core.BucketRules(
             [
                 _core.BucketColumn(
                     column.lengths,
@@ -114,6 +114,7 @@ class Buckets(Plan):
             overlap=self.overlap,
             shuffle=self.shuffle,
         )
+        native = _core.Buckets(rules)
         deciding = [
             (columns[name].lengths, columns[name].pad_multiple) for name in sorted({key, *budgets})
         ]
@@ -123,6 +124,7 @@ class Buckets(Plan):
             truncated=overlong * (self.overlong == "truncate"),
             split=overlong * (self.overlong == "split"),
             buckets=native.buckets(),
+            uncorrected=partial(_core.Buckets, rules, True) if native.corrected else None,
         )
 
     def _key(self, columns: dict[str, Sequences]) -> str:
@@ -143,16 +145,13 @@ class Buckets(Plan):
         self, column: Sequences, budget: int | None, is_key: bool, boundary_step: int
     ) -> int:
         """The longest sequence of this column that fits into a batch by itself."""
-
-        def cost(length: int) -> int:
-            if self.pad_to == "boundary":
-                length = _round_up(length, boundary_step)
-            length = _round_up(length, column.pad_multiple)
-            scale = self.quadratic_length if is_key else None
-            return length + (_round_up(length * length, scale) // scale if scale else 0)
-
         longest = self.boundaries[-1] if self.boundaries and is_key else MAX_LENGTH
-        return bisect_left(range(1, longest + 1), budget + 1, key=cost) if budget else longest
+        if not budget:
+            return longest
+        multiples = [boundary_step if self.pad_to == "boundary" else 1, column.pad_multiple]
+        return _core.longest_within(
+            budget, longest, multiples, is_key * (self.quadratic_length or 0)
+        )
 
 
 def _round_up(value: int, multiple: int) -> int:

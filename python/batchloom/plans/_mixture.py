@@ -1,11 +1,16 @@
+import math
+from functools import partial
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from batchloom import _core
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
 from batchloom.plans._checks import checked_weights
 from batchloom.plans._plan import BoundPlan, Plan
+
+_HAND = 64  # turns that the mixer shuffles together
 
 
 class Mixture(Plan):
@@ -47,13 +52,34 @@ class Mixture(Plan):
                 f"part {starved[0]} has no rows, so its weight must be 0, "
                 f"not {self.weights[starved[0]]}"
             )
-        native: _core.Plan
-        if self.mixed:
-            order = _core.MixedRows(sizes, self.weights, draws)
-            native = _core.FixedBatches(order, self.batch_size, False)
-        else:
-            native = _core.MixedBatches(sizes, self.weights, draws, self.batch_size)
-        return BoundPlan(native, inputs=(sizes,))
+        regular = partial(self._native, sizes, draws, scatter=False)
+        if self._has_rare_parts(draws):
+            return BoundPlan(
+                self._native(sizes, draws, scatter=True), (sizes,), uncorrected=regular
+            )
+        return BoundPlan(regular(), inputs=(sizes,))
+
+    def _native(self, sizes: NDArray[np.int64], draws: int, *, scatter: bool) -> _core.Plan:
+        if not self.mixed:
+            return _core.MixedBatches(sizes, self.weights, draws, self.batch_size, scatter)
+        order = _core.MixedRows(sizes, self.weights, draws, self.batch_size, scatter, True)
+        return _core.FixedBatches(order, self.batch_size, False)
+
+    def _has_rare_parts(self, draws: int) -> bool:
+        """Whether evenly spaced turns would keep some parts apart, so that they must be scattered.
+
+        Parts meet within a hand of shuffled turns, or within a batch if that is larger.
+        """
+        turns = draws if self.mixed else draws // self.batch_size
+        reach = max(_HAND, self.batch_size) if self.mixed else _HAND
+        weights = self.weights[self.weights > 0]
+        if len(weights) > (min(reach, turns) if self.mixed else reach):
+            return turns > 0
+        if turns <= reach:
+            return False
+        weights = weights / weights.max()  # so that sums cannot overflow
+        one_turn = math.fsum(weights) / reach
+        return math.fsum(weights[weights <= one_turn / 2]) > one_turn
 
 
 def _common_part_sizes(data_sizes: DataSizes) -> list[int]:

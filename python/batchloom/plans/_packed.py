@@ -2,7 +2,7 @@ from batchloom import _core
 from batchloom._schema.generated import SEGMENTS
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer
-from batchloom.plans import _checks
+from batchloom.plans import _checks, _overlong
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
@@ -15,7 +15,7 @@ class Packed(Plan):
 
     Args:
         overlong: What to do with a sequence longer than a row.
-        overlap: The frames that the pieces of a split sequence share.
+        overlap: The frames that the windows of a split sequence share.
     """
 
     def __init__(
@@ -23,15 +23,15 @@ class Packed(Plan):
         batch_size: int,
         length: int,
         *,
-        overlong: _checks.Overlong = "error",
+        overlong: _overlong.Overlong = "error",
         shuffle: bool = True,
         overlap: int = 0,
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1)
         self.length = integer("length", length, minimum=1)
-        self.overlong, self.overlap = _checks.checked_overlong(overlong, overlap)
+        self.overlong, self.overlap = _overlong.checked_overlong(overlong, overlap)
         self.shuffle = flag("shuffle", shuffle)
-        _checks.require_progress(self.overlap, self.length)
+        _overlong.require_progress(self.overlap, self.length)
         # cu_seqlens is int32.
         integer("batch_size times length", self.batch_size * self.length, maximum=2**31 - 1)
 
@@ -49,9 +49,9 @@ class Packed(Plan):
                     f"{name!r}, {column.pad_multiple}"
                 )
         limits = {next(iter(data_sizes.sequences)): (lengths, self.length)}
-        overlong = _checks.count_overlong(limits, self.overlong)
+        overlong = _overlong.count_overlong(limits, self.overlong)
         if overlong and self.overlong == "split":
-            _checks.require_few_pieces(lengths, self.length, self.overlap)
+            _overlong.require_few_windows(lengths, self.length, self.overlap)
         native = _core.Packed(
             lengths, self.length, self.overlong, self.overlap, self.batch_size, self.shuffle
         )

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
@@ -7,6 +6,7 @@ from numpy.typing import NDArray
 
 from batchloom import _core
 from batchloom._util.checks import integer, random_seed
+from batchloom.plans import _pickling
 
 _ITERATION_CHUNK = 4096
 
@@ -55,8 +55,11 @@ class Permutation:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Permutation, seed=self._seed, epoch=self._epoch), (self._n,)
+    def __getstate__(self) -> _pickling.State:
+        return _pickling.encode({"n": self._n, "seed": self._seed, "epoch": self._epoch}, {})
+
+    def __setstate__(self, state: _pickling.State) -> None:
+        Permutation.__init__(self, **_pickling.decode(state)[0])
 
     def __repr__(self) -> str:
         return f"Permutation({self._n}, seed={self._seed}, epoch={self._epoch})"

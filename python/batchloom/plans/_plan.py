@@ -1,17 +1,18 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchloom import _core
 from batchloom._schema.generated import GeneratedKeys
 from batchloom._schema.sizes import DataSizes
+from batchloom.plans import _pickling
 
 
 class BoundPlan(NamedTuple):
-    """A plan fitted to one data_sizes."""
+    """A plan fitted to the sizes of one data set."""
 
     native: _core.Plan
     # What it read besides rows and sizes. It goes into the fingerprint.
@@ -37,7 +38,8 @@ class Traits(NamedTuple):
 class Plan(ABC):
     """Immutable settings, which any number of loaders may share.
 
-    A subclass keeps each argument of its constructor in an attribute of the same name.
+    A direct subclass keeps each argument of its constructor in an attribute of the same name. Its
+    own subclasses, which users write, may have any constructor.
     """
 
     @abstractmethod
@@ -52,12 +54,35 @@ class Plan(ABC):
 
     def _settings(self) -> dict[str, object]:
         """The arguments that are not at their default, so a new option changes no fingerprint."""
-        settings = {}
-        for name, parameter in inspect.signature(type(self)).parameters.items():
-            value = getattr(self, name)
-            if isinstance(value, np.ndarray) or value != parameter.default:
-                settings[name] = value
-        return settings
+        for kind in type(self).__mro__:
+            defaults = _defaults(kind)
+            described = all(_is_setting(getattr(self, name, ...)) for name in defaults)
+            if described or Plan in kind.__bases__:
+                break
+        return self._changed_from(defaults)
+
+    def _changed_from(self, defaults: dict[str, object]) -> dict[str, object]:
+        values = {name: getattr(self, name) for name in defaults}
+        return {
+            name: value
+            for name, value in values.items()
+            if isinstance(value, np.ndarray) or value != defaults[name]
+        }
+
+    def _built_in(self) -> type["Plan"]:
+        """This plan's class, or the one of ours that it derives from."""
+        return next(kind for kind in type(self).__mro__ if Plan in kind.__bases__)
+
+    def __getstate__(self) -> _pickling.State:
+        defaults = _defaults(self._built_in())
+        others = {name: value for name, value in vars(self).items() if name not in defaults}
+        return _pickling.encode(self._changed_from(defaults), others)
+
+    def __setstate__(self, state: _pickling.State | dict[str, Any]) -> None:
+        kind = self._built_in()
+        settings, others = _pickling.decode(state, _defaults(kind))
+        kind.__init__(self, **settings)  # which fills in the arguments that the pickle predates
+        vars(self).update(others)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
@@ -89,6 +114,17 @@ def across_ranks(plan: Plan, world_size: int) -> Plan:
 
 def settings_of(plan: Plan) -> dict[str, object]:
     return plan._settings()
+
+
+def _defaults(kind: type) -> dict[str, object]:
+    return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+
+
+def _is_setting(value: object) -> bool:
+    """Whether a fingerprint can be made of it."""
+    if isinstance(value, (list, tuple, dict)):
+        return all(map(_is_setting, value.values() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, (int, float, str)) or hasattr(value, "dtype")
 
 
 def _brief(value: object) -> str:

@@ -24,9 +24,6 @@ class Shuffled(Plan):
         self.block = optional_integer("block", block, minimum=1)
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
-        if self.block is not None:
-            return BoundPlan(
-                _core.BlockShuffled(data_sizes.rows, self.block, self.batch_size, self.drop_last)
-            )
-        order = _core.Shuffled(data_sizes.rows)
+        rows = data_sizes.rows
+        order = _core.BlockShuffled(rows, self.block) if self.block else _core.Shuffled(rows)
         return BoundPlan(_core.FixedBatches(order, self.batch_size, self.drop_last))

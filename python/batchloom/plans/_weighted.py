@@ -30,7 +30,6 @@ class Weighted(Plan):
         self.weights = checked_weights(weights)
         self.num_samples = optional_integer("num_samples", num_samples)
         self.replacement = flag("replacement", replacement)
-        self._draws = len(self.weights) if self.num_samples is None else self.num_samples
 
         drawable = int(np.count_nonzero(self.weights))
         if self._draws > drawable and not self.replacement:
@@ -40,6 +39,10 @@ class Weighted(Plan):
             )
         if self._draws and not drawable:
             raise ValueError(f"cannot draw num_samples={self._draws:,} from no rows")
+
+    @property
+    def _draws(self) -> int:
+        return len(self.weights) if self.num_samples is None else self.num_samples
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         if len(self.weights) != data_sizes.rows:

@@ -9,12 +9,16 @@ void LaneSchedule::append(int64_t lane, int64_t row, Range frames) {
 }
 
 void LaneSchedule::select(int64_t step, Selection& selection) const {
-  selection.rows.assign(lanes_.size(), 0);
-  selection.windows.assign(lanes_.size(), {});
-  selection.resets.assign(lanes_.size(), false);
-  selection.filler.assign(lanes_.size(), true);
-  for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-    const std::vector<Walk>& walks = lanes_[lane];
+  const std::span wanted(
+      lanes_.begin() + selection.lanes.begin,
+      lanes_.begin() + std::min<int64_t>(selection.lanes.end, std::ssize(lanes_)));
+  selection.first_entry = selection.lanes.begin;
+  selection.rows.assign(wanted.size(), 0);
+  selection.windows.assign(wanted.size(), {});
+  selection.resets.assign(wanted.size(), false);
+  selection.filler.assign(wanted.size(), true);
+  for (size_t lane = 0; lane < wanted.size(); ++lane) {
+    const std::vector<Walk>& walks = wanted[lane];
     if (walks.empty()) continue;
     const Walk* walk = walks.data();  // the last that has begun, found without branches
     for (size_t span = walks.size(); span > 1; span -= span / 2) {

@@ -16,6 +16,9 @@ class LaneSchedule {
   // Adds frames of a row, at least one, to the end of a lane.
   void append(int64_t lane, int64_t row, Range frames);
 
+  int64_t lanes() const { return std::ssize(lanes_); }
+
+  // Writes only `selection.lanes`, so a rank's step costs the same in any world.
   void select(int64_t step, Selection& selection) const;
 
  private:

@@ -19,6 +19,13 @@ struct OverlongPolicy {
     return {start, start + std::min(limit, length - start)};
   }
 
+  // How many windows `for_each_window` finds in a sequence.
+  int64_t window_count(int64_t length) const {
+    if (length <= limit) return 1;
+    if (overlong == Overlong::split) return divide_up(length - overlap, limit - overlap);
+    return overlong != Overlong::skip;
+  }
+
   // Calls visit(row, window) for each window of each sequence, in order.
   template <class Visit>
   void for_each_window(std::span<const int64_t> lengths, const Visit& visit) const {

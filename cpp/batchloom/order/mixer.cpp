@@ -1,0 +1,130 @@
+#include "batchloom/order/mixer.h"
+
+#include <stdexcept>
+#include <string>
+
+namespace batchloom {
+namespace {
+
+enum Purpose { kHalvings, kShuffling };
+
+int64_t middle_of(Range parts) { return parts.begin + parts.size() / 2; }
+
+}  // namespace
+
+void require_countable(int64_t epoch, int64_t draws_per_epoch) {
+  if (draws_per_epoch > 0 && epoch >= INT64_MAX / draws_per_epoch) {
+    throw std::invalid_argument("epoch " + std::to_string(epoch) + " of a Mixture or mix of " +
+                                std::to_string(draws_per_epoch) +
+                                " rows an epoch is past 2^63 rows in all");
+  }
+}
+
+Mixer::Mixer(std::span<const double> weights, int64_t turns_per_epoch, Spread spread,
+             int64_t turns_at_once)
+    : turns_per_epoch_(turns_per_epoch),
+      hand_size_(spread == Spread::regular ? kLargestHand : std::min(turns_at_once, kLargestHand)),
+      parts_(std::ssize(weights)),
+      spread_(spread),
+      ratios_(weights.size()) {
+  const double heaviest = weights.empty() ? 0 : std::ranges::max(weights);
+  if (heaviest == 0) return;
+  std::vector<double> scaled;  // so that sums cannot overflow
+  for (const double weight : weights) scaled.push_back(weight / heaviest);
+  fit_ratios(scaled, {0, parts_});
+  if (spread == Spread::scattered && turns_per_epoch > 0) {
+    epochs_per_round_ = divide_up(parts_ - std::ranges::count(weights, 0.0), turns_per_epoch);
+  }
+}
+
+// Returns the total weight of `parts`.
+double Mixer::fit_ratios(std::span<const double> weights, Range parts) {
+  if (parts.size() == 1) return weights[parts.begin];
+  const int64_t middle = middle_of(parts);
+  const double left = fit_ratios(weights, {parts.begin, middle});
+  const double total = left + fit_ratios(weights, {middle, parts.end});
+  if (total > 0) ratios_[middle] = static_cast<uint64_t>(left / total * 0x1p63);
+  return total;
+}
+
+Mixer::Stretch Mixer::stretch(int64_t epoch, Range positions) const {
+  const int64_t first = epoch * turns_per_epoch_;
+  const int64_t round = first - epoch % epochs_per_round_ * turns_per_epoch_;
+  return {{first + positions.begin, first + positions.end},
+          {round, round + std::min(epochs_per_round_ * turns_per_epoch_, INT64_MAX - round)}};
+}
+
+// The left side's stretch, and the right side's.
+std::array<Mixer::Stretch, 2> Mixer::halve(Key key, int64_t middle, const Stretch& whole) const {
+  const Halving halving{ratios_[middle], key.word(middle)};
+  const auto [turns, round] = whole;
+  const auto regular = [&](Range all) {
+    return Range{halving.regular(all.begin), halving.regular(all.end)};
+  };
+  const auto rest = [](Range all, Range left) {
+    return Range{all.begin - left.begin, all.end - left.end};
+  };
+  const Range left = spread_ == Spread::regular ? regular(turns)
+                                                : Range{halving.scattered(round, turns.begin),
+                                                        halving.scattered(round, turns.end)};
+  const Range left_round = spread_ == Spread::regular ? Range{} : regular(round);
+  return {{{left, left_round}, {rest(turns, left), rest(round, left_round)}}};
+}
+
+void Mixer::deal(Key key, Range parts, const Stretch& whole, Hand& hand) const {
+  if (parts.size() == 1) {
+    hand.shares[hand.share_count++] = {parts.begin, whole.turns.begin, whole.turns.size()};
+    return;
+  }
+  const int64_t middle = middle_of(parts);
+  const auto [left, right] = halve(key, middle, whole);
+  if (left.turns.size() > 0) deal(key, {parts.begin, middle}, left, hand);
+  if (right.turns.size() > 0) deal(key, {middle, parts.end}, right, hand);
+}
+
+Mixer::Hand Mixer::hand_at(Key key, int64_t epoch, int64_t position) const {
+  Hand hand;
+  const int64_t begin = position - position % hand_size_;
+  hand.positions = {begin, begin + std::min(hand_size_, turns_per_epoch_ - begin)};
+  const Stretch all = stretch(epoch, hand.positions);
+  deal(key.child(kHalvings), {0, parts_}, all, hand);
+
+  std::uint8_t* next = hand.share_at.data();
+  for (std::uint8_t share = 0; share < hand.share_count; ++share) {
+    next = std::fill_n(next, hand.shares[share].turns, share);
+  }
+  shuffle(std::span(hand.share_at.data(), next), key.child(kShuffling).child(all.turns.begin));
+  return hand;
+}
+
+int64_t Mixer::part_at(Key key, int64_t epoch, int64_t position) const {
+  const Hand hand = hand_at(key, epoch, position);
+  return hand.shares[hand.share_at[position - hand.positions.begin]].part;
+}
+
+int64_t Mixer::turns_before(Key key, int64_t epoch, int64_t position, int64_t part) const {
+  const int64_t into_hand = position % hand_size_;
+  Stretch own = stretch(epoch, {position - into_hand, position - into_hand});
+  for (Range parts{0, parts_}; parts.size() > 1;) {
+    const int64_t middle = middle_of(parts);
+    own = halve(key.child(kHalvings), middle, own)[part >= middle];
+    (part < middle ? parts.end : parts.begin) = middle;
+  }
+  int64_t turns = own.turns.begin;
+  if (into_hand == 0) return turns;
+  const Hand hand = hand_at(key, epoch, position);
+  for (int64_t i = 0; i < into_hand; ++i) turns += hand.shares[hand.share_at[i]].part == part;
+  return turns;
+}
+
+int64_t Mixer::most_turns(int64_t part) const {
+  int64_t turns = epochs_per_round_ * turns_per_epoch_;
+  for (Range parts{0, parts_}; parts.size() > 1;) {
+    const int64_t middle = middle_of(parts);
+    turns = Halving{ratios_[middle], 0}.most_of(turns, part < middle);
+    (part < middle ? parts.end : parts.begin) = middle;
+  }
+  return std::min(turns, turns_per_epoch_);
+}
+
+}  // namespace batchloom
