@@ -49,14 +49,15 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/ragged.cpp
   cpp/batchloom/gather/segments.cpp
   cpp/batchloom/order/block_shuffled.cpp
-  cpp/batchloom/order/mixture.cpp
-  cpp/batchloom/order/quotas.cpp
+  cpp/batchloom/order/halving.cpp
+  cpp/batchloom/order/mixer.cpp
   cpp/batchloom/order/weighted_draws.cpp
   cpp/batchloom/order/weighted_shuffle.cpp
   cpp/batchloom/plan/buckets.cpp
   cpp/batchloom/plan/budget.cpp
   cpp/batchloom/plan/detail/bin_packing.cpp
   cpp/batchloom/plan/detail/bucket_boundaries.cpp
+  cpp/batchloom/plan/detail/bucket_rules.cpp
   cpp/batchloom/plan/detail/histogram.cpp
   cpp/batchloom/plan/detail/lane_schedule.cpp
   cpp/batchloom/plan/lanes.cpp
@@ -65,6 +66,7 @@ add_library(batchloom STATIC
   cpp/batchloom/run/epoch.cpp
   cpp/batchloom/run/epoch_stats.cpp
   cpp/batchloom/run/sharding.cpp
+  cpp/batchloom/run/sharding_by_class.cpp
   cpp/batchloom/run/stream.cpp
   cpp/batchloom/run/threading.cpp)
 target_include_directories(batchloom PUBLIC cpp)
@@ -104,7 +106,9 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/runtime/batch_maker.cpp
   cpp/bindings/runtime/exporter.cpp
   cpp/bindings/runtime/stream_source.cpp
-  cpp/bindings/sequence_plans.cpp)
+  cpp/bindings/sequence_plans.cpp
+  cpp/bindings/sparse.cpp
+  cpp/bindings/vision.cpp)
 target_link_libraries(_core PRIVATE batchloom)
 target_compile_definitions(_core PRIVATE
   BATCHLOOM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"

@@ -13,6 +13,8 @@ PYBIND11_MODULE(_core, module) {
   bind_epochs(module);
   bind_columns(module);
   bind_images(module);
+  bind_vision(module);
+  bind_sparse(module);
   bind_exporters(module);
   bind_batch_maker(module);
   bind_batch_iterator(module);

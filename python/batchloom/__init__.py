@@ -1,38 +1,30 @@
 """Training batches from arrays, sequences, graphs and images, planned and gathered in C++."""
 
-from batchloom import _core, _old_pickles, io
+from batchloom import _core, _old_pickles, columns, io, plans
 from batchloom._config import build_config
 from batchloom._sampler.report import Report
 from batchloom._util.pickling import publish
-from batchloom.columns import Concat, Graphs, Images, Ragged
+from batchloom.columns import *  # noqa: F403
 from batchloom.io._saved import load, save
 from batchloom.loader import Loader
-from batchloom.plans import Buckets, Budget, Lanes, Mixture, Packed, Sequential, Shuffled, Weighted
+from batchloom.plans import *  # noqa: F403
 from batchloom.plans._permutation import Permutation
 
 __version__: str = _core.version
 
-__all__ = [
-    "Buckets",
-    "Budget",
-    "Concat",
-    "Graphs",
-    "Images",
-    "Lanes",
-    "Loader",
-    "Mixture",
-    "Packed",
-    "Permutation",
-    "Ragged",
-    "Report",
-    "Sequential",
-    "Shuffled",
-    "Weighted",
-    "build_config",
-    "io",
-    "load",
-    "save",
-]
+__all__ = sorted(
+    [
+        *columns.__all__,
+        *plans.__all__,
+        "Loader",
+        "Permutation",
+        "Report",
+        "build_config",
+        "io",
+        "load",
+        "save",
+    ]
+)  # noqa: RUF100, PLE0605
 
 
 publish(globals(), __all__)

@@ -33,7 +33,16 @@ class WeightedShuffle(Order):
     def __init__(self, weights: _Weights, draws: int, /) -> None: ...
 
 class MixedRows(Order):
-    def __init__(self, part_sizes: _Counts, weights: _Weights, draws: int, /) -> None: ...
+    def __init__(
+        self,
+        part_sizes: _Counts,
+        weights: _Weights,
+        draws: int,
+        batch_size: int,
+        scatter: bool,
+        shuffle: bool,
+        /,
+    ) -> None: ...
 
 class Plan: ...
 
@@ -42,11 +51,11 @@ class FixedBatches(Plan):
 
 class MixedBatches(Plan):
     def __init__(
-        self, part_sizes: _Counts, weights: _Weights, draws: int, batch_size: int, /
+        self, part_sizes: _Counts, weights: _Weights, draws: int, batch_size: int, scatter: bool, /
     ) -> None: ...
 
-class BlockShuffled(Plan):
-    def __init__(self, rows: int, block: int, batch_size: int, drop_last: bool, /) -> None: ...
+class BlockShuffled(Order):
+    def __init__(self, rows: int, block: int, /) -> None: ...
 
 class Budget(Plan):
     def __init__(
@@ -59,19 +68,9 @@ class BucketColumn:
     ) -> None: ...
 
 class Buckets(Plan):
-    def __init__(
-        self,
-        columns: Sequence[BucketColumn],
-        key: int,
-        max_rows: int,
-        boundaries: Sequence[int],
-        bucket_count: int,
-        quadratic_length: int,
-        pad_to_boundary: bool,
-        overlong: str,
-        overlap: int,
-        shuffle: bool,
-    ) -> None: ...
+    def __init__(self, rules: BucketRules, uncorrected: bool = False) -> None: ...
+    @property
+    def corrected(self) -> bool: ...
     def buckets(self) -> list[tuple[int, int, int]]: ...
 
 class Packed(Plan):
@@ -115,7 +114,7 @@ class ListedLanes(Plan):
         /,
     ) -> None: ...
 
-def steps_for(plan: Plan, ranks: int, /) -> int: ...
+def steps_for(plan: Plan, ranks: int, by_class: bool = False) -> int: ...
 
 class Epoch:
     def __init__(
@@ -126,7 +125,9 @@ class Epoch:
         rank: int = 0,
         ranks: int = 1,
         earlier: Sequence[tuple[int, int]] = (),
+        by_class: bool = False,
     ) -> None: ...
+    def shape_class(self, step: int, rank: int, /) -> int: ...
     @property
     def steps(self) -> int: ...
     def stats(self, rows: int, ragged: Sequence[tuple[_Counts, int]], /) -> dict[str, Any]: ...
@@ -326,3 +327,27 @@ class FrameSource(BatchSource):
 def lane_fill(
     arrays: Sequence[Sequence[int]], lanes: Sequence[int], value: float, /
 ) -> tuple[int, int, int]: ...
+def count_windows(lengths: _Counts, limit: int, overlap: int, /) -> _Counts: ...
+def list_windows(lengths: _Counts, limit: int, overlap: int, /) -> tuple[_Counts, _Counts]: ...
+def longest_within(
+    budget: int, most: int, multiples: Sequence[int], quadratic_length: int, /
+) -> int: ...
+
+class BucketRules:
+    def __init__(
+        self,
+        columns: Sequence[BucketColumn],
+        key: int,
+        max_rows: int,
+        boundaries: Sequence[int],
+        bucket_count: int,
+        quadratic_length: int,
+        pad_to_boundary: bool,
+        overlong: str,
+        overlap: int,
+        shuffle: bool,
+    ) -> None: ...
+
+def shape_classes(
+    plan: Plan, ranks: int, ragged_columns: int, /
+) -> list[tuple[int, int, list[int | None]]]: ...

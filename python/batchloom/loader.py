@@ -154,7 +154,8 @@ class Loader:
         if (shared, target) not in self._batchers:
             generated = list(self._sampler.bound(world_size).generated)
             generated += [INDEX] * self._index + [VALID] * shared
-            batcher = Batcher(self._table, target, generated, threads=self._threads)
+            table = self._table if target.has_strings else self._table.without_strings()
+            batcher = Batcher(table, target, generated, threads=self._threads)
             self._batchers[shared, target] = batcher
         return self._batchers[shared, target]
 

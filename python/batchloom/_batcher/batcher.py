@@ -61,7 +61,7 @@ class Batcher:
         numpy = find_target("numpy")
         self.fields = [field for _, kernel in self._kernels for field in kernel.outputs]
         self._layout = [
-            (field, numpy if field.rank == 0 or field.name in as_numpy else target)
+            (field, numpy if field.rank == 0 or field.finish or field.name in as_numpy else target)
             for field in self.fields
         ]
         reusable = pools_of is not None and pools_of._layout == self._layout

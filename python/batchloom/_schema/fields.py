@@ -1,7 +1,7 @@
 """The keys of a batch, and the kernels that fill them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batchloom import _core
 from batchloom._arrays.dtype import DType
@@ -14,6 +14,8 @@ class Field(NamedTuple):
     name: str
     dtype: DType
     rank: int
+    # If set, the array stays with NumPy, and the batch holds what this makes of it instead.
+    finish: Callable[[Any], object] | None = None
 
 
 class BuildContext(NamedTuple):

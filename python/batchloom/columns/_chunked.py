@@ -41,6 +41,10 @@ class ChunkedColumn:
     def kernels(self, name: str, ragged_before: int) -> list[Kernel]:
         return self.chunks[0]._kernels(name, self.chunks, ragged_before)
 
+    def without_strings(self) -> "ChunkedColumn":
+        """For a target whose arrays cannot hold them."""
+        return self
+
     def portable_parts(self) -> list[list[Any]]:
         """For a pickle, which must name no private class."""
         return [

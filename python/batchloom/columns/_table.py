@@ -66,6 +66,11 @@ class Table:
                 maps[name] = joined[key] = joined[key] if key in joined else _join_maps(own, old)
         return Table(columns, maps)
 
+    def without_strings(self) -> "Table":
+        """For a target whose arrays cannot hold them."""
+        columns = {name: column.without_strings() for name, column in self.columns.items()}
+        return self if columns == self.columns else Table(columns, self.row_maps)
+
     @cached_property
     def data_sizes(self) -> DataSizes:
         found = DataSizes(self.rows)

@@ -4,9 +4,11 @@ from batchloom._schema.fields import Field
 
 
 class NumpyTarget(Target):
+    has_strings = True
+
     def exporter(self, field: Field) -> _core.Exporter:
         require_numpy_dtype(field, "NumPy")
-        convert = None if field.rank else int
+        convert = field.finish if field.rank else int
         return _core.Exporter(field.name, field.dtype.numpy, field.rank, None, convert, None)
 
 

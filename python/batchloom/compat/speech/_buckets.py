@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
 from batchloom.compat.speech._rnn_states import zero_states
 from batchloom.compat.speech._utterances import Utterances, delayed_labels, flat, read_utterances
+from batchloom.plans._overlong import split_into_windows
 
 
 class _Bucketed(_base.SpeechIter):
@@ -190,14 +190,15 @@ class BucketSentenceIter(_Bucketed):
 
         utterances = read_utterances(train_sets, feat_dim, bool(has_label))
         longest, overlap = self.buckets[-1], self.buckets[0] // 2
-        segments, left = Utterances([], [], []), []
-        for name, features, labels in zip_longest(*utterances):
-            for start in range(0, max(len(features) - overlap, 1), longest - overlap):
-                piece = slice(start, start + longest)
-                segments.ids.append(name)
-                segments.features.append(features[piece])
-                left.append(len(features) - start)
-                if has_label:
-                    segments.labels.append(labels[piece])
+        lengths = np.fromiter(map(len, utterances.features), np.int64)
+        rows, starts = split_into_windows(lengths, longest, overlap)
+        windows = list(zip(rows.tolist(), starts.tolist(), strict=True))
+
+        def cut(arrays: list[Array]) -> list[Array]:
+            return [arrays[row][start : start + longest] for row, start in windows]
+
+        names = [utterances.ids[row] for row, _ in windows]
+        labels = cut(utterances.labels) if has_label else []
+        segments, left = Utterances(names, cut(utterances.features), labels), lengths[rows] - starts
         bucket_of = np.searchsorted(self.buckets, left).clip(max=len(self.buckets) - 1)
         self._store(segments, bucket_of, delay)
