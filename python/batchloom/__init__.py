@@ -12,19 +12,9 @@ from batchloom.plans._permutation import Permutation
 
 __version__: str = _core.version
 
-__all__ = sorted(
-    [
-        *columns.__all__,
-        *plans.__all__,
-        "Loader",
-        "Permutation",
-        "Report",
-        "build_config",
-        "io",
-        "load",
-        "save",
-    ]
-)  # noqa: RUF100, PLE0605
+__all__ = ["Loader", "Permutation", "Report", "build_config", "io", "load", "save"]
+__all__ += columns.__all__ + plans.__all__
+__all__.sort()
 
 
 publish(globals(), __all__)
