@@ -9,6 +9,7 @@ from batchloom._batcher.iterator import BatchIterator
 from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.targets.target import Target
 from batchloom._batcher.threads import choose_threads
+from batchloom._sampler.lightning import lightning_is_setting_the_epoch
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.report import Report, make_report
@@ -117,7 +118,10 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch. Naming a restored state's epoch keeps its position."""
-        self._sampler.set_epoch(epoch)
+        if not lightning_is_setting_the_epoch():
+            self._sampler.set_epoch(epoch)
+        else:  # which it does for validation too, where each pass stays a new epoch
+            self._sampler.follow_lightning(from_here=True)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch, as a small dict that JSON can hold."""

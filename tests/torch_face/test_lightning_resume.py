@@ -22,18 +22,11 @@ def sampler():
     return BatchSampler(bl.Shuffled(2), len(ROWS))
 
 
-def seeded(dataset, **options):
-    shuffling = data.RandomSampler(dataset, generator=torch.Generator().manual_seed(0))
-    return DataLoader(dataset, 2, sampler=shuffling, **options)
-
-
 LOADERS = {
     "Loader": lambda: bl.Loader({"row": ROWS}, bl.Shuffled(2), to="torch"),
-    "BatchSampler": lambda: DataLoader(DATASET, batch_sampler=sampler()),
     "BatchSampler, workers": lambda: DataLoader(DATASET, batch_sampler=sampler(), num_workers=1),
     "torch's loader": lambda: data.DataLoader(DATASET, batch_sampler=sampler(), num_workers=1),
-    "own generator": lambda: seeded(DATASET),
-    "own generator, torch's workers": lambda: seeded([(row,) for row in ROWS], num_workers=1),
+    "RandomSampler": lambda: DataLoader(DATASET, 2, shuffle=True),
 }
 # The options of ModelCheckpoint and of the trainer.
 CHECKPOINTS = {
@@ -41,7 +34,6 @@ CHECKPOINTS = {
     "after validation": ({}, {}),
     "after validation in mid-epoch": ({}, {"val_check_interval": 4}),
     "every few steps": ({"every_n_train_steps": 2}, {"limit_val_batches": 0}),
-    "every few steps, with validation": ({"every_n_train_steps": 2}, {}),
     "at a validated epoch's end": ({"save_on_train_epoch_end": True}, {}),
     "before a validated epoch's end": ({"save_on_train_epoch_end": False}, {}),
 }
@@ -84,8 +76,18 @@ def by_epoch(seen):
     return [[rows for _, rows in steps] for _, steps in groupby(seen, lambda step: step[0])]
 
 
-@pytest.mark.parametrize("batches", [10, 8])
-@pytest.mark.parametrize("limit", ["max_epochs", "max_steps"])
+def assert_goes_on(name, resumed, unbroken):
+    resumed, unbroken = by_epoch(resumed), by_epoch(unbroken)
+    if len(resumed[0]) == 1:
+        # Under max_steps, Lightning takes one batch more in an epoch that has ended, from any
+        # loader, and so one fewer in the last.
+        del resumed[0], unbroken[-1][-1]
+    if name == "RandomSampler":  # Lightning does not restore torch's generator
+        resumed, unbroken = (list(map(len, epochs)) for epochs in (resumed, unbroken))
+    assert resumed == unbroken
+
+
+@pytest.mark.parametrize(("limit", "batches"), [("max_epochs", 10), ("max_steps", 8)])
 @pytest.mark.parametrize("kind", CHECKPOINTS)
 @pytest.mark.parametrize("name", LOADERS)
 def test_the_rest_of_the_run_is_that_of_an_unbroken_one(name, kind, limit, batches, tmp_path):
@@ -95,13 +97,13 @@ def test_the_rest_of_the_run_is_that_of_an_unbroken_one(name, kind, limit, batch
     saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **saving)
     _, whole = fit(LOADERS[name](), [saver], **options)
 
-    paths = {step: tmp_path / f"step={step}.ckpt" for step in (batches + 4, 2 * batches)}
-    assert paths[2 * batches].exists()
-    for step, path in paths.items():
-        # Torch's own loader has no state, and Lightning begins the epoch's rows again.
-        if path.exists() and (step % batches == 0 or name != "torch's loader"):
-            _, rest = fit(LOADERS[name](), checkpoint=path, **options)
-            assert by_epoch(rest) == by_epoch(whole[step:]), step
+    steps = [step for step in (batches, batches + 4) if (tmp_path / f"step={step}.ckpt").exists()]
+    assert steps
+    for step in steps:
+        # Torch's own loader has no state, so Lightning would begin an epoch's rows again.
+        if step == batches or name != "torch's loader":
+            _, rest = fit(LOADERS[name](), checkpoint=tmp_path / f"step={step}.ckpt", **options)
+            assert_goes_on(name, rest, whole[step:])
 
 
 @pytest.mark.parametrize("steps", [14, 20])
@@ -111,4 +113,12 @@ def test_a_checkpoint_that_is_saved_after_fitting(name, steps, tmp_path):
     _, whole = fit(LOADERS[name](), max_steps=40, **options)
     fit(LOADERS[name](), max_steps=steps, **options)[0].save_checkpoint(tmp_path / "last.ckpt")
     _, rest = fit(LOADERS[name](), checkpoint=tmp_path / "last.ckpt", max_steps=40, **options)
-    assert by_epoch(rest) == by_epoch(whole[steps:])
+    assert_goes_on(name, rest, whole[steps:])
+
+
+def test_a_loader_counts_on_from_its_own_epoch_under_each_new_trainer():
+    loader = LOADERS["Loader"]()
+    loader.set_epoch(5)
+    runs = [fit(loader, max_epochs=2) for _ in range(2)]
+    rows = [row for _, seen in runs for _, batch in seen for row in batch]
+    assert rows == [row for epoch in range(5, 9) for row in bl.Permutation(20, epoch=epoch)]

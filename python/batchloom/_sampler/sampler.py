@@ -3,7 +3,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from batchloom import _core
-from batchloom._sampler.lightning import lightning_is_training
+from batchloom._sampler.lightning import LightningEpoch, lightning_epoch, lightning_is_training
 from batchloom._sampler.position import EpochRun, Position, StepsAtWorldSize
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.state import StateKey, decode, encode, fingerprint, require_same
@@ -38,6 +38,7 @@ class Sampler:
             None  # if a pass has begun: it, or where it stopped
         )
         self._restored: StateKey | None = None  # to check again once the ranks are known
+        self._lightning: tuple[LightningEpoch, int] | None = None  # its last epoch, and ours then
         self._bound: dict[str, BoundPlan] = {}
         self._keys: dict[str, StateKey] = {}
         self.bound(ranks.world_size)  # now, so that data which does not fit is refused now
@@ -85,16 +86,34 @@ class Sampler:
         self._latest, self._next, self._restored, run.begun = run, following, None, True
 
     def set_epoch(self, epoch: int) -> None:
-        if integer("epoch", epoch) != self._next.epoch or self._latest is not None:
-            self.move_to(Position(integer("epoch", epoch)))
+        epoch = integer("epoch", epoch)
+        if epoch != self._next.epoch or self._latest is not None:
+            self._latest, self._next = None, Position(epoch)  # a running pass no longer counts
+        if (theirs := lightning_epoch()) is not None:
+            self._lightning = theirs, epoch
 
-    def move_to(self, position: Position) -> None:
-        """A pass that is still running goes on, but no longer counts."""
-        self._latest, self._next = None, position
+    def follow_lightning(self, *, from_here: bool = False) -> bool:
+        """Goes to the epoch that Lightning's training is at, if that is the caller.
+
+        Epochs count on from a state that it loads. With `from_here` they also count on from any
+        passes, or a `set_epoch`, that came before this trainer.
+        """
+        theirs = lightning_epoch()
+        if theirs is None:
+            return False
+        earlier, epoch = self._lightning or (None, 0)
+        if earlier is None or earlier.loop != theirs.loop:
+            epoch = (
+                self._epoch_for(theirs) if from_here and self._next != Position() else theirs.number
+            )
+        elif theirs.follows(earlier):
+            epoch = epoch + 1 if self._latest is None else self._next.epoch
+        self.set_epoch(epoch)
+        return True
 
     def forget_abandoned_pass(self) -> None:
         """Moves to where the next pass will begin."""
-        self.move_to(self._next)
+        self._latest = None
 
     def state_dict(self) -> dict[str, Any]:
         world_size = self.ranks.world_size
@@ -120,6 +139,8 @@ class Sampler:
                 native = self._native(position, world_size)
                 _core.Epoch(native, self.seed, position.epoch, earlier=position.taken)  # a check
         self._latest, self._next, self._restored = None, position, key
+        if (theirs := lightning_epoch()) is not None:
+            self._lightning = theirs, self._epoch_for(theirs)
 
     def portable(self) -> dict[str, Any]:
         """For a pickle: all but the data."""
@@ -159,6 +180,10 @@ class Sampler:
             "stopped": (epoch, taken, True) if begun else None,
             "restored": vars(old)["_restored"],
         }
+
+    def _epoch_for(self, theirs: LightningEpoch) -> int:
+        """Lightning may have ended an epoch before its last batch, under a limit."""
+        return self._next.epoch + (bool(self._next.taken) and not theirs.under_way)
 
     def _is_corrected(self, world_size: int) -> bool:
         return self.bound(world_size).uncorrected is not None

@@ -4,7 +4,7 @@ from typing import Any
 from torch.utils import data
 
 from batchloom._arrays.vectors import copy_counts
-from batchloom._sampler.lightning import epoch_that_lightning_begins
+from batchloom._sampler.lightning import lightning_is_setting_the_epoch
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.sampler import Sampler
@@ -71,8 +71,7 @@ class BatchSampler(data.Sampler[list[int]]):
         if self._pass_has_ended:
             self._pass_has_ended = False
             return iter(())
-        if (epoch := epoch_that_lightning_begins()) is not None:
-            self.set_epoch(epoch)
+        self._sampler.follow_lightning()  # which names the epoch only after workers have drawn
         return self._batches()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -91,7 +90,8 @@ class BatchSampler(data.Sampler[list[int]]):
         return f"<BatchSampler {self._sampler.plan!r} over {self._sampler.data_sizes.rows:,} rows>"
 
     def set_epoch(self, epoch: int) -> None:
-        self._sampler.set_epoch(epoch)
+        if not (lightning_is_setting_the_epoch() and self._sampler.follow_lightning()):
+            self._sampler.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was asked for, which workers do in advance."""
