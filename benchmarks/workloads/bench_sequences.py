@@ -1,6 +1,7 @@
 """Buckets, packing and lanes, on the lengths of the AMI corpus."""
 
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -76,6 +77,66 @@ def test_plan_ten_million(race, ami_lengths):
     count, tenth = 10**7 * race.scale, "a tenth of the lengths"
     builders = {OURS: partial(planner, count), tenth: partial(planner, count // 10)}
     race.run(builders, batches=1, check=check, targets=[Target(1 / 12, tenth)], limits=[tenth])
+
+
+def uneven_parts(lengths):
+    """Of 90, 9 and 1%."""
+    return np.split(lengths, [len(lengths) * 90 // 100, len(lengths) * 99 // 100])
+
+
+def lhotse_mux(parts, batches):
+    from lhotse import CutSet, MonoCut
+    from lhotse.dataset import DynamicBucketingSampler
+
+    rows = iter(range(sum(map(len, parts))))
+    endless = [
+        CutSet.from_cuts(
+            MonoCut(str(next(rows)), 0, frames / 100, 0) for frames in part.tolist()
+        ).repeat(preserve_id=True)
+        for part in parts
+    ]
+    cuts = CutSet.mux(*endless, weights=[1] * len(parts))
+    sampler = DynamicBucketingSampler(cuts, max_duration=BUDGET / 100, num_buckets=30, shuffle=True)
+    return lambda: ([int(cut.id) for cut in batch] for batch in islice(sampler, batches))
+
+
+def record_shares(race, what, amounts):
+    error = abs(np.divide(amounts, sum(amounts)) - 1 / len(amounts)).max()
+    race.record(f"a share of {what}, off by", 100 * error, at_most=1, unit=" points")
+
+
+def test_plan_mixed_buckets(race, ami_lengths):
+    """Our time includes fitting the boundaries in each epoch. Lhotse's are fitted beforehand."""
+    lengths = np.tile(ami_lengths, race.scale)
+    parts = uneven_parts(lengths)
+    sizes = list(map(len, parts))
+    ours = partial(BatchSampler, bl.Buckets(max_tokens=BUDGET, mix=[1, 1, 1]), lengths, parts=sizes)
+    batches = len(ours())
+
+    def check(name, planned):
+        part_of = np.searchsorted(np.cumsum(sizes), np.concatenate(list(planned)), "right")
+        assert abs(np.bincount(part_of) / len(part_of) - 1 / 3).max() < 0.05, name
+
+    race.run(
+        {OURS: lambda: ours, "Lhotse": partial(lhotse_mux, parts, batches)},
+        batches=batches,
+        check=check,
+        targets=[Target(100, "Lhotse")],
+    )
+    data = {"x": bl.Concat(list(map(lengths_only, parts)))}
+    for unit in ("rows", "frames"):
+        report = bl.Loader(data, bl.Buckets(max_tokens=BUDGET, mix=[1, 1, 1], mix_by=unit)).report()
+        amounts = [part.rows if unit == "rows" else part.frames["x"] for part in report.parts]
+        record_shares(race, unit, amounts)
+        race.record(f"padding by {unit}", 100 * report.padding, at_most=4, unit="%")
+
+
+def test_mixed_packing(race, ami_lengths):
+    data = {"x": bl.Concat(list(map(lengths_only, uneven_parts(np.tile(ami_lengths, race.scale)))))}
+    plan = bl.Packed(8, 4096, mix=[1, 1, 1], overlong="split")
+    report = race.measure(lambda: bl.Loader(data, plan)).report()
+    record_shares(race, "frames", [part.frames["x"] for part in report.parts])
+    race.record("fill", 100 * (1 - report.padding), at_least=99, unit="%")
 
 
 def neighbours(loader):

@@ -7,21 +7,28 @@ namespace {
 using namespace py::literals;
 
 py::dict epoch_stats(const Epoch& epoch, int64_t rows,
-                     const std::vector<std::pair<py::object, int64_t>>& ragged) {
+                     const std::vector<std::pair<py::object, int64_t>>& ragged,
+                     const std::vector<int64_t>& part_sizes) {
   std::vector<CountedColumn> columns;
   for (const auto& [lengths, multiple] : ragged) {
     columns.push_back({borrow<int64_t>(lengths), multiple});
   }
   // The call's arguments keep the lengths alive, and they are read-only.
-  const EpochStats found = without_gil([&] { return count_epoch(epoch, rows, columns); });
+  const EpochStats found =
+      without_gil([&] { return count_epoch(epoch, rows, columns, part_sizes); });
   py::list frames;
   for (const auto [real, padded, most, widest] : found.frames) {
     frames.append(py::make_tuple(real, padded, most, widest));
   }
+  py::list parts;
+  for (const auto& part : found.parts) parts.append(py::make_tuple(part.entries, part.frames));
+  py::list classes;
+  for (const auto [entries, batches] : found.classes)
+    classes.append(py::make_tuple(entries, batches));
   return py::dict("batches"_a = found.batches, "lines"_a = found.lines,
                   "fewest_lines"_a = found.fewest_lines, "most_lines"_a = found.most_lines,
                   "filler"_a = found.filler, "distinct_rows"_a = found.distinct_rows,
-                  "frames"_a = frames);
+                  "frames"_a = frames, "parts"_a = parts, "classes"_a = classes);
 }
 
 Selection selection_at(const Epoch& epoch, int64_t step, int64_t rank) {
@@ -63,7 +70,7 @@ void bind_epochs(py::module_& module) {
            "plan"_a, "seed"_a = 0, "number"_a = 0, "rank"_a = 0, "ranks"_a = 1,
            "earlier"_a = py::tuple(), "by_class"_a = false, py::keep_alive<1, 2>())
       .def_property_readonly("steps", &Epoch::steps)
-      .def("stats", &epoch_stats)
+      .def("stats", &epoch_stats, "rows"_a, "ragged"_a, "part_sizes"_a = py::tuple())
       .def("shape_class", [](const Epoch& self, int64_t step,
                              int64_t rank) { return selection_at(self, step, rank).shape_class; })
       .def("rows", [](const Epoch& self, int64_t step, int64_t rank) {

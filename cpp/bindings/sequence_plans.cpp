@@ -1,7 +1,11 @@
 // Some of these plans borrow their arrays, which `keep_alive` ties to them.
+#include "batchloom/gather/window_starts.h"
 #include "batchloom/plan/buckets.h"
 #include "batchloom/plan/listed.h"
+#include "batchloom/plan/mixed_buckets.h"
+#include "batchloom/plan/mixed_packed.h"
 #include "batchloom/plan/packed.h"
+#include "batchloom/plan/windows.h"
 #include "bindings/python/gil.h"
 
 namespace batchloom {
@@ -12,6 +16,7 @@ using namespace py::literals;
 // Python has raised "error" by now if anything is too long.
 Overlong overlong_of(const std::string& name) {
   if (name == "truncate") return Overlong::truncate;
+  if (name == "crop") return Overlong::crop;
   return name == "split" ? Overlong::split : Overlong::skip;
 }
 
@@ -78,6 +83,43 @@ void bind_buckets(py::module_& module) {
         }
         return buckets;
       });
+
+  py::classh<MixedBuckets, Plan>(module, "MixedBuckets")
+      .def(py::init([](const BucketRules& rules, const Vector<int64_t>& part_sizes,
+                       const Vector<double>& part_weights, const Vector<double>& row_weights,
+                       bool by_frames, int64_t batches) {
+             const MixSettings mix{as_span(part_sizes), as_span(part_weights), as_span(row_weights),
+                                   by_frames};
+             return build<MixedBuckets>(rules, mix, batches);
+           }),
+           py::keep_alive<1, 2>())
+      .def("boundaries", &MixedBuckets::boundaries)
+      .def("part_entries", &MixedBuckets::part_entries);
+}
+
+void bind_packing(py::module_& module) {
+  py::classh<OverlongPolicy>(module, "OverlongPolicy")
+      .def(py::init([](int64_t limit, const std::string& overlong, int64_t overlap) {
+        return OverlongPolicy{limit, overlong_of(overlong), overlap};
+      }));
+
+  py::classh<Packed, Plan>(module, "Packed")
+      .def(py::init([](const py::handle& lengths, OverlongPolicy policy, int64_t batch_size,
+                       bool shuffle) {
+             return build<Packed>(borrow<int64_t>(lengths), policy, batch_size, shuffle);
+           }),
+           py::keep_alive<1, 2>());
+
+  py::classh<MixedPacked, Plan>(module, "MixedPacked")
+      .def(py::init([](const py::handle& lengths, OverlongPolicy policy, int64_t batch_size,
+                       bool shuffle, const Vector<int64_t>& part_sizes,
+                       const Vector<double>& weights, int64_t batches) {
+             return build<MixedPacked>(borrow<int64_t>(lengths), as_span(part_sizes),
+                                       as_span(weights),
+                                       MixedPacked::Settings{policy, batch_size, batches, shuffle});
+           }),
+           py::keep_alive<1, 2>())
+      .def("part_entries", &MixedPacked::part_entries);
 }
 
 }  // namespace
@@ -86,13 +128,18 @@ void bind_sequence_plans(py::module_& module) {
   module.def("count_windows", &count_windows);
   module.def("list_windows", &list_windows);
   bind_buckets(module);
+  bind_packing(module);
 
-  py::classh<Packed, Plan>(module, "Packed")
-      .def(py::init([](const Vector<int64_t>& lengths, int64_t length, const std::string& overlong,
-                       int64_t overlap, int64_t batch_size, bool shuffle) {
-        const OverlongPolicy policy{length, overlong_of(overlong), overlap};
-        return build<Packed>(as_span(lengths), policy, batch_size, shuffle);
+  py::classh<Windows, Plan>(module, "Windows")
+      .def(py::init([](const std::shared_ptr<const Plan>& batches, const Vector<int64_t>& counts,
+                       int64_t first_start, int64_t stride, const std::vector<int64_t>& lengths) {
+        return build<Windows>(batches, as_span(counts),
+                              Windows::Settings{first_start, stride, lengths});
       }));
+
+  // A function, because `Kernel` is bound later than the plans and so cannot be a base here.
+  module.def("window_starts",
+             [] { return std::shared_ptr<Kernel>(std::make_shared<WindowStarts>()); });
 
   py::classh<Lanes, Plan>(module, "Lanes")
       .def(py::init([](const py::handle& lengths, int64_t lanes, int64_t window, int64_t columns,

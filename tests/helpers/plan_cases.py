@@ -1,10 +1,12 @@
 """One row for each plan. test_every_plan.py holds all of them to the same promises."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 import batchloom as bl
+from batchloom.plans import Windows
 
 ROWS = 103
 _random = np.random.RandomState(0)  # whose stream NumPy never changes
@@ -18,7 +20,7 @@ class Case(NamedTuple):
     data: dict
     left_out: int | None = 0  # rows that an epoch lacks; None where rows may repeat
     random: bool = True
-    in_pieces: bool = False  # whether a row comes in several entries
+    in_windows: bool = False  # whether a row comes in several entries
 
 
 def _table(wrap=lambda column: column):
@@ -46,6 +48,17 @@ _EVERYTHING = {
     "image": bl.Images(_PIXELS, size=4, crop="random", flip=True, dtype="uint8"),
 }
 
+
+def _ragged_parts(sequences, **options):
+    ends = pairwise([0, *PARTS, ROWS])
+    return bl.Concat([bl.Ragged.from_list(sequences[a:b], **options) for a, b in ends])
+
+
+_LANGUAGES = {**_TABLE, "frames": _ragged_parts(_FRAMES)}
+_LONGER = [np.tile(frames, (5, 1)) for frames in _FRAMES]
+_SERIES = {**_TABLE, "frames": _ragged_parts(_LONGER), "next": _ragged_parts(_LONGER, shift=3)}
+_MIX = [1, 5, 2]
+
 CASES = {
     "sequential": Case(bl.Sequential(10), _TABLE, random=False),
     "sequential-drop": Case(bl.Sequential(10, drop_last=True), _TABLE, left_out=3, random=False),
@@ -72,12 +85,29 @@ CASES = {
         left_out=int((LENGTHS > 25).sum()),
     ),
     "buckets-split": Case(
-        bl.Buckets(10, boundaries=[8, 20], overlong="split", overlap=2), _SEQUENCES, in_pieces=True
+        bl.Buckets(10, boundaries=[8, 20], overlong="split", overlap=2), _SEQUENCES, in_windows=True
     ),
+    "buckets-crop": Case(bl.Buckets(10, boundaries=[8, 20], overlong="crop"), _SEQUENCES),
+    "buckets-by-two": Case(bl.Buckets(max_tokens=150, by=("frames", "words")), _PAIRS),
+    "buckets-mix": Case(bl.Buckets(max_tokens=150, mix=_MIX), _LANGUAGES, left_out=None),
+    "buckets-mix-frames": Case(
+        bl.Buckets(10, pad_to="boundary", mix=_MIX, mix_by="frames", num_batches=13),
+        _LANGUAGES,
+        left_out=None,
+    ),
+    "buckets-weights": Case(bl.Buckets(10, weights=WEIGHTS), _SEQUENCES, left_out=None),
     "packed": Case(bl.Packed(4, 40), _SEQUENCES),
-    "packed-split": Case(bl.Packed(7, 20, overlong="split"), _SEQUENCES, in_pieces=True),
-    "lanes": Case(bl.Lanes(12, 8), _SEQUENCES, in_pieces=True),
-    "lanes-stream": Case(bl.Lanes(12, 8, stream=True), _SEQUENCES, in_pieces=True),
+    "packed-split": Case(bl.Packed(7, 20, overlong="split"), _SEQUENCES, in_windows=True),
+    "packed-crop": Case(bl.Packed(7, 20, overlong="crop"), _SEQUENCES),
+    "packed-mix": Case(bl.Packed(4, 40, mix=_MIX, num_batches=11), _LANGUAGES, left_out=None),
+    "windows": Case(
+        Windows(25, 4, stride=5), _SEQUENCES, left_out=int((LENGTHS < 4).sum()), in_windows=True
+    ),
+    "windows-mix": Case(
+        Windows(20, {"frames": 3, "next": 2}, stride=30, mix=_MIX), _SERIES, left_out=None
+    ),
+    "lanes": Case(bl.Lanes(12, 8), _SEQUENCES, in_windows=True),
+    "lanes-stream": Case(bl.Lanes(12, 8, stream=True), _SEQUENCES, in_windows=True),
     "budget": Case(bl.Budget(max_nodes=150, max_edges=45), _GRAPHS),
     "budget-in-order": Case(bl.Budget(max_nodes=150, shuffle=False), _GRAPHS, random=False),
 }

@@ -215,3 +215,46 @@ def test_splitting_lengths_into_windows(lengths, limit, overlap):
         for row, length in enumerate(lengths)
         for start in range(0, max(length - overlap, 1), limit - overlap)
     ]
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 50), st.integers(0, 50)), max_size=60),
+    st.sampled_from([40, 200, {"chosen": 30, "rejected": 90}, {"rejected": 36}]),
+    st.sampled_from(["longest", "boundary"]),
+    st.sampled_from(["skip", "truncate"]),
+)
+def test_buckets_by_the_longer_of_two_columns(pairs, tokens, pad_to, overlong):
+    chosen, rejected = np.array(pairs, int).reshape(-1, 2).T
+    data = {"labels": numbered(chosen), "chosen": numbered(chosen)}
+    data["rejected"] = numbered(rejected, pad_multiple=2)
+    by = ("chosen", "rejected")
+    budgets = tokens if isinstance(tokens, dict) else dict.fromkeys(by, tokens)
+    limits = [budgets.get(name, 99) for name in by]
+    if pad_to == "boundary":
+        limits = [min(limits)] * 2
+    plan = bl.Buckets(9, max_tokens=tokens, by=by, pad_to=pad_to, overlong=overlong, num_buckets=4)
+    loader = bl.Loader(data, plan, index=True)
+    bounds, seen = [bucket.boundary for bucket in loader.report().buckets], []
+    for batch in loader:
+        assert all(batch[name].size <= most for name, most in budgets.items())
+        assert real_frames(batch, "labels") == real_frames(batch, "chosen")
+        for name, limit in zip(by, limits, strict=True):
+            assert real_frames(batch, name) == [
+                data[name][i][:limit].tolist() for i in batch["index"]
+            ]
+        if overlong == "skip":
+            longer = np.maximum(chosen, rejected)[batch["index"]]
+            assert len(set(np.searchsorted(bounds, longer))) == 1
+        assert pad_to == "longest" or batch["chosen"].shape == batch["rejected"].shape
+        seen += batch["index"].tolist()
+    fits = (chosen <= limits[0]) & (rejected <= limits[1]) | (overlong == "truncate")
+    assert sorted(seen) == np.flatnonzero(fits).tolist()
+
+
+def test_bad_columns_in_by():
+    with pytest.raises(ValueError, match="one of 'a', 'b', not 'c'"):
+        bl.Loader(PAIR, bl.Buckets(2, by=("a", "c")))
+    with pytest.raises(ValueError, match="sequence 1 of column 'b' has 3 frames, but at most 2"):
+        bl.Loader(PAIR, bl.Buckets(max_tokens=2, by=["a", "b"]))
+    with pytest.raises(TypeError, match="a tuple of names, not"):
+        bl.Buckets(2, by=())

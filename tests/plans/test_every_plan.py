@@ -43,7 +43,7 @@ def test_an_epoch_covers_the_rows(case):
     for _ in range(3):
         rows = np.concatenate([batch["index"] for batch in loader])
         assert len(set(rows) - {-1}) == ROWS - case.left_out
-        assert case.in_pieces or len(rows) == len(set(rows))
+        assert case.in_windows or len(rows) == len(set(rows))
 
 
 def test_thread_count_changes_nothing(case):

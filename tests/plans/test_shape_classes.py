@@ -55,10 +55,11 @@ def real_rows(epoch, steps, world_size):
     st.integers(1, 9),
     st.integers(1, 9),
     st.integers(0, 9),
+    st.none() | st.integers(1, 30),
 )
-def test_all_ranks_have_one_bucket_in_a_step(lengths, first, later, number):
+def test_all_ranks_have_one_bucket_in_a_step(lengths, first, later, number, num_batches):
     sizes = DataSizes(len(lengths), {"x": Sequences(np.array(lengths))})
-    native = bind(bl.Buckets(max_tokens=300, num_buckets=5), sizes).native
+    native = bind(bl.Buckets(max_tokens=300, num_buckets=5, num_batches=num_batches), sizes).native
     whole = _core.Epoch(native, 1, number, 0, first, by_class=True)
     assert whole.steps == _core.steps_for(native, first, True)
     expected = real_rows(_core.Epoch(native, 1, number), _core.steps_for(native, 1), 1)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
+from batchloom.plans import Windows
 from support import lengths_only
 
 ROWS = 6000
@@ -18,6 +19,8 @@ _NODES = _random.randint(5, 40, ROWS)
 TABLE = {"x": np.zeros(ROWS, np.uint8)}
 AUDIO = {"audio": lengths_only(_AUDIO)}
 SPEECH = {**AUDIO, "text": lengths_only(_TEXT)}
+LANGUAGES = {"audio": bl.Concat([lengths_only(part) for part in np.split(_AUDIO, [3000, 5000])])}
+CORPORA = {"audio": bl.Concat([lengths_only(part) for part in np.split(_AUDIO, 200)])}
 GRAPHS = {"g": bl.Graphs(n_node=_NODES, n_edge=0 * _NODES, senders=[], receivers=[])}
 
 
@@ -53,6 +56,13 @@ CASES = {
     "two tight budgets": Case(two_budgets(20_000, 2_000), SPEECH, 0.4),
     "two budgets, boundaries": Case(two_budgets(100_000, 10_000, pad_to="boundary"), SPEECH, 0.6),
     "packed": Case(bl.Packed(4, 8192), AUDIO, 0.15),
+    "mixed buckets": Case(bl.Buckets(32, mix=[3, 2, 1]), LANGUAGES, 0.2),
+    "mixed buckets of many": Case(bl.Buckets(32, mix=[1] * 200), CORPORA, 0.25),
+    "mixed buckets on ranks": Case(bl.Buckets(32, mix=[3, 2, 1]), LANGUAGES, 0.2, 4),
+    "weighted buckets": Case(bl.Buckets(32, weights=_NODES), AUDIO, 0.2),
+    "mixed packing": Case(bl.Packed(4, 8192, mix=[3, 2, 1]), LANGUAGES, 0.3),
+    "windows": Case(Windows(32, 100, stride=1000), AUDIO, 0.05),
+    "mixed windows": Case(Windows(32, 100, stride=1000, mix=[1] * 200), CORPORA, 0.05),
     "lanes": Case(bl.Lanes(16, 3000), AUDIO, 0.01),
     "budget": Case(bl.Budget(max_nodes=500), GRAPHS, 0.02),
 }

@@ -5,8 +5,9 @@ import hashlib
 import pytest
 
 import batchloom as bl
+from corrected_cases import CORRECTED
 from plan_cases import CASES
-from support import counting_loader, epoch_rows
+from support import counting_loader, digest, epoch_rows
 
 
 def test_shuffles():
@@ -82,9 +83,37 @@ PINNED = {
     "lanes-stream": ("8907bebe4c13", "e8ab1ac79fce"),
     "budget": ("481ad6fb1752", "f33ee763de8c"),
     "budget-in-order": ("db56e89a8fae", "453e159068ca"),
+    "buckets-crop": ("8dd0c767dcbc", "247aadd4d42c"),
+    "buckets-by-two": ("314d5027ad11", "dee3e20a372a"),
+    "buckets-mix": ("6e96607d58ff", "e6fe897982c4"),
+    "buckets-mix-frames": ("169db748d2d8", "1e750e09294b"),
+    "buckets-weights": ("3b8c42e93ee2", "42917315ba2d"),
+    "packed-crop": ("f3a5c66b92f9", "16fdb43b4ae7"),
+    "packed-mix": ("0b3bf144f7c3", "a92ebc0519a7"),
+    "windows": ("11066cf2981d", "f2487771567c"),
+    "windows-mix": ("70d59371c4b2", "a6e3af19c84a"),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_plan(name):
     assert digests(CASES[name]) == PINNED[name]
+
+
+PINNED_CORRECTIONS = {
+    "128 parts": "4a67db5756795586",
+    "1,024 parts": "30e464cfa27b3ef8",
+    "128 parts on 3 ranks": "50b8f522a52ae82a",
+    "128 parts, unmixed": "a36c421f64a9c2bc",
+    "two budgets": "4f93d2df9ebea51d",
+    "two budgets on 2 ranks": "4d8a8453da401754",
+    "boundary on 2 ranks": "2d7cbf37636e363d",
+    "boundary on 8 ranks": "a6f1dd3362f41d14",
+}
+
+
+@pytest.mark.parametrize("name", CORRECTED)
+def test_the_corrected_settings(name):
+    plan, data, size = CORRECTED[name]
+    loader = bl.Loader(data, plan, seed=2026, index=True, rank=size - 1, world_size=size)
+    assert digest([batch["index"] for batch in loader]) == PINNED_CORRECTIONS[name]

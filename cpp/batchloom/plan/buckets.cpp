@@ -8,7 +8,7 @@
 namespace batchloom {
 namespace {
 
-enum Purpose { kBatches, kMembers };
+enum Purpose { kBatches, kMembers, kCrops };
 
 void reorder(std::span<int64_t> values, const Indices& order) {
   const Indices original(values.begin(), values.end());
@@ -33,7 +33,7 @@ Grouping choose_grouping(const std::vector<Group>& tight, const std::vector<Grou
 
 Buckets::Buckets(BucketRules rules, bool uncorrected) : rules_(std::move(rules)) {
   const std::vector<LengthCount> counts = rules_.histogram();
-  members_ = rules_.sort(rules_.boundaries(counts), counts);
+  members_ = rules_.sort(rules_.boundaries(counts, counts), counts);
 
   std::vector<Group> tight;
   std::vector<Group> wide;
@@ -88,8 +88,8 @@ Schedule Buckets::schedule(Key seed, int64_t epoch) const {
 
 Schedule Buckets::schedule(Key key, BatchRuns runs) const {
   const Permutation order(runs.size(), key.child(kBatches));
-  return [this, order, member_key = key.child(kMembers), runs = std::move(runs)](
-             int64_t step, Selection& selection) {
+  return [this, order, member_key = key.child(kMembers), crop_key = key.child(kCrops),
+          runs = std::move(runs)](int64_t step, Selection& selection) {
     const bool shuffle = rules_.settings().shuffle;
     const auto [number, positions] = runs[shuffle ? order[step] : step];
     const Group& group = groups_[number];
@@ -100,7 +100,7 @@ Schedule Buckets::schedule(Key key, BatchRuns runs) const {
     } else {
       std::iota(selection.rows.begin(), selection.rows.end(), positions.begin);
     }
-    rules_.resolve(members_, group.members.begin, selection);
+    rules_.resolve(members_, group.members.begin, crop_key, selection);
     selection.pad_specs = group.pad_specs;
     selection.shape_class = number;
   };

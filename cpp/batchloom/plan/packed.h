@@ -1,14 +1,14 @@
 #pragma once
 
-#include "batchloom/plan/detail/bin_packing.h"
-#include "batchloom/plan/detail/overlong.h"
+#include "batchloom/plan/detail/packed_lines.h"
 #include "batchloom/plan/plan.h"
 
 namespace batchloom {
 
-// Several sequences to a line of `policy.limit` frames, by best fit, longest first.
+// Several sequences to a line of `policy.limit` frames.
 class Packed final : public Plan {
  public:
+  // The lengths are borrowed for the life of the plan.
   Packed(std::span<const int64_t> lengths, OverlongPolicy policy, int64_t batch_size, bool shuffle);
 
   int64_t steps() const override { return divide_up(lines_.count(), batch_size_); }
@@ -16,17 +16,10 @@ class Packed final : public Plan {
   std::vector<ShapeClass> shape_classes() const override;
 
  private:
-  struct Window {
-    int64_t row;
-    Range frames;
-  };
-
-  static std::vector<Window> cut(std::span<const int64_t> lengths, OverlongPolicy policy);
-  static Bins pack(std::span<const Window> windows, int64_t line_length);
-
-  std::vector<Window> windows_;
+  std::span<const int64_t> lengths_;
+  OverlongPolicy policy_;
+  std::vector<PackedEntry> entries_;
   Bins lines_;
-  int64_t line_length_;
   int64_t batch_size_;
   bool shuffle_;
 };

@@ -1,5 +1,6 @@
 #include "batchloom/run/epoch_stats.h"
 
+#include <numeric>
 #include <stdexcept>
 
 #include "batchloom/core/interrupt.h"
@@ -24,10 +25,34 @@ void add_frames(const Selection& selection, int64_t number, const CountedColumn&
   frames.most_padded = std::max(frames.most_padded, padded);
 }
 
+void add_to_parts(const Selection& selection, std::span<const CountedColumn> columns,
+                  std::span<const int64_t> part_ends, std::span<EpochStats::Part> parts) {
+  for (int64_t entry = 0; entry < selection.size(); ++entry) {
+    if (selection.is_filler(entry)) continue;
+    const int64_t row = selection.rows[entry];
+    EpochStats::Part& part = parts[std::ranges::upper_bound(part_ends, row) - part_ends.begin()];
+    ++part.entries;
+    for (int64_t i = 0; i < std::ssize(columns); ++i) {
+      part.frames[i] += selection.frames(entry, i, columns[i].lengths[row]).size();
+    }
+  }
+}
+
+void add_to_class(const Selection& selection, std::vector<EpochStats::Class>& classes) {
+  const int64_t real = selection.size() - std::ranges::count(selection.filler, true);
+  if (selection.shape_class >= std::ssize(classes)) classes.resize(selection.shape_class + 1);
+  classes[selection.shape_class].entries += real;
+  classes[selection.shape_class].batches += real > 0;
+}
+
 }  // namespace
 
-EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const CountedColumn> columns) {
+EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const CountedColumn> columns,
+                       std::span<const int64_t> part_sizes) {
+  std::vector<int64_t> part_ends(part_sizes.size());
+  std::inclusive_scan(part_sizes.begin(), part_sizes.end(), part_ends.begin());
   EpochStats found;
+  found.parts.assign(part_sizes.size(), {0, std::vector<int64_t>(columns.size())});
   found.frames.resize(columns.size());
   std::vector<bool> seen(rows);
   Selection selection;
@@ -50,6 +75,8 @@ EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const Counted
     for (int64_t i = 0; i < std::ssize(columns); ++i) {
       add_frames(selection, i, columns[i], found.frames[i]);
     }
+    if (!part_ends.empty()) add_to_parts(selection, columns, part_ends, found.parts);
+    add_to_class(selection, found.classes);
   }
   return found;
 }

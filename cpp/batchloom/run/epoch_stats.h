@@ -18,6 +18,16 @@ struct EpochStats {
     int64_t widest = 0;
   };
 
+  struct Part {
+    int64_t entries = 0;
+    std::vector<int64_t> frames;  // real ones, for each ragged column
+  };
+
+  struct Class {
+    int64_t entries = 0;
+    int64_t batches = 0;
+  };
+
   int64_t batches = 0;
   int64_t lines = 0;
   int64_t fewest_lines = 0;
@@ -25,8 +35,13 @@ struct EpochStats {
   int64_t filler = 0;  // entries
   int64_t distinct_rows = 0;
   std::vector<Frames> frames;  // for each ragged column
+  // These leave filler out.
+  std::vector<Part> parts;
+  std::vector<Class> classes;  // up to the last shape class that has a batch
 };
 
-EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const CountedColumn> columns);
+// `part_sizes` add up to `rows`, or are empty.
+EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const CountedColumn> columns,
+                       std::span<const int64_t> part_sizes);
 
 }  // namespace batchloom

@@ -1,13 +1,14 @@
 """What an epoch will hold, worked out from its plan alone."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from batchloom import _core
 from batchloom._sampler.sampler import Sampler
 from batchloom._util.checks import integer
 from batchloom._util.terminal import format_table
 
-_BUCKETS_SHOWN = 12
+_LINES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,15 @@ class Bucket:
 
 
 @dataclass(frozen=True)
+class Part:
+    """What one epoch draws from a part of a `Concat`."""
+
+    rows: int  # or windows; one that comes twice counts twice
+    frames: dict[str, int]  # real ones, by column
+    passes: float  # over all that the part has
+
+
+@dataclass(frozen=True)
 class Report:
     """One epoch, over all ranks."""
 
@@ -47,6 +57,7 @@ class Report:
     max_batch_size: int
     frames: dict[str, Frames]  # by column
     buckets: tuple[Bucket, ...]
+    parts: tuple[Part, ...] = ()  # for a plan that weighs them
 
     @property
     def padding(self) -> float:
@@ -69,13 +80,27 @@ class Report:
                 [f"padding of {name}", f"{column.padding:.1%} of {column.padded:,} frames"]
             )
             lines.append([f"largest batch of {name}", f"{column.largest_batch:,} frames"])
-        if not self.buckets:
-            return format_table(lines)
-        lines.append(["buckets", f"{len(self.buckets):,}"])
-        buckets = [[f"{b.boundary:,}", f"{b.rows:,}", f"{b.batches:,}"] for b in self.buckets]
-        if len(buckets) > _BUCKETS_SHOWN:
-            buckets[_BUCKETS_SHOWN // 2 : -_BUCKETS_SHOWN // 2] = [["...", "", ""]]
-        return f"{format_table(lines)}\n\n{format_table([['up to', 'rows', 'batches'], *buckets])}"
+        tables = [lines]
+        if self.parts:
+            heads = ["part", "rows", *(f"frames of {name}" for name in self.frames), "passes"]
+            tables.append([heads, *_abridged([self._part_line(n) for n in range(len(self.parts))])])
+        if self.buckets:
+            lines.append(["buckets", f"{len(self.buckets):,}"])
+            buckets = [[f"{b.boundary:,}", f"{b.rows:,}", f"{b.batches:,}"] for b in self.buckets]
+            tables.append([["up to", "rows", "batches"], *_abridged(buckets)])
+        return "\n\n".join(map(format_table, tables))
+
+    def _part_line(self, number: int) -> list[str]:
+        part = self.parts[number]
+        counts = (f"{count:,}" for count in (number, part.rows, *part.frames.values()))
+        return [*counts, f"{part.passes:,.2f}"]
+
+
+def _abridged(lines: list[list[str]]) -> list[list[str]]:
+    if len(lines) <= _LINES_SHOWN:
+        return lines
+    gap = ["...", *[""] * (len(lines[0]) - 1)]
+    return [*lines[: _LINES_SHOWN // 2], gap, *lines[-_LINES_SHOWN // 2 :]]
 
 
 def make_report(sampler: Sampler) -> Report:
@@ -86,7 +111,14 @@ def make_report(sampler: Sampler) -> Report:
     found = epoch.stats(
         data_sizes.rows,
         [(column.lengths, column.pad_multiple) for column in data_sizes.sequences.values()],
+        [rows for rows, _ in bound.parts],
     )
+    drawn = zip_longest(bound.drawn_boundaries, found["classes"], fillvalue=(0, 0))
+    buckets = [(top, *counts) for top, counts in drawn] if bound.drawn_boundaries else bound.buckets
+    parts = [
+        Part(rows, dict(zip(data_sizes.sequences, frames, strict=True)), rows / max(size, 1))
+        for (rows, frames), (_, size) in zip(found["parts"], bound.parts, strict=True)
+    ]
     return Report(
         steps=epoch.steps,
         world_size=world_size,
@@ -99,5 +131,6 @@ def make_report(sampler: Sampler) -> Report:
         mean_batch_size=found["lines"] / max(found["batches"], 1),
         max_batch_size=found["most_lines"],
         frames={n: Frames(*f) for n, f in zip(data_sizes.sequences, found["frames"], strict=True)},
-        buckets=tuple(Bucket(*bucket) for bucket in bound.buckets),
+        buckets=tuple(Bucket(*bucket) for bucket in buckets),
+        parts=tuple(parts),
     )

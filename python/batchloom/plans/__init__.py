@@ -8,5 +8,16 @@ from batchloom.plans._packed import Packed
 from batchloom.plans._sequential import Sequential
 from batchloom.plans._shuffled import Shuffled
 from batchloom.plans._weighted import Weighted
+from batchloom.plans._windows import Windows
 
-__all__ = ["Buckets", "Budget", "Lanes", "Mixture", "Packed", "Sequential", "Shuffled", "Weighted"]
+__all__ = [
+    "Buckets",
+    "Budget",
+    "Lanes",
+    "Mixture",
+    "Packed",
+    "Sequential",
+    "Shuffled",
+    "Weighted",
+    "Windows",
+]

@@ -4,13 +4,16 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from batchloom import _core
 from batchloom._arrays.vectors import copy_counts
-from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import choice, flag, integer, optional_integer
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
 from batchloom.plans import _checks, _overlong
+from batchloom.plans._bucket_columns import BucketColumns
+from batchloom.plans._mixing import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
@@ -22,16 +25,26 @@ class Buckets(Plan):
 
     Args:
         batch_size: The most rows in a batch.
-        max_tokens: The most that rows times padded length may come to, in the column `by` and
-            no other. A dict gives several columns a budget each.
+        max_tokens: The most that rows times padded length may come to, in each column of `by`
+            and no other. A dict gives several columns a budget each.
         num_buckets: How many to fit, to the exact minimum of padding to their boundaries. The
             default grows with the root of the number of batches.
         boundaries: Instead of fitting them, the greatest length in each bucket.
-        by: The column whose lengths decide the buckets, if several are ragged.
+        by: The column whose lengths decide the buckets, if several are ragged. With a tuple
+            of columns, the longest of them in each row decides.
         pad_to: The longest row of the batch, or the bucket's boundary, which gives few shapes.
-        overlong: What to do with a sequence over a budget or over the last boundary.
+        overlong: What to do with a sequence over a budget or over the last boundary. "crop"
+            takes a random window of it, a new one each epoch, and adds `start`.
         overlap: The frames that the windows of a split sequence share.
         quadratic_length: For attention: a padded length n then costs `n + n * n / this` tokens.
+        mix: A weight for each part of a `Concat`: its share of what is drawn. Batches mix the
+            parts. No row comes again before all others of its part and bucket have come, across
+            epochs too.
+        num_batches: Full batches an epoch, over all ranks. The next epoch goes on where this one
+            stops. The default is as many as there are without `mix` and `weights`.
+        mix_by: Whether `mix` shares out rows, or frames of the column `by`.
+        weights: One for each row. Rows are then drawn in proportion to them, with replacement, and
+            under `mix` within their part.
     """
 
     def __init__(
@@ -41,22 +54,33 @@ class Buckets(Plan):
         max_tokens: int | Mapping[str, int] | None = None,
         num_buckets: int | None = None,
         boundaries: Sequence[int] | None = None,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
         pad_to: Literal["longest", "boundary"] = "longest",
         overlong: _overlong.Overlong = "error",
         shuffle: bool = True,
         overlap: int = 0,
         quadratic_length: int | None = None,
+        mix: ArrayLike | None = None,
+        num_batches: int | None = None,
+        mix_by: Literal["rows", "frames"] = "rows",
+        weights: ArrayLike | None = None,
     ) -> None:
         self.batch_size = optional_integer("batch_size", batch_size, minimum=1)
         self.max_tokens = _checked_budgets(max_tokens)
         self.num_buckets = optional_integer("num_buckets", num_buckets, minimum=1)
         self.boundaries = None if boundaries is None else _checked_boundaries(boundaries)
-        self.by = by
+        self.by = _checked_by(by)
         self.pad_to = choice("pad_to", pad_to, ["longest", "boundary"])
         self.overlong, self.overlap = _overlong.checked_overlong(overlong, overlap)
         self.shuffle = flag("shuffle", shuffle)
         self.quadratic_length = optional_integer("quadratic_length", quadratic_length, minimum=1)
+        self.mix, self.num_batches = checked_mix(mix, num_batches)
+        self.mix_by = choice("mix_by", mix_by, ["rows", "frames"])
+        self.weights = None if weights is None else _checks.checked_weights(weights)
+        if self.mix_by == "frames" and self.mix is None:
+            raise ValueError("mix_by='frames' needs mix, with a weight for each part")
+        if self.weights is not None and not self.shuffle:
+            raise ValueError("weights draws rows at random, so it needs shuffle=True")
         if not (self.batch_size or self.max_tokens):
             raise ValueError("Buckets needs batch_size, max_tokens or both")
         if self.num_buckets and self.boundaries:
@@ -66,45 +90,48 @@ class Buckets(Plan):
         return Traits(whole_rows=self.overlong in ("error", "skip"), needs_lengths=True)
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
-        columns = _checks.ragged_columns(data_sizes, "Buckets")
-        key = self._key(columns)
-        budgets = self._budgets(key, columns)
-        if self.overlong == "split":
-            _checks.common_lengths(data_sizes, "overlong='split'")
-
-        # Columns with the key's lengths, such as frame labels, are cut and padded along with it.
-        lengths, multiple = columns[key].lengths, columns[key].pad_multiple
-        alike = [n for n, c in columns.items() if n == key or np.array_equal(c.lengths, lengths)]
-        limits = {
-            name: self._limit(
-                column, budgets.get(name), name == key, multiple if name in alike else 1
-            )
-            for name, column in columns.items()
-        }
-        if 0 in limits.values():
-            name = min(limits, key=limits.__getitem__)
-            raise ValueError(f"max_tokens={budgets[name]} is less than one padded row of {name!r}")
-        limits.update(dict.fromkeys(alike, min(limits[name] for name in alike)))
-        _overlong.require_progress(self.overlap, limits[key])
-        overlong = _overlong.count_overlong(
-            {name: (column.lengths, limits[name]) for name, column in columns.items()},
-            self.overlong,
-        )
+        ragged = _checks.ragged_columns(data_sizes, "Buckets")
+        columns = BucketColumns(self, ragged)
+        if self.overlong in ("split", "crop"):
+            _checks.common_lengths(data_sizes, f"overlong={self.overlong!r}")
+        _overlong.require_progress(self.overlap, columns.key_limit)
+        overlong = _overlong.count_overlong(columns.limits(), self.overlong)
         if overlong and self.overlong == "split":
-            _overlong.require_few_windows(lengths, limits[key], self.overlap)
-        boundaries = {_round_up(min(each, limits[key]), multiple) for each in self.boundaries or ()}
-        rules = _core.BucketRules(
-            [
-                _core.BucketColumn(
-                    column.lengths,
-                    column.pad_multiple,
-                    budgets.get(name, 0),
-                    limits[name],
-                    name in alike,
-                )
-                for name, column in columns.items()
-            ],
-            key=list(columns).index(key),
+            _overlong.require_few_windows(columns.key.lengths, columns.key_limit, self.overlap)
+        bound = partial(
+            BoundPlan,
+            generated=(_overlong.START,) if self.overlong == "crop" else (),
+            truncated=overlong * (self.overlong in ("truncate", "crop")),
+            split=overlong * (self.overlong == "split"),
+        )
+        rules = self._rules(columns)
+        if self.mix is None and self.weights is None and self.num_batches is None:
+            native = _core.Buckets(rules)
+            uncorrected = partial(_core.Buckets, rules, True) if native.corrected else None
+            return bound(
+                native, columns.inputs(), buckets=native.buckets(), uncorrected=uncorrected
+            )
+
+        parts = parts_of(data_sizes, self.mix, "mix")
+        steps = self.num_batches
+        if steps is None:
+            steps = _core.steps_for(_core.Buckets(rules), 1)
+        weights, by_frames = self._row_weights(data_sizes.rows), self.mix_by == "frames"
+        mixed = _core.MixedBuckets(rules, parts.sizes, parts.weights, weights, by_frames, steps)
+        noun = "sequences that fit" + ("" if self.weights is None else " and have a weight")
+        return bound(
+            mixed,
+            (*columns.inputs(), *parts.inputs),
+            drawn_boundaries=mixed.boundaries(),
+            parts=parts.for_report(mixed.part_entries(), steps, noun),
+        )
+
+    def _rules(self, columns: BucketColumns) -> _core.BucketRules:
+        limit, multiple = columns.key_limit, columns.key.pad_multiple
+        boundaries = {_round_up(min(each, limit), multiple) for each in self.boundaries or ()}
+        return _core.BucketRules(
+            columns.native(),
+            key=columns.key_number,
             max_rows=self.batch_size or MAX_COUNT,
             boundaries=sorted(boundaries),
             bucket_count=self.num_buckets or 0,
@@ -114,48 +141,28 @@ class Buckets(Plan):
             overlap=self.overlap,
             shuffle=self.shuffle,
         )
-        native = _core.Buckets(rules)
-        deciding = [
-            (columns[name].lengths, columns[name].pad_multiple) for name in sorted({key, *budgets})
-        ]
-        return BoundPlan(
-            native,
-            inputs=tuple(deciding),
-            truncated=overlong * (self.overlong == "truncate"),
-            split=overlong * (self.overlong == "split"),
-            buckets=native.buckets(),
-            uncorrected=partial(_core.Buckets, rules, True) if native.corrected else None,
-        )
 
-    def _key(self, columns: dict[str, Sequences]) -> str:
-        if self.by is None and len(columns) == 1:
-            return next(iter(columns))
-        return choice("by, with these ragged columns,", self.by, list(columns))
-
-    def _budgets(self, key: str, columns: dict[str, Sequences]) -> dict[str, int]:
-        given = self.max_tokens or {}
-        budgets = given if isinstance(given, dict) else {key: given}
-        for name in budgets:
-            choice("a key of max_tokens", name, list(columns))
-        if self.quadratic_length and key not in budgets:
-            raise ValueError(f"quadratic_length needs max_tokens for column {key!r}")
-        return budgets
-
-    def _limit(
-        self, column: Sequences, budget: int | None, is_key: bool, boundary_step: int
-    ) -> int:
-        """The longest sequence of this column that fits into a batch by itself."""
-        longest = self.boundaries[-1] if self.boundaries and is_key else MAX_LENGTH
-        if not budget:
-            return longest
-        multiples = [boundary_step if self.pad_to == "boundary" else 1, column.pad_multiple]
-        return _core.longest_within(
-            budget, longest, multiples, is_key * (self.quadratic_length or 0)
-        )
+    def _row_weights(self, rows: int) -> NDArray[np.float64]:
+        if self.weights is None:
+            return np.empty(0)
+        if len(self.weights) != rows:
+            raise ValueError(
+                f"Buckets needs one weight a row, but has {len(self.weights):,} weights for "
+                f"{rows:,} rows; weights for the parts of a Concat go in mix"
+            )
+        return self.weights
 
 
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
+
+
+def _checked_by(given: str | Sequence[str] | None) -> str | tuple[str, ...] | None:
+    if given is None or isinstance(given, str):
+        return given
+    if not (isinstance(given, Sequence) and given and all(isinstance(n, str) for n in given)):
+        raise TypeError(f"by must be a column's name, or a tuple of names, not {given!r:.80}")
+    return tuple(given)
 
 
 def _checked_budgets(given: int | Mapping[str, int] | None) -> int | dict[str, int] | None:

@@ -26,16 +26,17 @@ def common_lengths(data_sizes: DataSizes, plan: str) -> NDArray[np.int64]:
     return model.lengths
 
 
-def checked_weights(values: ArrayLike) -> NDArray[np.float64]:
+def checked_weights(values: ArrayLike, name: str = "weights") -> NDArray[np.float64]:
     """A read-only copy. Weights are finite, not negative, and not all zero."""
-    weights = copy_vector("weights", values, "biuf", "real numbers").astype(np.float64, copy=False)
+    weights = copy_vector(name, values, "biuf", "real numbers").astype(np.float64, copy=False)
     valid = np.isfinite(weights) & (weights >= 0)
     if not valid.all():
         at = int(valid.argmin())
         raise ValueError(
-            f"weights must be finite and not negative, but weights[{at}] is {weights[at]}"
+            f"{name} must be finite and not negative, but {name}[{at}] is {weights[at]}"
         )
     if weights.size and not weights.any():
-        raise ValueError("weights are all zero; at least one must be positive")
+        subject = name if name == "weights" else f"the weights in {name}"
+        raise ValueError(f"{subject} are all zero; at least one must be positive")
     weights.flags.writeable = False
     return weights

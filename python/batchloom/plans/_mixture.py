@@ -8,6 +8,7 @@ from batchloom import _core
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
 from batchloom.plans._checks import checked_weights
+from batchloom.plans._mixing import parts_of
 from batchloom.plans._plan import BoundPlan, Plan
 
 _HAND = 64  # turns that the mixer shuffles together
@@ -39,25 +40,15 @@ class Mixture(Plan):
         self.mixed = flag("mixed", mixed)
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
-        sizes = np.array(_common_part_sizes(data_sizes), np.int64)
-        if len(sizes) != len(self.weights):
-            raise ValueError(
-                f"Mixture needs one weight a part, but has {len(self.weights):,} weights "
-                f"for {len(sizes):,} parts"
-            )
+        parts = parts_of(data_sizes, self.weights, "Mixture")
+        sizes = parts.sizes
         draws = data_sizes.rows if self.num_samples is None else self.num_samples
-        starved = np.flatnonzero((sizes == 0) & (self.weights > 0))
-        if draws and starved.size:
-            raise ValueError(
-                f"part {starved[0]} has no rows, so its weight must be 0, "
-                f"not {self.weights[starved[0]]}"
-            )
+        reported = parts.for_report(sizes.tolist(), draws, "rows")
         regular = partial(self._native, sizes, draws, scatter=False)
-        if self._has_rare_parts(draws):
-            return BoundPlan(
-                self._native(sizes, draws, scatter=True), (sizes,), uncorrected=regular
-            )
-        return BoundPlan(regular(), inputs=(sizes,))
+        if not self._has_rare_parts(draws):
+            return BoundPlan(regular(), parts.inputs, parts=reported)
+        scattered = self._native(sizes, draws, scatter=True)
+        return BoundPlan(scattered, parts.inputs, parts=reported, uncorrected=regular)
 
     def _native(self, sizes: NDArray[np.int64], draws: int, *, scatter: bool) -> _core.Plan:
         if not self.mixed:
@@ -80,16 +71,3 @@ class Mixture(Plan):
         weights = weights / weights.max()  # so that sums cannot overflow
         one_turn = math.fsum(weights) / reach
         return math.fsum(weights[weights <= one_turn / 2]) > one_turn
-
-
-def _common_part_sizes(data_sizes: DataSizes) -> list[int]:
-    if not data_sizes.part_sizes:
-        raise TypeError("Mixture draws from the parts of a Concat, but no column is a Concat")
-    first, sizes = next(iter(data_sizes.part_sizes.items()))
-    for name, others in data_sizes.part_sizes.items():
-        if others != sizes:
-            raise ValueError(
-                f"Mixture needs all Concat columns cut alike, but the parts of {first!r} have "
-                f"{sizes} rows and those of {name!r} have {others}"
-            )
-    return sizes

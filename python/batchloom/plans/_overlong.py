@@ -6,9 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
+from batchloom._arrays.dtype import INT64
+from batchloom._schema.fields import Field
+from batchloom._schema.generated import generated_keys
 from batchloom._util.checks import choice, integer
 
-Overlong = Literal["error", "skip", "truncate", "split"]
+Overlong = Literal["error", "skip", "truncate", "split", "crop"]
+
+START = generated_keys(_core.window_starts, Field("start", INT64, 1))
 
 _MAX_WINDOWS = 2**32
 
@@ -32,7 +37,7 @@ def count_overlong(limits: dict[str, tuple[NDArray[np.int64], int]], policy: Ove
             raise ValueError(
                 f"sequence {row} of column {name!r} has {lengths[row]:,} frames, but at most "
                 f"{limit:,} fit ({too_long.sum():,} in all are too long); allow more, or set "
-                "overlong to 'skip', 'truncate' or 'split'"
+                "overlong to 'skip', 'truncate', 'crop' or 'split'"
             )
         over = too_long if over is None else over | too_long
     return 0 if over is None else int(over.sum())

@@ -1,8 +1,13 @@
+from functools import partial
+
+from numpy.typing import ArrayLike
+
 from batchloom import _core
 from batchloom._schema.generated import SEGMENTS
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer
 from batchloom.plans import _checks, _overlong
+from batchloom.plans._mixing import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
@@ -14,8 +19,14 @@ class Packed(Plan):
     counts as a segment. Plain columns, `x_lengths` and `index` have one entry for each sequence.
 
     Args:
-        overlong: What to do with a sequence longer than a row.
+        overlong: What to do with a sequence longer than a row. "crop" takes a random window
+            of it, a new one each epoch, and adds `start`.
         overlap: The frames that the windows of a split sequence share.
+        mix: A weight for each part of a `Concat`: its share of the rows of the batches. Each part
+            is packed by itself. No sequence comes again before all others of its part have come,
+            across epochs too.
+        num_batches: Full batches an epoch, over all ranks. The next epoch goes on where this one
+            stops. The default is as many as there are without `mix`.
     """
 
     def __init__(
@@ -26,11 +37,14 @@ class Packed(Plan):
         overlong: _overlong.Overlong = "error",
         shuffle: bool = True,
         overlap: int = 0,
+        mix: ArrayLike | None = None,
+        num_batches: int | None = None,
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1)
         self.length = integer("length", length, minimum=1)
         self.overlong, self.overlap = _overlong.checked_overlong(overlong, overlap)
         self.shuffle = flag("shuffle", shuffle)
+        self.mix, self.num_batches = checked_mix(mix, num_batches, self.batch_size)
         _overlong.require_progress(self.overlap, self.length)
         # cu_seqlens is int32.
         integer("batch_size times length", self.batch_size * self.length, maximum=2**31 - 1)
@@ -52,12 +66,21 @@ class Packed(Plan):
         overlong = _overlong.count_overlong(limits, self.overlong)
         if overlong and self.overlong == "split":
             _overlong.require_few_windows(lengths, self.length, self.overlap)
-        native = _core.Packed(
-            lengths, self.length, self.overlong, self.overlap, self.batch_size, self.shuffle
-        )
-        return BoundPlan(
-            native,
-            generated=(SEGMENTS,),
-            truncated=overlong * (self.overlong == "truncate"),
+        policy = _core.OverlongPolicy(self.length, self.overlong, self.overlap)
+        common = (lengths, policy, self.batch_size, self.shuffle)
+        bound = partial(
+            BoundPlan,
+            generated=(SEGMENTS, _overlong.START) if self.overlong == "crop" else (SEGMENTS,),
+            truncated=overlong * (self.overlong in ("truncate", "crop")),
             split=overlong * (self.overlong == "split"),
         )
+        if self.mix is None and self.num_batches is None:
+            return bound(_core.Packed(*common))
+
+        parts = parts_of(data_sizes, self.mix, "mix")
+        steps = self.num_batches
+        if steps is None:
+            steps = _core.steps_for(_core.Packed(*common), 1)
+        native = _core.MixedPacked(*common, parts.sizes, parts.weights, steps)
+        reported = parts.for_report(native.part_entries(), steps, "sequences that fit")
+        return bound(native, parts.inputs, parts=reported)

@@ -21,6 +21,9 @@ class BoundPlan(NamedTuple):
     truncated: int = 0  # sequences
     split: int = 0
     buckets: Sequence[tuple[int, int, int]] = ()  # each one's boundary, rows and batches
+    # If buckets are drawn, and so vary by epoch, the boundary of each shape class in their place.
+    drawn_boundaries: Sequence[int] = ()
+    parts: Sequence[tuple[int, int]] = ()  # each one's rows, and the entries in a pass over it
     # Where this plan's order has been corrected, makes the one that version 1 states count in.
     uncorrected: Callable[[], _core.Plan] | None = None
 

@@ -46,10 +46,11 @@ std::vector<LengthCount> BucketRules::histogram() const {
   return counter.counts(key().pad_multiple);
 }
 
-std::vector<int64_t> BucketRules::boundaries(std::span<const LengthCount> counts) const {
+std::vector<int64_t> BucketRules::boundaries(std::span<const LengthCount> counts,
+                                             std::span<const LengthCount> drawn) const {
   if (!settings_.boundaries.empty()) return settings_.boundaries;
   const int64_t wanted = settings_.bucket_count;
-  return fit_boundaries(counts, wanted ? wanted : default_bucket_count(counts));
+  return fit_boundaries(drawn, wanted ? wanted : default_bucket_count(counts));
 }
 
 // Padding falls as 1 / buckets, while each bucket wastes half a batch, so the best count grows as
@@ -154,13 +155,15 @@ std::vector<PadSpec> BucketRules::pad_specs(std::span<const int64_t> rows, int64
   return specs;
 }
 
-void BucketRules::resolve(const BucketMembers& members, int64_t first, Selection& selection) const {
+void BucketRules::resolve(const BucketMembers& members, int64_t first, Key crop_key,
+                          Selection& selection) const {
   for (int64_t& row : selection.rows) {
     const int64_t member = first + row;
     row = members.rows[member];
     if (members.starts.empty()) continue;
     selection.windows.push_back(policy_.window_from(members.starts[member], key().lengths[row]));
   }
+  policy_.crop(key().lengths, crop_key, selection);
 }
 
 }  // namespace batchloom

@@ -73,8 +73,9 @@ class BucketRules {
   // Of the key's padded lengths.
   std::vector<LengthCount> histogram() const;
 
-  // The given ones, or the best for these counts.
-  std::vector<int64_t> boundaries(std::span<const LengthCount> counts) const;
+  // The given ones, or as many as suit the `histogram()`, fitted to the lengths that are `drawn`.
+  std::vector<int64_t> boundaries(std::span<const LengthCount> counts,
+                                  std::span<const LengthCount> drawn) const;
 
   // Each bucket's members stay in source order. `counts` is the `histogram()`.
   BucketMembers sort(std::span<const int64_t> boundaries,
@@ -96,7 +97,8 @@ class BucketRules {
   std::vector<PadSpec> pad_specs(std::span<const int64_t> rows, int64_t width) const;
 
   // Turns a selection's rows, which count from member `first`, into source rows and windows.
-  void resolve(const BucketMembers& members, int64_t first, Selection& selection) const;
+  void resolve(const BucketMembers& members, int64_t first, Key crop_key,
+               Selection& selection) const;
 
  private:
   int64_t default_bucket_count(std::span<const LengthCount> counts) const;

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <span>
 
-#include "batchloom/core/interrupt.h"
+#include "batchloom/core/selection.h"
 
 namespace batchloom {
 
-enum class Overlong { skip, truncate, split };
+enum class Overlong { skip, truncate, split, crop };
 
 struct OverlongPolicy {
   int64_t limit = INT64_MAX;
@@ -17,6 +17,18 @@ struct OverlongPolicy {
 
   Range window_from(int64_t start, int64_t length) const {
     return {start, start + std::min(limit, length - start)};
+  }
+
+  // If the policy is to crop, moves the window of each overlong entry to a random place.
+  void crop(std::span<const int64_t> lengths, Key key, Selection& selection) const {
+    if (overlong != Overlong::crop) return;
+    selection.windows.resize(selection.size());
+    for (int64_t entry = 0; entry < selection.size(); ++entry) {
+      const int64_t row = selection.rows[entry];
+      const int64_t places = std::max<int64_t>(lengths[row] - limit, 0) + 1;
+      selection.windows[entry] =
+          window_from(static_cast<int64_t>(key.below(places, row)), lengths[row]);
+    }
   }
 
   // How many windows `for_each_window` finds in a sequence.
