@@ -20,6 +20,14 @@ constexpr size_t rows_ahead(size_t bytes) {
   return std::clamp<size_t>(kBytesAhead / bytes, 1, kMostRows);
 }
 
+// From here on the hardware prefetcher has time to take over.
+constexpr size_t kMostPrefetched = 4096;
+
+inline void prefetch_start(const std::byte* run, size_t bytes) {
+  for (size_t at = 0; at < std::min(bytes, kMostPrefetched); at += kLine)
+    __builtin_prefetch(run + at);
+}
+
 template <size_t kBytes, size_t kVector>
 BATCHLOOM_INLINE inline void copy_block(const std::byte* from, std::byte* to) {
   if constexpr (kBytes <= 16) {

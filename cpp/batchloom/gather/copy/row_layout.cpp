@@ -54,7 +54,7 @@ void RowLayout::copy(std::span<const std::byte* const> sources, std::byte* out, 
     std::byte* next = out;
     for (const std::byte* source : sources) next = copy_strided(source, axes_, next);
   }
-  swap_bytes(out, std::ssize(sources));
+  swap_bytes(out, std::ssize(sources) * row_bytes_);
 }
 
 void RowLayout::copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out,
@@ -66,8 +66,29 @@ void RowLayout::copy(const std::byte* first, int64_t stride, int64_t count, std:
     for (int64_t i = 0; i < count; ++i)
       copy_strided(first + i * stride, axes_, out + i * out_stride);
   }
-  if (out_stride == row_bytes_) return swap_bytes(out, count);
-  for (int64_t i = 0; i < count && !swapped_.empty(); ++i) swap_bytes(out + i * out_stride, 1);
+  if (out_stride == row_bytes_) return swap_bytes(out, count * row_bytes_);
+  for (int64_t i = 0; i < count && !swapped_.empty(); ++i)
+    swap_bytes(out + i * out_stride, row_bytes_);
+}
+
+void RowLayout::copy_part(const std::byte* row, Range part, std::byte* out) const {
+  for (int64_t at = part.begin; at < part.end;) {
+    const int64_t run = at / run_bytes_;
+    const int64_t skipped = at % run_bytes_;
+    const std::byte* from = row + skipped;
+    int64_t rest = run;
+    for (auto axis = axes_.rbegin(); axis != axes_.rend(); rest /= axis->size, ++axis) {
+      from += rest % axis->size * axis->stride;
+    }
+    // As many whole runs as the innermost axis has left, or else a piece of one.
+    const Axis inner = axes_.empty() ? Axis{1, 0} : axes_.back();
+    const int64_t bytes = std::min(run_bytes_ - skipped, part.end - at);
+    const int64_t count =
+        bytes < run_bytes_ ? 1 : std::min((part.end - at) / bytes, inner.size - run % inner.size);
+    copy_spaced(from, inner.stride, out + (at - part.begin), bytes, count, bytes);
+    at += count * bytes;
+  }
+  swap_bytes(out, part.size());
 }
 
 // Returns the end of what it wrote.
@@ -82,16 +103,15 @@ std::byte* RowLayout::copy_strided(const std::byte* from, std::span<const Axis> 
   return out;
 }
 
-void RowLayout::swap_bytes(std::byte* rows, int64_t count) const {
+void RowLayout::swap_bytes(std::byte* items, int64_t bytes) const {
   if (swapped_.empty()) return;
-  const int64_t bytes = count * row_bytes_;
   const int64_t width = swapped_.front().bytes;
   const bool uniform = std::ssize(swapped_) * width == item_bytes_ &&
                        std::ranges::all_of(swapped_, [&](auto f) { return f.bytes == width; });
-  if (uniform && width == 2) return reverse_words<std::uint16_t>(rows, bytes);
-  if (uniform && width == 4) return reverse_words<uint32_t>(rows, bytes);
-  if (uniform && width == 8) return reverse_words<uint64_t>(rows, bytes);
-  for (std::byte* item = rows; item != rows + bytes; item += item_bytes_) {
+  if (uniform && width == 2) return reverse_words<std::uint16_t>(items, bytes);
+  if (uniform && width == 4) return reverse_words<uint32_t>(items, bytes);
+  if (uniform && width == 8) return reverse_words<uint64_t>(items, bytes);
+  for (std::byte* item = items; item != items + bytes; item += item_bytes_) {
     for (const auto [offset, size] : swapped_) std::reverse(item + offset, item + offset + size);
   }
 }

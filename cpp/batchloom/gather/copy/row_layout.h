@@ -23,6 +23,9 @@ class RowLayout {
   void copy(const std::byte* first, int64_t stride, int64_t count, std::byte* out,
             int64_t out_stride) const;
 
+  // Copies whole items of one row: those that make up these bytes of its copy.
+  void copy_part(const std::byte* row, Range part, std::byte* out) const;
+
   bool operator==(const RowLayout&) const = default;
 
  private:
@@ -34,7 +37,7 @@ class RowLayout {
   };
 
   std::byte* copy_strided(const std::byte* from, std::span<const Axis> axes, std::byte* out) const;
-  void swap_bytes(std::byte* rows, int64_t count) const;
+  void swap_bytes(std::byte* items, int64_t bytes) const;
 
   int64_t item_bytes_;
   int64_t row_bytes_;

@@ -11,9 +11,6 @@ namespace {
 
 using Run = RunCopier::Run;
 
-// From here on the hardware prefetcher has time to take over.
-constexpr size_t kMostPrefetched = 4096;
-
 // The part of a later run that is still to be asked for.
 class Wanted {
  public:
