@@ -1,10 +1,13 @@
 // Kernels borrow their arrays. The `KeepAlive` on the Python side keeps them alive.
+#include "batchloom/gather/cast.h"
+#include "batchloom/gather/copy/convert_rows.h"
 #include "batchloom/gather/dense.h"
 #include "batchloom/gather/generated.h"
 #include "batchloom/gather/graph_layout.h"
 #include "batchloom/gather/joined.h"
 #include "batchloom/gather/ragged.h"
 #include "batchloom/gather/segments.h"
+#include "bindings/objects.h"
 #include "bindings/views.h"
 
 namespace batchloom {
@@ -33,6 +36,26 @@ std::shared_ptr<Offsets> make_offsets(const std::string& column,
   return std::make_shared<Offsets>(column, std::move(chunks));
 }
 
+ColumnCast make_cast(std::string column, const std::vector<std::string>& sources,
+                     const std::string& dtype, bool wraps) {
+  ColumnCast cast{std::move(column), {}};
+  for (const std::string& source : sources) {
+    cast.conversions.emplace_back(NumberType::named(source), NumberType::named(dtype), wraps);
+  }
+  return cast;
+}
+
+// Converts a vector into `out`, which has its length and any stride.
+void convert(const ArrayView& values, const std::string& source, const std::string& dtype,
+             py::array out) {
+  const Conversion conversion(NumberType::named(source), NumberType::named(dtype), false);
+  auto* first = static_cast<std::byte*>(out.mutable_data());
+  if (const auto misfit =
+          convert_rows(conversion, Rows(values), {0, out.size()}, first, out.strides(0))) {
+    throw py::value_error(ColumnCast::describe(misfit->index, *misfit, conversion.to()));
+  }
+}
+
 void bind_graphs(py::module_& module) {
   py::classh<GraphAxis>(module, "GraphAxis")
       .def(py::init<SharedOffsets, std::string, std::string, std::optional<int64_t>, int64_t>());
@@ -53,19 +76,31 @@ void bind_columns(py::module_& module) {
 
   py::classh<Kernel>(module, "Kernel");
   py::classh<Dense, Kernel>(module, "Dense").def(py::init<Views>());
+  py::classh<ColumnCast>(module, "ColumnCast").def(py::init(&make_cast));
+  py::classh<Cast, Kernel>(module, "Cast").def(py::init<Views, ColumnCast>());
+  module.def("convert", &convert);
   py::classh<Ragged, Kernel>(module, "Ragged")
       .def(py::init([](const Views& values, const SharedOffsets& sequences,
                        const std::string& pad_item, int64_t pad_multiple, bool time_major,
-                       int64_t shift, int64_t number) {
+                       int64_t shift, bool pad_left, bool mask, std::optional<ColumnCast> cast,
+                       int64_t number) {
         const auto pad = std::as_bytes(std::span(pad_item));
         return Ragged(values, sequences,
-                      {{pad.begin(), pad.end()}, pad_multiple, time_major, shift}, number);
+                      {{pad.begin(), pad.end()},
+                       pad_multiple,
+                       time_major,
+                       shift,
+                       pad_left,
+                       mask,
+                       std::move(cast)},
+                      number);
       }));
   py::classh<RowNumbers, Kernel>(module, "RowNumbers").def(py::init<>());
   py::classh<Validity, Kernel>(module, "Validity").def(py::init<>());
   py::classh<Resets, Kernel>(module, "Resets").def(py::init<>());
   py::classh<Segments, Kernel>(module, "Segments").def(py::init<>());
   bind_graphs(module);
+  bind_objects(module);
 }
 
 }  // namespace batchloom

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 
+#include "batchloom/gather/copy/copy_rows.h"
 #include "batchloom/gather/copy/run_copier.h"
 
 namespace batchloom {
 namespace {
-
-constexpr int64_t kRowsAtOnce = 1024;
-constexpr int64_t kStaysCached = 512 << 10;
 
 bool consecutive(std::span<const int64_t> rows) {
   const auto gap = [](int64_t row, int64_t next) { return next != row + 1; };

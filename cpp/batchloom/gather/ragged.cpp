@@ -2,10 +2,26 @@
 
 #include <cstring>
 
+#include "batchloom/gather/copy/convert_rows.h"
 #include "batchloom/gather/copy/copy_rows.h"
+#include "batchloom/gather/copy/line_copy.h"
 #include "batchloom/gather/copy/run_copier.h"
 
 namespace batchloom {
+namespace {
+
+// Writes `count` values of a mask, of which those in `real` are true.
+void write_mask(std::byte* out, int64_t stride, int64_t count, Range real) {
+  if (stride == 1) {
+    std::memset(out, 0, count);
+    std::memset(out + real.begin, 1, real.size());
+  } else {
+    for (int64_t i = 0; i < count; ++i)
+      out[i * stride] = std::byte{real.begin <= i && i < real.end};
+  }
+}
+
+}  // namespace
 
 Ragged::Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets> sequences,
                RaggedOptions options, int64_t number)
@@ -14,16 +30,24 @@ Ragged::Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets>
       options_(std::move(options)),
       number_(number),
       frame_shape_(values.front().shape.begin() + 1, values.front().shape.end()),
-      frame_bytes_(chunks_.front().row_bytes()),
+      frame_bytes_(options_.cast ? options_.cast->converted_bytes(chunks_.front().row_bytes())
+                                 : chunks_.front().row_bytes()),
       pads_with_zeros_(
           std::ranges::all_of(options_.pad_item, [](std::byte b) { return b == std::byte{0}; })) {}
 
 void Ragged::measure(const Selection& selection, std::span<Array> arrays) const {
+  if (options_.pad_left && (selection.packed() || !selection.resets.empty())) {
+    throw DataError(DataError::Kind::value,
+                    sequences_->column() +
+                        ": pad_side='left' has no meaning under a plan that packs sequences or "
+                        "walks them in lanes; use replace(pad_side='right')");
+  }
   const auto length_of = [&](int64_t row) { return sequences_->size_of(row); };
   const int64_t width = selection.width(number_, options_.pad_multiple, length_of);
   std::vector<int64_t>& shape = arrays[0].shape;
   shape = {selection.lines(), width};
   if (options_.time_major) std::swap(shape[0], shape[1]);
+  if (options_.mask) arrays[2].shape = shape;
   shape.insert(shape.end(), frame_shape_.begin(), frame_shape_.end());
   arrays[1].shape = {selection.size()};
 }
@@ -42,22 +66,57 @@ Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
 
 void Ragged::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
   if (entries.size() == 0) return;
+  if (options_.cast || options_.pad_left || options_.mask) {
+    fill_entries<false>(selection, entries, arrays);
+  } else {
+    fill_entries<true>(selection, entries, arrays);
+  }
+}
+
+// Compiled twice, so that a column with none of those options pays nothing for them.
+template <bool kPlain>
+void Ragged::fill_entries(const Selection& selection, Range entries,
+                          std::span<const Array> arrays) const {
   const int64_t width = arrays[0].shape[options_.time_major ? 0 : 1];
   const int64_t line_stride = options_.time_major ? frame_bytes_ : width * frame_bytes_;
   const int64_t stride = options_.time_major ? selection.lines() * frame_bytes_ : frame_bytes_;
   RunCopier copier(selection.lines() * width * frame_bytes_);
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const auto [frames, source, lead, length] = cut(selection, entry);
+    const Cut own = cut(selection, entry);
+    const auto [frames, source, shifted_in, length] = own;
     const Place place = selection.packed() ? selection.places[entry] : Place{entry, 0};
     if (length > width - place.frame) sequences_->refuse_change(selection.rows[entry]);
     const int64_t room = selection.ends_line(entry) ? width - place.frame : length;
+    const int64_t lead = shifted_in + (!kPlain && options_.pad_left ? room - length : 0);
     std::byte* out = arrays[0].memory + place.line * line_stride + place.frame * stride;
     pad(out, stride, lead);
-    copier.add(*frames, source, out + lead * stride, stride);
+    if (!kPlain && options_.cast) {
+      if (entry + 1 < entries.end) {
+        const Cut next = cut(selection, entry + 1);
+        if (next.frames->contiguous())
+          prefetch_start(next.frames->at(next.source.begin),
+                         next.source.size() * next.frames->row_bytes());
+      }
+      convert(selection, entry, own, out + lead * stride, stride);
+    } else {
+      copier.add(*frames, source, out + lead * stride, stride);
+    }
     pad(out + (lead + source.size()) * stride, stride, room - lead - source.size());
     arrays[1].data<int64_t>()[entry] = length;
+    if (!kPlain && options_.mask) {
+      const int64_t step = options_.time_major ? selection.lines() : 1;
+      const int64_t first = place.line * (options_.time_major ? 1 : width) + place.frame * step;
+      write_mask(arrays[2].memory + first, step, room, {lead, lead + source.size()});
+    }
   }
   copier.flush();
+}
+
+void Ragged::convert(const Selection& selection, int64_t entry, const Cut& cut, std::byte* out,
+                     int64_t stride) const {
+  const Conversion& conversion = options_.cast->conversions[cut.frames - chunks_.data()];
+  const auto misfit = convert_rows(conversion, *cut.frames, cut.source, out, stride);
+  if (misfit) options_.cast->refuse(selection.rows[entry], *misfit);
 }
 
 void Ragged::pad(std::byte* out, int64_t stride, int64_t frames) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "batchloom/gather/copy/column_cast.h"
 #include "batchloom/gather/copy/offsets.h"
 #include "batchloom/gather/copy/rows.h"
 #include "batchloom/gather/kernel.h"
@@ -11,16 +12,20 @@ struct RaggedOptions {
   int64_t pad_multiple = 1;
   bool time_major = false;
   int64_t shift = 0;  // frame t holds frame t + shift
+  bool pad_left = false;
+  bool mask = false;
+  std::optional<ColumnCast> cast;  // `pad_item` is of the type that it gives
 };
 
-// Sequences, padded or packed, and the length of each (int64).
+// Sequences, padded or packed, the length of each (int64), and perhaps a mask that is true
+// wherever the first array does not hold padding.
 class Ragged final : public Kernel {
  public:
   // `number` counts the loader's ragged columns, as a selection's pad_specs do.
   Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets> sequences,
          RaggedOptions options, int64_t number);
 
-  int64_t array_count() const override { return 2; }
+  int64_t array_count() const override { return 2 + options_.mask; }
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
@@ -37,6 +42,10 @@ class Ragged final : public Kernel {
   };
 
   Cut cut(const Selection& selection, int64_t entry) const;
+  template <bool kPlain>
+  void fill_entries(const Selection& selection, Range entries, std::span<const Array> arrays) const;
+  void convert(const Selection& selection, int64_t entry, const Cut& cut, std::byte* out,
+               int64_t stride) const;
   void pad(std::byte* out, int64_t stride, int64_t frames) const;
 
   std::vector<Rows> chunks_;
@@ -44,7 +53,7 @@ class Ragged final : public Kernel {
   RaggedOptions options_;
   int64_t number_;
   std::vector<int64_t> frame_shape_;
-  int64_t frame_bytes_;
+  int64_t frame_bytes_;  // in the batch
   bool pads_with_zeros_;
 };
 

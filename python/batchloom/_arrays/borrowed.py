@@ -19,8 +19,8 @@ class BorrowedArray:
     def __init__(self, array: NDArray[Any]) -> None:
         if array.dtype.hasobject:
             raise TypeError(
-                f"dtype {array.dtype} has no fixed size; encode the values as numbers, or as "
-                "fixed-width strings with astype('U')"
+                f"dtype {array.dtype} has no fixed size; wrap the values in Objects, or encode "
+                "them as numbers, or as fixed-width strings with astype('U')"
             )
         # A view of our own: the caller can no longer reshape or resize the array under us.
         self.values: Any = array.view(np.ndarray)

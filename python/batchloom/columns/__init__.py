@@ -1,8 +1,10 @@
 """Columns: data left where it lies. Plain arrays and tensors need no wrapper."""
 
+from batchloom.columns._cast import Cast
 from batchloom.columns._concat import Concat
 from batchloom.columns._graphs import Graphs
 from batchloom.columns._images import Images
+from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 
-__all__ = ["Concat", "Graphs", "Images", "Ragged"]
+__all__ = ["Cast", "Concat", "Graphs", "Images", "Objects", "Ragged"]

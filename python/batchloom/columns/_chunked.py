@@ -1,13 +1,17 @@
 """A column as a table holds it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from batchloom._arrays.borrowed import from_portable
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import GraphSizes, Sequences
 from batchloom._util.checks import integer
+from batchloom.columns._coerce import as_column
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
+from batchloom.columns._objects import Objects
+from batchloom.columns._string_list import StringList, widest
 
 
 class ChunkedColumn:
@@ -41,16 +45,28 @@ class ChunkedColumn:
     def kernels(self, name: str, ragged_before: int) -> list[Kernel]:
         return self.chunks[0]._kernels(name, self.chunks, ragged_before)
 
+    def map(self, change: Callable[[Any], Column]) -> "ChunkedColumn":
+        """With each chunk changed, and the same parts."""
+        parts = [[change(chunk) for chunk in part] for part in self.parts]
+        return ChunkedColumn(parts, has_parts=self.has_parts)
+
     def without_strings(self) -> "ChunkedColumn":
         """For a target whose arrays cannot hold them."""
-        return self
+        if not isinstance(self.chunks[0], StringList):
+            return self
+        return self.map(lambda chunk: Objects(chunk.strings))
+
+    def for_saving(self) -> "ChunkedColumn":
+        """Lists of strings are saved as the array that NumPy's batches come from."""
+        lists = [chunk for chunk in self.chunks if isinstance(chunk, StringList)]
+        if not lists:
+            return self
+        dtype = widest(lists)
+        return self.map(lambda chunk: chunk.as_dense(dtype))
 
     def portable_parts(self) -> list[list[Any]]:
         """For a pickle, which must name no private class."""
-        return [
-            [chunk.source.portable() if type(chunk) is Dense else chunk for chunk in part]
-            for part in self.parts
-        ]
+        return [list(map(_portable, part)) for part in self.parts]
 
     @classmethod
     def from_portable(cls, parts: list[list[Any]], *, has_parts: bool) -> "ChunkedColumn":
@@ -58,5 +74,7 @@ class ChunkedColumn:
         return cls(restored, has_parts=has_parts)
 
 
-def as_column(values: object) -> Column:
-    return values if isinstance(values, Column) else Dense(values)
+def _portable(chunk: Column) -> Any:
+    if isinstance(chunk, StringList):
+        return chunk.strings
+    return chunk.source.portable() if type(chunk) is Dense else chunk

@@ -1,6 +1,7 @@
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, GraphSizes, Sequences
 from batchloom._util.pickling import pack, unpack
 
+_Self = TypeVar("_Self", bound="Column")
+
 
 class Stored(NamedTuple):
     """A column as `save` writes it. Sizes are counts, not offsets, so that rows can be added."""
@@ -16,6 +19,7 @@ class Stored(NamedTuple):
     kind: str
     options: dict[str, Any]  # that JSON can hold
     arrays: dict[str, BorrowedArray]  # by role
+    version: int = 1  # the first of the format that has this kind with these options
 
 
 class Column(ABC):
@@ -38,6 +42,18 @@ class Column(ABC):
         values = unpack(self, state, self._upgrade)
         self._restore({name: _from_portable(value) for name, value in values.items()})
 
+    def replace(self: _Self, **options: Any) -> _Self:
+        """A column over the same memory, with these keyword arguments of its class changed."""
+        known = self._option_names()
+        for name in options:
+            if name not in known:
+                others = f"it has {', '.join(known)}" if known else "it has none"
+                raise TypeError(f"{self!r} has no option {name!r} to replace; {others}")
+        column = object.__new__(type(self))
+        vars(column).update(vars(self))
+        column._restore_from(self, options)
+        return column
+
     @abstractmethod
     def _traits(self) -> dict[str, object]:
         """What the chunks of a `Concat` must agree on, by the names that errors use."""
@@ -49,6 +65,16 @@ class Column(ABC):
     def _sizes(self, chunks: Sequence[Any]) -> Sequences | GraphSizes | None:
         """What plans may want to know of it."""
         return None
+
+    def _option_names(self) -> list[str]:
+        """What `replace` takes: the keyword-only arguments of our own class, not of a user's."""
+        own = next((kind for kind in type(self).__mro__ if "_KIND" in vars(kind)), type(self))
+        parameters = inspect.signature(own).parameters.values()
+        return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+
+    def _restore_from(self, model: Any, options: dict[str, Any]) -> None:
+        """Initialises the column as `model` with other options."""
+        self._restore({**_unwrapped(model._state()), **options})
 
     def _state(self) -> dict[str, Any]:
         """For a pickle: plain values, borrowed arrays, and dicts of those."""
@@ -79,6 +105,12 @@ def _portable(value: Any) -> Any:
     if isinstance(value, BorrowedArray):
         return {None: value.portable()}
     return {k: _portable(each) for k, each in value.items()} if isinstance(value, dict) else value
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, BorrowedArray):
+        return value.values
+    return {k: _unwrapped(each) for k, each in value.items()} if isinstance(value, dict) else value
 
 
 def _from_portable(value: Any) -> Any:

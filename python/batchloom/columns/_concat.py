@@ -1,9 +1,10 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from batchloom._util.checks import naming
 from batchloom._util.pickling import pack, unpack
-from batchloom.columns._chunked import ChunkedColumn, as_column
+from batchloom.columns._chunked import ChunkedColumn
+from batchloom.columns._coerce import as_column, in_company
 from batchloom.columns._column import Column
 
 
@@ -11,7 +12,7 @@ class Concat:
     """Several columns of one kind as one, without copying them.
 
     The parts must agree in dtype and in the shape of a row; their strides and byte orders may
-    differ. `Mixture` draws from the parts by weight.
+    differ, and so may the dtypes that they are cast from. `Mixture` draws from the parts by weight.
 
     >>> len(Concat([[1, 2, 3], [4, 5]]))
     5
@@ -31,10 +32,9 @@ class Concat:
         for number, part in enumerate(parts):
             with naming(f"part {number} of Concat"):
                 chunked.append(as_chunked(part).chunks)
-                require_alike(chunked[0][0], chunked[-1][0])
         if not chunked:
             raise ValueError("Concat needs at least one part")
-        self._column = ChunkedColumn(chunked, has_parts=True)
+        self._column = _alike(chunked)
 
     def __len__(self) -> int:
         return len(self._column)
@@ -48,6 +48,27 @@ class Concat:
     def __setstate__(self, state: dict[str, Any]) -> None:
         parts = unpack(self, state, _upgrade)["parts"]
         self._column = ChunkedColumn.from_portable(parts, has_parts=True)
+
+    def replace(self, **options: Any) -> "Concat":
+        """The same parts, each with these options changed."""
+        return self._with_chunks(lambda chunk: chunk.replace(**options))
+
+    def _with_chunks(self, change: Callable[[Any], Column]) -> "Concat":
+        concat = object.__new__(type(self))
+        vars(concat).update(vars(self))
+        concat._column = _alike(self._column.map(change).parts)
+        return concat
+
+
+def _alike(given: list[list[Column]]) -> ChunkedColumn:
+    kinds = {type(chunk) for part in given for chunk in part}
+    parts: list[list[Column]] = []
+    for number, part in enumerate(given):
+        with naming(f"part {number} of Concat"):
+            parts.append([in_company(chunk, kinds) for chunk in part])
+            for chunk in parts[-1]:
+                require_alike(parts[0][0], chunk)
+    return ChunkedColumn(parts, has_parts=True)
 
 
 def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:

@@ -129,6 +129,13 @@ class Graphs(Joined):
         pad_to = tuple(axis.size for axis in self._padded.values())
         return {"graph_index": bool(self._numbered), "pad_to": pad_to or None}
 
+    def _option_names(self) -> list[str]:
+        return list(self._options())
+
+    def _restore_from(self, model: "Graphs", options: dict[str, Any]) -> None:
+        arrays = {role: source.values for role, source in model._to_stored().arrays.items()}
+        self._restore({"arrays": arrays, "options": {**model._options(), **options}})
+
     def _traits(self) -> dict[str, object]:
         return {**super()._traits(), **self._options()}
 
@@ -138,8 +145,7 @@ class Graphs(Joined):
         return GraphSizes(nodes, edges, (room[0], room[1], room[2]) if room else None)
 
     def _state(self) -> dict[str, Any]:
-        _, options, arrays = self._to_stored()
-        return {"options": options, "arrays": arrays}
+        return {"options": self._options(), "arrays": self._to_stored().arrays}
 
     def _restore(self, values: dict[str, Any]) -> None:
         Graphs.__init__(self, **_arguments(values["arrays"]), **values["options"])

@@ -1,23 +1,27 @@
 import operator
-import sys
-import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from batchloom import _core
 from batchloom._arrays import borrow
-from batchloom._arrays.dtype import INT64, DType
+from batchloom._arrays.dtype import BOOL, INT64
+from batchloom._arrays.numbers import number_dtype, require_number
 from batchloom._arrays.offsets import borrow_offsets, chunk_table, read_only
 from batchloom._arrays.vectors import copy_counts, running_offsets
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._schema.sizes import Sequences
-from batchloom._util.checks import flag, integer, naming
+from batchloom._util.checks import choice, flag, integer, naming
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
+from batchloom.columns._cast import native_cast
 from batchloom.columns._column import Column, Stored, joined
 from batchloom.columns._lists import join_rows
+from batchloom.columns._pad_value import as_item, as_value
+
+# Options that version 1 of the saved format lacks. They are stored only where they are used.
+_NEWER_DEFAULTS = {"dtype": None, "pad_side": "right", "mask": False}
 
 
 class Ragged(Column):
@@ -32,13 +36,27 @@ class Ragged(Column):
         values: All frames, end to end, with any trailing shape. They are not copied.
         offsets: One more than there are sequences. They are copied, unless they are int32 or
             int64 in read-only memory, such as a mapped file or another column's `offsets`.
+        pad_value: A value of the batch's dtype, which the stored one need not hold.
         pad_multiple: The padded length is rounded up to a multiple of this.
         time_major: Whether a batch is (time, batch, ...) rather than (batch, time, ...).
         shift: Frame t of a sequence holds frame t + shift, or the pad value where there is none.
             1 gives next-token targets, and -5 labels delayed by five frames.
+        dtype: Of a batch, if the values are to be converted as `Cast` does it.
+        pad_side: "left" puts each sequence at the end of its line, as text generation needs.
+        mask: Whether to add `x_mask`, which is false wherever `x` holds padding, also a shift's.
     """
 
-    __slots__ = ("_offsets", "_pad_item", "_pad_multiple", "_shift", "_source", "_time_major")
+    __slots__ = (
+        "_dtype",
+        "_mask",
+        "_offsets",
+        "_pad_item",
+        "_pad_multiple",
+        "_pad_side",
+        "_shift",
+        "_source",
+        "_time_major",
+    )
     _KIND = "ragged"
 
     def __init__(
@@ -50,15 +68,15 @@ class Ragged(Column):
         pad_multiple: int = 1,
         time_major: bool = False,
         shift: int = 0,
+        dtype: Any = None,
+        pad_side: Literal["right", "left"] = "right",
+        mask: bool = False,
     ) -> None:
         with naming("values"):
             self._source = borrow(values)
         self._offsets = borrow_offsets(offsets)
         self._offsets.require_within(len(self._source))
-        self._pad_item = _as_item(pad_value, self._source.dtype)
-        self._pad_multiple = integer("pad_multiple", pad_multiple, minimum=1, maximum=MAX_LENGTH)
-        self._time_major = flag("time_major", time_major)
-        self._shift = integer("shift", shift, minimum=-MAX_COUNT)
+        self._set_options(pad_value, pad_multiple, time_major, shift, dtype, pad_side, mask)
 
     @classmethod
     def from_list(cls, arrays: Iterable[Any], **options: Any) -> "Ragged":
@@ -95,14 +113,46 @@ class Ragged(Column):
     def __repr__(self) -> str:
         return f"Ragged({len(self):,} sequences in {self._source!r})"
 
+    def _set_options(
+        self,
+        pad_value: Any,
+        pad_multiple: int,
+        time_major: bool,
+        shift: int,
+        dtype: Any,
+        pad_side: str,
+        mask: bool,
+    ) -> None:
+        if dtype is not None:
+            require_number(self._source.dtype)
+        self._dtype = self._source.dtype if dtype is None else number_dtype(dtype)
+        self._pad_item = as_item(pad_value, self._dtype)
+        self._pad_multiple = integer("pad_multiple", pad_multiple, minimum=1, maximum=MAX_LENGTH)
+        self._time_major = flag("time_major", time_major)
+        self._shift = integer("shift", shift, minimum=-MAX_COUNT)
+        self._pad_side = choice("pad_side", pad_side, ["right", "left"])
+        self._mask = flag("mask", mask)
+
+    def _restore_from(self, model: "Ragged", options: dict[str, Any]) -> None:
+        self._source, self._offsets = model._source, model._offsets
+        old = {**_NEWER_DEFAULTS, **model._options(), "pad_value": 0}
+        del old["pad_bytes"]
+        self._set_options(**{**old, **options})
+        if "pad_value" not in options:
+            same = self._dtype.name == model._dtype.name
+            item = model._pad_item
+            self._pad_item = item if same else as_item(as_value(item, model._dtype), self._dtype)
+
     def _traits(self) -> dict[str, object]:
         return {
-            "dtype": self._source.dtype,
+            "dtype": self._dtype,
             "trailing shape": self._source.shape[1:],
             "pad_value": self._pad_item,
             "pad_multiple": self._pad_multiple,
             "time_major": self._time_major,
             "shift": self._shift,
+            "pad_side": self._pad_side,
+            "mask": self._mask,
         }
 
     def _sizes(self, chunks: Sequence["Ragged"]) -> Sequences:
@@ -113,21 +163,27 @@ class Ragged(Column):
 
     def _kernels(self, name: str, chunks: Sequence["Ragged"], ragged_before: int) -> list[Kernel]:
         def build(context: BuildContext) -> _core.Kernel:
-            views = [chunk._source.view(context.alive) for chunk in chunks]
+            sources = [chunk._source for chunk in chunks]
+            views = [source.view(context.alive) for source in sources]
             extents = [(chunk._offsets, len(chunk._source)) for chunk in chunks]
             offsets = chunk_table(f"column {name!r}", extents, context.alive)
             options = (self._pad_item, self._pad_multiple, self._time_major, self._shift)
-            return _core.Ragged(views, offsets, *options, ragged_before)
+            left, cast = self._pad_side == "left", native_cast(name, sources, self._dtype)
+            return _core.Ragged(views, offsets, *options, left, self._mask, cast, ragged_before)
 
-        padded = Field(name, self._source.dtype, len(self._source.shape) + 1)
-        return [Kernel([padded, Field(f"{name}_lengths", INT64, 1)], build)]
+        padded = Field(name, self._dtype, len(self._source.shape) + 1)
+        masks = [Field(f"{name}_mask", BOOL, 2)] if self._mask else []
+        return [Kernel([padded, Field(f"{name}_lengths", INT64, 1), *masks], build)]
 
     def _options(self) -> dict[str, Any]:
+        dtype = None if self._dtype == self._source.dtype else self._dtype.name
+        newer = {"dtype": dtype, "pad_side": self._pad_side, "mask": self._mask}
         return {
             "pad_multiple": self._pad_multiple,
             "time_major": self._time_major,
             "shift": self._shift,
             "pad_bytes": self._pad_item.hex(),
+            **{name: value for name, value in newer.items() if value != _NEWER_DEFAULTS[name]},
         }
 
     def _state(self) -> dict[str, Any]:
@@ -149,7 +205,8 @@ class Ragged(Column):
     def _to_stored(self) -> Stored:
         first, last = self._offsets.array[[0, -1]]
         arrays = {"values": borrow(self.values[first:last]), "lengths": borrow(self.lengths)}
-        return Stored(self._KIND, self._options(), arrays)
+        options = self._options()
+        return Stored(self._KIND, options, arrays, 2 if options.keys() & _NEWER_DEFAULTS else 1)
 
     @classmethod
     def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Ragged":
@@ -165,23 +222,3 @@ def offsets_of(lengths: Any, values: Any) -> NDArray[np.int64]:
     if offsets[-1] != len(values):
         raise ValueError(f"the lengths add up to {offsets[-1]:,}, for {len(values):,} values")
     return read_only(offsets)
-
-
-def _as_item(value: Any, dtype: DType) -> bytes:
-    """The bytes of `value` in this dtype, which must hold it: exactly, unless it rounds floats."""
-    if isinstance(value, int) and value == 0:
-        return bytes(dtype.numpy.itemsize)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
-            if dtype.torch_only:
-                torch = sys.modules["torch"]
-                tensor = torch.tensor([value], dtype=getattr(torch, dtype.name), device="cpu")
-                return bytes(tensor.view(torch.uint8).tolist())
-            item = np.array(value, dtype.numpy)
-        rounds = dtype.numpy.kind not in "biuSU" and not isinstance(value, (str, type(None)))
-        if item.ndim == 0 and (rounds or item.item() == value):
-            return item.tobytes()
-    except (TypeError, ValueError, OverflowError, RuntimeError, Warning):
-        pass
-    raise ValueError(f"pad_value {value!r} is not a value of dtype {dtype}")

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from batchloom.columns._cast import Cast
 from batchloom.columns._column import Column, Stored
 from batchloom.columns._dense import Dense
 from batchloom.columns._graphs import Graphs
 from batchloom.columns._images import Images
+from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 
-_KINDS: tuple[type[Column], ...] = (Dense, Ragged, Graphs, Images)
+_KINDS: tuple[type[Column], ...] = (Dense, Cast, Ragged, Graphs, Images, Objects)
 
 
 def to_stored(column: Column) -> Stored:

@@ -6,6 +6,9 @@
 
 namespace batchloom {
 
+constexpr int64_t kRowsAtOnce = 1024;  // whose addresses a kernel collects before it copies them
+constexpr int64_t kStaysCached = 512 << 10;  // the bytes of a column that counts as `cached`
+
 // Copies `row_bytes` from each source to consecutive places at `out`. Prefetching only costs time
 // if the sources are `cached` already.
 void copy_rows(std::span<const std::byte* const> sources, int64_t row_bytes, std::byte* out,

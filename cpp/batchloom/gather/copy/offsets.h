@@ -42,6 +42,7 @@ class Offsets {
   // `column` is for errors.
   Offsets(std::string column, std::vector<Chunk> chunks);
 
+  const std::string& column() const { return column_; }
   bool mapped() const { return std::ranges::any_of(chunks_, &Chunk::mapped); }
 
   Found find(int64_t row) const {

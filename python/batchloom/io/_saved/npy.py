@@ -26,7 +26,7 @@ class NpyWriter:
 
     def __init__(self, path: Path, model: BorrowedArray) -> None:
         self._path, self._row_shape, self._rows = path, model.shape[1:], 0
-        self._dtype = model.dtype.numpy
+        self._model, self._dtype = model.dtype, model.dtype.numpy
         self._element = f"torch.{model.dtype.name}" if model.dtype.torch_only else None
         if self._dtype.type.__module__.startswith("ml_dtypes"):
             self._element = f"ml_dtypes.{self._dtype.name}"
@@ -34,6 +34,11 @@ class NpyWriter:
         path.write_bytes(self._header())
 
     def append(self, source: BorrowedArray) -> None:
+        if source.dtype != self._model:
+            raise ValueError(
+                f"it is stored as {source.dtype}, but goes into one file with {self._model}; "
+                "convert one of them, or make them parts of a Concat"
+            )
         array = source.array()
         step = _CHUNK_BYTES // (array[:1].nbytes + 1) + 1
         with self._path.open("ab") as file:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from batchloom._util.checks import flag, naming
-from batchloom.columns._column import Column
+from batchloom.columns._column import Column, Stored
 from batchloom.columns._concat import require_alike
 from batchloom.columns._stored import to_stored
 from batchloom.columns._table import Table
 from batchloom.io._saved.folder import draft_of, flush
-from batchloom.io._saved.manifest import MANIFEST, VERSION
+from batchloom.io._saved.manifest import MANIFEST
 from batchloom.io._saved.npy import NpyWriter
 
 
@@ -40,29 +40,34 @@ class _ColumnWriter:
     """A `Concat` keeps its parts, each in its own files, so that `Mixture` works after `load`."""
 
     def __init__(self, prefix: Path, model: Column, parts: int | None) -> None:
-        self._model, self._parts = model, parts
-        arrays = to_stored(model).arrays
-        self._files = [
-            {
-                role: NpyWriter(Path(f"{prefix}.{part}.{number}-{_slug(role)}.npy"), source)
-                for number, (role, source) in enumerate(arrays.items())
-            }
-            for part in range(parts or 1)
-        ]
+        self._prefix, self._model, self._parts = prefix, model, parts
+        self._files: list[dict[str, NpyWriter]] = [{} for _ in range(parts or 1)]
+        self._entry: dict[str, Any] = {}
+        self.version = 0
 
     def append(self, parts: list[list[Column]]) -> None:
         if len(parts) != len(self._files):
             raise ValueError(f"it has {len(parts)} parts, but had {len(self._files)} in chunk 0")
-        for files, columns in zip(self._files, parts, strict=True):
+        for part, columns in enumerate(parts):
             for column in columns:
                 require_alike(self._model, column, "chunk 0")
-                for role, source in to_stored(column).arrays.items():
-                    files[role].append(source)
+                self._append_to(part, to_stored(column))
 
     def finish(self) -> dict[str, Any]:
-        kind, options, _ = to_stored(self._model)
         parts = [{role: file.finish() for role, file in files.items()} for files in self._files]
-        return {"kind": kind, "options": options, "concat": self._parts is not None, "parts": parts}
+        return {**self._entry, "concat": self._parts is not None, "parts": parts}
+
+    def _append_to(self, part: int, stored: Stored) -> None:
+        # A chunk that is stored in its batches' dtype names no cast, though another may.
+        options = {**self._entry.get("options", {}), **stored.options}
+        self._entry = {"kind": stored.kind, "options": options}
+        self.version = max(self.version, stored.version)
+        files = self._files[part]
+        for number, (role, source) in enumerate(stored.arrays.items()):
+            if role not in files:
+                path = Path(f"{self._prefix}.{part}.{number}-{_slug(role)}.npy")
+                files[role] = NpyWriter(path, source)
+            files[role].append(source)
 
 
 def _write(folder: Path, chunks: Iterable[Any]) -> None:
@@ -76,8 +81,9 @@ def _write(folder: Path, chunks: Iterable[Any]) -> None:
             if writers and writers.keys() != table.columns.keys():
                 raise ValueError(f"its columns are {list(table.columns)}, not {list(writers)}")
         rows += table.rows
-        for name, column in table.columns.items():
+        for name, given in table.columns.items():
             with naming(f"column {name!r} of chunk {number}"):
+                column = given.for_saving()
                 if name not in writers:
                     prefix = folder / f"{len(writers)}-{_slug(name)}"
                     parts = len(column.parts) if column.has_parts else None
@@ -86,7 +92,8 @@ def _write(folder: Path, chunks: Iterable[Any]) -> None:
     if not writers:
         raise ValueError("there is nothing to save: data gave no chunks")
     entries = {name: writer.finish() for name, writer in writers.items()}
-    manifest = {"version": VERSION, "rows": rows, "columns": entries}
+    version = max(writer.version for writer in writers.values())
+    manifest = {"version": version, "rows": rows, "columns": entries}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n")
     flush(folder / MANIFEST)
 

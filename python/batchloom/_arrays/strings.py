@@ -1,0 +1,80 @@
+"""Strings that lie end to end as bytes, as in Arrow and in a saved data set."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.offsets import borrow_offsets, read_only
+from batchloom._arrays.vectors import running_offsets
+
+_ARROW_TEXT = ("string", "large_string", "string_view")
+_ARROW_BYTES = ("binary", "large_binary", "binary_view")
+
+
+class EncodedStrings:
+    """Row i is `values[offsets[i]:offsets[i + 1]]`: UTF-8 if `is_text[i]`, and otherwise bytes."""
+
+    def __init__(self, values: Any, offsets: Any, is_text: Any) -> None:
+        self.values, self.is_text = BorrowedArray(values), BorrowedArray(is_text)
+        self.offsets = borrow_offsets(offsets)
+        if values.dtype != np.uint8 or values.ndim != 1 or not values.flags.c_contiguous:
+            raise ValueError(f"the bytes of strings must be a uint8 vector, not {self.values!r}")
+        if is_text.dtype != bool or is_text.shape != (len(self),):
+            raise ValueError(f"is_text must be bool[{len(self)}], not {self.is_text!r}")
+        self.offsets.require_within(len(values))
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+
+def encode_strings(strings: Sequence[Any]) -> EncodedStrings:
+    for row, value in enumerate(strings):
+        if not isinstance(value, (str, bytes)):
+            raise TypeError(
+                f"row {row:,} is of type {type(value).__name__}, but of Python objects only str "
+                "and bytes are saved; encode it, with json.dumps for example"
+            )
+    is_text = np.array([isinstance(value, str) for value in strings], bool)
+    encoded = [v.encode("utf-8", "surrogatepass") if isinstance(v, str) else v for v in strings]
+    offsets = running_offsets("the lengths", np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    return EncodedStrings(np.frombuffer(b"".join(encoded), np.uint8), read_only(offsets), is_text)
+
+
+def as_arrow(values: Any) -> Any:
+    """The Arrow array that `values` is, or that pandas keeps it in. Otherwise None."""
+    arrow = sys.modules.get("pyarrow")  # if nobody imported it, there are no such arrays
+    if arrow is None:
+        return None
+    if getattr(getattr(values, "dtype", None), "storage", None) == "pyarrow":
+        return arrow.array(values)
+    return values if isinstance(values, (arrow.Array, arrow.ChunkedArray)) else None
+
+
+def holds_strings(array: Any) -> bool:
+    """Of an Arrow array."""
+    coded = sys.modules["pyarrow"].types.is_dictionary(array.type)
+    return str(array.type.value_type if coded else array.type) in _ARROW_TEXT + _ARROW_BYTES
+
+
+def borrow_arrow_strings(array: Any) -> list[EncodedStrings]:
+    """The chunks of an Arrow array that holds strings and no nulls."""
+    return [_borrow_chunk(chunk) for chunk in getattr(array, "chunks", [array]) if len(chunk)]
+
+
+def _borrow_chunk(chunk: Any) -> EncodedStrings:
+    if hasattr(chunk, "dictionary_decode"):
+        chunk = chunk.dictionary_decode()
+    kind = str(chunk.type)
+    if kind.endswith("_view"):  # which has no offsets
+        kind = f"large_{kind.removesuffix('_view')}"
+        chunk = chunk.cast(kind)
+    _, bounds, data = chunk.buffers()
+    dtype = np.dtype(np.int64 if kind.startswith("large") else np.int32)
+    offsets = np.frombuffer(bounds, dtype, len(chunk) + 1, chunk.offset * dtype.itemsize)
+    first, last = offsets[[0, -1]]
+    values = np.frombuffer(data or b"", np.uint8)[first:last]
+    is_text = np.broadcast_to(kind in _ARROW_TEXT, len(chunk))
+    return EncodedStrings(values, read_only(offsets - first if first else offsets), is_text)

@@ -1,0 +1,55 @@
+"""Which kind of column a user's value becomes."""
+
+from typing import Any
+
+import numpy as np
+
+from batchloom._arrays.frames import is_series
+from batchloom._arrays.strings import as_arrow, holds_strings
+from batchloom.columns._cast import Cast
+from batchloom.columns._column import Column
+from batchloom.columns._dense import Dense
+from batchloom.columns._objects import Objects
+from batchloom.columns._string_list import StringList, is_string_list
+
+
+def as_column(values: Any) -> Column:
+    if isinstance(values, Column):
+        return values
+    if is_string_list(values):
+        return StringList(values)
+    return _series_as_column(values) if is_series(values) else Dense(values)
+
+
+def in_company(column: Column, kinds: set[type]) -> Column:
+    """A plain array or list as the kind that it must be beside other chunks of these kinds."""
+    if isinstance(column, StringList) and kinds != {StringList}:
+        return Objects(column.strings) if Objects in kinds else column.as_dense()
+    if isinstance(column, Dense) and Cast in kinds:
+        return Cast(column, column.source.dtype.name)
+    return column
+
+
+def _series_as_column(series: Any) -> Column:
+    """A column of pandas, polars or Arrow."""
+    arrow = as_arrow(series)
+    if arrow is not None and holds_strings(arrow):
+        if arrow.null_count:
+            raise _not_a_string(arrow.to_pylist())
+        return Objects(arrow)
+    array = np.asarray(series)
+    if array.dtype != object or array.ndim != 1:
+        return Dense(series)
+    values = array.tolist()
+    are_strings = {issubclass(kind, (str, bytes)) for kind in set(map(type, values))}
+    if are_strings == {True, False}:
+        raise _not_a_string(values)
+    return Dense(series) if False in are_strings else Objects(values)
+
+
+def _not_a_string(values: list[Any]) -> ValueError:
+    row = next(row for row, value in enumerate(values) if not isinstance(value, (str, bytes)))
+    return ValueError(
+        f"row {row:,} holds {values[row]!r:.40} among strings; fill it in, or wrap the column in "
+        "Objects to keep it"
+    )

@@ -1,0 +1,135 @@
+import operator
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from batchloom import _core
+from batchloom._arrays import borrow
+from batchloom._arrays.dtype import INT64
+from batchloom._arrays.frames import is_frame
+from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.offsets import chunk_table
+from batchloom._arrays.strings import (
+    EncodedStrings,
+    as_arrow,
+    borrow_arrow_strings,
+    encode_strings,
+    holds_strings,
+)
+from batchloom._schema.fields import BuildContext, Field, Kernel
+from batchloom.columns._column import Column, Stored
+from batchloom.columns._ragged import offsets_of
+
+_Run = tuple[Any, ...] | EncodedStrings
+
+
+class Objects(Column):
+    """Any Python values, such as strings. A batch holds a list of them, whatever the target.
+
+    >>> from batchloom import Loader, Sequential
+    >>> next(iter(Loader({"x": Objects(["a", None, {"b": 1}])}, Sequential(3))))
+    {'x': ['a', None, {'b': 1}]}
+
+    Args:
+        values: One for each row. The list is copied, but batches share the values themselves.
+            Arrow's strings stay in its buffers until a batch needs them.
+    """
+
+    __slots__ = ("_runs",)
+    _KIND = "strings"
+
+    def __init__(self, values: Iterable[Any]) -> None:
+        self._runs = _as_runs(values)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._runs))
+
+    def __getitem__(self, row: SupportsIndex) -> Any:
+        try:
+            number = range(len(self))[operator.index(row)]
+        except IndexError:
+            raise IndexError(f"row {row} is outside an Objects of {len(self):,}") from None
+        return _ToList("Objects", self._runs)(np.array([number], np.int64))[0]
+
+    def __repr__(self) -> str:
+        return f"Objects({len(self):,} values)"
+
+    def _traits(self) -> dict[str, object]:
+        return {}
+
+    def _kernels(self, name: str, chunks: Sequence["Objects"], ragged_before: int) -> list[Kernel]:
+        to_list = _ToList(f"column {name!r}", [run for chunk in chunks for run in chunk._runs])
+
+        def build(_: BuildContext, kept: _ToList = to_list) -> _core.Kernel:
+            return _core.SourceRows()
+
+        # The garbage collector cannot see into an exporter, and a value may refer to the loader.
+        # So the exporter's reference is weak, and `build`, which the loader keeps, has the other.
+        return [Kernel([Field(name, INT64, 1, weakref.proxy(to_list))], build)]
+
+    def _state(self) -> dict[str, Any]:
+        def state_of(run: _Run) -> object:
+            if isinstance(run, tuple):
+                return run
+            return {"values": run.values, "offsets": run.offsets.source, "is_text": run.is_text}
+
+        return {"runs": dict(enumerate(map(state_of, self._runs)))}
+
+    def _restore(self, values: dict[str, Any]) -> None:
+        runs = values["runs"].values()
+        self._runs = [EncodedStrings(**run) if isinstance(run, dict) else run for run in runs]
+
+    def _to_stored(self) -> Stored:
+        # Only Arrow gives several runs, and those are encoded.
+        runs = [encode_strings(r) if isinstance(r, tuple) else r for r in self._runs or [()]]
+        arrays = {
+            "values": [run.values.values for run in runs],
+            "lengths": [run.offsets.lengths for run in runs],
+            "is_text": [run.is_text.values for run in runs],
+        }
+        joined = {role: borrow(np.concatenate(a) if a[1:] else a[0]) for role, a in arrays.items()}
+        return Stored(self._KIND, {}, joined, version=2)
+
+    @classmethod
+    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Objects":
+        values, column = arrays["values"], cls(())
+        offsets = offsets_of(arrays["lengths"], values)
+        column._runs = [EncodedStrings(values, offsets, arrays["is_text"])]
+        return column
+
+
+class _ToList:
+    """From row numbers to their values. It keeps alive what the native table borrows."""
+
+    def __init__(self, subject: str, runs: Sequence[_Run]) -> None:
+        self._table, self._alive = _core.ObjectTable(subject), KeepAlive()
+        for run in runs:
+            if isinstance(run, tuple):
+                self._table.add_objects(self._alive.keep(run))
+            else:
+                offsets = chunk_table(subject, [(run.offsets, len(run.values))], self._alive)
+                values, is_text = run.values.view(self._alive), run.is_text.view(self._alive)
+                self._table.add_encoded(values, offsets, is_text)
+
+    def __call__(self, rows: Any) -> list[Any]:
+        return self._table.take(rows)
+
+
+def _as_runs(values: Any) -> list[_Run]:
+    if isinstance(values, Objects):
+        return values._runs
+    arrow = as_arrow(values)
+    if arrow is not None and holds_strings(arrow) and not arrow.null_count:
+        return [*borrow_arrow_strings(arrow)]
+    if arrow is values is not None:
+        return [tuple(arrow.to_pylist())]
+    unordered = isinstance(values, (Mapping, set, frozenset))
+    if unordered or isinstance(values, (str, bytes)) or is_frame(values) or not np.iterable(values):
+        raise TypeError(
+            f"Objects takes a list with a value for each row, not a {type(values).__name__}"
+        )
+    if isinstance(values, np.ndarray) and values.dtype.kind in "SU":
+        return [tuple(values.tolist())]  # as str and bytes, not NumPy's subclasses
+    return [tuple(values)]
