@@ -2,18 +2,20 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.utils import data
 
-Rows = NDArray[np.int64]
+from batchloom.torch._row_numbers import Rows, as_rows, is_positional, is_row_number
+
 _T = TypeVar("_T")
 
 _DRAWS_AT_ONCE = 32  # as RandomSampler makes them with replacement
+# Where the pieces are ours to choose they start small, so that a first batch comes at once.
+_FIRST_PIECE, _LARGEST_PIECE, _GROWTH = 2**12, 2**20, 16
 
 
 def bulk_draws(batch_sampler: Any) -> Iterator[Rows] | None:
@@ -22,7 +24,7 @@ def bulk_draws(batch_sampler: Any) -> Iterator[Rows] | None:
         return None
     sampler = batch_sampler.sampler
     listed = sampler.indices if isinstance(sampler, data.SubsetRandomSampler) else ()
-    if len(listed) and not is_row_number(listed[0]):
+    if not is_positional(listed) or (len(listed) and not is_row_number(listed[0])):
         return None
     for kind, draws in _DRAWS.items():
         if isinstance(sampler, kind) and type(sampler).__iter__ is kind.__iter__:
@@ -30,40 +32,50 @@ def bulk_draws(batch_sampler: Any) -> Iterator[Rows] | None:
     return None
 
 
-def is_row_number(index: Any) -> bool:
-    return type(index) is int or (hasattr(index, "__index__") and not getattr(index, "ndim", 0))
-
-
-def runs_of_batches(
-    draws: Iterator[Rows], batch_size: int, drop_last: bool, prefetch: int
-) -> Iterator[Rows]:
+class Runs:
     """Rows for as many whole batches as can be delivered before torch would draw again.
 
     With workers torch stays `prefetch` batches ahead, from the moment that the iterator is made.
     """
-    pending, exhausted = np.empty(0, np.int64), False
 
-    def draw_for(batches: int) -> None:
-        nonlocal pending, exhausted
-        while not exhausted and len(pending) < batches * batch_size:
-            rows = next(draws, None)
-            exhausted = rows is None
-            if rows is not None:
-                pending = np.concatenate([pending, rows]) if len(pending) else rows
+    def __init__(self, draws: Iterator[Rows], size: int, drop_last: bool, prefetch: int) -> None:
+        self._draws, self._prefetch = draws, prefetch
+        self.batch_size, self.drop_last = size, drop_last
+        self._pending: Rows = np.empty(0, np.int64)
+        self._exhausted = False
+        self._draw_for(prefetch)
 
-    def runs() -> Iterator[Rows]:
-        nonlocal pending
-        while not exhausted:
-            draw_for(prefetch + 1)
-            if not exhausted:
-                run, pending = np.split(
-                    pending, [(len(pending) // batch_size - prefetch) * batch_size]
-                )
-                yield run
-        yield pending[: len(pending) - drop_last * (len(pending) % batch_size)]
+    def next(self) -> Rows:
+        """Empty at the end."""
+        self._draw_for(self._prefetch + 1)
+        whole, size = len(self._pending) // self.batch_size, self.batch_size
+        if not self._exhausted:
+            count = (whole - self._prefetch) * size
+        else:
+            count = whole * size if self.drop_last else len(self._pending)
+        run, self._pending = self._pending[:count], self._pending[count:]
+        return run
 
-    draw_for(prefetch)
-    return runs()
+    def cut_anew(self, undelivered: Rows, batch_sampler: Any) -> Iterator[list[int]]:
+        """The rest of the pass, each batch as large as `batch_sampler` says when torch cuts it."""
+        draws = chain([undelivered, self._pending], self._draws)
+        rows = chain.from_iterable(each.tolist() for each in draws)
+        sizes = chain(
+            repeat(self.batch_size, self._prefetch),
+            map(getattr, repeat(batch_sampler), repeat("batch_size")),
+        )
+        return prefetched(iter(lambda: list(islice(rows, next(sizes))), []), self._prefetch)
+
+    def _draw_for(self, batches: int) -> None:
+        pieces, count = [self._pending] if len(self._pending) else [], len(self._pending)
+        while not self._exhausted and count < batches * self.batch_size:
+            if (rows := next(self._draws, None)) is None:
+                self._exhausted = True
+            else:
+                pieces.append(rows)
+                count += len(rows)
+        if pieces:
+            self._pending = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
 
 def prefetched(items: Iterator[_T], count: int) -> Iterator[_T]:
@@ -79,40 +91,48 @@ def prefetched(items: Iterator[_T], count: int) -> Iterator[_T]:
     return delayed() if count else items
 
 
-def _as_rows(indices: Any) -> Rows:
-    rows = np.asarray(indices.cpu() if torch.is_tensor(indices) else indices)
-    if rows.size and (rows.ndim != 1 or rows.dtype.kind not in "iu"):
-        raise TypeError(f"a sampler's indices must be integers, not {rows.dtype}{list(rows.shape)}")
-    return np.ascontiguousarray(rows, np.int64)
+def _pieces(total: int) -> Iterator[range]:
+    """At least one."""
+    start, size = 0, _FIRST_PIECE
+    while start + size < total:
+        yield range(start, start + size)
+        start, size = start + size, min(size * _GROWTH, _LARGEST_PIECE)
+    yield range(start, total)
+
+
+def _drawn(indices: torch.Tensor) -> Rows:
+    return indices.cpu().numpy()
 
 
 def _sequential(sampler: Any) -> Iterator[Rows]:
-    yield np.arange(len(sampler.data_source))
+    yield from map(as_rows, _pieces(len(sampler.data_source)))
 
 
 def _random(sampler: Any) -> Iterator[Rows]:
     size, wanted, generator = len(sampler.data_source), sampler.num_samples, sampler.generator
-    if generator is None:
+    private = generator is None  # then nobody can tell how it was used
+    if private:
         generator = torch.Generator()
         generator.manual_seed(int(torch.empty((), dtype=torch.int64).random_()))
-    private = sampler.generator is None  # then nobody can tell how it was used
-    chunk = size if not sampler.replacement else max(wanted, 1) if private else _DRAWS_AT_ONCE
-    counts = [chunk] * (wanted // chunk) + [wanted % chunk]
-    for count in filter(None, counts) if private else counts:
+    chunk = _DRAWS_AT_ONCE if sampler.replacement else size
+    counts: Iterable[int] = chain(repeat(chunk, wanted // chunk), [wanted % chunk])
+    if private:
+        counts = map(len, _pieces(wanted)) if sampler.replacement else filter(None, counts)
+    for count in counts:
         if sampler.replacement:
-            yield _as_rows(torch.randint(size, (count,), generator=generator))
+            yield _drawn(torch.randint(size, (count,), generator=generator))
         else:
-            yield _as_rows(torch.randperm(size, generator=generator)[:count])
+            yield _drawn(torch.randperm(size, generator=generator)[:count])
 
 
 def _random_subset(sampler: Any) -> Iterator[Rows]:
     order = torch.randperm(len(sampler.indices), generator=sampler.generator)
-    yield _as_rows(sampler.indices)[_as_rows(order)]
+    yield as_rows(sampler.indices)[_drawn(order)]
 
 
 def _weighted(sampler: Any) -> Iterator[Rows]:
     arguments = sampler.weights, sampler.num_samples, sampler.replacement
-    yield _as_rows(torch.multinomial(*arguments, generator=sampler.generator))
+    yield _drawn(torch.multinomial(*arguments, generator=sampler.generator))
 
 
 def _distributed(sampler: Iterable[int]) -> Iterator[Rows]:

@@ -1,52 +1,46 @@
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from operator import itemgetter, methodcaller
 from typing import Any, TypeVar
 
-import torch
 from torch.utils import data
 
-from batchloom import _core
-from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.iterator import BatchIterator, Source
-from batchloom._batcher.targets.torch import can_pin, warn_of_no_pinning
-from batchloom._batcher.threads import Threads
-from batchloom._util.cores import available_threads
-from batchloom.torch._bulk_draws import bulk_draws, prefetched, runs_of_batches
-from batchloom.torch._gather import BulkSources, DatasetFetcher, batcher_for
-from batchloom.torch._recognise import spec_of
-from batchloom.torch._recognise.datasets import signature
+from batchloom._batcher.targets.torch import can_pin
+from batchloom.torch._fast_path import ATTRIBUTE, FastPath
+from batchloom.torch._gather import DatasetFetcher, Recognised
+from batchloom.torch._iterator import CountingIterator, FastIterator, fast_iterator
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._resume import PassProgress, ResumeState
+from batchloom.torch._resume import ResumeState
 
 _Sample = TypeVar("_Sample")
-_NOT_PICKLED = ("_latest", "_cores", "_unpickled")
+_NOT_PICKLED = (ATTRIBUTE, "_unpickled")
 
 
 class DataLoader(data.DataLoader[_Sample]):
     """Torch's DataLoader, with the same arguments, batches and use of the random generator.
 
     It gathers in C++ from tensors, `TensorDataset`, `Subset`, `ConcatDataset` and `StackDataset`,
-    nested in any way, and from any dataset with a method `__batchloom_columns__()`. That returns
-    arrays or tensors, nested in tuples, lists or dicts as a sample's values are, or None to
-    decline. `num_workers` above 0 then means threads that look ahead, not processes.
+    nested in any way, from datasets whose samples it can prove to be pieces of arrays, and from any
+    dataset with a method `__batchloom_columns__()`. That returns arrays or tensors, nested in
+    tuples, lists or dicts as a sample's values are, or None to decline. `num_workers` above 0 then
+    means threads that look ahead, not processes.
 
     Anything else takes torch's own path. `explain()` says which runs, and why.
     """
 
-    _latest: tuple[object, Batcher] | None = None  # to use again, or at least its pools
-    _workers_seeded = False
-
     def __iter__(self) -> Any:
-        progress = self._resume.begin_pass()
-        try:
-            fetcher = self._fetcher(self.num_workers, pinned=self.pin_memory and can_pin())
-        except Unsupported:
-            return _Iterator(_once(super().__iter__()), progress.cursor, self)
-        return _Iterator(self._sources(fetcher, progress), progress.cursor, self)
+        begin_pass = self._resume.begin_pass
+        pinned = self.pin_memory and can_pin()
+        if (fast := fast_iterator(self, begin_pass, pinned=pinned, opted_in=True)) is not None:
+            return fast
+        cursor = begin_pass().cursor
+        return CountingIterator(super().__iter__(), cursor, begin_pass)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
+        if isinstance(self._iterator, FastIterator):
+            state["_iterator"] = None
         return {**state, "_resume": self._resume.portable()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -57,21 +51,10 @@ class DataLoader(data.DataLoader[_Sample]):
 
     def explain(self) -> str:
         """Which path the next pass takes, and why."""
-        try:
-            batcher = self._batcher(self.num_workers, pinned=False)
-        except Unsupported as reason:
-            return f"torch's own path: {reason}"
-        unused = (
-            "; worker_init_fn is not called" if self.worker_init_fn and self.num_workers else ""
-        )
-        if bulk_draws(self.batch_sampler) is None:
-            return f"C++ gather, of indices that a Python sampler gives a batch at a time{unused}"
-        ahead = ""
-        if self.num_workers and batcher.looks_ahead:
-            ahead = ", on threads that look ahead if batches are large"
-        elif self.num_workers:
-            ahead = ", only when asked, since a tensor is pinned or this torch may move it"
-        return f"C++ gather, of indices drawn in bulk{ahead}{unused}"
+        if not self.persistent_workers or self._iterator is None:  # or else the workers remain
+            with suppress(Unsupported):
+                self._recognise(self.num_workers, pinned=False)
+        return str(FastPath.of(self).explanation)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch. An iterable dataset has none."""
@@ -90,9 +73,14 @@ class DataLoader(data.DataLoader[_Sample]):
         For `Accelerator.prepare` and others that rebuild a loader from its parts.
         """
         try:
-            self._batcher(self.num_workers, pinned=False)
+            known = self._recognise(self.num_workers, pinned=False)
         except Unsupported as reason:
             raise TypeError(f"this loader does not gather in C++: {reason}") from None
+        if known.spec.start_workers:
+            raise TypeError(
+                "a plain DataLoader would not make the random draws of this one's workers; "
+                "call batchloom.torch.install() and use the loader itself"
+            )
         return data.DataLoader(
             _GatheringDataset(self),
             batch_sampler=self.batch_sampler,
@@ -107,10 +95,6 @@ class DataLoader(data.DataLoader[_Sample]):
         sampler = self.sampler if self.batch_sampler is None else self.batch_sampler
         return ResumeState(sampler, vars(self).pop("_unpickled", None))
 
-    @cached_property
-    def _cores(self) -> int:
-        return available_threads()
-
     @property
     def _index_sampler(self) -> Any:
         return self._resume
@@ -121,63 +105,8 @@ class DataLoader(data.DataLoader[_Sample]):
         except TypeError:
             return None
 
-    def _fetcher(self, workers: int, *, pinned: bool) -> DatasetFetcher:
-        return DatasetFetcher(self, partial(self._batcher, workers, pinned=pinned), pinned=pinned)
-
-    def _batcher(self, workers: int, *, pinned: bool) -> Batcher:
-        if isinstance(self.dataset, data.IterableDataset):
-            raise Unsupported("the dataset is iterable")
-        if self.batch_sampler is None:
-            raise Unsupported("batch_size is None, so there are no batches to gather")
-        if self.timeout and not self.num_workers:
-            raise Unsupported("torch refuses a timeout without workers")
-        # Without workers the caller may change the data between two batches.
-        limit = min(workers + 1, max(self._cores, 2)) if workers else self._cores
-        threads = Threads(limit, look_ahead=workers > 0)
-        settings = (threads, pinned, self.collate_fn, signature(self.dataset))
-        known, latest = self._latest or (None, None)
-        if latest is None or known != settings or threads.look_ahead or latest.outdated():
-            latest = batcher_for(spec_of(self), threads, pinned=pinned, pools_of=latest)
-            self._latest = settings, latest
-        return latest
-
-    def _sources(
-        self, fetcher: DatasetFetcher, progress: PassProgress
-    ) -> Callable[[], Source | None]:
-        """Touches the samplers and the generator in the order that torch's iterators do."""
-        sampler: Any = self.batch_sampler
-        index_batches = iter(sampler)
-        if not (self.persistent_workers and self._workers_seeded):
-            if self.pin_memory and not can_pin():
-                warn_of_no_pinning()
-            torch.empty((), dtype=torch.int64).random_(generator=self.generator)  # the base seed
-            self._workers_seeded = True
-            index_batches = iter(sampler) if self.num_workers else index_batches
-        prefetch = self.num_workers * (self.prefetch_factor or 0)
-
-        draws = bulk_draws(sampler)
-        if draws is None:
-            return _once(map(fetcher.fetch, prefetched(progress.batches(index_batches), prefetch)))
-        size = sampler.batch_size
-        runs = runs_of_batches(progress.draws(draws, size), size, sampler.drop_last, prefetch)
-        return BulkSources(fetcher, runs, size, progress.cursor)
-
-
-class _Iterator(BatchIterator):
-    """A pass on either path."""
-
-    def __init__(
-        self, sources: Callable[[], Source | None], cursor: _core.Cursor, loader: DataLoader[Any]
-    ) -> None:
-        super().__init__(sources, cursor)
-        self._loader = loader
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-
-def _once(batches: Iterator[Any]) -> Callable[[], Source | None]:
-    return partial(next, iter([batches]), None)
+    def _recognise(self, workers: int, *, pinned: bool) -> Recognised:
+        return FastPath.of(self).recognise(self, workers, pinned=pinned, opted_in=True)
 
 
 class _GatheringDataset(data.Dataset[Any]):
@@ -201,7 +130,18 @@ class _GatheringDataset(data.Dataset[Any]):
 
     @cached_property
     def _fetcher(self) -> DatasetFetcher:
-        return self._loader._fetcher(workers=0, pinned=self._loader.pin_memory and can_pin())
+        pinned = self._loader.pin_memory and can_pin()
+        fetcher = DatasetFetcher(
+            self._loader, None, partial(self._recognise, pinned=pinned), pinned=pinned
+        )
+        fetcher.defer(0)
+        return fetcher
+
+    def _recognise(self, *, pinned: bool) -> Recognised:
+        known = self._loader._recognise(0, pinned=pinned)
+        if known.spec.start_workers:
+            raise Unsupported("the dataset has begun to make random draws")
+        return known
 
 
 class _Call:

@@ -1,29 +1,36 @@
-"""A DataLoader's pass on the C++ path."""
+"""From indices to a DataLoader's batch."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from batchloom import _core
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.iterator import Source
 from batchloom._batcher.targets.torch import PINNED, TARGET
 from batchloom._batcher.threads import Threads
-from batchloom.torch._bulk_draws import Rows, is_row_number
 from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
+from batchloom.torch._row_numbers import is_row_number
 
-_MOST_CHECKS = 256  # before each batch; past that, checking would cost more than gathering
+# Before each batch. Past the first, checking would cost more than gathering, and past the second
+# more than torch's own path.
+_MOST_CHECKS, _MOST_GUARDS = 256, 4096
 
 
-def batcher_for(
+class Recognised(NamedTuple):
+    spec: DatasetSpec
+    batcher: Batcher
+
+
+def prepare(
     spec: DatasetSpec, threads: Threads, *, pinned: bool, pools_of: Batcher | None
-) -> Batcher:
+) -> Recognised:
     # Threads keep the tensors that the dataset had when the pass began, as torch's workers do.
     checked = not threads.look_ahead and (spec.inferred or len(spec.checks) <= _MOST_CHECKS)
+    if checked and len(spec.checks) > _MOST_GUARDS:
+        raise Unsupported(f"{len(spec.checks):,} values would have to be checked for each batch")
     collate = spec.collate
     try:
-        return Batcher(
+        batcher = Batcher(
             spec.table,
             PINNED if pinned else TARGET,
             spec.generated,
@@ -36,6 +43,7 @@ def batcher_for(
         )
     except TypeError as error:
         raise Unsupported(str(error)) from error
+    return Recognised(spec, batcher)
 
 
 class DatasetFetcher:
@@ -43,57 +51,57 @@ class DatasetFetcher:
     and goes over to torch's way if it then can no longer be gathered.
 
     Args:
-        recognise: Gives a batcher for the dataset as it is now, or raises Unsupported.
+        recognise: Describes the dataset as it is now, or raises Unsupported. None keeps `known`.
     """
 
-    def __init__(self, loader: Any, recognise: Callable[[], Batcher], *, pinned: bool) -> None:
+    def __init__(
+        self,
+        loader: Any,
+        known: Recognised | None,
+        recognise: Callable[[], Recognised] | None,
+        *,
+        pinned: bool,
+    ) -> None:
         self._dataset, self._collate, self._pinned = loader.dataset, loader.collate_fn, pinned
-        self._recognise = recognise
-        self._batcher: Batcher | None = recognise()
+        self._known, self._recognise = known, recognise
+        self._allowance: int | None = None
 
-    def batcher(self) -> Batcher | None:
-        if self._batcher is not None and self._batcher.outdated():
-            try:
-                self._batcher = self._recognise()
-            except Unsupported:
-                self._batcher = None
-        return self._batcher
+    def defer(self, samples: int) -> None:
+        """Looks at the dataset again, but only once torch's way has given so many samples."""
+        if self._recognise is not None:
+            self._known, self._allowance = None, samples
+
+    def current(self) -> Recognised | None:
+        if self._known is not None and self._known.batcher.outdated():
+            self._look_again()
+        return self._known
 
     def fetch(self, indices: Any) -> Any:
         """One batch. What is not plain row numbers, such as slices, goes to the dataset."""
         if not hasattr(indices, "__getitem__") or isinstance(indices, dict):
             indices = list(indices)
-        if len(indices) and is_row_number(indices[0]) and (batcher := self.batcher()):
-            return batcher.take(indices)
-        fetch_all = getattr(self._dataset, "__getitems__", None)
-        samples = fetch_all(indices) if fetch_all else [self._dataset[each] for each in indices]
-        return _pinned(self._collate(samples)) if self._pinned else self._collate(samples)
+        if self._allowance is not None:
+            self._allowance -= len(indices)
+            if self._allowance < 0:
+                self._look_again()
+        if len(indices) and is_row_number(next(iter(indices))) and (known := self.current()):
+            covers = known.spec.covers
+            if covers is None or covers(indices):
+                return known.batcher.take(indices)
+        batch = torchs_batch(self._dataset, self._collate, indices)
+        return _pinned(batch) if self._pinned else batch
+
+    def _look_again(self) -> None:
+        try:
+            self._known = self._recognise() if self._recognise else self._known
+        except Unsupported:
+            self._known = None
+        self._allowance = None
 
 
-class BulkSources:
-    """Opens the sources of a pass whose rows are drawn in bulk, one for each run of batches."""
-
-    def __init__(
-        self, fetcher: DatasetFetcher, runs: Iterator[Rows], batch_size: int, cursor: _core.Cursor
-    ) -> None:
-        self._fetcher, self._runs, self._size, self._cursor = fetcher, runs, batch_size, cursor
-        self._rows: Rows | None = None
-        self._first_step = 0  # of the run
-
-    def __call__(self) -> Source | None:
-        size = self._size
-        while self._rows is None or self._done() * size >= len(self._rows):
-            self._rows, self._first_step = next(self._runs, None), self._cursor.step
-            if self._rows is None:
-                return None
-        rows, batcher = self._rows, self._fetcher.batcher()
-        if batcher and len(rows) > size and 0 <= rows.min() <= rows.max() < batcher.table.rows:
-            return batcher.source(_core.Epoch(_core.Listed(rows, size)), self._done())
-        starts = range(self._done() * size, len(rows), size)
-        return map(self._fetcher.fetch, (rows[first : first + size].tolist() for first in starts))
-
-    def _done(self) -> int:
-        return self._cursor.step - self._first_step
+def torchs_batch(dataset: Any, collate: Callable[[Any], Any], indices: Any) -> Any:
+    fetch_all = getattr(dataset, "__getitems__", None)
+    return collate(fetch_all(indices) if fetch_all else [dataset[each] for each in indices])
 
 
 def _pinned(batch: Any) -> Any:

@@ -18,26 +18,41 @@ from batchloom._sampler.lightning import epoch_that_lightning_begins
 from batchloom._sampler.ranks import torch_rank_info
 from batchloom._util.checks import checked_fields, integer, naming
 from batchloom.torch._batch_sampler import BatchSampler, forget_abandoned_pass
-from batchloom.torch._bulk_draws import Rows
+from batchloom.torch._row_numbers import Rows
 
 _VERSION = 1
 _KEYS = ("version", "step", "batches", "rank", "world_size", "first_index", "origin")
 
 
-class PassProgress:
-    """Of one pass."""
+class Progress:
+    """Of a pass that cannot be resumed."""
 
-    def __init__(self, replay: "ResumeState") -> None:
-        self.cursor = _core.Cursor()  # which counts the batches after those that were skipped
+    def __init__(self, cursor: _core.Cursor | None = None) -> None:
+        self.cursor = cursor or _core.Cursor()
+        self.cursor.step = 0
+
+    def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        """What is left of the pass."""
+        # Only next() may touch it: iter() restarts a sampler that is its own iterator.
+        return map(next, repeat(iterator))
+
+    def draws(self, draws: Iterator[Rows], batch_size: int) -> Iterator[Rows]:
+        """The same, for rows that are not yet cut into batches."""
+        return draws
+
+
+class PassProgress(Progress):
+    """Of one that can. Its cursor counts the batches after those that were skipped."""
+
+    def __init__(self, replay: "ResumeState", cursor: _core.Cursor | None = None) -> None:
+        super().__init__(cursor)
         self.skipped = 0
         self.origin: dict[str, Any] | None = None  # what decided the order
         self.first_index: int | None = None  # to notice a sampler that cannot be replayed
         self._resume = replay
 
     def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
-        """What is left of the pass."""
-        # Only next() may touch it: iter() restarts a sampler that is its own iterator.
-        index_batches = map(next, repeat(iterator))
+        index_batches = super().batches(iterator)
 
         def head() -> Iterator[Any]:
             with self._resume.redrawing(self):
@@ -50,7 +65,6 @@ class PassProgress:
         return chain(head(), index_batches)
 
     def draws(self, draws: Iterator[Rows], batch_size: int) -> Iterator[Rows]:
-        """The same, for rows that are not yet cut into batches."""
         with self._resume.redrawing(self):
             rows = next(draws)
             self._note(rows)
@@ -112,12 +126,13 @@ class ResumeState:
         """As the index sampler of torch's own iterators."""
         return self.latest.batches(iter(self._index_sampler))
 
-    def begin_pass(self) -> PassProgress:
+    def begin_pass(self, cursor: _core.Cursor | None = None) -> PassProgress:
+        """An iterator that is reset gives its cursor."""
         if self.latest.cursor.step:
             self._restored = None
         elif self._restored is not None and self.latest.skipped:  # a throwaway iterator has drawn
             self._restore_samplers(self._restored["origin"])
-        self.latest = PassProgress(self)
+        self.latest = PassProgress(self, cursor)
         return self.latest
 
     @contextmanager

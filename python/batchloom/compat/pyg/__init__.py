@@ -7,7 +7,7 @@ from torch_geometric import loader
 from batchloom.compat.pyg._flatten import Membership, flatten
 from batchloom.torch import DataLoader as _TorchDataLoader
 from batchloom.torch._recognise import spec_of
-from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
+from batchloom.torch._recognise.spec import DatasetSpec, Snapshot, Unsupported
 
 __all__ = ["DataLoader"]
 
@@ -32,7 +32,7 @@ class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc
 
 
 @spec_of.register(DataLoader)
-def _spec_of(ours: DataLoader) -> DatasetSpec:
+def _spec_of(ours: DataLoader, snapshot: Snapshot | None = None) -> DatasetSpec:
     if type(ours.collate_fn) is not loader.dataloader.Collater:
         raise Unsupported("collate_fn is not PyG's")
     dataset: Any = ours.dataset

@@ -1,0 +1,88 @@
+"""Tensors that C++ cannot read: on another device, or needing gradients.
+
+C++ gathers their row numbers, and torch then indexes each tensor once for a batch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._recognise.structure import Branch, Leaf, Samples, leaf
+from batchloom.torch._row_numbers import Rows
+
+# Those for which every device has `index_select`.
+_DTYPES = {
+    *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    *(torch.complex64, torch.complex128),
+}
+
+
+@dataclass
+class Indexed:
+    """Makes one value of a batch. Those of the parts of a ConcatDataset compare equal if alike."""
+
+    traits: object
+    tensors: dict[int, torch.Tensor] = field(compare=False)  # by id
+
+    def __call__(self, owners: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        groups = self._groups(owners.numpy(), rows.numpy())
+        if len(groups) == 1:
+            return _select(self.tensors[int(owners[0])], rows).contiguous()
+        pieces = [_select(self.tensors[int(owners[each[0]])], rows[each]) for each in groups]
+        places = torch.from_numpy(np.argsort(np.concatenate(groups)))
+        return _select(torch.cat(pieces), places).contiguous()
+
+    def _groups(self, owners: Rows, rows: Rows) -> list[Rows]:
+        """Places in the batch that one operation fills.
+
+        A row that comes again goes in a later group. Its gradients are then added up in the order
+        in which torch adds them, and so are rounded alike.
+        """
+        gradients = torch.is_grad_enabled() and any(t.requires_grad for t in self.tensors.values())
+        if len(self.tensors) == 1 and not (gradients and len(set(rows.tolist())) < len(rows)):
+            return [rows]
+        seen: dict[tuple[int, int], int] = {}
+        groups: dict[tuple[int, int], list[int]] = {}
+        for place, key in enumerate(zip(owners.tolist(), rows.tolist(), strict=True)):
+            seen[key] = seen.get(key, 0) + gradients
+            groups.setdefault((seen[key], key[0]), []).append(place)
+        return [np.array(groups[key], np.int64) for key in sorted(groups, key=lambda key: key[0])]
+
+
+def samples_of(values: Any, reader: Reader) -> Samples | None:
+    """None for what C++ may be able to read itself."""
+    if type(values) not in (torch.Tensor, torch.nn.Parameter):
+        return None
+    plain = values.layout == torch.strided and not values.is_nested and values.dtype in _DTYPES
+    if not plain or not values.ndim or (values.is_cpu and not values.requires_grad):
+        return None
+    if reader.workers:
+        raise Unsupported("workers are given a tensor that needs gradients or is not on the CPU")
+    reader.begin_inference()
+    rows = len(reader.array(values))
+    traits = values.device, values.dtype, values.shape[1:]
+    owners = np.broadcast_to(np.int64(id(values)), rows)
+    finish = Indexed(traits, {id(values): values})
+    return leaf(owners, np.arange(rows, dtype=np.int64), finish=finish)
+
+
+def merged(structures: Sequence[Any]) -> Leaf | Branch:
+    """Of equal structures, one that can index the tensors of them all."""
+    first: Leaf | Branch = structures[0]
+    if isinstance(first, Branch):
+        children = zip(*(each.children for each in structures), strict=True)
+        return first._replace(children=tuple(map(merged, children)))
+    if not isinstance(first.finish, Indexed):
+        return first
+    tensors = {key: tensor for each in structures for key, tensor in each.finish.tensors.items()}
+    return first._replace(finish=Indexed(first.finish.traits, tensors))
+
+
+def _select(tensor: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    return tensor.index_select(0, rows.to(tensor.device))
