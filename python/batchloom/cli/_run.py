@@ -1,0 +1,57 @@
+"""Run a Python program with the fast path in every torch DataLoader, and report on its loaders."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+# Python imports the `sitecustomize` in it as it starts, in the program and in all that it launches.
+_STARTUP = Path(__file__).with_name("_startup")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--check N] (script.py | -m module) [ARGS ...]"
+    parser.allow_abbrev = False
+    parser.add_argument(
+        "--check",
+        type=int,
+        default=0,
+        metavar="N",
+        help="compare each loader's first N batches with torch's",
+    )
+    rest = argparse.REMAINDER
+    parser.add_argument("-m", dest="module", nargs=rest, help="run a module, as python -m does")
+    parser.add_argument("script", nargs=rest, help="the program, and its arguments")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Becomes `python PROGRAM`, so that the program finds all as it would there."""
+    if arguments.check < 0:
+        raise ValueError(f"--check must be at least 0, not {arguments.check}")
+    if arguments.module:
+        program = ["-m", *arguments.module, *arguments.script]  # argparse splits them at "--"
+    else:
+        program = arguments.script[arguments.script[:1] == ["--"] :]
+    if not program:
+        raise ValueError("name a script, or -m and a module, as in: batchloom run train.py")
+    options = _interpreter_options()
+    if options and (sys.flags.ignore_environment or sys.flags.no_site):
+        raise ValueError("it cannot work under Python's options -E, -I or -S; leave them out")
+    path = os.environ.get("PYTHONPATH")
+    environment = {
+        **os.environ,
+        "PYTHONPATH": f"{_STARTUP}{os.pathsep}{path}" if path else str(_STARTUP),
+        "BATCHLOOM_RUN": f"{os.getpid()} {arguments.check}",
+    }
+    os.execve(sys.executable, [sys.executable, *options, *program], environment)
+
+
+def _interpreter_options() -> list[str]:
+    """Those before `-m batchloom`, such as the -u that torchrun gives."""
+    before = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    if before[-1:] == ["-mbatchloom"]:
+        return before[:-1]
+    if before[-1:] != ["batchloom"] or len(before) < 2 or not before[-2].endswith("m"):
+        return []
+    *options, last = before[:-1]
+    return options if last == "-m" else [*options, last.removesuffix("m")]
