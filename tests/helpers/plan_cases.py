@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 import batchloom as bl
-from batchloom.plans import Windows
 
 ROWS = 103
 _random = np.random.RandomState(0)  # whose stream NumPy never changes
@@ -101,10 +100,10 @@ CASES = {
     "packed-crop": Case(bl.Packed(7, 20, overlong="crop"), _SEQUENCES),
     "packed-mix": Case(bl.Packed(4, 40, mix=_MIX, num_batches=11), _LANGUAGES, left_out=None),
     "windows": Case(
-        Windows(25, 4, stride=5), _SEQUENCES, left_out=int((LENGTHS < 4).sum()), in_windows=True
+        bl.Windows(25, 4, stride=5), _SEQUENCES, left_out=int((LENGTHS < 4).sum()), in_windows=True
     ),
     "windows-mix": Case(
-        Windows(20, {"frames": 3, "next": 2}, stride=30, mix=_MIX), _SERIES, left_out=None
+        bl.Windows(20, {"frames": 3, "next": 2}, stride=30, mix=_MIX), _SERIES, left_out=None
     ),
     "lanes": Case(bl.Lanes(12, 8), _SEQUENCES, in_windows=True),
     "lanes-stream": Case(bl.Lanes(12, 8, stream=True), _SEQUENCES, in_windows=True),

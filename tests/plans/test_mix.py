@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import batchloom as bl
-from batchloom.plans import Windows
 from support import chi_square_score, lengths_only, numbered
 
 parts_and_weights = st.lists(
@@ -101,7 +100,7 @@ def test_packed_lines_are_whole_and_each_part_has_its_queue(parts, size, num_bat
 
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_windows_share_out_lines_and_each_part_has_its_queue(shuffle):
-    plan = Windows(8, 4, mix=[1, 0, 3], num_batches=5, shuffle=shuffle)
+    plan = bl.Windows(8, 4, mix=[1, 0, 3], num_batches=5, shuffle=shuffle)
     batches = in_step_order(joined([[9, 3, 5], [2], [30]]), plan, 1, 6)
     drawn = [pair for b in batches for pair in zip(b["index"], b["start"], strict=True)]
     first, last = ([pair for pair in drawn if (pair[0] == 4) == side] for side in (False, True))
@@ -160,7 +159,7 @@ def test_a_small_part_gets_new_neighbours_in_each_pass():
 MIXED = {
     "Buckets": lambda **options: bl.Buckets(6, num_buckets=3, **options),
     "Packed": lambda **options: bl.Packed(3, 100, **options),
-    "Windows": lambda **options: Windows(6, 5, **options),
+    "Windows": lambda **options: bl.Windows(6, 5, **options),
 }
 SMALL = [range(10, 50), range(20, 27), range(5, 90, 4)]
 
@@ -174,7 +173,9 @@ def test_the_report_gives_each_part(plan, world_size):
     report = loaders[0].report()
     batches = [batch for loader in loaders for batch in loader]
     rows, frames = (np.concatenate([b[key] for b in batches]) for key in ("index", "x_lengths"))
-    sizes = [sum(n - 4 for n in part) if isinstance(plan, Windows) else len(part) for part in SMALL]
+    sizes = [
+        sum(n - 4 for n in part) if isinstance(plan, bl.Windows) else len(part) for part in SMALL
+    ]
     for part, first, end, size in zip(report.parts, [0, 40, 47], [40, 47, 99], sizes, strict=True):
         own = (first <= rows) & (rows < end)
         assert (part.rows, part.frames) == (own.sum(), {"x": frames[own].sum()})
@@ -274,7 +275,7 @@ def test_mix_needs_parts_but_not_rows(make):
     [
         (lambda: bl.Buckets(max_tokens=20, overlong="skip", mix=[1, 1]), "part 1 has no .* fit"),
         (lambda: bl.Packed(1, 20, overlong="skip", mix=[1, 1]), "part 1 has no sequences that fit"),
-        (lambda: Windows(1, 20, mix=[1, 1]), "part 0 has no sequences as long as a window"),
+        (lambda: bl.Windows(1, 20, mix=[1, 1]), "part 0 has no sequences as long as a window"),
         (lambda: bl.Buckets(2, weights=[0, 1], mix=[1, 1]), "part 0 has no .* have a weight"),
         (lambda: bl.Buckets(2, weights=[1, 1, 1]), "one weight a row, but has 3 weights for 2"),
         (lambda: bl.Buckets(2, weights=[1, 1], shuffle=False), "needs shuffle=True"),

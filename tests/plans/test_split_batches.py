@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from batchloom.plans import Windows
 
 TASK_BYTES = 512 << 10  # kWorkPerTask in run/threading.cpp
 ROWS = 300
@@ -55,7 +54,7 @@ PLANS = [
     bl.Buckets(90, by=("ragged", "shifted"), boundaries=[40], overlong="crop", mix=[1, 2, 3]),
     bl.Packed(16, 200),
     bl.Packed(16, 200, mix=[1, 2, 3]),
-    Windows(90, {"ragged": 16, "shifted": 8, "time_major": 12}),
+    bl.Windows(90, {"ragged": 16, "shifted": 8, "time_major": 12}),
     bl.Lanes(90, 30),
     bl.Budget(max_nodes=3600),
 ]

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from batchloom.plans import Windows
 from support import lengths_only
 
 ROWS = 6000
@@ -61,8 +60,8 @@ CASES = {
     "mixed buckets on ranks": Case(bl.Buckets(32, mix=[3, 2, 1]), LANGUAGES, 0.2, 4),
     "weighted buckets": Case(bl.Buckets(32, weights=_NODES), AUDIO, 0.2),
     "mixed packing": Case(bl.Packed(4, 8192, mix=[3, 2, 1]), LANGUAGES, 0.3),
-    "windows": Case(Windows(32, 100, stride=1000), AUDIO, 0.05),
-    "mixed windows": Case(Windows(32, 100, stride=1000, mix=[1] * 200), CORPORA, 0.05),
+    "windows": Case(bl.Windows(32, 100, stride=1000), AUDIO, 0.05),
+    "mixed windows": Case(bl.Windows(32, 100, stride=1000, mix=[1] * 200), CORPORA, 0.05),
     "lanes": Case(bl.Lanes(16, 3000), AUDIO, 0.01),
     "budget": Case(bl.Budget(max_nodes=500), GRAPHS, 0.02),
 }

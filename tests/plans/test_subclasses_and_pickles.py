@@ -71,6 +71,14 @@ def test_a_pickle_names_only_the_class_and_keeps_arrays_read_only(name):
         assert not any(array.flags.writeable for array in arrays)
 
 
+def test_a_report_pickles_as_its_class_and_plain_values():
+    plan, data = CASES["buckets-mix"][:2]
+    report = bl.Loader(data, plan).report()
+    stored = pickle.dumps(report)
+    assert sum("GLOBAL" in code.name for code, _, _ in pickletools.genops(stored)) == 1
+    assert pickle.loads(stored) == report
+
+
 def test_a_pickle_of_the_first_release_gains_the_arguments_that_it_lacks():
     plan = bl.Weighted.__new__(bl.Weighted)
     plan.__setstate__({"batch_size": 2, "weights": np.ones(3), "num_samples": None, "_draws": 3})
@@ -81,6 +89,5 @@ def test_a_pickle_of_the_first_release_gains_the_arguments_that_it_lacks():
 @pytest.mark.parametrize("value", [bl.Shuffled(2), bl.Permutation(5, seed=1)], ids=repr)
 def test_a_pickle_from_a_later_release_is_refused(value):
     assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
-    version, *rest = value.__getstate__()
     with pytest.raises(ValueError, match="needs a newer batchloom"):
-        type(value).__new__(type(value)).__setstate__((version + 1, *rest))
+        type(value).__new__(type(value)).__setstate__({**value.__getstate__(), "version": 2})

@@ -4,7 +4,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import batchloom as bl
-from batchloom.plans import Windows
 from support import lengths_only, numbered
 
 shapes = st.tuples(st.integers(1, 6), st.integers(-7, 7))  # a length and a shift
@@ -29,7 +28,7 @@ def test_windows_match_the_model(lengths, first, second, stride, batch_size, shu
     assume(expected)
     data = {name: numbered(lengths, shift=shift) for name, (_, shift) in columns.items()}
     sizes = {"y": second[0], "x": first[0]}
-    plan = Windows(batch_size, sizes, stride=stride, shuffle=shuffle)
+    plan = bl.Windows(batch_size, sizes, stride=stride, shuffle=shuffle)
     loader = bl.Loader({**data, "row": np.arange(len(lengths))}, plan)
     found = []
     for batch in loader:
@@ -44,20 +43,20 @@ def test_windows_match_the_model(lengths, first, second, stride, batch_size, shu
 
 def test_each_column_bounds_the_windows_by_its_own_length():
     data = {"load": numbered([5]), "calendar": numbered([9], shift=3, time_major=True)}
-    (batch,) = bl.Loader(data, Windows(9, {"load": 3, "calendar": 4}, shuffle=False))
+    (batch,) = bl.Loader(data, bl.Windows(9, {"load": 3, "calendar": 4}, shuffle=False))
     assert batch["start"].tolist() == [0, 1, 2]
     assert batch["calendar"][:, -1].tolist() == [1005, 1006, 1007, 1008]
 
 
 def test_drop_last():
-    loader = bl.Loader({"x": numbered([12])}, Windows(4, 2, drop_last=True))
+    loader = bl.Loader({"x": numbered([12])}, bl.Windows(4, 2, drop_last=True))
     assert [len(batch["x"]) for batch in loader] == [4, 4]
 
 
 def test_ten_billion_windows_and_the_last_of_them():
     tokens = np.broadcast_to(np.uint16(7), 10**10 + 1024)
     data = {name: bl.Ragged(tokens, [0, len(tokens)], shift=n) for n, name in enumerate("xy")}
-    loader = bl.Loader(data, Windows(8, 1024), seed=3)
+    loader = bl.Loader(data, bl.Windows(8, 1024), seed=3)
     assert len(loader) == 10**10 // 8
     loader.load_state_dict({**loader.state_dict(), "step": len(loader) - 1})
     (batch,) = loader
@@ -66,7 +65,7 @@ def test_ten_billion_windows_and_the_last_of_them():
 
 
 def test_state_from_another_shift_is_refused():
-    one, other = (bl.Loader({"x": numbered([9], shift=n)}, Windows(2, 3)) for n in (1, -1))
+    one, other = (bl.Loader({"x": numbered([9], shift=n)}, bl.Windows(2, 3)) for n in (1, -1))
     with pytest.raises(ValueError, match="fingerprint"):
         one.load_state_dict(other.state_dict())
 
@@ -88,10 +87,10 @@ PAIR = {"x": lengths_only([9, 2]), "y": lengths_only([2, 9])}
 )
 def test_bad_input(data, length, message):
     with pytest.raises(ValueError, match=message):
-        bl.Loader(data, Windows(2, length))
+        bl.Loader(data, bl.Windows(2, length))
 
 
 def test_windows_need_sequences_but_not_rows():
     with pytest.raises(TypeError, match="no column is a Ragged"):
-        bl.Loader({"x": [1]}, Windows(2, 3))
-    assert list(bl.Loader({"x": numbered([])}, Windows(2, 3))) == []
+        bl.Loader({"x": [1]}, bl.Windows(2, 3))
+    assert list(bl.Loader({"x": numbered([])}, bl.Windows(2, 3))) == []

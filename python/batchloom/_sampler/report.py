@@ -1,11 +1,13 @@
 """What an epoch will hold, worked out from its plan alone."""
 
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import asdict, dataclass
+from itertools import chain, repeat
+from typing import Any
 
 from batchloom import _core
 from batchloom._sampler.sampler import Sampler
 from batchloom._util.checks import integer
+from batchloom._util.pickling import pack, unpack
 from batchloom._util.terminal import format_table
 
 _LINES_SHOWN = 12
@@ -66,6 +68,19 @@ class Report:
         padded = sum(column.padded for column in self.frames.values())
         return 1 - real / padded if padded else 0.0
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**pack(self, asdict(self)), "attributes": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release's state holds the finished fields, which `unpack` restores by itself.
+        if values := unpack(self, state, lambda _: {}):
+            vars(self).update(
+                values,
+                frames={name: Frames(**each) for name, each in values["frames"].items()},
+                buckets=tuple(Bucket(**each) for each in values["buckets"]),
+                parts=tuple(Part(**each) for each in values["parts"]),
+            )
+
     def __str__(self) -> str:
         sizes = (
             f"{self.min_batch_size:,} to {self.max_batch_size:,}, mean {self.mean_batch_size:,.1f}"
@@ -113,8 +128,10 @@ def make_report(sampler: Sampler) -> Report:
         [(column.lengths, column.pad_multiple) for column in data_sizes.sequences.values()],
         [rows for rows, _ in bound.parts],
     )
-    drawn = zip_longest(bound.drawn_boundaries, found["classes"], fillvalue=(0, 0))
-    buckets = [(top, *counts) for top, counts in drawn] if bound.drawn_boundaries else bound.buckets
+    buckets = bound.buckets
+    if bound.drawn_boundaries:
+        counts = chain(found["classes"], repeat((0, 0)))
+        buckets = [(top, *next(counts)) for top in bound.drawn_boundaries]
     parts = [
         Part(rows, dict(zip(data_sizes.sequences, frames, strict=True)), rows / max(size, 1))
         for (rows, frames), (_, size) in zip(found["parts"], bound.parts, strict=True)

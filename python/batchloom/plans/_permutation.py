@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from batchloom import _core
 from batchloom._util.checks import integer, random_seed
-from batchloom.plans import _pickling
+from batchloom.plans._pickling import pack_arguments, unpack_arguments
 
 _ITERATION_CHUNK = 4096
 
@@ -55,11 +55,12 @@ class Permutation:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[:], dtype)
 
-    def __getstate__(self) -> _pickling.State:
-        return _pickling.encode({"n": self._n, "seed": self._seed, "epoch": self._epoch}, {})
+    def __getstate__(self) -> dict[str, Any]:
+        arguments = {"n": self._n, "seed": self._seed, "epoch": self._epoch}
+        return pack_arguments(self, arguments, ("_n", "_seed", "_epoch", "_native"))
 
-    def __setstate__(self, state: _pickling.State) -> None:
-        Permutation.__init__(self, **_pickling.decode(state)[0])
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Permutation.__init__(self, **unpack_arguments(self, state, ()))
 
     def __repr__(self) -> str:
         return f"Permutation({self._n}, seed={self._seed}, epoch={self._epoch})"

@@ -8,7 +8,7 @@ import numpy as np
 from batchloom import _core
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import DataSizes
-from batchloom.plans import _pickling
+from batchloom.plans._pickling import pack_arguments, unpack_arguments
 
 
 class BoundPlan(NamedTuple):
@@ -76,16 +76,14 @@ class Plan(ABC):
         """This plan's class, or the one of ours that it derives from."""
         return next(kind for kind in type(self).__mro__ if Plan in kind.__bases__)
 
-    def __getstate__(self) -> _pickling.State:
+    def __getstate__(self) -> dict[str, Any]:
         defaults = _defaults(self._built_in())
-        others = {name: value for name, value in vars(self).items() if name not in defaults}
-        return _pickling.encode(self._changed_from(defaults), others)
+        return pack_arguments(self, self._changed_from(defaults), defaults)
 
-    def __setstate__(self, state: _pickling.State | dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
         kind = self._built_in()
-        settings, others = _pickling.decode(state, _defaults(kind))
-        kind.__init__(self, **settings)  # which fills in the arguments that the pickle predates
-        vars(self).update(others)
+        # The constructor fills in the arguments that the pickle predates.
+        kind.__init__(self, **unpack_arguments(self, state, _defaults(kind)))
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:

@@ -21,10 +21,11 @@ class Windows(Plan):
     so nothing is padded. A batch gains `start`, the frame at which each window begins. Plain
     columns and `index` give the window's sequence. No window is listed, so there may be any number.
 
+    >>> import numpy as np
     >>> import batchloom as bl
     >>> series = np.arange(6)
     >>> data = {"past": bl.Ragged(series, [0, 6]), "next": bl.Ragged(series, [0, 6], shift=3)}
-    >>> (batch,) = bl.Loader(data, Windows(8, {"past": 3, "next": 2}, shuffle=False))
+    >>> (batch,) = bl.Loader(data, bl.Windows(8, {"past": 3, "next": 2}, shuffle=False))
     >>> batch["past"].tolist(), batch["next"].tolist()
     ([[0, 1, 2], [1, 2, 3]], [[3, 4], [4, 5]])
 
