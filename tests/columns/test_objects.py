@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import batchloom as bl
+from batchloom._batcher.batcher import Batcher
+from batchloom._batcher.targets import find_target
+from batchloom.columns._table import Table
 from support import numbered
 
 WORDS = ["", "naïve", "zero\0", "\ud800", "長い" * 50, "f", "g"]
@@ -46,6 +49,16 @@ def test_objects_go_where_a_plain_column_goes_filler_included(plan):
         batches = list(loader)
         assert batches
         assert all(batch["name"] == [WORDS[row] for row in batch["row"]] for batch in batches)
+
+
+def test_a_subset_of_objects_and_casts():
+    wide = bl.Cast(np.arange(7) * 50, "uint8")
+    table = Table({"name": bl.Objects(WORDS), "x": wide}).subset(np.array([4, 1, 4, 6]))
+    batcher = Batcher(table, find_target("numpy"))
+    batch = batcher.take([2, 1])
+    assert (batch["name"], batch["x"].tolist()) == ([WORDS[4], WORDS[1]], [200, 50])
+    with pytest.raises(ValueError, match="row 6 holds 300"):
+        batcher.take([3])
 
 
 def test_references_are_neither_lost_nor_leaked():
@@ -117,8 +130,10 @@ def test_strings_of_arrow(kind, tmp_path):
     bl.save(tmp_path, {"x": chunked})
     for each in (chunked, pickle.loads(pickle.dumps(bl.Objects(chunked))), bl.load(tmp_path)["x"]):
         assert values_of(each) == expected
-    with pytest.raises(ValueError, match="row 1 holds None"):
-        values_of(pa.array(["a", None]))
+    gappy = pa.array(["a", None])
+    for each in (gappy, gappy.dictionary_encode("encode")):
+        with pytest.raises(ValueError, match="row 1 holds None"):
+            values_of(each)
     assert values_of(bl.Objects(pa.array([[1], None]))) == [[1], None]
 
 

@@ -53,24 +53,27 @@ def as_arrow(values: Any) -> Any:
     return values if isinstance(values, (arrow.Array, arrow.ChunkedArray)) else None
 
 
-def holds_strings(array: Any) -> bool:
-    """Of an Arrow array."""
+def as_arrow_strings(values: Any) -> Any:
+    """The same if it holds strings or bytes, in a layout that has offsets. Otherwise None."""
+    array = as_arrow(values)
+    if array is None:
+        return None
     coded = sys.modules["pyarrow"].types.is_dictionary(array.type)
-    return str(array.type.value_type if coded else array.type) in _ARROW_TEXT + _ARROW_BYTES
+    kind = str(array.type.value_type if coded else array.type)
+    if kind not in _ARROW_TEXT + _ARROW_BYTES:
+        return None
+    if coded or kind.endswith("_view"):
+        return array.cast("large_string" if kind in _ARROW_TEXT else "large_binary")
+    return array
 
 
 def borrow_arrow_strings(array: Any) -> list[EncodedStrings]:
-    """The chunks of an Arrow array that holds strings and no nulls."""
+    """The chunks of what `as_arrow_strings` gave, which must have no nulls."""
     return [_borrow_chunk(chunk) for chunk in getattr(array, "chunks", [array]) if len(chunk)]
 
 
 def _borrow_chunk(chunk: Any) -> EncodedStrings:
-    if hasattr(chunk, "dictionary_decode"):
-        chunk = chunk.dictionary_decode()
     kind = str(chunk.type)
-    if kind.endswith("_view"):  # which has no offsets
-        kind = f"large_{kind.removesuffix('_view')}"
-        chunk = chunk.cast(kind)
     _, bounds, data = chunk.buffers()
     dtype = np.dtype(np.int64 if kind.startswith("large") else np.int32)
     offsets = np.frombuffer(bounds, dtype, len(chunk) + 1, chunk.offset * dtype.itemsize)

@@ -57,12 +57,16 @@ class ChunkedColumn:
         return self.map(lambda chunk: Objects(chunk.strings))
 
     def for_saving(self) -> "ChunkedColumn":
-        """Lists of strings are saved as the array that NumPy's batches come from."""
-        lists = [chunk for chunk in self.chunks if isinstance(chunk, StringList)]
-        if not lists:
-            return self
-        dtype = widest(lists)
-        return self.map(lambda chunk: chunk.as_dense(dtype))
+        """As chunks that `to_stored` takes. Lists of strings are saved as NumPy batches them."""
+        chunks: list[Any] = self.chunks
+        if isinstance(chunks[0], StringList):
+            dtype = widest(chunks)
+            return self.map(lambda chunk: chunk.as_dense(dtype))
+        if isinstance(chunks[0], Objects):
+            given: list[list[Any]] = self.parts
+            parts = [[each for chunk in part for each in chunk._chunks_to_save()] for part in given]
+            return ChunkedColumn(parts, has_parts=self.has_parts)
+        return self
 
     def portable_parts(self) -> list[list[Any]]:
         """For a pickle, which must name no private class."""

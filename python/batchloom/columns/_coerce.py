@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from batchloom._arrays.frames import is_series
-from batchloom._arrays.strings import as_arrow, holds_strings
+from batchloom._arrays.strings import as_arrow_strings
 from batchloom.columns._cast import Cast
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
@@ -32,8 +32,8 @@ def in_company(column: Column, kinds: set[type]) -> Column:
 
 def _series_as_column(series: Any) -> Column:
     """A column of pandas, polars or Arrow."""
-    arrow = as_arrow(series)
-    if arrow is not None and holds_strings(arrow):
+    arrow = as_arrow_strings(series)
+    if arrow is not None:
         if arrow.null_count:
             raise _not_a_string(arrow.to_pylist())
         return Objects(arrow)

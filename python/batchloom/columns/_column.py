@@ -44,6 +44,8 @@ class Column(ABC):
 
     def replace(self: _Self, **options: Any) -> _Self:
         """A column over the same memory, with these keyword arguments of its class changed."""
+        if not options:
+            return self
         known = self._option_names()
         for name in options:
             if name not in known:

@@ -14,14 +14,15 @@ from batchloom._arrays.offsets import chunk_table
 from batchloom._arrays.strings import (
     EncodedStrings,
     as_arrow,
+    as_arrow_strings,
     borrow_arrow_strings,
     encode_strings,
-    holds_strings,
 )
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom.columns._column import Column, Stored
 from batchloom.columns._ragged import offsets_of
 
+# Consecutive rows. Only a chunked Arrow array gives a column more than one such run.
 _Run = tuple[Any, ...] | EncodedStrings
 
 
@@ -81,22 +82,25 @@ class Objects(Column):
         runs = values["runs"].values()
         self._runs = [EncodedStrings(**run) if isinstance(run, dict) else run for run in runs]
 
+    def _chunks_to_save(self) -> list["Objects"]:
+        return [self._of_run(run) for run in self._runs or [()]]
+
     def _to_stored(self) -> Stored:
-        # Only Arrow gives several runs, and those are encoded.
-        runs = [encode_strings(r) if isinstance(r, tuple) else r for r in self._runs or [()]]
-        arrays = {
-            "values": [run.values.values for run in runs],
-            "lengths": [run.offsets.lengths for run in runs],
-            "is_text": [run.is_text.values for run in runs],
-        }
-        joined = {role: borrow(np.concatenate(a) if a[1:] else a[0]) for role, a in arrays.items()}
-        return Stored(self._KIND, {}, joined, version=2)
+        (run,) = self._runs
+        strings = encode_strings(run) if isinstance(run, tuple) else run
+        lengths = borrow(strings.offsets.lengths)
+        arrays = {"values": strings.values, "lengths": lengths, "is_text": strings.is_text}
+        return Stored(self._KIND, {}, arrays, version=2)
 
     @classmethod
     def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Objects":
-        values, column = arrays["values"], cls(())
-        offsets = offsets_of(arrays["lengths"], values)
-        column._runs = [EncodedStrings(values, offsets, arrays["is_text"])]
+        offsets = offsets_of(arrays["lengths"], arrays["values"])
+        return cls._of_run(EncodedStrings(arrays["values"], offsets, arrays["is_text"]))
+
+    @staticmethod
+    def _of_run(run: _Run) -> "Objects":
+        column = Objects(())
+        column._runs = [run]
         return column
 
 
@@ -120,11 +124,11 @@ class _ToList:
 def _as_runs(values: Any) -> list[_Run]:
     if isinstance(values, Objects):
         return values._runs
-    arrow = as_arrow(values)
-    if arrow is not None and holds_strings(arrow) and not arrow.null_count:
-        return [*borrow_arrow_strings(arrow)]
-    if arrow is values is not None:
-        return [tuple(arrow.to_pylist())]
+    strings = as_arrow_strings(values)
+    if strings is not None and not strings.null_count:
+        return [*borrow_arrow_strings(strings)]
+    if values is not None and as_arrow(values) is values:
+        return [tuple(values.to_pylist())]
     unordered = isinstance(values, (Mapping, set, frozenset))
     if unordered or isinstance(values, (str, bytes)) or is_frame(values) or not np.iterable(values):
         raise TypeError(
