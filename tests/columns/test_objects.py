@@ -158,3 +158,10 @@ def test_a_damaged_string_spoils_only_its_batch(tmp_path):
     with pytest.raises(ValueError, match="column 'x': row 0 is damaged"):
         next(iterator)
     assert next(iterator) == {"x": ["b"]}
+
+
+def test_strings_and_frames_of_polars():
+    polars, _ = pytest.importorskip("polars"), pytest.importorskip("torch")
+    frame = polars.DataFrame({"x": PLAIN_WORDS, "id": [2**62 + 1] * 4, "flag": [True] * 4})
+    assert values_of(frame["x"], to="torch") == PLAIN_WORDS
+    assert bl.Cast(frame.drop("x"), "int64").values[0].tolist() == [2**62 + 1, 1]

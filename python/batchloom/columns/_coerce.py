@@ -38,6 +38,8 @@ def _series_as_column(series: Any) -> Column:
             raise _not_a_string(arrow.to_pylist())
         return Objects(arrow)
     array = np.asarray(series)
+    if array.dtype.kind == "U" and hasattr(series, "to_list") and len(array):  # polars
+        return StringList(series.to_list())
     if array.dtype != object or array.ndim != 1:
         return Dense(series)
     values = array.tolist()
