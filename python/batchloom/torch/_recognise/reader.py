@@ -30,6 +30,7 @@ class Reader:
         self.workers = workers
         self.checks: list[ChangeCheck] = []
         self.inferred = False
+        self.shared: dict[object, Any] = {}  # what a recogniser keeps from one part to the next
 
     def read(self, dataset: Any) -> Samples:
         for recognise in self._recognisers:

@@ -1,11 +1,14 @@
 """What a recogniser finds out about a dataset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._schema.fields import Kernel
 from batchloom.columns._table import Table
+
+# Stands in for torch's worker processes. It begins a pass over these batches of indices.
+Workers = Callable[[Iterator[Any]], Iterator[Any]]
 
 
 class Unsupported(Exception):
@@ -23,6 +26,9 @@ class DatasetSpec(NamedTuple):
     generated: Sequence[Kernel] = ()
     private: bool = False  # whether the columns are a copy that the caller cannot change
     inferred: bool = False  # whether it comes from reading code that did not opt in
+    # For samples that depend on which worker makes them. It is called in place of starting torch's
+    # workers, with the loader, a function from indices to a batch, and the base seed.
+    start_workers: Callable[[Any, Callable[[Any], Any], int], Workers] | None = None
 
 
 class MappedColumn(NamedTuple):
