@@ -1,0 +1,139 @@
+"""From a dataset to a proof of what its samples are, or to a refusal."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from traceback import walk_tb
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchloom.torch._recognise.getitem.refusal import Refusal
+from batchloom.torch._recognise.getitem.rules.array import Array
+from batchloom.torch._recognise.getitem.rules.casts import literal
+from batchloom.torch._recognise.getitem.rules.of_numpy import NUMPY
+from batchloom.torch._recognise.getitem.rules.of_pandas import PANDAS
+from batchloom.torch._recognise.getitem.rules.of_python import PYTHON
+from batchloom.torch._recognise.getitem.sandbox.constant import Constant
+from batchloom.torch._recognise.getitem.sandbox.containers import Record, StoredDict, StoredList
+from batchloom.torch._recognise.getitem.sandbox.functions import Globals
+from batchloom.torch._recognise.getitem.sandbox.guards import MISSING, Guard
+from batchloom.torch._recognise.getitem.sandbox.index import Index
+from batchloom.torch._recognise.getitem.sandbox.objects import Instance, class_member
+from batchloom.torch._recognise.getitem.sandbox.stand_in import StandIn, held, is_plain
+from batchloom.torch._recognise.getitem.sandbox.trace import Library, Trace
+from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of
+from batchloom.torch._recognise.getitem.tree.nodes import Expression, Gather, walk
+
+_MOST_GATHERS = 128
+_MOST_GUARDS = 1024
+_RETURN = "return arrays, tensors and numbers, in tuples, lists or dicts"
+
+
+class Leaf(NamedTuple):
+    expression: Expression
+    example: Any  # the real value at index 0
+
+
+class Branch(NamedTuple):
+    kind: Any  # tuple, list, a dict type or a named tuple type
+    keys: tuple[Any, ...]
+    children: tuple["Leaf | Branch", ...]
+
+
+class Proof(NamedTuple):
+    """While the guards hold, `dataset[i]` is `sample` for each i below `rows`, of those types."""
+
+    sample: Leaf | Branch
+    rows: int
+    index_types: frozenset[type]
+    guards: list[Guard]
+
+
+def new_trace(libraries: Sequence[Library] = ()) -> Trace:
+    """Which knows these libraries, besides Python, NumPy and pandas."""
+    return Trace([*libraries, NUMPY, PANDAS, PYTHON], Array)
+
+
+def prove(dataset: object, trace: Trace) -> Proof:
+    """Raises Refusal. Either way, the dataset and all that it refers to are left as they were."""
+    if not set(np.geterr().values()) <= {"ignore", "warn"}:
+        raise Refusal("is used while NumPy traps floating-point errors", "undo np.seterr()")
+    try:
+        with np.errstate(all="ignore"):
+            sample = _run(Instance(trace, dataset))
+    except Exception as error:
+        raise _located(error) from None
+    if trace.refused is not None:
+        raise trace.refused
+    return Proof(sample, trace.rows, frozenset(trace.index_types), trace.guards.as_list())
+
+
+def leaves(sample: Leaf | Branch) -> Iterator[Leaf]:
+    if isinstance(sample, Leaf):
+        yield sample
+    else:
+        for child in sample.children:
+            yield from leaves(child)
+
+
+def _run(dataset: Instance) -> Leaf | Branch:
+    trace = dataset.trace
+    if class_member(dataset.kind.__mro__, "__getattr__") is not MISSING:
+        raise Refusal("has a __getattr__, which torch asks for __getitems__", "remove it")
+    if dataset.has_attribute("__getitems__") and dataset.attribute("__getitems__") is not None:
+        raise Refusal("has a __getitems__, which torch calls instead", "remove it")
+    trace.rows = dataset.length()
+    if not trace.rows:
+        raise Refusal("is empty", "there is nothing to gather")
+    result = dataset.item(StandIn(Index(trace)))
+    try:
+        sample = _structure(trace, result)
+        _check_whole(trace, sample)
+    except Refusal as refusal:
+        code = class_member(dataset.kind.__mro__, "__getitem__").__code__
+        raise refusal.at(code.co_name, code.co_filename, code.co_firstlineno) from None
+    return sample
+
+
+def _structure(trace: Trace, thing: Any) -> Leaf | Branch:
+    value = held(thing)
+    if isinstance(value, (Array, Index)):
+        return Leaf(value.expression(), value.example())
+    number = value.real if isinstance(value, Constant) else value
+    if type(number) in (bool, int, float) or isinstance(number, np.generic):
+        return Leaf(literal(number, dtype_of(number)), number)
+    kind = value.kind if isinstance(value, (Record, StoredDict, StoredList)) else type(value)
+    if kind in (dict, OrderedDict) and all(map(is_plain, keys := tuple(thing))):
+        children = [thing[key] for key in keys]
+    elif kind in (tuple, list) or isinstance(value, Record):
+        keys, children = (), list(thing)
+    else:
+        what = value if type(thing) is StandIn else f"a Python {kind.__name__}"
+        raise Refusal(f"returns {what}", _RETURN)
+    if not children:
+        raise Refusal(f"returns an empty {kind.__name__}", _RETURN)
+    return Branch(kind, keys, tuple(_structure(trace, child) for child in children))
+
+
+def _check_whole(trace: Trace, sample: Leaf | Branch) -> None:
+    nodes = [node for leaf in leaves(sample) for node in walk(leaf.expression, {})]
+    if not set(trace.checks) <= set(nodes):
+        raise Refusal("converts or looks up a value that it does not return", "remove that line")
+    gathers = sum(isinstance(node, Gather) for node in nodes)
+    if gathers > _MOST_GATHERS or len(trace.guards.as_list()) > _MOST_GUARDS:
+        raise Refusal("makes a sample of very many pieces", "join them into one array in __init__")
+
+
+def _located(error: Exception) -> Refusal:
+    """With the lines of the dataset's own code that were running."""
+    if isinstance(error, Refusal):
+        refusal = error
+    else:
+        summary = str(error).partition("\n")[0][:120]
+        refusal = Refusal(f"raised {type(error).__name__} when it was traced ({summary})")
+    inner, refusal.places = refusal.places, []
+    for frame, line in walk_tb(error.__traceback__):
+        if type(frame.f_globals) is Globals:
+            refusal.at(frame.f_code.co_name, frame.f_code.co_filename, line)
+    refusal.places += inner
+    return refusal

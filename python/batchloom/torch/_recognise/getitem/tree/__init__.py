@@ -1,0 +1,1 @@
+"""Expressions for a sample's arrays, as functions of the index."""

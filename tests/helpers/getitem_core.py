@@ -1,0 +1,141 @@
+"""The tracer's core, also without torch or the extension, and a plain reading of proofs."""
+
+import importlib
+import operator
+import sys
+import textwrap
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+_PACKAGE = "batchloom.torch._recognise.getitem"
+
+
+def _load(name):
+    """Skips the packages' own `__init__`, which import torch and the extension, if it must."""
+    try:
+        return importlib.import_module(f"{_PACKAGE}.{name}")
+    except ImportError:
+        parents = [each for each in ("batchloom", "batchloom.torch") if each not in sys.modules]
+    for parent in parents:
+        sys.modules[parent] = ModuleType(parent)
+        sys.modules[parent].__path__ = [
+            str(Path(__file__).parents[2].joinpath("python", *parent.split(".")))
+        ]
+    try:
+        return importlib.import_module(f"{_PACKAGE}.{name}")
+    finally:
+        for parent in parents:
+            del sys.modules[parent]
+
+
+tracer = _load("tracer")
+Refusal, Gather = tracer.Refusal, tracer.Gather
+
+
+class Outside(Exception):
+    """The proof leaves this sample to the dataset."""
+
+
+def prove(dataset):
+    return tracer.prove(dataset, tracer.new_trace())
+
+
+def holds(proof):
+    """Whether each guard still gives its answer."""
+    for question, expected in proof.guards:
+        try:
+            answer = question()
+        except Exception:
+            return False
+        if answer is not expected and not (
+            type(answer) is type(expected) is int and answer == expected
+        ):
+            return False
+    return True
+
+
+def make_dataset(body, *, rows=6, members="", scope=None, base=object, **attributes):
+    """A dataset whose `__getitem__(self, i)` has this body, and no source file."""
+    source = "class Made(Base):\n" + textwrap.indent(
+        "def __getitem__(self, i):\n"
+        + textwrap.indent(textwrap.dedent(body).strip("\n"), "    ")
+        + "\ndef __len__(self):\n    return self.rows\n"
+        + textwrap.dedent(members),
+        "    ",
+    )
+    scope = {} if scope is None else scope
+    scope.update(np=np, Base=base, __name__="notebook")
+    exec(compile(source, "<cell>", "exec"), scope)
+    dataset = scope["Made"]()
+    vars(dataset).update(rows=rows, **attributes)
+    return dataset
+
+
+def assert_proved(dataset, proof=None):
+    """The proof gives each of the dataset's own samples, at each type of index that it claims."""
+    proof = proof or prove(dataset)
+    assert proof.rows == len(dataset)
+    assert holds(proof)
+    with np.errstate(all="ignore"):
+        for kind in proof.index_types:
+            for row in range(proof.rows):
+                try:
+                    expected = [
+                        _value(leaf.expression, row) for leaf in tracer.leaves(proof.sample)
+                    ]
+                except Outside:
+                    continue
+                _assert_sample(proof.sample, iter(expected), dataset[kind(row)])
+    return proof
+
+
+def _assert_sample(shape, expected, sample):
+    if isinstance(shape, tracer.Leaf):
+        ours, theirs = next(expected), np.asarray(sample)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        np.testing.assert_array_equal(ours, theirs)
+        return
+    assert type(sample) is shape.kind
+    if shape.keys:
+        assert tuple(sample) == shape.keys
+    for child, part in zip(shape.children, sample.values() if shape.keys else sample, strict=True):
+        _assert_sample(child, expected, part)
+
+
+def _value(node, row):
+    if isinstance(node, Gather):
+        shape, strides, offset, step = node.layout
+        pair = np.lib.stride_tricks.as_strided(
+            node.source, (2, *shape), (offset + row * step, *strides)
+        )
+        return pair[1, ...].astype(node.dtype)
+    values, detail = [_value(each, row) for each in node.operands], node.detail
+    match node.operation:
+        case "count":
+            result = np.int64(detail[1] + row * detail[0])
+        case "cast":
+            result = values[0].astype(node.dtype)
+        case "within":
+            if not all(detail[0] <= each <= detail[1] for each in values[0].ravel().tolist()):
+                raise Outside
+            result = values[0]
+        case "narrow":
+            axis, (_, first, length, stride) = detail
+            result = values[0].take(first + stride * np.arange(length), axis)
+        case "take":
+            result = values[0].take(np.array(detail[1], int), detail[0])
+        case "lookup":
+            result = _value(detail, row)[values[0][None]]
+        case "permute":
+            result = values[0].transpose(detail)
+        case "reshape":
+            result = values[0].reshape(node.shape)
+        case "join":
+            result = np.concatenate(values, detail)
+        case name:
+            result = getattr(operator, name)(*values)
+    result = np.asarray(result)
+    assert (result.dtype.name, result.shape) == (node.dtype, node.shape)
+    return result
