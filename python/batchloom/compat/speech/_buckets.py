@@ -1,12 +1,11 @@
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from batchloom import _core
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.targets import TARGETS, Target
+from batchloom._batcher.targets import TARGET_NAMES, TargetName, find_target
 from batchloom._batcher.threads import choose_threads
 from batchloom._util.checks import choice, flag, integer
 from batchloom._util.limits import MAX_LANES
@@ -16,6 +15,7 @@ from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
 from batchloom.compat.speech._rnn_states import zero_states
 from batchloom.compat.speech._utterances import Utterances, delayed_labels, flat, read_utterances
+from batchloom.plans._overlong import split_into_windows
 
 
 class _Bucketed(_base.SpeechIter):
@@ -26,13 +26,12 @@ class _Bucketed(_base.SpeechIter):
     _gives_lengths: bool
 
     def __init__(
-        self, batch_size: int, init_states: Shapes, data_name: str, to: Target, reshuffle: bool
+        self, batch_size: int, init_states: Shapes, data_name: str, to: TargetName, reshuffle: bool
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=MAX_LANES)
         self.data_name, self.init_states = data_name, init_states
-        self._to = choice("to", to, TARGETS)
+        self._to = choice("to", to, TARGET_NAMES)
         self._reshuffle = flag("reshuffle", reshuffle)
-        self._threads = choose_threads()
         self.init_state_arrays = zero_states(init_states, self._to)
 
     def _store(self, segments: Utterances, bucket_of: Array, delay: int) -> None:
@@ -44,7 +43,12 @@ class _Bucketed(_base.SpeechIter):
             lengths = features.lengths
             labels = Ragged(np.repeat(lengths.astype(np.float32), lengths), features.offsets)
         table = Table({"x": features, "y": labels, "row": np.arange(gap + 1)})
-        self._batcher = Batcher(table, self._to, as_numpy=("x_lengths", "y_lengths", "row"))
+        self._batcher = Batcher(
+            table,
+            find_target(self._to),
+            threads=choose_threads(),
+            as_numpy=("x_lengths", "y_lengths", "row"),
+        )
         self._ids = np.array([*segments.ids, _base.GAP])
 
         counts = np.bincount(bucket_of, minlength=len(self.buckets))
@@ -87,7 +91,7 @@ class _Bucketed(_base.SpeechIter):
         widths = np.array(self.buckets)[self.bucket_plan].tolist()
         plan = _core.Listed(rows.ravel(), self.batch_size, widths, ragged_columns=2)
         names = [self.data_name, *(state[0] for state in self.init_states)]
-        for width, batch in zip(widths, self._batcher.run(plan, self._threads), strict=True):
+        for width, batch in zip(widths, self._batcher.run(plan), strict=True):
             lengths = batch["x_lengths"]
             yield SimpleBatch(
                 names,
@@ -128,7 +132,7 @@ class SimpleIter(_Bucketed):
         has_label: bool = True,
         load_label_mean: bool = True,
         *,
-        to: Target = "mxnet",
+        to: TargetName = "mxnet",
         reshuffle: bool = False,
     ) -> None:
         super().__init__(batch_size, init_states, data_name, to, reshuffle)
@@ -173,7 +177,7 @@ class BucketSentenceIter(_Bucketed):
         label_name: str = "softmax_label",
         has_label: bool = True,
         *,
-        to: Target = "mxnet",
+        to: TargetName = "mxnet",
         reshuffle: bool = False,
     ) -> None:
         super().__init__(batch_size, init_states, data_name, to, reshuffle)
@@ -186,14 +190,15 @@ class BucketSentenceIter(_Bucketed):
 
         utterances = read_utterances(train_sets, feat_dim, bool(has_label))
         longest, overlap = self.buckets[-1], self.buckets[0] // 2
-        segments, left = Utterances([], [], []), []
-        for name, features, labels in zip_longest(*utterances):
-            for start in range(0, max(len(features) - overlap, 1), longest - overlap):
-                piece = slice(start, start + longest)
-                segments.ids.append(name)
-                segments.features.append(features[piece])
-                left.append(len(features) - start)
-                if has_label:
-                    segments.labels.append(labels[piece])
+        lengths = np.fromiter(map(len, utterances.features), np.int64)
+        rows, starts = split_into_windows(lengths, longest, overlap)
+        windows = list(zip(rows.tolist(), starts.tolist(), strict=True))
+
+        def cut(arrays: list[Array]) -> list[Array]:
+            return [arrays[row][start : start + longest] for row, start in windows]
+
+        names = [utterances.ids[row] for row, _ in windows]
+        labels = cut(utterances.labels) if has_label else []
+        segments, left = Utterances(names, cut(utterances.features), labels), lengths[rows] - starts
         bucket_of = np.searchsorted(self.buckets, left).clip(max=len(self.buckets) - 1)
         self._store(segments, bucket_of, delay)
