@@ -31,27 +31,20 @@ def _load(name):
 
 
 tracer = _load("tracer")
-Refusal, Gather = tracer.Refusal, tracer.Gather
+prove, Refusal, Gather = tracer.prove, tracer.Refusal, tracer.Gather
 
 
 class Outside(Exception):
     """The proof leaves this sample to the dataset."""
 
 
-def prove(dataset):
-    return tracer.prove(dataset, tracer.new_trace())
-
-
 def holds(proof):
     """Whether each guard still gives its answer."""
-    for question, expected in proof.guards:
+    for read, expected, by_value in proof.guards:
         try:
-            answer = question()
+            if not (read() == expected if by_value else read() is expected):
+                return False
         except Exception:
-            return False
-        if answer is not expected and not (
-            type(answer) is type(expected) is int and answer == expected
-        ):
             return False
     return True
 

@@ -15,7 +15,7 @@ _EDGES = [
 ]
 
 _POSITIONS = [
-    *["i"] * 12,
+    *["i", "i", "i", "i : i + 2"] * 20,
     *("i + 1", "2 * i", "i - 1", "-1 - i", "-i", "self.rows - 1 - i", "i + self.n", "0", "-2"),
     *("i % 3", "i // 2", "i % 100", "int(i)", "self.order[i]", "self.wild[i]", "i * i", "..."),
     *("i : i + 3", "i : i + self.n", "2 * i : 2 * i + 4 : 2", "i + 1 : i + 4", "i - 1 : i + 1"),
@@ -29,6 +29,7 @@ _SHARED = [
     *("{}.reshape(2, -1)", "{}.flatten()", "{}.squeeze()", "{}.item()", "float({})", "int({})"),
     *("({} / 255)", "({} * 0.1)", "({} - 1)", "(3 / {})", "(1 - {})", "({} + 300)", "({} ** 2)"),
     *("({} * self.scale)", "(self.scale / {})", "({} + i)", "({} - {other})", "({} / {other})"),
+    *("({} * 1e39)", "({} / 1e-50)", "({} * 16777217)", "({} - 0.1)", "({} * {})"),
     *("({} * {other})", "{}.sum()", "({} > 0)", "self.same({})", "{}.tolist()", "{}[i]"),
 ]
 _NUMPY = [
@@ -52,7 +53,7 @@ _TORCH = [
     *("torch.cat([torch.zeros(1), {}])", "{}.add_(1)", "{}.to('meta')"),
 ]
 _STATEMENTS = [
-    *[""] * 24,
+    *[""] * 40,
     *("if self.transform:\n    a = self.transform(a)", "if self.n > 1:\n    a, b = b, a"),
     *("if i >= len(self):\n    raise IndexError(i)", "assert 0 <= i < self.rows"),
     *("if isinstance(i, int):\n    a = b", "if i == 5:\n    a = b", "if i:\n    b = a"),
@@ -80,9 +81,7 @@ def generated(seed, torch=None):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                np.size(
-                    eval(expression, {"np": np, "torch": torch, "self": scratch, "i": 0}) is None
-                )
+                eval(expression, {"np": np, "torch": torch, "self": scratch, "i": 0})
         except Exception:
             return rng.random() < 0.02
         return True

@@ -317,8 +317,8 @@ def test_guards_run_no_python():
     proof, calls = prove(changing_dataset()), []
     sys.setprofile(lambda frame, event, _: calls.append(frame) if event == "call" else None)
     try:
-        for question, _ in proof.guards:
-            question()
+        for guard in proof.guards:
+            guard.read()
     finally:
         sys.setprofile(None)
     assert calls == []

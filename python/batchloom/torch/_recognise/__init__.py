@@ -6,13 +6,20 @@ from typing import Any
 
 from torch.utils import data
 
-from batchloom.torch._recognise import datasets, protocol
+from batchloom.torch._recognise import datasets, indices, protocol
+from batchloom.torch._recognise.getitem import recogniser as getitem
 from batchloom.torch._recognise.reader import Reader, Recogniser
 from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
 from batchloom.torch._recognise.structure import collate_for
 
 # The first that knows a dataset decides.
-RECOGNISERS: tuple[Recogniser, ...] = (protocol.recognise, datasets.recognise)
+RECOGNISERS: tuple[Recogniser, ...] = (
+    protocol.recognise,
+    indices.recognise_subset,
+    getitem.recognise_subclass,
+    datasets.recognise,
+    getitem.recognise,
+)
 
 
 @singledispatch
@@ -25,6 +32,7 @@ def spec_of(loader: Any) -> DatasetSpec:
         samples = reader.read(loader.dataset)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from error
+    indices.require_known_sampler(reader.index_types, loader)
     collate = collate_for(samples)
     return DatasetSpec(samples.table, collate, checks=reader.checks, inferred=reader.inferred)
 

@@ -30,6 +30,7 @@ class Reader:
         self.workers = workers
         self.checks: list[ChangeCheck] = []
         self.inferred = False
+        self.index_types: frozenset[type] | None = None  # None while any row number will do
 
     def read(self, dataset: Any) -> Samples:
         for recognise in self._recognisers:
@@ -42,6 +43,10 @@ class Reader:
         if self._no_inference:
             raise Unsupported(self._no_inference)
         self.inferred = True
+
+    def limit_indices(self, types: frozenset[type]) -> None:
+        """The samples are known only for indices of these types, from 0 to below the length."""
+        self.index_types = types if self.index_types is None else self.index_types & types
 
     def attribute(self, dataset: Any, name: str) -> Any:
         """Reads it, and checks before each batch that it is still the same object."""

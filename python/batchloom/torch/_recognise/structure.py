@@ -42,14 +42,18 @@ def branch(node: Any, read: Callable[[Any], Samples], rows: int) -> Samples:
         raise Unsupported("a sample holds an empty container")
     keyed = isinstance(node, dict)
     children = [of_length(read(child), rows) for child in (node.values() if keyed else node)]
+    return joined(type(node), tuple(node) if keyed else (), children)
+
+
+def joined(kind: Any, keys: tuple[Any, ...], children: list[Samples]) -> Samples:
+    """The same, from the container's type, its keys if it is a dict, and children of one length."""
     found = [(each.table, name) for each in children for name in each.table.columns]
     table = Table(
         {str(number): own.columns[name] for number, (own, name) in enumerate(found)},
         {str(number): own.row_maps.get(name) for number, (own, name) in enumerate(found)},
     )
-    kind = list if type(node) is tuple else type(node)
     structures = tuple(child.structure for child in children)
-    return Samples(Branch(kind, tuple(node) if keyed else (), structures), table)
+    return Samples(Branch(list if kind is tuple else kind, keys, structures), table)
 
 
 def of_length(samples: Samples, rows: int) -> Samples:

@@ -49,23 +49,26 @@ class Proof(NamedTuple):
     guards: list[Guard]
 
 
-def new_trace(libraries: Sequence[Library] = ()) -> Trace:
-    """Which knows these libraries, besides Python, NumPy and pandas."""
-    return Trace([*libraries, NUMPY, PANDAS, PYTHON], Array)
+def prove(dataset: object, libraries: Sequence[Library] = ()) -> Proof:
+    """Raises Refusal. Either way, the dataset and all that it refers to are left as they were.
 
-
-def prove(dataset: object, trace: Trace) -> Proof:
-    """Raises Refusal. Either way, the dataset and all that it refers to are left as they were."""
-    if not set(np.geterr().values()) <= {"ignore", "warn"}:
-        raise Refusal("is used while NumPy traps floating-point errors", "undo np.seterr()")
+    Args:
+        libraries: Those to know besides Python, NumPy and pandas.
+    """
+    libraries = [*libraries, NUMPY, PANDAS, PYTHON]
+    trace = Trace(libraries, Array)
     try:
+        for library in libraries:
+            library.check_settings(trace)
         with np.errstate(all="ignore"):
             sample = _run(Instance(trace, dataset))
+        if trace.refused is not None:
+            raise trace.refused
+        return Proof(sample, trace.rows, frozenset(trace.index_types), trace.guards.as_list())
     except Exception as error:
         raise _located(error) from None
-    if trace.refused is not None:
-        raise trace.refused
-    return Proof(sample, trace.rows, frozenset(trace.index_types), trace.guards.as_list())
+    finally:
+        trace.close()
 
 
 def leaves(sample: Leaf | Branch) -> Iterator[Leaf]:

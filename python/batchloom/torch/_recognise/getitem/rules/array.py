@@ -1,5 +1,6 @@
 from collections.abc import Iterable
 from operator import add, mul, sub, truediv
+from types import MethodDescriptorType
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,8 @@ class Array(Value):
         return self._expression
 
     def attribute(self, name: str) -> Any:
-        if rule := self.trace.method_rule(self.kind, name):
-            method = getattr(self.kind, name)
+        rule, method = self.trace.method_rule(self.kind, name), getattr(self.kind, name, None)
+        if rule and type(method) is MethodDescriptorType:  # unless somebody has replaced it
             return Method(
                 self.trace,
                 lambda *arguments, **keywords: rule(
@@ -124,7 +125,7 @@ class Unreadable(Value):
         return Refusal(operation.replace("{}", self._what), self._advice)
 
     def length(self) -> int:
-        return int(self.trace.guards.same(len, self._real))
+        return int(self.trace.guards.equal(len, self._real))
 
     def attribute(self, name: str) -> Any:
         if name == "shape":

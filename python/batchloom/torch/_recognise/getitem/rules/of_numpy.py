@@ -3,6 +3,7 @@ from typing import Any
 
 import numpy as np
 
+from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.rules import operations
 from batchloom.torch._recognise.getitem.rules.array import Array, Unreadable
 from batchloom.torch._recognise.getitem.sandbox.constant import Constant, of_constants
@@ -16,7 +17,7 @@ _GEOMETRY = attrgetter("shape", "strides", "dtype")
 _SCALARS = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
 
 
-def stored_array(trace: Trace, real: Any) -> Value:
+def _stored(trace: Trace, real: Any) -> Value:
     if str(real.dtype) not in NUMBERS:
         what = f"an array of dtype {real.dtype}"
         trace.guards.attribute(real, "dtype")
@@ -28,7 +29,7 @@ def stored_array(trace: Trace, real: Any) -> Value:
 def _value_for(trace: Trace, real: Any) -> Value | None:
     kind = type(real)
     if kind in (np.ndarray, np.memmap):
-        return stored_array(trace, real)
+        return _stored(trace, real)
     if issubclass(kind, np.ndarray):
         return Unreadable(trace, real, f"a {kind.__name__}", "store np.asarray() of it")
     if kind in _SCALARS or issubclass(kind, np.dtype):
@@ -36,6 +37,11 @@ def _value_for(trace: Trace, real: Any) -> Value | None:
     if kind in (np.ufunc, type(np.concatenate)) or kind.__name__ == "cython_function_or_method":
         return Routine(trace, real)
     return None
+
+
+def _check_settings(trace: Trace) -> None:
+    if not set(np.geterr().values()) <= {"ignore", "warn"}:
+        raise Refusal("is used while NumPy traps floating-point errors", "undo np.seterr()")
 
 
 def _convert(call: Call) -> Any:
@@ -76,4 +82,5 @@ NUMPY = Library(
     ],
     {(np.ndarray, np.generic): _METHODS},
     (np.int32, np.int64),
+    _check_settings,
 )

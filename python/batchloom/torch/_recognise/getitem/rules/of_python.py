@@ -77,7 +77,7 @@ def _is_subclass(call: Call, kind: type, classes: Any) -> bool:
         if checker is vars(type)["__instancecheck__"]:
             return any(each is wanted.real for each in kind.__mro__)
         if checker is abc.ABCMeta.__instancecheck__:
-            call.trace.guards.same(abc.get_cache_token)  # which counts calls of `register`
+            call.trace.guards.equal(abc.get_cache_token)  # which counts calls of `register`
             return issubclass(kind, wanted.real)
     raise call.refusal("with something other than plain classes")
 

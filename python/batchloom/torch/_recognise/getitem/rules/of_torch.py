@@ -23,7 +23,7 @@ _TYPED = [
 ]
 
 
-def guard_modes(trace: Trace) -> None:
+def _check_settings(trace: Trace) -> None:
     """A mode, such as `torch.set_default_device` pushes, can change what any operation does."""
     stacks = (torch._C._len_torch_function_stack, torch._C._len_torch_dispatch_stack)
     if any(trace.guards.same(length) for length in stacks):
@@ -39,7 +39,7 @@ def _value_for(trace: Trace, real: Any) -> Value | None:
     if fault := _fault_of(real):
         return Unreadable(trace, real, *fault)
     # Assigning to `.data` can change any of these, and leave the same object.
-    trace.guards.same(torch.Tensor.data_ptr, real)
+    trace.guards.equal(torch.Tensor.data_ptr, real)
     trace.guards.equal(_TRAITS, real)
     trace.guards.equal(torch.Tensor.stride, real)
     if real.is_complex():
@@ -144,4 +144,5 @@ TORCH = Library(
     ],
     {(torch.Tensor,): _METHODS},
     (torch.Tensor,),
+    _check_settings,
 )

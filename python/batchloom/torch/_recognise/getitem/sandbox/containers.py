@@ -29,7 +29,7 @@ class _Container(Value):
         return hasattr(self._real, name)
 
     def length(self) -> int:
-        return int(self.trace.guards.same(len, self._real))
+        return int(self.trace.guards.equal(len, self._real))
 
     def truth(self) -> bool:
         return self.length() > 0

@@ -1,17 +1,20 @@
 from collections.abc import Callable, Hashable
 from functools import partial
-from itertools import repeat, starmap
-from operator import eq
-from typing import Any
+from typing import Any, NamedTuple
 
-Guard = tuple[Callable[[], object], object]
 MISSING: Any = object()
 
 
-class Guards:
-    """Questions whose answers a proof rests on, in the order in which they must be asked.
+class Guard(NamedTuple):
+    read: Callable[[], object]
+    expected: object
+    by_value: bool
 
-    They are asked before each batch, so they are built from C functions and run no Python frame.
+
+class Guards:
+    """The answers that a proof rests on, in the order in which they must be read again.
+
+    That happens before each batch, so they come from C functions, which need no Python frame.
     """
 
     def __init__(self) -> None:
@@ -21,23 +24,20 @@ class Guards:
         return list(self._guards.values())
 
     def same(self, function: Callable[..., Any], *arguments: object) -> Any:
-        """The answer, which must remain this very object, or an equal integer."""
-        question = partial(function, *arguments)
-        answer = question()
-        self._guards.setdefault(_key(function, arguments), (question, answer))
-        return answer
+        """The answer, which must remain this very object."""
+        return self._add(function, arguments, by_value=False)
 
     def equal(self, function: Callable[..., Any], *arguments: object) -> Any:
-        """The same for an answer that is made anew each time, such as a shape."""
-        answer = function(*arguments)
-        is_equal = map(eq, starmap(function, repeat(arguments)), repeat(answer)).__next__
-        self._guards.setdefault(_key(function, arguments), (is_equal, True))
-        return answer
+        """The same for an answer that is made anew each time, such as a length or a shape."""
+        return self._add(function, arguments, by_value=True)
 
     def attribute(self, owner: object, name: str) -> Any:
         return self.same(getattr, owner, name, MISSING)
 
-
-def _key(function: object, arguments: tuple[object, ...]) -> Hashable:
-    """The guard keeps its arguments alive, so their ids stay theirs."""
-    return function, *(each if type(each) is str else id(each) for each in arguments)
+    def _add(self, function: Any, arguments: tuple[object, ...], *, by_value: bool) -> Any:
+        read = partial(function, *arguments)
+        answer = read()
+        # The guard keeps its arguments alive, so their ids stay theirs.
+        key = function, *(each if type(each) is str else id(each) for each in arguments)
+        self._guards.setdefault(key, Guard(read, answer, by_value))
+        return answer

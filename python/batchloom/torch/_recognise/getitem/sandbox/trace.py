@@ -51,6 +51,7 @@ class Library(NamedTuple):
     functions: Sequence[tuple[object, Rule]] = ()
     methods: Mapping[tuple[type, ...], Mapping[str, Rule]] = {}  # by the types that have them
     index_types: tuple[type, ...] = ()  # that a sampler may give
+    check_settings: Callable[["Trace"], None] = lambda trace: None  # those of the whole process
 
 
 class Trace:
@@ -67,6 +68,7 @@ class Trace:
         self.refused: Refusal | None = None
         self._libraries = libraries
         self._rules = {id(real): rule for each in libraries for real, rule in each.functions}
+        self._admitted: dict[int, tuple[object, Any]] = {}
         self._steps = 0
 
     def admit(self, real: Any) -> Any:
@@ -77,8 +79,17 @@ class Trace:
             return tuple(map(self.admit, real))
         if type(real) is slice:
             return slice(*map(self.admit, (real.start, real.stop, real.step)))
-        values = (library.value_for(self, real) for library in self._libraries)
-        return shown(next(value for value in values if value is not None))
+        if id(real) not in self._admitted:  # one stand-in each, as `in` tries identity first
+            values = (library.value_for(self, real) for library in self._libraries)
+            self._admitted[id(real)] = (
+                real,
+                shown(next(each for each in values if each is not None)),
+            )
+        return self._admitted[id(real)][1]
+
+    def close(self) -> None:
+        """Values refer back to the trace, which would keep the data until the collector runs."""
+        vars(self).clear()
 
     def rule_for(self, function: object) -> Rule | None:
         return self._rules.get(id(function))

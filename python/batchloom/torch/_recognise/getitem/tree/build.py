@@ -88,6 +88,8 @@ def join(parts: Sequence[Expression], axis: int) -> Expression:
     """The parts have one dtype. Their size is not limited, as `narrow` may yet cut them."""
     if len(parts) == 1:
         return parts[0]
+    if len({replaced(part.shape, axis, 0) for part in parts}) > 1:
+        raise Refusal("joins parts of different shapes")
     shape = replaced(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
     return Computed("join", tuple(parts), shape, parts[0].dtype, axis)
 

@@ -1,0 +1,122 @@
+"""Does the Computed nodes of an expression, once for a whole batch of the gathered columns."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from batchloom.torch._recognise.getitem.columns import view
+from batchloom.torch._recognise.getitem.tree.layout import Shape
+from batchloom.torch._recognise.getitem.tree.nodes import Computed, Expression, Operation, walk
+
+
+class Step(NamedTuple):
+    """A Computed node whose operands are places in a list of tensors. It compares by value."""
+
+    operation: Operation
+    operands: tuple[int, ...]
+    shape: Shape
+    dtype: str
+    detail: Any
+
+
+class _Outside(Exception):
+    """The batch holds a value for which there is no proof."""
+
+
+@dataclass
+class Program:
+    """Equal programs let a ConcatDataset gather its parts as one table.
+
+    Args:
+        from_dataset: Makes the value as torch does, from indices that are the last column.
+    """
+
+    steps: tuple[Step, ...]
+    from_dataset: Callable[[list[int]], Any] | None = None
+    _calls: list[Any] = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self._calls = [(_function(step), step.operands) for step in self.steps]
+
+    def __call__(self, *columns: torch.Tensor) -> Any:
+        values = list(columns[:-1] if self.from_dataset else columns)
+        try:
+            for function, operands in self._calls:
+                values.append(function(*[values[place] for place in operands]))
+        except _Outside:
+            pass
+        else:
+            return values[-1].contiguous()
+        assert self.from_dataset is not None
+        return self.from_dataset(columns[-1].tolist())
+
+
+def split(expression: Expression) -> tuple[list[Expression], tuple[Step, ...]]:
+    """The nodes that are columns, and the steps from those to the result."""
+    nodes = walk(expression, {})
+    computed = [node for node in nodes if isinstance(node, Computed) and node.operands]
+    columns = [node for node in nodes if node not in computed]
+    places = {node: place for place, node in enumerate([*columns, *computed])}
+    return columns, tuple(
+        Step(
+            each.operation,
+            tuple(map(places.__getitem__, each.operands)),
+            each.shape,
+            each.dtype,
+            each.detail,
+        )
+        for each in computed
+    )
+
+
+def _function(step: Step) -> Callable[..., torch.Tensor]:
+    """Axis 0 is the batch's."""
+    detail = step.detail
+    match step.operation:
+        case "cast":
+            return operator.methodcaller("to", getattr(torch, step.dtype))
+        case "within":
+            return partial(_within, *detail)
+        case "narrow":
+            axis, (_, first, length, stride) = detail
+            positions = range(first, first + length * stride, stride)
+            return partial(_take, axis + 1, positions)
+        case "take":
+            return partial(_take, detail[0] + 1, detail[1])
+        case "lookup":
+            return partial(_lookup, view(detail.source, detail.layout))
+        case "permute":
+            return operator.methodcaller("permute", 0, *(axis + 1 for axis in detail))
+        case "reshape":
+            return lambda batch: batch.reshape(batch.shape[0], *step.shape)
+        case "join":
+            return lambda *parts: torch.cat(parts, detail + 1)
+        case _:
+            return getattr(operator, step.operation)  # type: ignore[no-any-return]
+
+
+def _within(low: int, high: int, batch: torch.Tensor) -> torch.Tensor:
+    values = (batch.float() if batch.dtype is torch.bfloat16 else batch).numpy()
+    # As Python numbers, which compare exactly. A NaN fails.
+    if values.size and not (low <= values.min().item() and values.max().item() <= high):
+        raise _Outside
+    return batch
+
+
+def _take(axis: int, positions: Sequence[int], batch: torch.Tensor) -> torch.Tensor:
+    if isinstance(positions, range) and positions.step > 0:
+        return batch[
+            (*[slice(None)] * axis, slice(positions.start, positions.stop, positions.step))
+        ]
+    return batch.index_select(axis, torch.tensor(positions, dtype=torch.int64))
+
+
+def _lookup(table: Any, rows: torch.Tensor) -> torch.Tensor:
+    if isinstance(table, np.ndarray):
+        return torch.from_numpy(table[rows.numpy()[:, None]])
+    return table[rows[:, None]]  # type: ignore[no-any-return]

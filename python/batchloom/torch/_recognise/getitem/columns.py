@@ -1,0 +1,38 @@
+"""From the nodes that read memory to views with one row for each index. Nothing is copied."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import as_strided
+
+from batchloom._arrays.memmap import mapping_of
+from batchloom.torch._recognise.getitem.refusal import Refusal
+from batchloom.torch._recognise.getitem.tree.layout import Layout
+from batchloom.torch._recognise.getitem.tree.nodes import Gather
+
+
+def rows_of(gather: Gather, rows: int) -> Any:
+    """Before the cast. The rows of a sliding window overlap, and those of a constant coincide."""
+    shape, strides, offset, step = gather.layout
+    return view(gather.source, Layout((rows, *shape), (step, *strides), offset))
+
+
+def view(source: Any, layout: Layout) -> Any:
+    shape, strides, offset, _ = layout
+    if isinstance(source, torch.Tensor):
+        if min(strides, default=0) < 0:
+            raise Refusal("reads a tensor backwards", "store its .flip() in __init__")
+        return source.detach().as_strided(shape, strides, source.storage_offset() + offset)
+    if 0 in shape:
+        return np.empty(shape, source.dtype)
+    if (mapping := mapping_of(source)) is not None:  # the view must still show that it is mapped
+        offset += source.ctypes.data - mapping.ctypes.data
+        return np.ndarray(shape, source.dtype, mapping, offset, strides)
+    return as_strided(source, (2, *shape), (offset, *strides))[1]  # which has no offset argument
+
+
+def counted(rows: int, step: int, first: int) -> Any:
+    if not step:
+        return np.broadcast_to(np.int64(first), rows)
+    return np.arange(rows, dtype=np.int64) * step + first
