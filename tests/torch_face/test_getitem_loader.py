@@ -315,7 +315,7 @@ def test_the_dataset_is_left_as_it_was(transform):
     dataset = public.CastRows(*table(5))
     dataset.transform = transform
     before, alive = pickle.dumps(dataset), weakref.ref(dataset)
-    assert len(list(DataLoader(dataset, batch_size=4))) == 6
+    assert DataLoader(dataset).explain().startswith("C++") == (transform is None)
     assert pickle.dumps(dataset) == before
     del dataset
     assert alive() is None
@@ -328,7 +328,7 @@ def frame():
     return made.assign(small=x[:, 0].astype("float32"), label=y)
 
 
-@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable", "ignore:The inplace")
 @pytest.mark.parametrize(
     "body",
     [

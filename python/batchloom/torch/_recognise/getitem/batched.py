@@ -102,8 +102,10 @@ def _function(step: Step) -> Callable[..., torch.Tensor]:
 
 def _within(low: int, high: int, batch: torch.Tensor) -> torch.Tensor:
     values = (batch.float() if batch.dtype is torch.bfloat16 else batch).numpy()
-    # As Python numbers, which compare exactly. A NaN fails.
-    if values.size and not (low <= values.min().item() and values.max().item() <= high):
+    if not values.size:
+        return batch
+    least, most = np.minimum.reduce(values, None), np.maximum.reduce(values, None)
+    if not (low <= least.item() and most.item() <= high):  # Python compares exactly; a NaN fails
         raise _Outside
     return batch
 

@@ -134,7 +134,7 @@ def _new_tuple(call: Call) -> Any:
     """What the `__new__` of a named tuple ends in."""
     call.allow()
     kind, fields = held(call.arguments[0]), tuple(*call.arguments[1:])
-    if not isinstance(kind, Class) or len(fields) != len(kind.real._fields):
+    if not isinstance(kind, Class) or len(fields) != len(getattr(kind.real, "_fields", ())):
         raise call.refusal("for something other than a named tuple")
     return Record(call.trace, kind.real, fields)
 
