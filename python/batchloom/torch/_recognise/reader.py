@@ -31,6 +31,7 @@ class Reader:
         self.checks: list[ChangeCheck] = []
         self.inferred = False
         self.index_types: frozenset[type] | None = None  # None while any row number will do
+        self.shared: dict[object, Any] = {}  # what a recogniser keeps from one part to the next
 
     def read(self, dataset: Any) -> Samples:
         for recognise in self._recognisers:
