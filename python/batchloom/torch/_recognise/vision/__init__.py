@@ -1,0 +1,36 @@
+"""Torchvision's data sets and transforms. Nothing here imports it before the user has."""
+
+from typing import Any
+
+import numpy as np
+
+from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
+from batchloom.torch._recognise.structure import Leaf, Samples, leaf
+from batchloom.torch._recognise.vision.batches import ImageBatches
+
+
+def recognise(dataset: Any, reader: Reader) -> Samples | None:
+    """The one column numbers the samples, and `ImageBatches` makes those of a batch."""
+    home = getattr(getattr(type(dataset), "__getitem__", None), "__module__", None)
+    if not str(home).startswith("torchvision."):
+        return None
+    reader.begin_inference()
+    from batchloom.torch._recognise.vision.probe import require_same_samples
+    from batchloom.torch._recognise.vision.sets import read_part
+
+    part = read_part(dataset, reader)
+    require_same_samples(dataset, part)
+    batches = reader.shared.setdefault(ImageBatches, ImageBatches(part.pipeline))
+    first = batches.append(part)
+    return leaf(np.arange(first, first + len(part.labels)), finish=batches)
+
+
+def complete(spec: DatasetSpec, samples: Samples, reader: Reader) -> DatasetSpec:
+    """Adds what can be settled only once the whole dataset has been read."""
+    batches = reader.shared.get(ImageBatches)
+    if batches is None:
+        return spec
+    if samples.structure != Leaf(batches):
+        raise Unsupported("a torchvision data set is inside a StackDataset")
+    return spec._replace(start_workers=batches.start_workers) if reader.workers else spec

@@ -1,0 +1,44 @@
+"""The arguments of transforms, in the forms that the kernels take. Other forms are refused."""
+
+from typing import Any
+
+import numpy as np
+
+from batchloom.torch._recognise.spec import Unsupported
+
+Size = tuple[int, int]  # height and width
+Sides = tuple[int, int, int, int]  # left, top, right and bottom
+
+_LONGEST_SIDE = 8192  # larger crops would meet Pillow's limit on pixels
+
+
+def lengths(name: str, value: Any, counts: tuple[int, ...], minimum: int) -> list[int]:
+    found = list(value) if type(value) in (list, tuple) else [value]
+    if len(found) not in counts or not all(
+        type(each) is int and minimum <= each <= _LONGEST_SIDE for each in found
+    ):
+        raise Unsupported(f"has {name}={value!r}, not ints from {minimum} to {_LONGEST_SIDE}")
+    return found
+
+
+def size_of(value: Any) -> Size:
+    height, width = lengths("size", value, (2,), 1)
+    return height, width
+
+
+def sides_of(padding: Any) -> Sides:
+    left, top, right, bottom = (lengths("padding", padding, (1, 2, 4), 0) * 4)[:4]
+    return left, top, right, bottom
+
+
+def number(name: str, value: Any, minimum: float, maximum: float) -> float:
+    if type(value) not in (int, float, np.float64) or not minimum <= value <= maximum:
+        raise Unsupported(f"has {name}={value!r}, not a number from {minimum} to {maximum}")
+    return float(value)
+
+
+def require_per_channel(name: str, value: Any) -> None:
+    if np.shape(value)[1:] not in ((), (1, 1)):
+        raise Unsupported(
+            f"has a {name} of shape {tuple(np.shape(value))}, not one for each channel"
+        )

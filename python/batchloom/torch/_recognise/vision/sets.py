@@ -1,0 +1,104 @@
+"""Where each of torchvision's data sets keeps its images and labels."""
+
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torchvision import datasets
+
+from batchloom._arrays.keepalive import ChangeCheck
+from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._recognise.vision.guards import watch_methods
+from batchloom.torch._recognise.vision.parts import Labels, Part, Pixels, dtype_name
+from batchloom.torch._recognise.vision.transforms import read_pipeline
+
+
+class _Layout(NamedTuple):
+    kind: type  # of `data`
+    channel_axis: int | None
+    labels: str = "targets"
+    as_int: bool = True
+
+
+_GREY = _Layout(torch.Tensor, None)
+_CIFAR = _Layout(np.ndarray, 3, as_int=False)
+_PLANAR = _Layout(np.ndarray, 1, "labels")
+_LAYOUTS = {
+    datasets.MNIST: _GREY,
+    datasets.FashionMNIST: _GREY,
+    datasets.KMNIST: _GREY,
+    datasets.EMNIST: _GREY,
+    datasets.QMNIST: _GREY,
+    datasets.USPS: _Layout(np.ndarray, None),
+    datasets.CIFAR10: _CIFAR,
+    datasets.CIFAR100: _CIFAR,
+    datasets.SVHN: _PLANAR,
+    datasets.STL10: _PLANAR,
+}
+
+
+def read_part(dataset: Any, reader: Reader) -> Part:
+    kind = type(dataset)
+    if kind not in _LAYOUTS:
+        known = next((base.__name__ for base in kind.__mro__ if base in _LAYOUTS), None)
+        what = f"a subclass of {known}" if known else "a data set that has no C++ kernel"
+        raise Unsupported(f"{kind.__name__} is {what}")
+    watch_methods(kind, reader)
+    if hasattr(dataset, "__getitems__"):
+        raise Unsupported(f"{kind.__name__} has been given a __getitems__")
+    if reader.attribute(dataset, "target_transform") is not None:
+        raise Unsupported(f"{kind.__name__} has a target_transform")
+    pixels = _pixels(dataset, _LAYOUTS[kind], reader)
+    labels = _labels(dataset, _LAYOUTS[kind], reader)
+    _, height, width, channels = pixels.array().shape
+    transform = reader.attribute(dataset, "transform")
+    return Part(pixels, labels, read_pipeline(transform, channels, (height, width), reader))
+
+
+def _pixels(dataset: Any, layout: _Layout, reader: Reader) -> Pixels:
+    data, axis = reader.attribute(dataset, "data"), layout.channel_axis
+    if not (
+        type(data) in (layout.kind, *((np.memmap,) if layout.kind is np.ndarray else ()))
+        and dtype_name(data) == "uint8"
+        and (data.ndim == 3 if axis is None else data.ndim == 4 and data.shape[axis] == 3)
+        and all(data.shape[1:])
+    ):
+        raise Unsupported(f"{type(dataset).__name__}.data is no longer of its usual type and shape")
+    _watch_shape(data, reader)
+    return Pixels(reader.array(data), channels_first=axis == 1)
+
+
+def _labels(dataset: Any, layout: _Layout, reader: Reader) -> Labels:
+    values, name = reader.attribute(dataset, layout.labels), type(dataset).__name__
+    if type(values) not in (list, tuple, np.ndarray, torch.Tensor):
+        raise Unsupported(
+            f"{name}.{layout.labels} is a {type(values).__name__}, not a list or an array"
+        )
+    if len(values) != len(dataset):
+        raise Unsupported(
+            f"{name} has {len(dataset):,} images, but {len(values):,} {layout.labels}"
+        )
+    values = _as_workers_see(values, reader)
+    if type(dataset) is not datasets.QMNIST:
+        return Labels(values, as_int=layout.as_int)
+    if type(values) is not torch.Tensor or values.ndim != 2:
+        raise Unsupported("QMNIST.targets is no longer a tensor of two dimensions")
+    _watch_shape(values, reader)
+    compat = reader.attribute(dataset, "compat")
+    return Labels(values[:, 0] if compat else values, as_int=bool(compat))
+
+
+def _as_workers_see(values: Any, reader: Reader) -> Any:
+    reader.checks.append(ChangeCheck.of(values.__len__, by_value=True))
+    if type(values) in (list, tuple):
+        return list(values) if reader.workers else values
+    return reader.array(values)
+
+
+def _watch_shape(array: Any, reader: Reader) -> None:
+    reader.checks.append(
+        ChangeCheck.of(partial(attrgetter("shape", "dtype"), array), by_value=True)
+    )

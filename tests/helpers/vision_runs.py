@@ -1,0 +1,58 @@
+"""Runs one program with torch's DataLoader and with ours, and compares all that it saw."""
+
+from copy import deepcopy
+
+import torch
+
+from batchloom.torch import DataLoader
+
+
+def one_epoch(loader):
+    yield from loader
+
+
+def outcomes(loader):
+    """Each batch of a pass, or the type of its error."""
+    iterator = iter(loader)
+    while True:
+        try:
+            yield next(iterator)
+        except StopIteration:
+            return
+        except Exception as error:
+            yield type(error)
+
+
+def record(kind, dataset, program, options):
+    torch.manual_seed(3)
+    loader = kind(deepcopy(dataset), **deepcopy(options))
+    seen = []
+    for batch in program(loader):
+        seen.append((batch, torch.get_rng_state()))
+        torch.rand(2)  # as dropout would
+    return [*seen, (None, torch.get_rng_state())]
+
+
+def assert_same(found, expected):
+    assert type(found) is type(expected)
+    if torch.is_tensor(expected):
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        assert found.is_contiguous() == expected.is_contiguous()
+        assert torch.equal(found, expected)
+    elif isinstance(expected, (list, tuple)):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    else:
+        assert found == expected
+
+
+def compare(dataset, program=one_epoch, *, refusal=None, **options):
+    """Ours must start on the C++ path, or else give a reason with `refusal` in it."""
+    options = {"batch_size": 5, "shuffle": "sampler" not in options, **options}
+    words = DataLoader(dataset, **options).explain()
+    assert words.startswith("torch's own path") == bool(refusal), words
+    assert (refusal or "C++") in words
+    expected = record(torch.utils.data.DataLoader, dataset, program, options)
+    assert len(expected) > 1
+    assert_same(record(DataLoader, dataset, program, options), expected)
+    return [batch for batch, _ in expected[:-1]]
