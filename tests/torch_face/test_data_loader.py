@@ -321,7 +321,7 @@ def test_anything_else_takes_torchs_path(dataset, options, reason, num_workers):
     assert_same(ours, run(data.DataLoader)[1])
 
 
-def test_gradients_flow_and_other_devices_work_on_torchs_path():
+def test_gradients_flow_and_other_devices_work():
     weights = torch.ones(4, requires_grad=True)
     sum(batch[0].sum() for batch in DataLoader(data.TensorDataset(weights), 2)).backward()
     assert weights.grad.tolist() == [1] * 4

@@ -1,0 +1,56 @@
+"""Running one program on torch's path and on ours."""
+
+from contextlib import contextmanager
+
+import torch
+from torch.utils import data
+
+import batchloom.torch
+from batchloom.torch._iterator import FastIterator
+from support import assert_same
+
+
+class Pairs(data.Dataset):
+    """Hand-written, so that it is recognised by inference."""
+
+    def __init__(self, rows):
+        self.x, self.y = torch.arange(2.0 * rows).view(rows, 2), torch.arange(rows).numpy().copy()
+
+    def __len__(self):
+        return len(self.y)
+
+    def __getitem__(self, row):
+        return self.x[row], self.y[row]
+
+
+def numbers(rows):
+    return data.TensorDataset(torch.arange(rows))
+
+
+@contextmanager
+def installed():
+    batchloom.torch.install()
+    try:
+        yield
+    finally:
+        batchloom.torch.uninstall()
+
+
+def is_fast(loader):
+    with torch.random.fork_rng(devices=[]):
+        return isinstance(iter(loader), FastIterator)
+
+
+def outcome(program, kind):
+    torch.manual_seed(0)
+    return program(kind), torch.rand(1)
+
+
+def assert_as_torch(program, *, drop_in=True):
+    """`program(DataLoader)` gives the same, and draws the same, with either way to our path."""
+    theirs = outcome(program, data.DataLoader)
+    if drop_in:
+        assert_same(outcome(program, batchloom.torch.DataLoader), theirs)
+    with installed():
+        assert_same(outcome(program, data.DataLoader), theirs)
+    return theirs[0]
