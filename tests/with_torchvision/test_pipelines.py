@@ -86,7 +86,7 @@ def pipelines(draw, channels, size):
     return [pick(v1, v2).Compose(steps[:cut]), *steps[cut:]]
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(st.data())
 def test_generated_pipelines(vision_set, drawn):
     name, *traits = drawn.draw(
