@@ -38,6 +38,9 @@ add_library(batchloom STATIC
   cpp/batchloom/core/random.cpp
   cpp/batchloom/core/selection.cpp
   cpp/batchloom/core/simd.cpp
+  cpp/batchloom/gather/cast.cpp
+  cpp/batchloom/gather/copy/conversion.cpp
+  cpp/batchloom/gather/copy/convert_rows.cpp
   cpp/batchloom/gather/copy/copy_rows.cpp
   cpp/batchloom/gather/copy/offsets.cpp
   cpp/batchloom/gather/copy/row_layout.cpp
@@ -58,9 +61,12 @@ add_library(batchloom STATIC
   cpp/batchloom/plan/detail/bin_packing.cpp
   cpp/batchloom/plan/detail/bucket_boundaries.cpp
   cpp/batchloom/plan/detail/bucket_rules.cpp
+  cpp/batchloom/plan/detail/draw_chances.cpp
   cpp/batchloom/plan/detail/histogram.cpp
   cpp/batchloom/plan/detail/lane_schedule.cpp
   cpp/batchloom/plan/lanes.cpp
+  cpp/batchloom/plan/mixed_buckets.cpp
+  cpp/batchloom/plan/mixed_packed.cpp
   cpp/batchloom/plan/packed.cpp
   cpp/batchloom/run/assembler.cpp
   cpp/batchloom/run/epoch.cpp
@@ -98,6 +104,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/epochs.cpp
   cpp/bindings/images.cpp
   cpp/bindings/module.cpp
+  cpp/bindings/objects.cpp
   cpp/bindings/python/errors.cpp
   cpp/bindings/python/gil.cpp
   cpp/bindings/python/parking.cpp
@@ -114,7 +121,7 @@ target_compile_definitions(_core PRIVATE
   BATCHLOOM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   BATCHLOOM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 # Most of the build's time goes on pybind11's templates, which each compiler run instantiates anew.
-set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 set_source_files_properties(cpp/bindings/python/parking.cpp PROPERTIES
   COMPILE_OPTIONS -fno-exceptions SKIP_UNITY_BUILD_INCLUSION ON)
 

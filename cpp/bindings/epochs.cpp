@@ -62,13 +62,19 @@ void bind_epochs(py::module_& module) {
   py::classh<Epoch>(module, "Epoch")
       .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
                        int64_t rank, int64_t ranks,
-                       const std::vector<std::pair<int64_t, int64_t>>& earlier, bool by_class) {
+                       const std::vector<std::pair<int64_t, int64_t>>& earlier, bool by_class,
+                       const std::vector<std::tuple<int64_t, int64_t, std::vector<int64_t>>>&
+                           fixed_shapes) {
+             std::vector<ShapeClass> shapes;
+             for (const auto& [lines, entries, widths] : fixed_shapes)
+               shapes.push_back({lines, entries, 0, widths});
              std::vector<StepsAtWorldSize> stages;
              for (const auto& [size, steps] : earlier) stages.push_back({size, steps});
-             return build<Epoch>(plan, seed, number, rank, ranks, stages, by_class);
+             return build<Epoch>(plan, seed, number, rank, ranks, stages, by_class, shapes);
            }),
            "plan"_a, "seed"_a = 0, "number"_a = 0, "rank"_a = 0, "ranks"_a = 1,
-           "earlier"_a = py::tuple(), "by_class"_a = false, py::keep_alive<1, 2>())
+           "earlier"_a = py::tuple(), "by_class"_a = false, "fixed_shapes"_a = py::tuple(),
+           py::keep_alive<1, 2>())
       .def_property_readonly("steps", &Epoch::steps)
       .def("stats", &epoch_stats, "rows"_a, "ragged"_a, "part_sizes"_a = py::tuple())
       .def("shape_class", [](const Epoch& self, int64_t step,

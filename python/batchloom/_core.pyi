@@ -75,14 +75,7 @@ class Buckets(Plan):
 
 class Packed(Plan):
     def __init__(
-        self,
-        lengths: _Counts,
-        length: int,
-        overlong: str,
-        overlap: int,
-        batch_size: int,
-        shuffle: bool,
-        /,
+        self, lengths: _Counts, policy: OverlongPolicy, batch_size: int, shuffle: bool, /
     ) -> None: ...
 
 class Lanes(Plan):
@@ -126,11 +119,14 @@ class Epoch:
         ranks: int = 1,
         earlier: Sequence[tuple[int, int]] = (),
         by_class: bool = False,
+        fixed_shapes: Sequence[tuple[int, int, Sequence[int]]] = (),
     ) -> None: ...
-    def shape_class(self, step: int, rank: int, /) -> int: ...
     @property
     def steps(self) -> int: ...
-    def stats(self, rows: int, ragged: Sequence[tuple[_Counts, int]], /) -> dict[str, Any]: ...
+    def stats(
+        self, rows: int, ragged: Sequence[tuple[_Counts, int]], part_sizes: Sequence[int] = ()
+    ) -> dict[str, Any]: ...
+    def shape_class(self, step: int, rank: int, /) -> int: ...
     def rows(self, step: int, rank: int, /) -> tuple[list[int], bool]: ...
 
 class ArrayView:
@@ -155,6 +151,9 @@ class Ragged(Kernel):
         pad_multiple: int,
         time_major: bool,
         shift: int,
+        pad_left: bool,
+        mask: bool,
+        cast: ColumnCast | None,
         number: int,
         /,
     ) -> None: ...
@@ -255,8 +254,12 @@ class BatchMaker:
         exporters: Sequence[Exporter],
         borrowed: object,
         as_list: bool,
+        fixed_shapes: bool,
         /,
     ) -> None: ...
+    def shapes(
+        self, lines: int, entries: int, widths: Sequence[int], packed: bool, /
+    ) -> list[list[int]]: ...
     def take(
         self, indices: Iterable[Any], row_count: int, seed: int, epoch: int, step: int, /
     ) -> Any: ...
@@ -351,3 +354,63 @@ class BucketRules:
 def shape_classes(
     plan: Plan, ranks: int, ragged_columns: int, /
 ) -> list[tuple[int, int, list[int | None]]]: ...
+
+class MixedBuckets(Plan):
+    def __init__(
+        self,
+        rules: BucketRules,
+        part_sizes: _Counts,
+        part_weights: _Weights,
+        row_weights: _Weights,
+        by_frames: bool,
+        batches: int,
+        /,
+    ) -> None: ...
+    def boundaries(self) -> list[int]: ...
+    def part_entries(self) -> list[int]: ...
+
+class OverlongPolicy:
+    def __init__(self, limit: int, overlong: str, overlap: int, /) -> None: ...
+
+class MixedPacked(Plan):
+    def __init__(
+        self,
+        lengths: _Counts,
+        policy: OverlongPolicy,
+        batch_size: int,
+        shuffle: bool,
+        part_sizes: _Counts,
+        weights: _Weights,
+        batches: int,
+        /,
+    ) -> None: ...
+    def part_entries(self) -> list[int]: ...
+
+class Windows(Plan):
+    def __init__(
+        self,
+        batches: Plan,
+        counts: _Counts,
+        first_start: int,
+        stride: int,
+        lengths: Sequence[int],
+        /,
+    ) -> None: ...
+
+def window_starts() -> Kernel: ...
+
+class ColumnCast:
+    def __init__(self, column: str, sources: Sequence[str], dtype: str, wraps: bool, /) -> None: ...
+
+class Cast(Kernel):
+    def __init__(self, chunks: Sequence[ArrayView], cast: ColumnCast, /) -> None: ...
+
+def convert(values: ArrayView, source: str, dtype: str, out: NDArray[Any], /) -> None: ...
+
+class SourceRows(Kernel): ...
+
+class ObjectTable:
+    def __init__(self, column: str, /) -> None: ...
+    def add_objects(self, objects: tuple[Any, ...], /) -> None: ...
+    def add_encoded(self, values: ArrayView, offsets: Offsets, is_text: ArrayView, /) -> None: ...
+    def take(self, rows: NDArray[np.int64], /) -> list[Any]: ...

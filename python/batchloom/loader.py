@@ -1,13 +1,16 @@
 """The loader: columns and a plan in, batches out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from batchloom import _core
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.iterator import BatchIterator
+from batchloom._batcher.device import MovedAhead
+from batchloom._batcher.iterator import BatchIterator, Source
+from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
-from batchloom._batcher.targets.target import Target
+from batchloom._batcher.targets.target import Target, Transfer
 from batchloom._batcher.threads import choose_threads
 from batchloom._sampler.lightning import lightning_is_setting_the_epoch
 from batchloom._sampler.position import EpochRun
@@ -17,10 +20,34 @@ from batchloom._sampler.sampler import Sampler
 from batchloom._schema.generated import INDEX, VALID
 from batchloom._util.checks import flag
 from batchloom._util.pickling import pack, unpack
+from batchloom.columns._inputs import checked_rows, table_of
 from batchloom.columns._table import Table
-from batchloom.plans._plan import Plan
+from batchloom.plans._plan import Plan, checked_plan, traits_of
 
 __all__ = ["Loader"]
+
+
+@dataclass(frozen=True)
+class _Options:
+    """How batches are made and handed over. None of it changes which rows they hold."""
+
+    to: TargetName
+    index: bool
+    threads: int | None
+    pin_memory: bool
+    transform: Callable[[dict[str, Any]], Any] | None = None
+    device: Any = None
+
+    @property
+    def checked_transform(self) -> Callable[[dict[str, Any]], Any] | None:
+        return None if self.transform is None else partial(_call_transform, self.transform)
+
+
+def _call_transform(transform: Callable[[dict[str, Any]], Any], batch: dict[str, Any]) -> Any:
+    try:
+        return transform(batch)
+    except StopIteration as error:  # which would end the caller's loop in silence
+        raise RuntimeError("transform raised StopIteration") from error
 
 
 class Loader:
@@ -34,7 +61,8 @@ class Loader:
     [[5, 6], [7]]
 
     Args:
-        data: Columns by name, all with the same number of rows.
+        data: Columns by name, all with the same number of rows. A list of such tables lays them
+            end to end, each as one part.
         plan: Which rows make each batch, such as `Shuffled(256)`.
         seed: The same seed gives the same batches, on any machine and thread count.
         to: The framework whose arrays the batches hold.
@@ -44,24 +72,28 @@ class Loader:
         rank, world_size: By default those of torch.distributed, looked up as each pass begins.
             `world_size=1` opts out. With several ranks a batch gains `valid`, false for filler.
         pin_memory: Whether to gather into torch's pinned memory, for faster copies to a GPU.
+        rows: Only these source rows: numbers, which may repeat, a slice or a mask. No data is
+            copied, and `index` still gives source rows.
+        transform: Called on each batch, on the calling thread. The loader yields its result.
+        static: Whether to pad every batch to the same shapes, or to one set for each bucket, for a
+            compiled model. A batch gains `valid`, false for filler, whose sequences are empty.
+        device: Where torch or JAX batches are moved to, one step ahead and before `transform`.
     """
 
     __slots__ = (
         "__dict__",
         "__weakref__",
         "_batchers",
-        "_index",
-        "_pin_memory",
+        "_configured",
+        "_options",
         "_sampler",
         "_table",
-        "_target",
         "_threads",
-        "_to",
     )
 
     def __init__(
         self,
-        data: Mapping[str, Any],
+        data: Any,
         plan: Plan,
         *,
         seed: int = 0,
@@ -71,16 +103,21 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         pin_memory: bool = False,
+        rows: Any = None,
+        transform: Callable[[dict[str, Any]], Any] | None = None,
+        static: bool = False,
+        device: Any = None,
     ) -> None:
-        self._table = Table(data)
-        self._sampler = Sampler(plan, self._table.data_sizes, seed, Ranks(rank, world_size))
-        self._set_options(to=to, index=index, threads=threads, pin_memory=pin_memory)
+        self._table = table_of(data) if rows is None else _subset(table_of(data), rows, plan)
+        ranks = Ranks(rank, world_size)
+        self._sampler = Sampler(plan, self._table.data_sizes, seed, ranks, static=static)
+        self._set_options(_Options(to, index, threads, pin_memory, transform, device))
 
     def __len__(self) -> int:
         """The number of batches that this rank gets in a whole epoch."""
         return self._sampler.steps(self._sampler.ranks.promise())
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[Any]:
         return self._batches(None)
 
     def __repr__(self) -> str:
@@ -90,21 +127,20 @@ class Loader:
         step = sum(stage.steps for stage in taken)
         ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
         return (
-            f"<Loader {self._table!r}, {sampler.plan!r}, seed={sampler.seed}, to={self._to!r}: "
-            f"epoch {epoch}, step {step:,} of {sampler.steps(world_size):,}{ranks}>"
+            f"<Loader {self._table!r}, {sampler.plan!r}, seed={sampler.seed}, "
+            f"to={self._options.to!r}: epoch {epoch}, step {step:,} of "
+            f"{sampler.steps(world_size):,}{ranks}>"
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        threads = self._threads.limit if self._threads.use_all else None
-        options = {"to": self._to, "index": self._index, "pin_memory": self._pin_memory}
         parts = {"table": self._table.portable(), "sampler": self._sampler.portable()}
-        return pack(self, {**parts, "options": {**options, "threads": threads}})
+        return pack(self, {**parts, "options": vars(self._options)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         values = unpack(self, state, _upgrade)
         self._table = Table.from_portable(values["table"])
         self._sampler = Sampler.from_portable(values["sampler"], self._table.data_sizes)
-        self._set_options(**values["options"])
+        self._set_options(_Options(**values["options"]))
 
     @property
     def sampler(self) -> "Loader":
@@ -123,6 +159,10 @@ class Loader:
         else:  # which it does for validation too, where each pass stays a new epoch
             self._sampler.follow_lightning(from_here=True)
 
+    def seek(self, epoch: int, step: int) -> None:
+        """Makes the next pass start at this step of this epoch."""
+        self._sampler.seek(epoch, step)
+
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch, as a small dict that JSON can hold."""
         return self._sampler.state_dict()
@@ -138,63 +178,104 @@ class Loader:
         """
         return make_report(self._sampler)
 
-    def _set_options(
-        self, *, to: TargetName, index: bool, threads: int | None, pin_memory: bool
-    ) -> None:
-        self._to, target = to, find_target(to)
-        self._index = flag("index", index)
-        self._threads = choose_threads(threads)
-        self._pin_memory = flag("pin_memory", pin_memory)
-        if self._pin_memory and to != "torch":
-            raise ValueError(f"pin_memory needs to='torch', not {to!r}")
-        self._target = None if self._pin_memory else target  # or else chosen by the first pass
+    def spec(self) -> dict[str, KeySpec]:
+        """Each key's `dtype`, and a `shape` that no batch of any epoch exceeds, before `transform`.
+
+        It reads no payload and leaves the position alone.
+        """
+        return spec_for(self, find_target(self._options.to))
+
+    def _set_options(self, options: _Options) -> None:
+        target = find_target(options.to)
+        flag("index", options.index)
+        if flag("pin_memory", options.pin_memory) and options.to != "torch":
+            raise ValueError(f"pin_memory needs to='torch', not {options.to!r}")
+        if not (options.transform is None or callable(options.transform)):
+            raise TypeError(
+                f"transform must be a function of a batch, not {options.transform!r:.60}"
+            )
+        if options.device is not None:
+            target.check_device(options.device)
+        self._options, self._threads = options, choose_threads(options.threads)
+        self._configured: tuple[Target, Transfer | None] | None = None
         self._batchers: dict[tuple[bool, Target], Batcher] = {}
-        self._batcher(self._sampler.ranks.world_size, target)  # so that a bad dtype is refused now
+        # Now, so that a bad dtype is refused now.
+        varying = self._batcher(self._sampler.ranks.world_size, target).varying
+        if self._sampler.static and varying:
+            raise ValueError(
+                f"static=True cannot fix the shape of {next(iter(varying))!r}; give Graphs pad_to "
+                "and no index_fields, and Sparse dense=True"
+            )
 
-    def _batcher(self, world_size: int, target: Target | None = None) -> Batcher:
-        if target is None:
-            target = self._target = self._target or _pinned_target()
-        shared = world_size > 1
-        if (shared, target) not in self._batchers:
-            generated = list(self._sampler.bound(world_size).generated)
-            generated += [INDEX] * self._index + [VALID] * shared
-            table = self._table if target.has_strings else self._table.without_strings()
-            batcher = Batcher(table, target, generated, threads=self._threads)
-            self._batchers[shared, target] = batcher
-        return self._batchers[shared, target]
+    def _new_batcher(self, world_size: int, target: Target, **options: Any) -> Batcher:
+        generated = list(self._sampler.bound(world_size).generated)
+        generated += [INDEX] * self._options.index + [VALID] * (
+            world_size > 1 or self._sampler.static
+        )
+        table = self._table if target.has_strings else self._table.without_strings()
+        return Batcher(table, target, generated, **options)
 
-    def _batches(self, target: Target | None) -> BatchIterator:
-        run = EpochRun()
+    def _batcher(self, world_size: int, target: Target) -> Batcher:
+        key = world_size > 1, target
+        if key not in self._batchers:
+            transform = self._options.checked_transform if self._options.device is None else None
+            options = {"threads": self._threads, "fixed_shapes": self._sampler.static}
+            self._batchers[key] = self._new_batcher(
+                world_size, target, transform=transform, **options
+            )
+        return self._batchers[key]
 
-        def open_source() -> _core.StreamSource | None:
+    def _batches(self, other_target: Target | None) -> BatchIterator:
+        run, options = EpochRun(), self._options
+
+        def open_source() -> Source | None:
+            if self._configured is None:
+                configure = find_target(options.to).configured
+                self._configured = configure(pin_memory=options.pin_memory, device=options.device)
+            target, transfer = (other_target, None) if other_target else self._configured
             if not run.begun:  # only now, so that a throwaway iter() changes nothing
                 self._sampler.begin(run)
-            source = self._batcher(run.world_size, target).source(run.epoch, run.cursor.step)
-            return source if run.epoch.steps else None
+            batcher = self._batcher(run.world_size, target)
+            if run.epoch.steps == 0:
+                return None
+            if transfer is None:
+                return batcher.source(run.epoch, run.cursor.step)
+            return MovedAhead(
+                batcher.batches(run.epoch, run.cursor.step), transfer, options.checked_transform
+            )
 
         return BatchIterator(open_source, run.cursor)
 
 
 def batches_for(loader: Loader, target: Target) -> BatchIterator:
-    """A pass for another framework than the loader's own."""
+    """A pass for a framework's face, whatever the loader's own target."""
+    if loader._options.transform is not None or loader._options.device is not None:
+        raise ValueError("the loader must have no transform and no device")
     return loader._batches(target)
 
 
-def first_batch(loader: Loader, target: Target) -> tuple[dict[str, Any], Table]:
-    """Of epoch 0, without moving the loader; and the table that it comes from."""
-    sampler, world_size = loader._sampler, loader._sampler.ranks.world_size
-    epoch = _core.Epoch(sampler.bound(world_size).native, sampler.seed, ranks=world_size)
-    batcher = loader._batcher(world_size, target)
-    return next(BatchIterator(lambda: batcher.source(epoch, 0), _core.Cursor())), loader._table
+def spec_for(loader: Loader, target: Target) -> dict[str, KeySpec]:
+    world_size = loader._sampler.ranks.world_size
+    batcher = loader._new_batcher(world_size, target, fixed_shapes=True)
+    return largest_shapes(batcher, loader._sampler.shapes(world_size))
 
 
-def _pinned_target() -> Target:
-    from batchloom._batcher.targets import torch
+def time_axes(loader: Loader) -> dict[str, int]:
+    """Of each ragged column."""
+    return {
+        name: int(not each.time_major) for name, each in loader._table.data_sizes.sequences.items()
+    }
 
-    if torch.can_pin():
-        return torch.PINNED
-    torch.warn_of_no_pinning()
-    return torch.TARGET
+
+def _subset(table: Table, rows: Any, plan: Plan) -> Table:
+    chosen, traits = checked_rows(rows, table.rows), traits_of(checked_plan(plan))
+    if traits.weighs_parts and ((parts := table.part_of(chosen))[1:] < parts[:-1]).any():
+        if traits.weighs_rows:
+            raise ValueError(
+                "with both mix and weights, rows must be sorted; sort the weights alike"
+            )
+        chosen = chosen[parts.argsort(kind="stable")]
+    return table.subset(chosen)
 
 
 def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:

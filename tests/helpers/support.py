@@ -37,7 +37,7 @@ def digest(value):
     return hashlib.sha256(repr(plain(value)).encode()).hexdigest()[:16]
 
 
-def counting_loader(rows, plan, **options):
+def counting_loader(rows, plan, /, **options):
     """A loader whose column "x" holds each row's number."""
     return bl.Loader({"x": np.arange(rows)}, plan, **options)
 
@@ -75,14 +75,19 @@ def run_script(source, **options):
     )
 
 
+def _batcher(loader):
+    """The one that was made last, which passes use."""
+    return list(loader._batchers.values())[-1]
+
+
 def exporters(loader):
-    return loader._batcher(1).exporters
+    return _batcher(loader).exporters
 
 
 def thread_setup(loader):
     """The workers and look-ahead that a pass of this loader chooses."""
     epoch = bl._core.Epoch(loader._sampler.bound(1).native, loader._sampler.seed)
-    return loader._batcher(1).source(epoch, 0).thread_setup
+    return _batcher(loader).source(epoch, 0).thread_setup
 
 
 def numbered(lengths, **options):

@@ -1,4 +1,5 @@
 import re
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -107,3 +108,10 @@ def test_watermark_continues_as_if_it_had_not_stopped(tmp_path, real):
     assert losses(example("watermark", "--resume", run, "--epochs=4")) == whole[2:]
     assert (run / "train.csv").read_text().startswith("epoch,message,image,duration")
     assert len(list(run.glob("images/*.png"))) == 4
+
+
+def test_forecast():
+    if find_spec("jax") is None:
+        pytest.skip("needs jax")
+    first, *_, last = losses(example("forecast", "--epochs=3", JAX_PLATFORMS="cpu"))
+    assert last < 0.5 * first

@@ -118,7 +118,7 @@ def abandon(count):
     time.sleep(0.05)
     return status("Threads"), status("VmRSS")
 before, after = abandon(500), abandon(10_000)
-pool = loader._batcher(1).exporters[0].pool
+pool = [*loader._batchers.values()][0].exporters[0].pool
 print(after[0] - before[0], after[1] - before[1] < 8000, pool.in_use)
 """
     assert run(source) == ["0", "True", "0"]

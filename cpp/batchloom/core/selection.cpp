@@ -1,5 +1,7 @@
 #include "batchloom/core/selection.h"
 
+#include <stdexcept>
+
 namespace batchloom {
 namespace {
 
@@ -19,6 +21,7 @@ void Selection::clear() {
   filler.clear();
   places.clear();
   shape_class = 0;
+  unpadded_size = 0;
   lanes = {0, INT64_MAX};
   first_entry = 0;
 }
@@ -36,6 +39,30 @@ void Selection::keep(Range kept_lines) {
   keep_entries(places, entries);
   for (Place& place : places) place.line -= kept_lines.begin;
   first_entry += entries.begin;
+}
+
+void Selection::pad(int64_t line_count, int64_t entry_count, std::span<const int64_t> widths) {
+  if (size() == 0 || line_count - lines() > entry_count - size() || lines() > line_count) {
+    throw std::logic_error("a batch is outside its plan's shape class");
+  }
+  unpadded_size = size();
+  fixed_widths = widths;
+  filler.resize(size(), false);
+  for (int64_t entry = 0; entry < size() && !windows.empty(); ++entry) {
+    if (!filler[entry]) continue;
+    windows[entry] = {};
+    if (packed()) places[entry].frame = 0;  // its whole line is filler
+  }
+  while (packed() && std::ssize(places) < entry_count) {
+    const auto [line, frame] = places.back();
+    const Place behind{line, frame + windows.back().size()};
+    places.push_back(line + 1 < line_count ? Place{line + 1, 0} : behind);
+    windows.emplace_back();
+  }
+  rows.resize(entry_count, rows.back());
+  filler.resize(entry_count, true);
+  if (!windows.empty()) windows.resize(entry_count);
+  if (!resets.empty()) resets.resize(entry_count);
 }
 
 }  // namespace batchloom

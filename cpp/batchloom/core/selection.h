@@ -51,6 +51,11 @@ struct Selection {
   ReadAheadHint hint;
   int64_t shape_class = 0;  // which of the plan's shape classes the batch belongs to
 
+  // If the batch has been padded to fixed shapes: the entries that it had, and each ragged column's
+  // width. Its filler then has no frames.
+  int64_t unpadded_size = 0;
+  std::span<const int64_t> fixed_widths;
+
   // The lanes that a plan with lanes is to write. Whoever asks for the batch sets it.
   Range lanes{0, INT64_MAX};
 
@@ -59,6 +64,7 @@ struct Selection {
   int64_t first_entry = 0;
 
   int64_t size() const { return std::ssize(rows); }
+  bool fixed() const { return unpadded_size > 0; }
   bool packed() const { return line_length > 0; }
   // Kernels with the same `stream` draw alike, as an image and its mask must.
   Key key_of(int64_t entry, uint64_t stream) const {
@@ -73,6 +79,9 @@ struct Selection {
 
   // The frames that an entry takes from the `column`th ragged column, where its row has `length`.
   Range frames(int64_t entry, int64_t column, int64_t length) const {
+    if (fixed() && filler[entry]) [[unlikely]] {
+      return {};
+    }
     const Range all = windows.empty() ? Range{0, length} : windows[entry];
     if (pad_specs.empty()) return all;
     return {all.begin, all.begin + std::min(all.size(), pad_specs[column].limit)};
@@ -82,6 +91,7 @@ struct Selection {
   template <class LengthOf>
   int64_t width(int64_t column, int64_t multiple, const LengthOf& length_of) const {
     if (packed()) return line_length;
+    if (fixed()) return round_up(fixed_widths[column], multiple);
     int64_t longest = pad_specs.empty() ? PadSpec::kLongest : pad_specs[column].width;
     if (longest == PadSpec::kLongest) {
       longest = 0;
@@ -97,6 +107,9 @@ struct Selection {
 
   // Drops all but these lines.
   void keep(Range kept_lines);
+
+  // Adds filler, which repeats the last row, until there are so many lines and entries.
+  void pad(int64_t line_count, int64_t entry_count, std::span<const int64_t> widths);
 };
 
 }  // namespace batchloom

@@ -21,6 +21,8 @@ class GraphLayout : public Kernel {
     if (entries.begin == 0) write(selection, arrays[0]);
   }
 
+  bool pads_itself() const final { return true; }
+
  protected:
   virtual void write(const Selection& selection, const Array& array) const = 0;
 

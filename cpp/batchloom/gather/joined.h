@@ -17,6 +17,7 @@ class Joined final : public Kernel {
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
+  bool pads_itself() const override { return true; }
   bool mapped() const override;
   void read_ahead(Range rows) const override;
 

@@ -42,6 +42,9 @@ class Kernel {
   // What an entry costs beyond copying it, as so many bytes of copying.
   virtual int64_t extra_work_per_entry() const { return 0; }
 
+  // Whether its shapes are fixed by its own padding, so that it must not see a selection's.
+  virtual bool pads_itself() const { return false; }
+
   // Whether it reads a mapped file, so that even a small batch may have to wait for a disk.
   virtual bool mapped() const { return false; }
 

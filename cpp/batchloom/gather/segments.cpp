@@ -13,7 +13,8 @@ int64_t padding_after(const Selection& selection, int64_t entry) {
   return selection.line_length - selection.places[entry].frame - selection.windows[entry].size();
 }
 
-void write_bounds(const Selection& selection, std::int32_t* bound, int64_t* longest) {
+void write_bounds(const Selection& selection, std::span<std::int32_t> bounds, int64_t* longest) {
+  std::int32_t* bound = bounds.data();
   *bound = 0;
   *longest = 0;
   const auto add = [&](int64_t length) {
@@ -22,9 +23,11 @@ void write_bounds(const Selection& selection, std::int32_t* bound, int64_t* long
     *longest = std::max(*longest, length);
   };
   for (int64_t entry = 0; entry < selection.size(); ++entry) {
-    add(selection.windows[entry].size());
+    if (!(selection.fixed() && selection.filler[entry])) add(selection.windows[entry].size());
     if (const int64_t padding = padding_after(selection, entry)) add(padding);
   }
+  std::fill(bound, bounds.data() + bounds.size(), *bound);  // empty segments, up to a fixed shape
+  if (selection.fixed()) *longest = selection.line_length;
 }
 
 }  // namespace
@@ -34,6 +37,7 @@ void Segments::measure(const Selection& selection, std::span<Array> arrays) cons
   for (int64_t entry = 0; entry < selection.size(); ++entry) {
     segments += padding_after(selection, entry) > 0;
   }
+  if (selection.fixed()) segments = selection.size() + selection.lines();
   arrays[kSegmentIds].shape = {selection.lines(), selection.line_length};
   arrays[kPositionIds].shape = arrays[kSegmentIds].shape;
   arrays[kBounds].shape = {segments + 1};
@@ -42,7 +46,9 @@ void Segments::measure(const Selection& selection, std::span<Array> arrays) cons
 void Segments::fill(const Selection& selection, Range entries,
                     std::span<const Array> arrays) const {
   if (entries.begin == 0) {
-    write_bounds(selection, arrays[kBounds].data<std::int32_t>(), arrays[kLongest].data<int64_t>());
+    write_bounds(selection,
+                 std::span(arrays[kBounds].data<std::int32_t>(), arrays[kBounds].shape[0]),
+                 arrays[kLongest].data<int64_t>());
   }
   int64_t line_start = entries.begin;
   while (line_start > 0 && !selection.ends_line(line_start - 1)) --line_start;

@@ -21,23 +21,32 @@ int64_t byte_size(const Array& array, const Output& output) {
   return bytes;
 }
 
-void map_rows(const Selection& selection, RowMap map, Selection& mapped) {
-  for (const int64_t row : selection.rows) __builtin_prefetch(&map[row]);
-  mapped = selection;
-  for (int64_t& row : mapped.rows) row = map[row];
-}
-
 }  // namespace
 
-Assembler::Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs)
+void Assembler::View::apply(const Selection& selection, Selection& view) const {
+  for (size_t i = 0; row_map && i < selection.rows.size(); ++i)
+    __builtin_prefetch(&(*row_map)[selection.rows[i]]);
+  view = selection;
+  if (unpadded && view.fixed()) view.rows.resize(view.unpadded_size);
+  if (!row_map) return;
+  for (int64_t& row : view.rows) row = (*row_map)[row];
+}
+
+bool Assembler::View::operator==(const View& other) const {
+  const auto first = [](const View& view) { return view.row_map ? view.row_map->data() : nullptr; };
+  return first(*this) == first(other) && unpadded == other.unpadded;
+}
+
+Assembler::Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs,
+                     bool fixed_shapes)
     : outputs_(std::move(outputs)) {
   int64_t arrays = 0;
   for (const auto& [kernel, map] : kernels) {
-    Entry entry{kernel, kUnmapped, {arrays, arrays + kernel->array_count()}};
-    if (map) {
-      const auto same = [&map = *map](RowMap each) { return each.data() == map.data(); };
-      entry.row_map = std::ranges::find_if(row_maps_, same) - row_maps_.begin();
-      if (entry.row_map == std::ssize(row_maps_)) row_maps_.push_back(*map);
+    Entry entry{kernel, kAsSelected, {arrays, arrays + kernel->array_count()}};
+    if (const View view{map, fixed_shapes && kernel->pads_itself()};
+        view.row_map || view.unpadded) {
+      entry.view = std::ranges::find(views_, view) - views_.begin();
+      if (entry.view == std::ssize(views_)) views_.push_back(view);
     }
     arrays = entry.arrays.end;
     work_per_entry_ += kCacheLine + kernel->extra_work_per_entry();  // a short row costs a line
@@ -50,16 +59,15 @@ Assembler::Assembler(std::span<const TableKernel> kernels, std::vector<Output> o
 // Calls visit(kernel, its selection, its arrays).
 template <class AnyBatch, class Visit>
 void Assembler::for_each_kernel(AnyBatch& batch, const Visit& visit) const {
-  for (const auto& [kernel, map, arrays] : kernels_) {
-    visit(*kernel, map == kUnmapped ? batch.selection : batch.mapped[map],
+  for (const auto& [kernel, view, arrays] : kernels_) {
+    visit(*kernel, view == kAsSelected ? batch.selection : batch.views[view],
           std::span(batch.arrays).subspan(arrays.begin, arrays.size()));
   }
 }
 
 void Assembler::measure(Batch& batch) const {
-  batch.mapped.resize(row_maps_.size());
-  for (size_t i = 0; i < row_maps_.size(); ++i)
-    map_rows(batch.selection, row_maps_[i], batch.mapped[i]);
+  batch.views.resize(views_.size());
+  for (size_t i = 0; i < views_.size(); ++i) views_[i].apply(batch.selection, batch.views[i]);
   batch.arrays.resize(outputs_.size());
   for_each_kernel(batch, [](const Kernel& kernel, const Selection& selection, auto arrays) {
     kernel.measure(selection, arrays);
@@ -83,7 +91,8 @@ void Assembler::allocate(Batch& batch) const {
 
 void Assembler::fill(const Batch& batch, Range entries) const {
   for_each_kernel(batch, [&](const Kernel& kernel, const Selection& selection, auto arrays) {
-    kernel.fill(selection, entries, arrays);
+    const Range own{entries.begin, std::min(entries.end, selection.size())};
+    if (own.size() > 0) kernel.fill(selection, own, arrays);
   });
 }
 
@@ -95,7 +104,8 @@ void Assembler::finish(const Batch& batch) const {
 
 void Assembler::read_ahead(std::span<const Range> rows) const {
   for (const Entry& entry : kernels_) {
-    if (entry.row_map != kUnmapped) continue;  // neighbours in the table need not be in the file
+    // Neighbours in a subset need not be neighbours in the file.
+    if (entry.view != kAsSelected && views_[entry.view].row_map) continue;
     for (const Range run : rows) entry.kernel->read_ahead(run);
   }
 }

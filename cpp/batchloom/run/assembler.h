@@ -10,7 +10,7 @@ namespace batchloom {
 
 struct Batch {
   Selection selection;
-  std::vector<Selection> mapped;  // the selection through each of the assembler's row maps
+  std::vector<Selection> views;  // the selection as kernels with a row map, or no padding, see it
   std::vector<Array> arrays;
   int64_t bytes = 0;
   int64_t work = 0;  // what filling it costs, in bytes of memory traffic
@@ -37,8 +37,9 @@ struct TableKernel {
 // The stages from a selection to a finished batch. Safe to use from several threads.
 class Assembler {
  public:
-  // There is one output for each array of each kernel, in order.
-  Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs);
+  // There is one output for each array of each kernel, in order. `fixed_shapes` says whether
+  // selections will have been padded.
+  Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs, bool fixed_shapes);
 
   // Whether a kernel reads a mapped file.
   bool mapped() const { return mapped_; }
@@ -58,11 +59,19 @@ class Assembler {
   void keep_idle(int64_t batches) const;
 
  private:
-  static constexpr int64_t kUnmapped = -1;
+  static constexpr int64_t kAsSelected = -1;
+
+  struct View {
+    std::optional<RowMap> row_map;
+    bool unpadded;
+
+    void apply(const Selection& selection, Selection& view) const;
+    bool operator==(const View& other) const;
+  };
 
   struct Entry {
     std::shared_ptr<const Kernel> kernel;
-    int64_t row_map;  // in `row_maps_`
+    int64_t view;  // in `views_`
     Range arrays;
   };
 
@@ -70,7 +79,7 @@ class Assembler {
   void for_each_kernel(AnyBatch& batch, const Visit& visit) const;
 
   std::vector<Entry> kernels_;
-  std::vector<RowMap> row_maps_;  // each once, however many kernels share it
+  std::vector<View> views_;  // each once, however many kernels share it
   std::vector<Output> outputs_;
   int64_t work_per_entry_ = 0;
   bool mapped_ = false;

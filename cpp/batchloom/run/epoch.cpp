@@ -27,12 +27,14 @@ Sharder shard_whole_epoch(const Plan& plan, Key seed, int64_t epoch, int64_t ran
 }  // namespace
 
 Epoch::Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank,
-             int64_t ranks, std::span<const StepsAtWorldSize> earlier, bool by_class)
+             int64_t ranks, std::span<const StepsAtWorldSize> earlier, bool by_class,
+             std::vector<ShapeClass> fixed_shapes)
     : plan_(std::move(plan)),
       sharder_(shard_whole_epoch(*plan_, Key(seed), number,
                                  earlier.empty() ? ranks : earlier[0].ranks,
                                  by_class && plan_->sharding().many_classes)),
       augmentation_key_(augmentation_key(seed, number)),
+      fixed_shapes_(std::move(fixed_shapes)),
       lanes_(plan_->sharding().lanes),
       rank_(rank),
       ranks_(ranks) {
@@ -70,6 +72,9 @@ void Epoch::select(int64_t step, int64_t rank, Selection& selection) const {
   selection.clear();
   if (lanes_) selection.lanes = even_share(lanes_, ranks_, rank);
   selection.key = augmentation_key_.child(sharder_.select(step, lanes_ ? 0 : rank, selection));
+  if (fixed_shapes_.empty()) return;
+  const ShapeClass& shape = fixed_shapes_.at(selection.shape_class);
+  selection.pad(shape.lines, shape.entries, shape.widths);
 }
 
 }  // namespace batchloom

@@ -15,9 +15,11 @@ struct StepsAtWorldSize {
 // What is left of one epoch after the `earlier` steps, as one rank sees it.
 class Epoch {
  public:
-  // With `by_class`, all ranks have batches of the same shape class in each step.
+  // With `by_class`, all ranks have batches of the same shape class in each step. If there
+  // are `fixed_shapes`, each batch is padded to that of its class.
   Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank = 0,
-        int64_t ranks = 1, std::span<const StepsAtWorldSize> earlier = {}, bool by_class = false);
+        int64_t ranks = 1, std::span<const StepsAtWorldSize> earlier = {}, bool by_class = false,
+        std::vector<ShapeClass> fixed_shapes = {});
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
 
@@ -36,6 +38,7 @@ class Epoch {
   std::shared_ptr<const Plan> plan_;
   Sharder sharder_;
   Key augmentation_key_;
+  std::vector<ShapeClass> fixed_shapes_;
   int64_t lanes_;
   int64_t rank_;
   int64_t ranks_;

@@ -30,10 +30,11 @@ struct Cursor {
   bool finished = false;
 };
 
-// Batches from any Python iterator, such as torch's own.
+// Batches from any Python iterator, such as torch's own. One of ours may have `reopens`.
 class PythonSource final : public BatchSource {
  public:
-  explicit PythonSource(py::object iterator) : iterator_(std::move(iterator)) {}
+  explicit PythonSource(py::object iterator)
+      : iterator_(std::move(iterator)), reopens_(py::hasattr(iterator_, "reopens")) {}
 
   py::object next() override {
     PyObject* batch = parking([&] { return PyIter_Next(iterator_.ptr()); });
@@ -42,11 +43,13 @@ class PythonSource final : public BatchSource {
   }
 
   bool ended() const override { return ended_; }
+  bool reopens() const override { return reopens_; }
 
   int traverse(visitproc visit, void* arg) const override { return visit(iterator_.ptr(), arg); }
 
  private:
   py::object iterator_;
+  bool reopens_;
   bool ended_ = false;
 };
 

@@ -36,12 +36,12 @@ void read_rows(const py::handle& indices, int64_t count, std::vector<int64_t>& r
 }  // namespace
 
 BatchMaker::BatchMaker(std::span<const TableKernel> kernels, Exporters exporters,
-                       py::object borrowed, bool as_list)
+                       py::object borrowed, bool as_list, bool fixed_shapes)
     : exporters_(std::move(exporters)),
       exporters_allocate_(std::ranges::any_of(exporters_, &Exporter::allocates)),
       borrowed_(std::move(borrowed)),
       as_list_(as_list),
-      assembler_(kernels, outputs_of(exporters_)) {
+      assembler_(kernels, outputs_of(exporters_), fixed_shapes) {
   assembler_.keep_idle(kBatchesHeldByCaller);
 }
 
@@ -88,15 +88,36 @@ void bind_batch_maker(py::module_& module) {
   using KernelAndMap = std::pair<std::shared_ptr<const Kernel>, py::object>;
   py::classh<BatchMaker>(module, "BatchMaker")
       .def(py::init([](const std::vector<KernelAndMap>& given, BatchMaker::Exporters exporters,
-                       py::object borrowed, bool as_list) {
+                       py::object borrowed, bool as_list, bool fixed_shapes) {
         std::vector<TableKernel> kernels;
         for (const auto& [kernel, map] : given) {
           kernels.push_back(
               {kernel, map.is_none() ? std::nullopt : std::optional(borrow<int64_t>(map))});
         }
         return std::make_shared<BatchMaker>(kernels, std::move(exporters), std::move(borrowed),
-                                            as_list);
+                                            as_list, fixed_shapes);
       }))
+      .def("shapes",
+           [](const BatchMaker& self, int64_t lines, int64_t entries,
+              const std::vector<int64_t>& widths, bool packed) {
+             // Of a batch that is padded to these, which reads no payload.
+             Batch batch;
+             Selection& selection = batch.selection;
+             selection.line_length = packed ? widths.at(0) : 0;
+             if (entries > 0) {
+               selection.rows = {0};
+               selection.filler = {true};
+               if (packed) {
+                 selection.windows = {{}};
+                 selection.places = {{}};
+               }
+               selection.pad(lines, entries, widths);
+             }
+             self.assembler().measure(batch);
+             std::vector<std::vector<int64_t>> shapes;
+             for (const Array& array : batch.arrays) shapes.push_back(array.shape);
+             return shapes;
+           })
       .def("take", [](const BatchMaker& self, const py::handle& indices, int64_t row_count,
                       uint64_t seed, int64_t epoch, int64_t step) {
         Batch batch;

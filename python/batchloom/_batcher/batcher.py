@@ -32,6 +32,7 @@ class Batcher:
         generated: Kernels for further keys, such as `index`.
         as_numpy: Keys that ignore the target.
         as_list: Whether a batch is a list of its values, and not a dict.
+        fixed_shapes: Whether its epochs pad their batches to fixed shapes.
         transform: Called on each batch, whose result takes its place.
         checks: Asked before each batch, on behalf of the owner, who replaces the batcher once it is
             `outdated`. If there are any, they must notice every tensor of the table that moves.
@@ -47,24 +48,33 @@ class Batcher:
         threads: Threads = _ON_REQUEST,
         as_numpy: Container[str] = (),
         as_list: bool = False,
+        fixed_shapes: bool = False,
         transform: Callable[[Any], Any] | None = None,
         checks: Sequence[ChangeCheck] = (),
         pools_of: "Batcher | None" = None,
     ) -> None:
         self.table, self._threads, self._as_list = table, threads, as_list
         self._transform, self._checks = transform, tuple(checks)
-        by_column = table.kernels()
-        self._kernels = [(name, kernel) for name, own in by_column.items() for kernel in own]
-        self._kernels += [(next(iter(by_column)), kernel) for kernel in generated]  # for its map
+        self._kernels = [
+            (name, kernel, table.row_maps.get(name))
+            for name, own in table.kernels().items()
+            for kernel in own
+        ]
+        self._kernels += [(each.outputs[0].name, each, table.source_rows) for each in generated]
         self._built: _Built | None = None
+        self._fixed_shapes = fixed_shapes
+        # By key: the most that its first axis can be, where that depends on a batch's rows.
+        self.varying = {
+            f.name: k.largest for _, k, _ in self._kernels if k.largest for f in k.outputs
+        }
 
         numpy = find_target("numpy")
-        self.fields = [field for _, kernel in self._kernels for field in kernel.outputs]
-        self._layout = [
+        self.fields = [field for _, kernel, _ in self._kernels for field in kernel.outputs]
+        self.layout = [
             (field, numpy if field.rank == 0 or field.finish or field.name in as_numpy else target)
             for field in self.fields
         ]
-        reusable = pools_of is not None and pools_of._layout == self._layout
+        reusable = pools_of is not None and pools_of.layout == self.layout
         self.exporters: list[_core.Exporter] = (
             pools_of.exporters if pools_of and reusable else self._new_exporters()
         )
@@ -78,7 +88,7 @@ class Batcher:
         return _core.has_changed(self._checks)
 
     def maker(self) -> _core.BatchMaker:
-        """For a caller that draws rows natively, from a table that has no tensors."""
+        """For use at once, or for good if the table has no tensors."""
         return self._build().maker
 
     def source(self, epoch: _core.Epoch, first_step: int) -> _core.StreamSource:
@@ -88,11 +98,15 @@ class Batcher:
         checks += self._checks
         return _core.StreamSource(epoch, first_step, maker, policy, checks, self._transform)
 
+    def batches(self, epoch: _core.Epoch, first_step: int) -> BatchIterator:
+        """The same, with a count of steps of their own."""
+        cursor = _core.Cursor()
+        cursor.step, cursor.end = first_step, epoch.steps
+        return BatchIterator(lambda: self.source(epoch, cursor.step), cursor)
+
     def run(self, plan: _core.Plan, *, seed: int = 0, epoch: int = 0) -> BatchIterator:
         """All the batches of a plan whose order is already drawn. The seed is for augmentations."""
-        native, cursor = _core.Epoch(plan, seed, epoch), _core.Cursor()
-        cursor.end = native.steps
-        return BatchIterator(lambda: self.source(native, cursor.step), cursor)
+        return self.batches(_core.Epoch(plan, seed, epoch), 0)
 
     def take(self, rows: Any, *, seed: int = 0, epoch: int = 0, step: int = 0) -> Any:
         """One batch now, augmented as `run` would. The rows are checked, and may be negative."""
@@ -104,7 +118,7 @@ class Batcher:
 
     def _new_exporters(self) -> list[_core.Exporter]:
         exporters = {}
-        for field, target in self._layout:
+        for field, target in self.layout:
             with naming(f"column {field.name!r}"):
                 if field.name in exporters:
                     raise ValueError("the loader adds a key of this name; rename the column")
@@ -116,10 +130,12 @@ class Batcher:
             return self._built
         alive = KeepAlive(look_ahead=self._threads.look_ahead, tensors_checked=bool(self._checks))
         context, kernels = BuildContext(alive, self._threads.limit, {}), []
-        for name, kernel in self._kernels:
+        for name, kernel, row_map in self._kernels:
             with naming(f"column {name!r}"):
-                kernels.append((kernel.build(context), alive.keep(self.table.row_maps.get(name))))
-        maker = _core.BatchMaker(kernels, self.exporters, alive.owners, self._as_list)
+                kernels.append((kernel.build(context), alive.keep(row_map)))
+        maker = _core.BatchMaker(
+            kernels, self.exporters, alive.owners, self._as_list, self._fixed_shapes
+        )
         checks = tuple(alive.batch_checks), tuple(alive.pass_checks)
         self._built = _Built(maker, alive.look_ahead, *checks)
         return self._built

@@ -1,12 +1,12 @@
 """What an epoch will hold, worked out from its plan alone."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import chain, repeat
 from typing import Any
 
-from batchloom import _core
+from batchloom._sampler.position import Position
 from batchloom._sampler.sampler import Sampler
-from batchloom._util.checks import integer
 from batchloom._util.pickling import pack, unpack
 from batchloom._util.terminal import format_table
 
@@ -121,8 +121,7 @@ def _abridged(lines: list[list[str]]) -> list[list[str]]:
 def make_report(sampler: Sampler) -> Report:
     world_size, data_sizes = sampler.ranks.world_size, sampler.data_sizes
     bound = sampler.bound(world_size)
-    number = integer("epoch", sampler.position.epoch)
-    epoch = _core.Epoch(bound.native, sampler.seed, number, ranks=world_size)
+    epoch = sampler.epoch(Position(sampler.position.epoch), 0, world_size)
     found = epoch.stats(
         data_sizes.rows,
         [(column.lengths, column.pad_multiple) for column in data_sizes.sequences.values()],
@@ -130,7 +129,7 @@ def make_report(sampler: Sampler) -> Report:
     )
     buckets = bound.buckets
     if bound.drawn_boundaries:
-        counts = chain(found["classes"], repeat((0, 0)))
+        counts: Iterator[tuple[int, int]] = chain(found["classes"], repeat((0, 0)))
         buckets = [(top, *next(counts)) for top in bound.drawn_boundaries]
     parts = [
         Part(rows, dict(zip(data_sizes.sequences, frames, strict=True)), rows / max(size, 1))

@@ -7,8 +7,8 @@ from batchloom._sampler.lightning import LightningEpoch, lightning_epoch, lightn
 from batchloom._sampler.position import EpochRun, Position, StepsAtWorldSize
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.state import StateKey, decode, encode, fingerprint, require_same
-from batchloom._schema.sizes import DataSizes
-from batchloom._util.checks import integer, naming, random_seed
+from batchloom._schema.sizes import DataSizes, FixedShape
+from batchloom._util.checks import flag, integer, naming, random_seed
 from batchloom._util.limits import MAX_WORLD_SIZE
 from batchloom.plans._plan import (
     BoundPlan,
@@ -28,11 +28,14 @@ class Sampler:
     but the next pass in this process is a new epoch.
     """
 
-    def __init__(self, plan: Plan, data_sizes: DataSizes, seed: int, ranks: Ranks) -> None:
+    def __init__(
+        self, plan: Plan, data_sizes: DataSizes, seed: int, ranks: Ranks, *, static: bool = False
+    ) -> None:
         self.plan = checked_plan(plan)
         self.data_sizes = data_sizes
         self.seed = random_seed(seed)
         self.ranks = ranks
+        self.static = flag("static", static)
         self._next = Position()  # where the next pass begins
         self._latest: EpochRun | Position | None = (
             None  # if a pass has begun: it, or where it stopped
@@ -56,7 +59,19 @@ class Sampler:
         return self._bound[key]
 
     def steps(self, world_size: int) -> int:
-        return _core.steps_for(self.bound(world_size).native, world_size)
+        return _core.steps_for(self.bound(world_size).native, world_size, self.static)
+
+    def shapes(self, world_size: int) -> list[FixedShape]:
+        """One for each class of batches, such as a bucket."""
+        return self._shapes(self.bound(world_size).native, world_size)
+
+    def epoch(self, start: Position, rank: int, world_size: int) -> _core.Epoch:
+        """What is left of an epoch after `start`."""
+        native, number = self._native(start, world_size), integer("epoch", start.epoch)
+        shapes = [each[:3] for each in self._shapes(native, world_size)] if self.static else []
+        return _core.Epoch(
+            native, self.seed, number, rank, world_size, start.taken, self.static, shapes
+        )
 
     def begin(self, run: EpochRun) -> None:
         """Makes `run` the next pass. If Ctrl-C stops this, nothing has happened."""
@@ -68,10 +83,10 @@ class Sampler:
         step = 0
         if start.taken and start.taken[-1].world_size == world_size:
             step, start = start.taken[-1].steps, start._replace(taken=start.taken[:-1])
-        epoch = self._epoch(start, rank, world_size)
+        epoch = self.epoch(start, rank, world_size)
         if start.taken and epoch.steps == 0:  # drop_last took all that was left
             start = Position(start.epoch + 1)
-            epoch = self._epoch(start, rank, world_size)
+            epoch = self.epoch(start, rank, world_size)
         if start.taken and step == 0 and lightning_is_training():
             warnings.warn(
                 f"resuming in mid-epoch on {world_size} ranks after {start.taken[-1].world_size}: "
@@ -91,6 +106,14 @@ class Sampler:
             self._latest, self._next = None, Position(epoch)  # a running pass no longer counts
         if (theirs := lightning_epoch()) is not None:
             self._lightning = theirs, epoch
+
+    def seek(self, epoch: int, step: int) -> None:
+        world_size = self.ranks.promise()
+        epoch, step = integer("epoch", epoch), integer("step", step, maximum=self.steps(world_size))
+        if step and step == self.steps(world_size):
+            epoch, step = epoch + 1, 0
+        position = Position(epoch, [StepsAtWorldSize(world_size, step)] if step else [])
+        self._latest, self._next, self._restored = None, position, None
 
     def follow_lightning(self, *, from_here: bool = False) -> bool:
         """Goes to the epoch that Lightning's training is at, if that is the caller.
@@ -118,7 +141,8 @@ class Sampler:
     def state_dict(self) -> dict[str, Any]:
         world_size = self.ranks.world_size
         key = self._restored or self._key(world_size)
-        return encode(key, self.position, corrected=self._is_corrected(world_size))
+        state = encode(key, self.position, corrected=self._is_corrected(world_size))
+        return {**state, "static": True} if self.static else state
 
     def load_state_dict(self, state: Any) -> None:
         with naming("cannot load this state"):
@@ -131,13 +155,16 @@ class Sampler:
                 world_size = saved if same else 1
             key, corrected = self._key(world_size), self._is_corrected(world_size)
             position = decode(state, key, traits_of(self.plan), corrected=corrected)
+            self._require_same_sharding(position, world_size, static=state.get("static") is True)
             if len(position.taken) == 1:
                 ((size, steps),) = position.taken
-                last = _core.steps_for(self._native(position, world_size), size) - 1
+                last = _core.steps_for(self._native(position, world_size), size, self.static) - 1
                 integer("step", steps, maximum=max(last, 0))
             elif position.taken:
                 native = self._native(position, world_size)
-                _core.Epoch(native, self.seed, position.epoch, earlier=position.taken)  # a check
+                _core.Epoch(
+                    native, self.seed, position.epoch, 0, 1, position.taken, self.static
+                )  # which checks them
         self._latest, self._next, self._restored = None, position, key
         if (theirs := lightning_epoch()) is not None:
             self._lightning = theirs, self._epoch_for(theirs)
@@ -147,6 +174,7 @@ class Sampler:
         return {
             "plan": self.plan,
             "seed": self.seed,
+            "static": self.static,
             "ranks": self.ranks.portable(),
             "next": _plain(self._next),
             "stopped": None if self._latest is None else _plain(self.position),
@@ -155,7 +183,8 @@ class Sampler:
 
     @classmethod
     def from_portable(cls, state: Mapping[str, Any], data_sizes: DataSizes) -> "Sampler":
-        sampler = cls(state["plan"], data_sizes, state["seed"], Ranks.from_portable(state["ranks"]))
+        ranks = Ranks.from_portable(state["ranks"])
+        sampler = cls(state["plan"], data_sizes, state["seed"], ranks, static=state["static"])
         corrected = sampler._is_corrected(sampler.ranks.world_size)
 
         def position(epoch: int, taken: list[Any], uncorrected: bool) -> Position:
@@ -175,11 +204,20 @@ class Sampler:
         return {
             "plan": old.plan,
             "seed": old.seed,
+            "static": False,
             "ranks": ranks,
             "next": (epoch + 1, [], False) if begun else (epoch, taken, True),
             "stopped": (epoch, taken, True) if begun else None,
             "restored": vars(old)["_restored"],
         }
+
+    def _require_same_sharding(self, position: Position, world_size: int, *, static: bool) -> None:
+        shared = any(stage.world_size > 1 for stage in position.taken)
+        if static != self.static and shared and len(self.shapes(world_size)) > 1:
+            raise ValueError(
+                f"it was saved in mid-epoch with static={static}, under which ranks share out "
+                "buckets in another way; change static between epochs"
+            )
 
     def _epoch_for(self, theirs: LightningEpoch) -> int:
         """Lightning may have ended an epoch before its last batch, under a limit."""
@@ -192,9 +230,17 @@ class Sampler:
         bound = self.bound(world_size)
         return bound.uncorrected() if position.uncorrected and bound.uncorrected else bound.native
 
-    def _epoch(self, start: Position, rank: int, world_size: int) -> _core.Epoch:
-        native, number = self._native(start, world_size), integer("epoch", start.epoch)
-        return _core.Epoch(native, self.seed, number, rank, world_size, start.taken)
+    def _shapes(self, native: _core.Plan, world_size: int) -> list[FixedShape]:
+        columns, packed = list(self.data_sizes.sequences.values()), traits_of(self.plan).packed
+        return [
+            FixedShape(
+                lines,
+                entries,
+                [c.longest if w is None else w for c, w in zip(columns, widths, strict=True)],
+                packed,
+            )
+            for lines, entries, widths in _core.shape_classes(native, world_size, len(columns))
+        ]
 
     def _key(self, world_size: int) -> StateKey:
         plan, rows = across_ranks(self.plan, world_size), self.data_sizes.rows
@@ -204,6 +250,8 @@ class Sampler:
             sizes = sorted({fingerprint(each) for each in self.data_sizes.per_row()})
             inputs = self.bound(world_size).inputs
             digest = fingerprint(type(plan).__name__, settings_of(plan), rows, inputs, sizes)
+            if self.data_sizes.subset is not None:
+                digest = fingerprint(digest, self.data_sizes.subset)
             self._keys[text] = StateKey(self.seed, rows, text, digest)
         return self._keys[text]
 

@@ -87,4 +87,6 @@ def require_same(saved: StateKey, ours: StateKey, traits: Traits) -> None:
         raise ValueError(
             f"it was saved with the plan {saved.plan}, but the plan is now {ours.plan}"
         )
-    raise ValueError("its fingerprint differs: it was saved with other weights, lengths or parts")
+    raise ValueError(
+        "its fingerprint differs: it was saved with other weights, lengths, parts or rows"
+    )

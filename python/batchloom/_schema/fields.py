@@ -31,3 +31,6 @@ class Kernel(NamedTuple):
 
     outputs: Sequence[Field]
     build: Callable[[BuildContext], _core.Kernel]
+    # If the first axis of its outputs depends on which rows a batch has: the most for so many rows.
+    largest: Callable[[int], int] | None = None
+    along: tuple[str, str] | None = None  # the column and that axis, as plans' budgets name them

@@ -36,6 +36,10 @@ class ChunkedColumn:
         more = f", and {len(self.chunks) - 3:,} more" if len(self.chunks) > 3 else ""
         return f"Concat([{', '.join(map(repr, self.chunks[:3]))}{more}])"
 
+    @property
+    def is_ragged(self) -> bool:
+        return isinstance(self.chunks[0]._sizes(self.chunks[:1]), Sequences)
+
     def traits(self) -> tuple[type, dict[str, object]]:
         return type(self.chunks[0]), self.chunks[0]._traits()
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchloom import _core
 from batchloom._arrays.borrowed import BorrowedArray
-from batchloom._arrays.dtype import BOOL, INT64
+from batchloom._arrays.dtype import BOOL, INT64, DType
 from batchloom._arrays.keepalive import KeepAlive
 from batchloom._arrays.offsets import Offsets, borrow_offsets, chunk_table, read_only
 from batchloom._schema.fields import BuildContext, Field, Kernel
@@ -100,16 +100,27 @@ class Joined(Column):
         def mask(axis: str, context: BuildContext) -> _core.Kernel:
             return _core.GraphMask(along(axis, context))
 
-        outputs = [
-            *((k, f.source.dtype, len(f.source.shape), values, k) for k, f in self._fields.items()),
-            *((f"n_{axis}", INT64, 1, counts, axis) for axis in self._axes if axis != GRAPH),
-            *((key, INT64, 1, numbers, axis) for key, axis in self._numbered.items()),
-            *((f"{axis}_mask", BOOL, 1, mask, axis) for axis in self._padded),
+        def kernel(key: str, dtype: DType, rank: int, build: Any, axis: str) -> Kernel:
+            largest = None if axis in self._padded else partial(_most_along, axis, chunks)
+            return Kernel([Field(f"{name}_{key}", dtype, rank)], build, largest, (name, axis))
+
+        kernels = [
+            kernel(key, source.dtype, len(source.shape), partial(values, key), axis)
+            for key, (source, axis, _) in self._fields.items()
         ]
-        return [
-            Kernel([Field(f"{name}_{key}", dtype, rank)], partial(build, subject))
-            for key, dtype, rank, build, subject in outputs
+        for axis in self._axes:
+            if axis != GRAPH:
+                kernels.append(kernel(f"n_{axis}", INT64, 1, partial(counts, axis), GRAPH))
+        for key, axis in self._numbered.items():
+            kernels.append(kernel(key, INT64, 1, partial(numbers, axis), axis))
+        return kernels + [
+            kernel(f"{axis}_mask", BOOL, 1, partial(mask, axis), axis) for axis in self._padded
         ]
+
+
+def _most_along(axis: str, chunks: Sequence[Joined], rows: int) -> int:
+    """A plan may repeat a row within a batch."""
+    return rows * max(int(chunk._axes[axis].lengths.max(initial=0)) for chunk in chunks)
 
 
 def _table(column: str, chunks: list[Offsets], alive: KeepAlive) -> _core.Offsets:

@@ -159,7 +159,9 @@ class Ragged(Column):
         def lengths() -> NDArray[np.int64]:
             return joined([chunk._offsets.lengths for chunk in chunks])
 
-        return Sequences(lengths, self._pad_multiple, self._time_major, self._shift)
+        return Sequences(
+            lengths, self._pad_multiple, self._time_major, self._shift, self._pad_side == "left"
+        )
 
     def _kernels(self, name: str, chunks: Sequence["Ragged"], ragged_before: int) -> list[Kernel]:
         def build(context: BuildContext) -> _core.Kernel:

@@ -40,6 +40,7 @@ class Table:
             raise ValueError(f"two columns are called {Counter(names).most_common(1)[0][0]!r}")
         self.row_maps = {name: rows for name, rows in (row_maps or {}).items() if rows is not None}
         self.rows = self._row_count()
+        self.source_rows: Counts | None = None  # for `index`, if this is a subset
 
     def __repr__(self) -> str:
         return repr(self.columns)
@@ -47,10 +48,14 @@ class Table:
     def subset(self, rows: Counts) -> "Table":
         """These rows, which the caller has checked and will not change."""
         rows = np.ascontiguousarray(rows, np.int64)
-        composed = {id(old): old for old in self.row_maps.values()}
+        composed = {
+            id(old): old for old in (*self.row_maps.values(), self.source_rows) if old is not None
+        }
         composed = {key: old[rows] for key, old in composed.items()}
         maps = {name: composed.get(id(self.row_maps.get(name)), rows) for name in self.columns}
-        return Table(self.columns, maps)
+        table = Table(self.columns, maps)
+        table.source_rows = composed.get(id(self.source_rows), rows)
+        return table
 
     @staticmethod
     def concat(tables: Sequence["Table"]) -> "Table":
@@ -69,11 +74,16 @@ class Table:
     def without_strings(self) -> "Table":
         """For a target whose arrays cannot hold them."""
         columns = {name: column.without_strings() for name, column in self.columns.items()}
-        return self if columns == self.columns else Table(columns, self.row_maps)
+        if columns == self.columns:
+            return self
+        table = Table(columns, self.row_maps)
+        table.source_rows = self.source_rows
+        return table
 
     @cached_property
     def data_sizes(self) -> DataSizes:
         found = DataSizes(self.rows)
+        found.subset = self.source_rows
         for name, column in self.columns.items():
             sizes, rows = column.sizes(), self.row_maps.get(name)
             if sizes is not None and rows is not None:
@@ -82,16 +92,21 @@ class Table:
                 found.sequences[name] = sizes
             elif sizes is not None:
                 found.graphs[name] = sizes
-            if column.has_parts and rows is None:
-                found.part_sizes[name] = column.part_sizes
+            if column.has_parts and (parts := _part_sizes(column, rows)) is not None:
+                found.part_sizes[name] = parts
         return found
+
+    def part_of(self, rows: Counts) -> Counts:
+        """For each of these rows, its part in the first column that has any."""
+        column = next((each for each in self.columns.values() if each.has_parts), None)
+        return np.zeros_like(rows) if column is None else _part_of(column, rows)
 
     def kernels(self) -> dict[str, list[Kernel]]:
         """By column."""
         kernels, ragged = {}, 0
         for name, column in self.columns.items():
             kernels[name] = column.kernels(name, ragged)
-            ragged += name in self.data_sizes.sequences
+            ragged += column.is_ragged
         return kernels
 
     def portable(self) -> dict[str, Any]:
@@ -100,6 +115,7 @@ class Table:
             "columns": {name: column.portable_parts() for name, column in self.columns.items()},
             "concat": [name for name, column in self.columns.items() if column.has_parts],
             "row_maps": self.row_maps,
+            "source_rows": self.source_rows,
         }
 
     @staticmethod
@@ -108,7 +124,9 @@ class Table:
             name: ChunkedColumn.from_portable(parts, has_parts=name in state["concat"])
             for name, parts in state["columns"].items()
         }
-        return Table(columns, state["row_maps"])
+        table = Table(columns, state["row_maps"])
+        table.source_rows = state["source_rows"]
+        return table
 
     @staticmethod
     def upgrade(old: Any) -> dict[str, Any]:
@@ -118,7 +136,7 @@ class Table:
             name: _split(chunks, sizes[name]) if name in sizes else [chunks]
             for name, chunks in old.columns.items()
         }
-        return {"columns": columns, "concat": list(sizes), "row_maps": {}}
+        return {"columns": columns, "concat": list(sizes), "row_maps": {}, "source_rows": None}
 
     def _row_count(self) -> int:
         counts = {name: len(self.row_maps.get(name, each)) for name, each in self.columns.items()}
@@ -130,6 +148,21 @@ class Table:
                     f"and {name!r} has {count:,}"
                 )
         return rows
+
+
+def _part_of(column: ChunkedColumn, rows: Counts) -> Counts:
+    return np.searchsorted(np.cumsum(column.part_sizes), rows, side="right")
+
+
+def _part_sizes(column: ChunkedColumn, rows: Counts | None) -> list[int] | None:
+    """A subset has parts only if it takes them one after another."""
+    if rows is None:
+        return column.part_sizes
+    parts = _part_of(column, rows)
+    if (parts[1:] < parts[:-1]).any():
+        return None
+    sizes: list[int] = np.bincount(parts, minlength=len(column.parts)).tolist()
+    return sizes
 
 
 def _join_maps(columns: list[ChunkedColumn], maps: list[Counts | None]) -> Counts:

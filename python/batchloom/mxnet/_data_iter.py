@@ -5,7 +5,7 @@ import mxnet as mx
 
 from batchloom._batcher.targets.mxnet import TARGET
 from batchloom._util.checks import choice
-from batchloom.loader import Loader, batches_for, first_batch
+from batchloom.loader import Loader, batches_for, spec_for, time_axes
 
 Keys = str | Sequence[str] | Mapping[str, str]
 
@@ -33,32 +33,16 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
         self._loader = loader
         self._data, self._label = _by_input_name(data), _by_input_name(label)
         keys = [*self._data.values(), *self._label.values()]
-        sample, table = first_batch(loader, TARGET)
+        spec, ragged = spec_for(loader, TARGET), time_axes(loader)
+        arrays = [key for key, (dtype, shape) in spec.items() if shape and dtype.kind != "O"]
         for key in keys:
-            choice(
-                "a key", key, [name for name, value in sample.items() if hasattr(value, "shape")]
-            )
+            choice("a key", key, arrays)
 
-        sequences = table.data_sizes.sequences
-        self._time_axes = {
-            key: int(not sequences[key].time_major) for key in keys if key in sequences
-        }
-        self._layouts = {key: self._layout(key, sample[key].ndim) for key in keys}
-        self._dtypes = {key: sample[key].dtype for key in keys}
+        self._time_axes = {key: ragged[key] for key in keys if key in ragged}
+        self._layouts = {key: self._layout(key, len(spec[key].shape)) for key in keys}
+        self._dtypes = {key: spec[key].dtype.type for key in keys}
         # MXNet binds the default bucket first, and lends its memory to the smaller ones.
-        of_graphs = {
-            field.name
-            for name in table.data_sizes.graphs
-            for kernel in table.kernels()[name]
-            for field in kernel.outputs
-        }
-        packed = "cu_seqlens" in sample
-        largest = {key: list(sample[key].shape) for key in keys}
-        for key, shape in largest.items():
-            if key in self._time_axes:
-                shape[self._time_axes[key]] = report.frames[key].longest_row
-            if key in self._time_axes or not (packed or key in of_graphs):
-                shape[self._layouts[key].find("N")] = report.max_batch_size
+        largest = {key: spec[key].shape for key in keys}
         self.default_bucket_key = self._bucket_key(largest)
         self.provide_data = self._describe(self._data, largest)
         self.provide_label = self._describe(self._label, largest)

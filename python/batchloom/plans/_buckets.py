@@ -87,7 +87,12 @@ class Buckets(Plan):
             raise ValueError("give num_buckets or boundaries, not both")
 
     def _traits(self) -> Traits:
-        return Traits(whole_rows=self.overlong in ("error", "skip"), needs_lengths=True)
+        return Traits(
+            whole_rows=self.overlong in ("error", "skip"),
+            needs_lengths=True,
+            weighs_parts=self.mix is not None,
+            weighs_rows=self.weights is not None,
+        )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         ragged = _checks.ragged_columns(data_sizes, "Buckets")

@@ -57,4 +57,7 @@ class Budget(Plan):
                     f"graph {graph} of column {name!r} has {counts[graph]:,} {what}, "
                     f"which is over the budget of {limit:,}"
                 )
-        return BoundPlan(_core.Budget(nodes, edges, limits, self.shuffle), inputs=(limits,))
+        budgets = [((name, "node"), limits[0]), ((name, "edge"), limits[1])]
+        return BoundPlan(
+            _core.Budget(nodes, edges, limits, self.shuffle), inputs=(limits,), budgets=budgets
+        )

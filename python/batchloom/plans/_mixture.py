@@ -9,7 +9,7 @@ from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
 from batchloom.plans._checks import checked_weights
 from batchloom.plans._mixing import parts_of
-from batchloom.plans._plan import BoundPlan, Plan
+from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 _HAND = 64  # turns that the mixer shuffles together
 
@@ -38,6 +38,9 @@ class Mixture(Plan):
         self.weights = checked_weights(weights)
         self.num_samples = optional_integer("num_samples", num_samples)
         self.mixed = flag("mixed", mixed)
+
+    def _traits(self) -> Traits:
+        return Traits(batch_size=self.batch_size, weighs_parts=True)
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         parts = parts_of(data_sizes, self.weights, "Mixture")

@@ -50,7 +50,9 @@ class Packed(Plan):
         integer("batch_size times length", self.batch_size * self.length, maximum=2**31 - 1)
 
     def _traits(self) -> Traits:
-        return Traits(whole_rows=False, needs_lengths=True)
+        return Traits(
+            whole_rows=False, needs_lengths=True, packed=True, weighs_parts=self.mix is not None
+        )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         lengths = _checks.common_lengths(data_sizes, "Packed")

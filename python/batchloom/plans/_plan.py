@@ -24,6 +24,7 @@ class BoundPlan(NamedTuple):
     # If buckets are drawn, and so vary by epoch, the boundary of each shape class in their place.
     drawn_boundaries: Sequence[int] = ()
     parts: Sequence[tuple[int, int]] = ()  # each one's rows, and the entries in a pass over it
+    budgets: Sequence[tuple[tuple[str, str], int]] = ()  # for a batch, on a column's axis
     # Where this plan's order has been corrected, makes the one that version 1 states count in.
     uncorrected: Callable[[], _core.Plan] | None = None
 
@@ -34,6 +35,9 @@ class Traits(NamedTuple):
     whole_rows: bool = True  # whether a list of rows is all there is to a batch
     needs_lengths: bool = False
     batch_size: int | None = None  # in rows, if only an epoch's last batch may have fewer
+    packed: bool = False  # whether a line holds several entries
+    weighs_parts: bool = False
+    weighs_rows: bool = False
     # Why it cannot resume after a change of world size that changes `across_ranks`.
     tied_to_ranks: str | None = None
 

@@ -5,7 +5,7 @@ from batchloom import _core
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
 from batchloom.plans._checks import checked_weights
-from batchloom.plans._plan import BoundPlan, Plan
+from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Weighted(Plan):
@@ -43,6 +43,9 @@ class Weighted(Plan):
     @property
     def _draws(self) -> int:
         return len(self.weights) if self.num_samples is None else self.num_samples
+
+    def _traits(self) -> Traits:
+        return Traits(batch_size=self.batch_size, weighs_rows=True)
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         if len(self.weights) != data_sizes.rows:

@@ -57,7 +57,7 @@ class Windows(Plan):
         self.mix, self.num_batches = checked_mix(mix, num_batches, self.batch_size)
 
     def _traits(self) -> Traits:
-        return Traits(whole_rows=False, needs_lengths=True)
+        return Traits(whole_rows=False, needs_lengths=True, weighs_parts=self.mix is not None)
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         columns = ragged_columns(data_sizes, "Windows")

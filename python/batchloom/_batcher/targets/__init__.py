@@ -6,8 +6,8 @@ from typing import Literal
 from batchloom._batcher.targets.target import Target
 from batchloom._util.checks import choice
 
-TargetName = Literal["numpy", "torch", "mxnet"]
-TARGET_NAMES: tuple[TargetName, ...] = ("numpy", "torch", "mxnet")
+TargetName = Literal["numpy", "torch", "jax", "mxnet"]
+TARGET_NAMES: tuple[TargetName, ...] = ("numpy", "torch", "jax", "mxnet")
 
 
 def find_target(name: object) -> Target:

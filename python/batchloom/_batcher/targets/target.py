@@ -1,7 +1,12 @@
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 from batchloom import _core
 from batchloom._schema.fields import Field
+
+# Starts a batch on its way to a device. What it returns gives the batch there, ready for use.
+Transfer = Callable[[dict[str, Any]], Callable[[], dict[str, Any]]]
 
 
 class Target(ABC):
@@ -12,6 +17,18 @@ class Target(ABC):
     @abstractmethod
     def exporter(self, field: Field) -> _core.Exporter:
         """Raises TypeError if the framework lacks the field's dtype."""
+
+    def dtype(self, field: Field) -> Any:
+        """As the framework's arrays give it."""
+        return field.dtype.numpy
+
+    def check_device(self, device: Any) -> None:
+        """As far as is possible without starting the device's driver."""
+        raise ValueError("device needs to='torch' or to='jax'")
+
+    def configured(self, *, pin_memory: bool, device: Any) -> "tuple[Target, Transfer | None]":
+        """The target for these options, as a first pass begins."""
+        return self, None
 
 
 def require_numpy_dtype(field: Field, framework: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchloom import _core
-from batchloom._batcher.targets.target import Target
+from batchloom._batcher.targets.target import Target, Transfer
 from batchloom._schema.fields import Field
 from batchloom._util.optional import require
 
@@ -34,6 +34,70 @@ class TorchTarget(Target):
             convert = lambda array: torch.from_numpy(array).view(dtype)  # noqa: E731
         allocator = partial(_pinned_tensor, dtype) if self._pinned else None
         return _core.Exporter(field.name, carrier, field.rank, prototype, convert, allocator)
+
+    def dtype(self, field: Field) -> Any:
+        return getattr(torch, field.dtype.name)
+
+    def check_device(self, device: Any) -> None:
+        try:
+            if not isinstance(device, int):  # which would ask for the accelerator
+                torch.device(device)
+        except (RuntimeError, TypeError) as error:
+            raise ValueError(f"device must be one that torch knows, not {device!r:.60}") from error
+
+    def configured(self, *, pin_memory: bool, device: Any) -> tuple[Target, Transfer | None]:
+        transfer = None if device is None else _TorchTransfer(device)
+        wanted = pin_memory or (transfer is not None and transfer.has_streams)
+        if wanted and can_pin():
+            return PINNED, transfer
+        if pin_memory:
+            warn_of_no_pinning()
+        return TARGET, transfer
+
+
+class _TorchTransfer:
+    """Copies on a side stream where the device has streams, so that the copy overlaps the model."""
+
+    def __init__(self, device: Any) -> None:
+        try:
+            self._device = torch.empty(0, device=device).device  # with its index
+        except (AssertionError, ImportError, RuntimeError) as error:
+            raise ValueError(f"torch cannot use the device {device!r}: {error!s:.200}") from error
+        self.has_streams = self._device.type in ("cuda", "xpu")
+        if self.has_streams:
+            self._module = getattr(torch, self._device.type)
+            self._stream = self._module.Stream(self._device)
+
+    def __call__(self, batch: dict[str, Any]) -> Callable[[], dict[str, Any]]:
+        if not self.has_streams:
+            moved = self._move(batch)
+            return lambda: moved
+        with self._module.stream(self._stream):
+            return partial(self._arrive, self._move(batch), self._stream.record_event())
+
+    def _move(self, batch: dict[str, Any]) -> dict[str, Any]:
+        # Only pinned memory is known to outlive a copy that does not block.
+        return {
+            key: value.to(self._device, non_blocking=self.has_streams)
+            if torch.is_tensor(value)
+            else value
+            for key, value in batch.items()
+        }
+
+    def _arrive(self, moved: dict[str, Any], copied: Any) -> dict[str, Any]:
+        current = self._module.current_stream(self._device)
+        current.wait_event(copied)
+        for value in moved.values():
+            if torch.is_tensor(value):  # or its memory would go back to the side stream too soon
+                for dense in _dense_parts(value):
+                    dense.record_stream(current)
+        return moved
+
+
+def _dense_parts(tensor: Any) -> tuple[Any, ...]:
+    if tensor.layout == torch.sparse_csr:
+        return tensor.crow_indices(), tensor.col_indices(), tensor.values()
+    return (tensor,)
 
 
 TARGET = TorchTarget(pinned=False)

@@ -5,7 +5,7 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.targets import TARGET_NAMES, TargetName, find_target
+from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.threads import choose_threads
 from batchloom._util.checks import choice, flag, integer
 from batchloom._util.limits import MAX_LANES
@@ -13,7 +13,7 @@ from batchloom.columns import Ragged
 from batchloom.columns._table import Table
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
-from batchloom.compat.speech._rnn_states import zero_states
+from batchloom.compat.speech._rnn_states import FRAMEWORKS, zero_states
 from batchloom.compat.speech._utterances import Utterances, delayed_labels, flat, read_utterances
 from batchloom.plans._overlong import split_into_windows
 
@@ -30,7 +30,7 @@ class _Bucketed(_base.SpeechIter):
     ) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1, maximum=MAX_LANES)
         self.data_name, self.init_states = data_name, init_states
-        self._to = choice("to", to, TARGET_NAMES)
+        self._to = choice("to", to, FRAMEWORKS)
         self._reshuffle = flag("reshuffle", reshuffle)
         self.init_state_arrays = zero_states(init_states, self._to)
 

@@ -9,6 +9,7 @@ from batchloom._batcher.targets import TargetName
 from batchloom._util.optional import require
 from batchloom.compat.speech._base import Shapes
 
+FRAMEWORKS: tuple[TargetName, ...] = ("numpy", "torch", "mxnet")  # whose arrays can be written to
 _INITIAL_VALUE = 0.1
 
 

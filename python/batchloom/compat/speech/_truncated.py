@@ -6,7 +6,7 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.targets import TARGET_NAMES, TargetName, find_target
+from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.threads import choose_threads
 from batchloom._schema.generated import RESET, VALID
 from batchloom._util.checks import choice, integer
@@ -14,7 +14,7 @@ from batchloom._util.limits import MAX_LANES, MAX_LENGTH
 from batchloom.columns._table import Table
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
-from batchloom.compat.speech._rnn_states import LaneResetter, zero_states
+from batchloom.compat.speech._rnn_states import FRAMEWORKS, LaneResetter, zero_states
 from batchloom.compat.speech._utterances import delayed_labels, flat, read_utterances
 
 _BOOKKEEPING = ("x_lengths", "y_lengths", "row", "reset", "valid")
@@ -54,7 +54,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
         self.data_name, self.label_name, self.has_label = data_name, label_name, has_label
         self.do_shuffling, self.pad_zeros = do_shuffling, pad_zeros
         self.time_major = bool(time_major)
-        self._to = choice("to", to, TARGET_NAMES)
+        self._to = choice("to", to, FRAMEWORKS)
         self.init_state_arrays = zero_states(init_states, self._to)
         self.init_state_names = [state[0] for state in init_states]
         self._resetter = LaneResetter(self.init_state_arrays, self._to, self.time_major)

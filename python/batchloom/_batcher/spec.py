@@ -1,0 +1,32 @@
+"""The keys of a loader's batches, with their dtypes and largest shapes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchloom._batcher.batcher import Batcher
+from batchloom._schema.sizes import FixedShape
+
+
+class KeySpec(NamedTuple):
+    dtype: Any  # as the target's arrays give it; `object` for a list
+    shape: tuple[int, ...]  # no batch of any epoch is larger on any axis
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)  # so that no pickle names this module
+
+
+def largest_shapes(batcher: Batcher, shapes: Sequence[FixedShape]) -> dict[str, KeySpec]:
+    """It reads sizes, but no values."""
+    shapes = [each for each in shapes if batcher.table.rows] or [FixedShape(0, 0, [], False)]
+    by_class = [batcher.maker().shapes(*each) for each in shapes]
+    largest = [np.max(each, axis=0).tolist() for each in zip(*by_class, strict=True)]
+    entries = max(each.entries for each in shapes)
+    found = {}
+    for (field, target), shape in zip(batcher.layout, largest, strict=True):
+        if field.name in batcher.varying:
+            shape[0] = batcher.varying[field.name](entries)
+        dtype = np.dtype(object) if field.finish else target.dtype(field)
+        found[field.name] = KeySpec(dtype, tuple(shape))
+    return found
