@@ -257,7 +257,8 @@ def batches_for(loader: Loader, target: Target) -> BatchIterator:
 def spec_for(loader: Loader, target: Target) -> dict[str, KeySpec]:
     world_size = loader._sampler.ranks.world_size
     batcher = loader._new_batcher(world_size, target, fixed_shapes=True)
-    return largest_shapes(batcher, loader._sampler.shapes(world_size))
+    budgets = dict(loader._sampler.bound(world_size).budgets)
+    return largest_shapes(batcher, loader._sampler.shapes(world_size), budgets)
 
 
 def time_axes(loader: Loader) -> dict[str, int]:

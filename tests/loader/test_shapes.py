@@ -57,6 +57,10 @@ def test_a_spec_is_tight_and_reads_no_values():
         "name": (np.dtype(object), (2,)),
     }
     assert bl.Loader({"x": numbered([])}, bl.Buckets(2)).spec()["x"].shape == (0, 0)
+    assert bl.Loader(CASES["budget"].data, CASES["budget"].plan).spec()["graph_nodes"].shape == (
+        150,
+        2,
+    )
 
 
 def real_entries(batches):
@@ -92,7 +96,7 @@ def test_static_batches_have_few_shapes_and_the_same_entries(name, world_size):
                 assert (batch["frames"] > 0).sum() == 2 * batch["frames_lengths"].sum()
     if isinstance(plan, bl.Buckets):
         assert len(seen) <= len(static[0]._sampler.shapes(world_size))
-    else:
+    elif len(static[0]):
         assert seen == {tuple(each.shape for each in spec.values())}
 
 

@@ -63,10 +63,8 @@ class Batcher:
         self._kernels += [(each.outputs[0].name, each, table.source_rows) for each in generated]
         self._built: _Built | None = None
         self._fixed_shapes = fixed_shapes
-        # By key: the most that its first axis can be, where that depends on a batch's rows.
-        self.varying = {
-            f.name: k.largest for _, k, _ in self._kernels if k.largest for f in k.outputs
-        }
+        # By key, the kernels whose first axis depends on which rows a batch has.
+        self.varying = {f.name: k for _, k, _ in self._kernels if k.largest for f in k.outputs}
 
         numpy = find_target("numpy")
         self.fields = [field for _, kernel, _ in self._kernels for field in kernel.outputs]

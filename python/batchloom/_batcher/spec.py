@@ -1,6 +1,6 @@
 """The keys of a loader's batches, with their dtypes and largest shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ class KeySpec(NamedTuple):
         return tuple, (tuple(self),)  # so that no pickle names this module
 
 
-def largest_shapes(batcher: Batcher, shapes: Sequence[FixedShape]) -> dict[str, KeySpec]:
+def largest_shapes(
+    batcher: Batcher, shapes: Sequence[FixedShape], budgets: Mapping[Any, int]
+) -> dict[str, KeySpec]:
     """It reads sizes, but no values."""
     shapes = [each for each in shapes if batcher.table.rows] or [FixedShape(0, 0, [], False)]
     by_class = [batcher.maker().shapes(*each) for each in shapes]
@@ -25,8 +27,9 @@ def largest_shapes(batcher: Batcher, shapes: Sequence[FixedShape]) -> dict[str, 
     entries = max(each.entries for each in shapes)
     found = {}
     for (field, target), shape in zip(batcher.layout, largest, strict=True):
-        if field.name in batcher.varying:
-            shape[0] = batcher.varying[field.name](entries)
+        if (kernel := batcher.varying.get(field.name)) and kernel.largest:
+            most = kernel.largest(entries)
+            shape[0] = min(most, budgets.get(kernel.along, most))
         dtype = np.dtype(object) if field.finish else target.dtype(field)
         found[field.name] = KeySpec(dtype, tuple(shape))
     return found
