@@ -1,4 +1,4 @@
-"""Classify digits with plain torch and torchvision: batchloom run examples/mnist.py FOLDER
+"""Classify digits with plain torch and torchvision: batchloom run examples/plain_mnist.py FOLDER
 
 Nothing here knows of batchloom. FOLDER is where torchvision keeps MNIST; without it, the digits
 are made up.
