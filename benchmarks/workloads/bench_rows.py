@@ -3,6 +3,7 @@
 import statistics
 import time
 from functools import partial
+from itertools import starmap
 
 import numpy as np
 import pytest
@@ -92,10 +93,62 @@ def test_fallback(race):
         },
         batches=len(samples) // 32,
         check=rows_checker(len(samples), [16, 1]),
-        targets=[Target(1 / 1.05, "torch")],
+        targets=[Target(1 / 1.03, "torch")],
         limits=["torch DataLoader"],  # which is what runs
         rounds=21,
     )
+
+
+def split_of(columns):
+    """Nine tenths of the rows."""
+    whole = torch.utils.data.TensorDataset(*row_peers.tensors_of(columns))
+    return torch.utils.data.random_split(whole, [0.9, 0.1], torch.Generator().manual_seed(0))[0]
+
+
+def test_random_split(race):
+    rows, widths, batch_size = TABLE
+    rows *= race.scale
+    split = split_of(make_table(rows, widths))
+    kinds = {OURS: DataLoader, "torch DataLoader": torch.utils.data.DataLoader}
+    race.run(
+        {
+            name: lambda kind=kind: kind(split, batch_size, shuffle=True).__iter__
+            for name, kind in kinds.items()
+        },
+        batches=-(-len(split) // batch_size),
+        check=partial(check_against, split),
+        targets=[Target(50, "torch")],
+    )
+
+
+def check_against(split, name, batches):
+    """Each row is one of the split's, and comes once."""
+    allowed = set(split.dataset.tensors[0][split.indices, 0].tolist())
+    found = [value for batch in batches for value in batch[0][:, 0].tolist()]
+    assert len(set(found)) == len(found), name
+    assert allowed.issuperset(found), name
+
+
+@pytest.mark.parametrize("shuffle", [False, True], ids=["in_order", "shuffled"])
+@pytest.mark.parametrize("nesting", ["split", "concatenation"])
+def test_first_batch(race, nesting, shuffle):
+    """`next(iter(loader))`, once the loader has made a pass."""
+    columns = make_table(10**6 * race.scale, [4, 1])
+    if nesting == "split":
+        dataset = split_of(columns)
+    else:
+        parts = zip(*(each.chunk(2000) for each in row_peers.tensors_of(columns)), strict=True)
+        dataset = torch.utils.data.ConcatDataset(starmap(torch.utils.data.TensorDataset, parts))
+    loaders = [kind(dataset, 32, shuffle) for kind in (DataLoader, torch.utils.data.DataLoader)]
+
+    def seconds(loader):
+        start = time.perf_counter()
+        next(iter(loader))
+        return time.perf_counter() - start
+
+    turns = race.measure(lambda: [list(map(seconds, loaders)) for _ in range(21)][1:])
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    race.record("time for a first batch, against torch's", ours / theirs, at_most=3, unit="x")
 
 
 def test_shuffle(race):

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import multiprocessing
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -12,16 +13,17 @@ import numpy as np
 import pytest
 
 import batchloom as bl
+from running import RUN
 from support import ROOT, epoch_rows
 
 torch = pytest.importorskip("torch")
 EVERY_ROW = list(range(48))
 
 
-def torchrun(ranks, *command):
+def torchrun(ranks, *command, under=()):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
+    launcher = [sys.executable, *under, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     return subprocess.run(
         [*launcher, "--master-addr=127.0.0.1", f"--master-port={port}", *map(str, command)],
         capture_output=True,
@@ -112,3 +114,28 @@ def test_a_loader_travels_to_a_spawned_process(tmp_path):
     loader = bl.Loader(bl.load(tmp_path), bl.Shuffled(8))
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert pool.apply(epoch_rows, [loader]) == epoch_rows(loader)
+
+
+def test_install_reaches_the_loaders_that_both_frameworks_make():
+    if not all(map(importlib.util.find_spec, ["lightning", "accelerate"])):
+        pytest.skip("needs lightning and accelerate")
+    result = torchrun(2, ROOT / "tests/torch_face/programs/unchanged_under_frameworks.py")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count(" batches") == 2
+
+
+def test_batchloom_run_under_torchrun_and_around_it(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "import sys, torch\n"
+        "assert sys.argv[1:] == ['--size', '3'] and sys.stdout.write_through\n"
+        "list(torch.utils.data.DataLoader(torch.arange(6), 3))\n"
+    )
+    inside = torchrun(2, *RUN, script, "--size", 3)
+    around = torchrun(2, script, "--size", 3, under=RUN)
+    for result in (inside, around):
+        assert result.returncode == 0, result.stderr
+        assert sorted(re.findall(r"batchloom run.*?:", result.stderr)) == [
+            f"batchloom run, rank {rank}:" for rank in (0, 1)
+        ]
+        assert len(re.findall(r"train.py:3: 2 batches.*C\+\+ gather", result.stderr)) == 2

@@ -1,0 +1,136 @@
+"""`batchloom run`: the program cannot tell, and the report is true."""
+
+import importlib.util
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from batchloom.cli import main
+from running import RUN, assert_same_weights, python, report_of
+from support import ROOT
+
+PROGRAMS = ROOT / "tests/torch_face/programs"
+NO_LOADER = "batchloom run: this process made no torch DataLoader\n"
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
+
+SURROUNDINGS = """
+import pickle, sys, __main__
+class Own: pass
+print(sys.argv, sys.path, __name__, __file__, __package__, sorted(globals()), sys.flags)
+print(input(), type(pickle.loads(pickle.dumps(Own()))) is __main__.Own, sys.stdout.write_through)
+print({"torch", "numpy", "batchloom"} & sys.modules.keys(), getattr(sys, "customised", None))
+print("a warning", file=sys.stderr)
+exec(sys.argv[1])
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "program", "ending"),
+    [
+        ([], ["tool/main.py"], "pass"),
+        (["-u", "-O"], ["tool/main.py"], "sys.exit(3)"),
+        ([], ["tool/main.py"], "1 / 0"),
+        ([], ["-m", "tool.main"], "sys.exit('it failed')"),
+        ([], ["-m", "tool.main"], "raise KeyboardInterrupt"),
+    ],
+)
+def test_the_program_finds_all_as_under_python(options, program, ending, tmp_path):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool/main.py").write_text(SURROUNDINGS)
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("import sys; sys.customised = True")
+    command = [*program, ending, "--check", "x", "-m", "-h", "--", "a b", ""]
+    context = {"cwd": tmp_path, "stdin": "typed\n", "PYTHONPATH": str(tmp_path / "site")}
+    theirs = python(*options, *command, **context)
+    ours = python(*options, *RUN, "--check", 1, *command, **context)
+    assert "typed True" in theirs.stdout
+    assert (ours.stdout, ours.returncode) == (theirs.stdout, theirs.returncode)
+    assert ours.stderr == theirs.stderr + NO_LOADER
+    assert (ours.returncode == -signal.SIGINT) == ("Interrupt" in ending)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "name a script"), (["-m"], "name a script"), (["--check=-1", "a.py"], "at least 0")],
+)
+def test_bad_arguments(arguments, message, capsys):
+    assert main(["run", *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_an_option_of_python_that_would_leave_it_without_effect_is_refused():
+    result = python("-E", *RUN, "a.py")
+    assert (result.returncode, "-E, -I or -S" in result.stderr) == (2, True)
+
+
+@pytest.fixture(scope="module")
+def checked():
+    return python(*RUN, "--check", 4, PROGRAMS / "many_loaders.py", "spawn")
+
+
+def line_for(result, comment):
+    source = (PROGRAMS / "many_loaders.py").read_text().splitlines()
+    (number,) = (at for at, line in enumerate(source, 1) if line.endswith(f"# {comment}"))
+    (line,) = (each for each in report_of(result) if f" many_loaders.py:{number}: " in each)
+    return line
+
+
+@needs_torch
+def test_the_report_has_a_line_for_each_place(checked):
+    assert len(report_of(checked)) == 6
+    assert re.search(
+        r": 9 batches, \d+\.\d% of the run spent waiting; C\+\+ gather, of indices drawn in bulk;",
+        line_for(checked, "again and again"),
+    )
+    assert "a Python sampler gives" in line_for(checked, "a Python sampler")
+    spawned = line_for(checked, "spawn")
+    assert re.search(r": 2 batches, .*; torch's own path: Words", spawned)
+    assert float(re.search(r"([\d.]+)%", spawned)[1]) > 10  # for the worker to import torch
+
+
+@needs_torch
+def test_the_check_finds_a_wrong_batch(checked):
+    assert line_for(checked, "again and again").endswith("checked 4 batches, equal to torch's")
+    for comment in ("a Python sampler", "workers", "right"):
+        assert line_for(checked, comment).endswith("checked 3 batches, equal to torch's")
+    assert line_for(checked, "wrong").endswith("CHECK FAILED, batch 2: batch has other values")
+
+
+@needs_torch
+def test_the_check_leaves_the_run_unchanged(checked):
+    unchecked = python(*RUN, PROGRAMS / "many_loaders.py")
+    assert "check" not in "".join(report_of(unchecked)).lower()
+    assert checked.stdout.splitlines()[:-1] == unchecked.stdout.splitlines()
+    assert unchecked.stdout.splitlines()[-1].startswith("0 0 1 ")
+
+
+@needs_torch
+def test_a_datasets_traceback_is_its_own_and_the_report_follows(tmp_path):
+    (script := tmp_path / "fails.py").write_text(
+        "import batchloom.torch, torch\n"
+        "list(batchloom.torch.DataLoader(torch.arange(3)))\n"
+        "list(torch.utils.data.DataLoader({0: 0, 2: 2}))\n"
+    )
+    result = python(*RUN, script)
+    traceback, _, report = result.stderr.partition("batchloom run")
+    files = [Path(each).name for each in re.findall(r'File "(.*)"', traceback)]
+    assert (result.returncode, set(files)) == (1, {"fails.py", "dataloader.py", "fetch.py"})
+    assert re.findall(r"fails.py:(\d): (\d) batch", report) == [("2", "3"), ("3", "1")]
+
+
+@needs_torch
+def test_a_forecasting_script_ends_on_the_same_weights(tmp_path):
+    program = [ROOT / "examples/plain_forecast.py", "--made-up=1500", "--epochs=2"]
+    output = assert_same_weights(program, tmp_path, loaders=2).stdout
+    first, second = map(float, re.findall(r"loss (\S+)", output))
+    assert second < first
+
+
+def test_tabnet_and_skorch_end_on_the_same_weights(tmp_path):
+    if not all(map(importlib.util.find_spec, ["pytorch_tabnet", "skorch"])):
+        pytest.skip("needs pytorch-tabnet and skorch")
+    program = [PROGRAMS / "tabular_libraries.py", "tabnet", "skorch"]
+    report = assert_same_weights(program, tmp_path, loaders=6).stderr
+    assert re.search(r"tabular_libraries.py:\d+ \(skorch/net.py:\d+\)", report)
