@@ -116,17 +116,9 @@ def test_random_split(race):
             for name, kind in kinds.items()
         },
         batches=-(-len(split) // batch_size),
-        check=partial(check_against, split),
+        check=rows_checker(len(split), widths),
         targets=[Target(50, "torch")],
     )
-
-
-def check_against(split, name, batches):
-    """Each row is one of the split's, and comes once."""
-    allowed = set(split.dataset.tensors[0][split.indices, 0].tolist())
-    found = [value for batch in batches for value in batch[0][:, 0].tolist()]
-    assert len(set(found)) == len(found), name
-    assert allowed.issuperset(found), name
 
 
 @pytest.mark.parametrize("shuffle", [False, True], ids=["in_order", "shuffled"])

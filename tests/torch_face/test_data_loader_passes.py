@@ -216,3 +216,22 @@ def test_persistent_workers_start_anew_when_lightning_clears_the_iterator():
         return list(loader)
 
     assert_as_torch(program)
+
+
+def test_a_batch_can_be_given_another_shape_in_place_but_not_more_memory():
+    (batch,) = next(iter(DataLoader(numbers(12), 6)))
+    assert batch.resize_(2, 3).tolist() == [[0, 1, 2], [3, 4, 5]]
+    with pytest.raises(RuntimeError, match="not resizable"):
+        batch.resize_(100)
+
+
+def test_a_function_that_was_registered_with_default_collate_is_used(monkeypatch):
+    functions = data._utils.collate.default_collate_fn_map
+    monkeypatch.setitem(functions, torch.Tensor, lambda samples, **_: sum(samples))
+    assert assert_as_torch(lambda kind: list(kind(numbers(4), 4))) == [[6]]
+
+
+def test_an_arrays_batches_go_to_the_default_device():
+    with torch.device("meta"):
+        loader = DataLoader(np.zeros((4, 2)), 2)
+        assert "default device" in loader.explain()

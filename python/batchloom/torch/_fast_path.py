@@ -4,7 +4,10 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+import torch
 from torch.utils import data
+from torch.utils.data._utils.collate import default_collate_fn_map
 
 from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
@@ -20,6 +23,7 @@ from batchloom.torch._snapshot import Copier
 
 ATTRIBUTE = "_batchloom"  # of a loader
 _LEAST_EFFORT_TO_DEFER = 16
+_COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values()}
 
 
 class _Latest(NamedTuple):
@@ -131,6 +135,10 @@ def _require_batches(loader: Any, *, opted_in: bool) -> None:
         raise Unsupported("torch refuses a timeout without workers")
     if loader.num_workers and not loader.prefetch_factor:
         raise Unsupported("torch refuses workers without a prefetch_factor")
+    for kinds, collate in default_collate_fn_map.items():
+        torchs = getattr(collate, "__module__", None) == data.default_collate.__module__
+        if not torchs and any(issubclass(each, kinds) for each in _COLLATED):
+            raise Unsupported(f"default_collate_fn_map has another function for {kinds}")
     if loader.worker_init_fn is not None and not opted_in:
         raise Unsupported("worker_init_fn could change what the dataset gives")
 

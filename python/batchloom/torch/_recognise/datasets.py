@@ -67,6 +67,8 @@ def effort(dataset: Any) -> int:
 
 
 def _array(values: Any, reader: Reader) -> Samples:
+    if isinstance(values, np.ndarray) and torch.empty(0).device.type != "cpu":
+        raise Unsupported("torch puts an array's batches on its default device")
     return indexed.samples_of(values, reader) or leaf(reader.array(values))
 
 
