@@ -9,15 +9,16 @@ from types import ModuleType
 
 import numpy as np
 
-_PACKAGE = "batchloom.torch._recognise.getitem"
+_PARENTS = ("batchloom", "batchloom.torch", "batchloom.torch._recognise")
+_PACKAGE = f"{_PARENTS[-1]}.getitem"
 
 
-def _load(name):
+def load(name):
     """Skips the packages' own `__init__`, which import torch and the extension, if it must."""
     try:
         return importlib.import_module(f"{_PACKAGE}.{name}")
     except ImportError:
-        parents = [each for each in ("batchloom", "batchloom.torch") if each not in sys.modules]
+        parents = [each for each in _PARENTS if each not in sys.modules]
     for parent in parents:
         sys.modules[parent] = ModuleType(parent)
         sys.modules[parent].__path__ = [
@@ -30,7 +31,7 @@ def _load(name):
             del sys.modules[parent]
 
 
-tracer = _load("tracer")
+tracer = load("tracer")
 prove, Refusal, Gather = tracer.prove, tracer.Refusal, tracer.Gather
 
 
@@ -73,6 +74,7 @@ def assert_proved(dataset, proof=None):
     assert holds(proof)
     with np.errstate(all="ignore"):
         for kind in proof.index_types:
+            make = sys.modules["torch"].tensor if kind.__name__ == "Tensor" else kind
             for row in range(proof.rows):
                 try:
                     expected = [
@@ -80,7 +82,7 @@ def assert_proved(dataset, proof=None):
                     ]
                 except Outside:
                     continue
-                _assert_sample(proof.sample, iter(expected), dataset[kind(row)])
+                _assert_sample(proof.sample, iter(expected), dataset[make(row)])
     return proof
 
 
@@ -97,19 +99,31 @@ def _assert_sample(shape, expected, sample):
         _assert_sample(child, expected, part)
 
 
+def _cast(values, dtype):
+    """As torch does it. NumPy has no bfloat16, so that is left to the tests of the loader."""
+    if dtype == "bfloat16":
+        raise Outside
+    values = np.asarray(values)
+    if dtype == "float16" != values.dtype.name:
+        values = values.astype("float32")
+    return values.astype(dtype, copy=False)
+
+
 def _value(node, row):
     if isinstance(node, Gather):
         shape, strides, offset, step = node.layout
-        pair = np.lib.stride_tricks.as_strided(
-            node.source, (2, *shape), (offset + row * step, *strides)
-        )
-        return pair[1, ...].astype(node.dtype)
+        source, unit = node.source, 1
+        if not isinstance(source, np.ndarray):
+            source, unit = _cast(source, node.source_dtype), source.element_size()
+        strides = [unit * stride for stride in (offset + row * step, *strides)]
+        pair = np.lib.stride_tricks.as_strided(source, (2, *shape), strides)
+        return _cast(pair[1, ...], node.dtype)
     values, detail = [_value(each, row) for each in node.operands], node.detail
     match node.operation:
         case "count":
             result = np.int64(detail[1] + row * detail[0])
         case "cast":
-            result = values[0].astype(node.dtype)
+            result = _cast(values[0], node.dtype)
         case "within":
             if not all(detail[0] <= each <= detail[1] for each in values[0].ravel().tolist()):
                 raise Outside

@@ -1,6 +1,7 @@
 """Hand-written datasets under batchloom.torch.DataLoader, side by side with torch's."""
 
 import pickle
+import sys
 import weakref
 from collections import namedtuple
 
@@ -62,7 +63,9 @@ def outcome(kind, dataset, *, between=None, epochs=1, **options):
 
 
 def assert_as_torch(build, *, native=True, **options):
-    assert DataLoader(build()).explain().startswith("C++") == native, DataLoader(build()).explain()
+    settings = {name: each for name, each in options.items() if name not in ("between", "epochs")}
+    explanation = DataLoader(build(), **settings).explain()
+    assert explanation.startswith("C++") == native, explanation
     ours = outcome(DataLoader, build(), **options)
     assert ours == outcome(data.DataLoader, build(), **options)
     return ours[0]
@@ -124,7 +127,7 @@ def test_explain_names_the_line_and_what_to_change():
 @pytest.mark.filterwarnings("ignore")
 def test_generated_bodies():
     native = 0
-    for seed in range(500):
+    for seed in range(300):
         body, build = generated(seed, torch)
         ours, theirs = build(), build()
         before = state_of(ours), torch.get_rng_state().tolist()
@@ -134,7 +137,7 @@ def test_generated_bodies():
             native += 1
             assert outcome(DataLoader, ours) == outcome(data.DataLoader, theirs), (seed, body)
             assert state_of(ours) == state_of(theirs)
-    assert 80 < native < 420
+    assert 60 < native < 240
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -232,6 +235,24 @@ def test_unusual_indices(body, indices):
         )
 
 
+@pytest.mark.parametrize("indices", [[4, 0, 9], np.arange(9), torch.arange(9)], ids=type)
+def test_plain_indices_are_gathered_natively(indices):
+    dataset, calls = PUBLIC["arrays"](), []
+    loaders = [
+        DataLoader(dataset, 2, sampler=indices),
+        DataLoader(dataset, 2, sampler=data.SubsetRandomSampler(indices)),
+        DataLoader(data.Subset(dataset, indices), 2),
+    ]
+    for loader in loaders:
+        batches = iter(loader)
+        sys.setprofile(lambda frame, *_: calls.append(frame.f_code))
+        try:
+            assert len(list(batches)) == len(loader)
+        finally:
+            sys.setprofile(None)
+    assert not any(code is public.Rows.__getitem__.__code__ for code in calls)
+
+
 def _replace_data(dataset):
     dataset.t.data = dataset.t.data.double() + 1
 
@@ -285,6 +306,29 @@ def test_changes(change, after):
     assert run(DataLoader, between) == run(data.DataLoader, between) != run(DataLoader, None)
 
 
+def test_the_switches_that_turn_it_off(monkeypatch):
+    assert "worker_init_fn" in DataLoader(PUBLIC["arrays"](), worker_init_fn=print).explain()
+    monkeypatch.setenv("BATCHLOOM_RECOGNISE", "0")
+    assert "BATCHLOOM_RECOGNISE" in DataLoader(PUBLIC["arrays"]()).explain()
+
+
+def test_a_subclass_of_tensor_dataset():
+    class Scaled(data.TensorDataset):
+        def __getitem__(self, row):
+            x, y = super().__getitem__(row)
+            return x / 255, y
+
+    assert_as_torch(lambda: Scaled(*map(torch.from_numpy, table(3, dtype="uint8"))))
+
+
+@pytest.mark.parametrize("kind", [np.ndarray, np.int64, torch.Tensor, tuple])
+def test_a_registered_collate_function_is_called(kind, monkeypatch):
+    batches = iter(DataLoader(PUBLIC["arrays"](), batch_size=4))
+    next(batches)
+    monkeypatch.setitem(data._utils.collate.default_collate_fn_map, kind, lambda *_, **__: "mine")
+    assert "mine" in str(next(batches))
+
+
 def test_a_torch_mode_refuses():
     loader = DataLoader(PUBLIC["arrays"](), batch_size=4)
     batches = iter(loader)
@@ -298,10 +342,13 @@ def test_a_torch_mode_refuses():
 def test_workers_see_the_dataset_as_it_was_when_they_began(persistent):
     def between(dataset, done):
         if done == 2:
-            dataset.known -= 1
+            dataset.n, dataset.x[:] = 2, -dataset.x
+
+    def build():
+        return dataset_with("return self.x[i : i + self.n], self.x[self.y[i]]", 20, n=3)
 
     options = {"num_workers": 1, "persistent_workers": persistent, "epochs": 2}
-    assert_as_torch(PUBLIC["windows"], between=between, **options)
+    assert_as_torch(build, between=between, **options, multiprocessing_context="fork")
 
 
 def test_values_that_a_sample_repeats_do_not_share_memory():

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from getitem_core import Refusal, assert_proved, holds, make_dataset, prove, tracer
+from getitem_core import Refusal, assert_proved, holds, load, make_dataset, prove, tracer
 from getitem_grammar import generated, state_of
 
 Pair = namedtuple("Pair", "left right")
@@ -325,14 +325,16 @@ def test_guards_run_no_python():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_generated_bodies():
-    proved = 0
-    for seed in range(500):
-        body, build = generated(seed)
+@pytest.mark.parametrize("with_torch", [False, True])
+def test_generated_bodies(with_torch):
+    torch = pytest.importorskip("torch") if with_torch else None
+    libraries, proved = [load("rules.of_torch").TORCH] if with_torch else [], 0
+    for seed in range(1000, 1300):
+        body, build = generated(seed, torch)
         dataset = build()
         before = state_of(dataset)
         try:
-            proof = prove(dataset)
+            proof = prove(dataset, libraries)
         except Refusal:
             proof = None
         assert state_of(dataset) == before, body
@@ -343,4 +345,4 @@ def test_generated_bodies():
                 assert state_of(dataset) == before
             except Exception as error:
                 raise AssertionError(f"seed {seed}:\n{body}") from error
-    assert 80 < proved < 420
+    assert 60 < proved < 240

@@ -9,7 +9,7 @@ from torch.utils import data
 from batchloom.torch._recognise import datasets, indices, protocol
 from batchloom.torch._recognise.getitem import recogniser as getitem
 from batchloom.torch._recognise.reader import Reader, Recogniser
-from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
+from batchloom.torch._recognise.spec import DatasetSpec, Snapshot, Unsupported
 from batchloom.torch._recognise.structure import collate_for
 
 # The first that knows a dataset decides.
@@ -23,18 +23,27 @@ RECOGNISERS: tuple[Recogniser, ...] = (
 
 
 @singledispatch
-def spec_of(loader: Any) -> DatasetSpec:
+def spec_of(loader: Any, snapshot: Snapshot | None = None) -> DatasetSpec:
     """Raises Unsupported. A loader that collates in a way of its own registers its class."""
     if loader.collate_fn is not data.default_collate:
         raise Unsupported("collate_fn is not the default")
-    reader = Reader(RECOGNISERS, workers=loader.num_workers, no_inference=_no_inference(loader))
+    reader = Reader(
+        RECOGNISERS,
+        workers=loader.num_workers,
+        no_inference=_no_inference(loader),
+        snapshot=snapshot,
+    )
     try:
         samples = reader.read(loader.dataset)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from error
-    indices.require_known_sampler(reader.index_types, loader)
-    collate = collate_for(samples)
-    return DatasetSpec(samples.table, collate, checks=reader.checks, inferred=reader.inferred)
+    return DatasetSpec(
+        samples.table,
+        collate_for(samples),
+        checks=reader.checks,
+        covers=indices.coverage(reader, loader, samples.table.rows),
+        inferred=reader.inferred,
+    )
 
 
 def _no_inference(loader: Any) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._recognise.spec import Snapshot, Unsupported
 from batchloom.torch._recognise.structure import Samples
 
 # It returns None for a dataset that is not of its kind, and raises Unsupported to refuse one.
@@ -24,10 +24,15 @@ class Reader:
     """
 
     def __init__(
-        self, recognisers: Sequence[Recogniser], *, workers: int, no_inference: str | None
+        self,
+        recognisers: Sequence[Recogniser],
+        *,
+        workers: int,
+        no_inference: str | None,
+        snapshot: Snapshot | None = None,
     ) -> None:
         self._recognisers, self._no_inference = recognisers, no_inference
-        self.workers = workers
+        self.workers, self._snapshot = workers, snapshot
         self.checks: list[ChangeCheck] = []
         self.inferred = False
         self.index_types: frozenset[type] | None = None  # None while any row number will do
@@ -56,7 +61,10 @@ class Reader:
         return getattr(dataset, name)
 
     def array(self, values: Any) -> Any:
-        """Every array that becomes a column comes through here, so that a move is noticed."""
+        """Every array that becomes a column comes through here, so that a move is noticed.
+
+        Use what it returns: with workers that may be a copy, with the same strides.
+        """
         if type(values) in (torch.Tensor, torch.nn.Parameter):
             if values.is_conj() or values.is_neg():
                 raise Unsupported("a tensor is a lazy conjugate")
@@ -64,7 +72,7 @@ class Reader:
                 self.checks.append(ChangeCheck.of(values.data_ptr, by_value=True))
         elif type(values) not in (np.ndarray, np.memmap):
             raise Unsupported(f"a {type(values).__name__} is not a plain tensor or array")
-        return values
+        return self._snapshot(values, self.inferred) if self._snapshot else values
 
 
 def indexes_like(dataset: Any, base: Any) -> bool:

@@ -10,6 +10,9 @@ from batchloom.columns._table import Table
 # Stands in for torch's worker processes. It begins a pass over these batches of indices.
 Workers = Callable[[Iterator[Any]], Iterator[Any]]
 
+# What to read in an array's place. It is also told whether the recognition is inferred.
+Snapshot = Callable[[Any, bool], Any]
+
 
 class Unsupported(Exception):
     """Why a loader takes torch's own path."""
@@ -24,6 +27,8 @@ class DatasetSpec(NamedTuple):
     by_name: bool = False  # whether `collate` takes a dict instead
     checks: Sequence[ChangeCheck] = ()  # that fail once the dataset has other samples
     generated: Sequence[Kernel] = ()
+    # Whether the table is known to give the samples of these indices. None for any row numbers.
+    covers: Callable[[Any], bool] | None = None
     private: bool = False  # whether the columns are a copy that the caller cannot change
     inferred: bool = False  # whether it comes from reading code that did not opt in
     # For samples that depend on which worker makes them. It is called in place of starting torch's

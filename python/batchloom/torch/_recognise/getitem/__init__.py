@@ -8,6 +8,7 @@ index, or ends the attempt. What the code read on its way becomes guards.
     sandbox/    the stand-ins, for Python's own objects
     rules/      the operations of NumPy, torch and pandas
     tracer      from a dataset to expressions and guards, with NumPy alone
+    collation   whether torch would simply stack those values
     columns     the views that C++ gathers from
     batched     what is then done once for each batch
     recogniser  all of it, for the DataLoader

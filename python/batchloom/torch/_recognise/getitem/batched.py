@@ -9,9 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from batchloom.torch._recognise.getitem.columns import view
 from batchloom.torch._recognise.getitem.tree.layout import Shape
-from batchloom.torch._recognise.getitem.tree.nodes import Computed, Expression, Operation, walk
+from batchloom.torch._recognise.getitem.tree.nodes import (
+    Computed,
+    Expression,
+    Gather,
+    Operation,
+    walk,
+)
 
 
 class Step(NamedTuple):
@@ -56,25 +61,25 @@ class Program:
         return self.from_dataset(columns[-1].tolist())
 
 
-def split(expression: Expression) -> tuple[list[Expression], tuple[Step, ...]]:
+def split(
+    expression: Expression, table_of: Callable[[Gather], Any]
+) -> tuple[list[Expression], tuple[Step, ...]]:
     """The nodes that are columns, and the steps from those to the result."""
     nodes = walk(expression, {})
     computed = [node for node in nodes if isinstance(node, Computed) and node.operands]
     columns = [node for node in nodes if node not in computed]
     places = {node: place for place, node in enumerate([*columns, *computed])}
-    return columns, tuple(
-        Step(
-            each.operation,
-            tuple(map(places.__getitem__, each.operands)),
-            each.shape,
-            each.dtype,
-            each.detail,
-        )
-        for each in computed
-    )
+
+    def step(node: Computed) -> Step:
+        operands, detail = tuple(places[each] for each in node.operands), node.detail
+        if node.operation == "lookup":
+            detail = partial(_lookup, table_of(detail))
+        return Step(node.operation, operands, node.shape, node.dtype, detail)
+
+    return columns, tuple(map(step, computed))
 
 
-def _function(step: Step) -> Callable[..., torch.Tensor]:
+def _function(step: Step) -> Any:
     """Axis 0 is the batch's."""
     detail = step.detail
     match step.operation:
@@ -89,7 +94,7 @@ def _function(step: Step) -> Callable[..., torch.Tensor]:
         case "take":
             return partial(_take, detail[0] + 1, detail[1])
         case "lookup":
-            return partial(_lookup, view(detail.source, detail.layout))
+            return detail
         case "permute":
             return operator.methodcaller("permute", 0, *(axis + 1 for axis in detail))
         case "reshape":
@@ -97,7 +102,7 @@ def _function(step: Step) -> Callable[..., torch.Tensor]:
         case "join":
             return lambda *parts: torch.cat(parts, detail + 1)
         case _:
-            return getattr(operator, step.operation)  # type: ignore[no-any-return]
+            return getattr(operator, step.operation)
 
 
 def _within(low: int, high: int, batch: torch.Tensor) -> torch.Tensor:

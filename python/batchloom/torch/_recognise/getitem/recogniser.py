@@ -11,11 +11,11 @@ from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.columns._cast import Cast
 from batchloom.torch._recognise import structure
 from batchloom.torch._recognise.getitem.batched import Program, split
-from batchloom.torch._recognise.getitem.columns import counted, rows_of
+from batchloom.torch._recognise.getitem.collation import functions_check, require_stacked
+from batchloom.torch._recognise.getitem.columns import counted, rows_of, view
 from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.rules.of_torch import TORCH
-from batchloom.torch._recognise.getitem.tracer import Branch, Leaf, prove
-from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of
+from batchloom.torch._recognise.getitem.tracer import Branch, Leaf, about_the_result, prove
 from batchloom.torch._recognise.getitem.tree.nodes import Expression, Gather
 from batchloom.torch._recognise.reader import Reader, indexes_like
 from batchloom.torch._recognise.spec import Unsupported
@@ -30,10 +30,12 @@ def recognise(dataset: Any, reader: Reader) -> Samples | None:
     reader.begin_inference()
     try:
         proof = prove(dataset, [TORCH])
-        samples = _Columns(dataset, reader, proof.rows).of(proof.sample, ())
+        with about_the_result(dataset):
+            require_stacked(proof.sample)
+            samples = _Columns(dataset, reader, proof.rows).of(proof.sample, ())
     except Refusal as refusal:
         raise Unsupported(f"{type(dataset).__name__}: {refusal}") from None
-    checks = tuple(ChangeCheck(*guard) for guard in proof.guards)
+    checks = (*(ChangeCheck(*guard) for guard in proof.guards), functions_check())
     if _core.has_changed(checks):  # older pandas rearranges a frame when it is first read
         raise Unsupported(f"{type(dataset).__name__} changed while it was being read")
     reader.checks += checks
@@ -62,8 +64,7 @@ class _Columns:
         return structure.joined(kind, keys, found)
 
     def _leaf(self, leaf: Leaf, path: Path) -> Samples:
-        _require_collatable(leaf)
-        nodes, steps = split(leaf.expression)
+        nodes, steps = split(leaf.expression, self._table)
         columns = list(map(self._column, nodes))
         from_dataset: Callable[[list[int]], Any] | None = None
         if any(step.operation == "within" for step in steps):
@@ -71,23 +72,14 @@ class _Columns:
             from_dataset = partial(_as_torch_does, self._dataset, path)
         return structure.leaf(*columns, finish=Program(steps, from_dataset) if steps else None)
 
+    def _table(self, gather: Gather) -> Any:
+        return self._reader.array(view(gather.source, gather.layout))
+
     def _column(self, node: Expression) -> Any:
         if not isinstance(node, Gather):
             return counted(self._rows, *node.detail)
         values = self._reader.array(rows_of(node, self._rows))
         return values if node.dtype == node.source_dtype else Cast(values, node.dtype)
-
-
-def _require_collatable(leaf: Leaf) -> None:
-    """torch takes no negative strides, for one, and no NumPy scalars of some dtypes."""
-    dtype, advice = leaf.expression.dtype, "return a tensor, or a .copy() of an array"
-    try:
-        collated = dtype_of(default_collate([leaf.example]))
-    except (TypeError, ValueError, RuntimeError, Warning) as error:
-        raise Refusal(f"gives a value that default_collate rejects ({error})", advice) from None
-    # It reads scalars as Python's integers, of which it may reject the largest.
-    if collated != dtype or (dtype == "uint64" and not leaf.expression.shape):
-        raise Refusal(f"gives a {dtype} that default_collate converts", advice)
 
 
 def _as_torch_does(dataset: Any, path: Path, indices: list[int]) -> Any:

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from traceback import walk_tb
 from typing import Any, NamedTuple
 
@@ -79,6 +80,17 @@ def leaves(sample: Leaf | Branch) -> Iterator[Leaf]:
             yield from leaves(child)
 
 
+@contextmanager
+def about_the_result(dataset: object) -> Iterator[None]:
+    """Places a refusal of what `__getitem__` returned at that method's first line."""
+    try:
+        yield
+    except Refusal as refusal:
+        code = class_member(type(dataset).__mro__, "__getitem__").__code__
+        refusal.at(code.co_name, code.co_filename, code.co_firstlineno)
+        raise
+
+
 def _run(dataset: Instance) -> Leaf | Branch:
     trace = dataset.trace
     if class_member(dataset.kind.__mro__, "__getattr__") is not MISSING:
@@ -89,12 +101,9 @@ def _run(dataset: Instance) -> Leaf | Branch:
     if not trace.rows:
         raise Refusal("is empty", "there is nothing to gather")
     result = dataset.item(StandIn(Index(trace)))
-    try:
+    with about_the_result(dataset.real):
         sample = _structure(trace, result)
         _check_whole(trace, sample)
-    except Refusal as refusal:
-        code = class_member(dataset.kind.__mro__, "__getitem__").__code__
-        raise refusal.at(code.co_name, code.co_filename, code.co_firstlineno) from None
     return sample
 
 
