@@ -1,91 +1,73 @@
-"""Forecast a time series with plain torch: batchloom run examples/forecast.py ETTh1.csv
+"""Forecasts the next day of many hourly series with a jitted JAX model, fed by `Windows`.
 
-Nothing here knows of batchloom. The file has a header, a first column of dates, and a column for
-each series; without it, the series are made up.
+python examples/forecast.py
+python examples/forecast.py series.npy  # of shape (series, hours)
 """
 
 import argparse
-from pathlib import Path
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
 
-HISTORY, HORIZON = 96, 24
-Sample = tuple[Tensor, Tensor]
+import batchloom as bl
 
+CONTEXT, HORIZON, HIDDEN = 96, 24, 64
 
-class Windows(Dataset[Sample]):
-    def __init__(self, series: NDArray[np.float64], history: int, horizon: int) -> None:
-        self.series, self.history, self.horizon = series, history, horizon
-
-    def __len__(self) -> int:
-        return len(self.series) - self.history - self.horizon + 1
-
-    def __getitem__(self, index: int) -> Sample:
-        now = index + self.history
-        past = self.series[index:now]
-        future = self.series[now : now + self.horizon]
-        return torch.tensor(past, dtype=torch.float32), torch.tensor(future, dtype=torch.float32)
+Weights = list[jax.Array]
 
 
-class Forecaster(nn.Module):
-    """One linear map from the past to the future, shared by all series."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.layers = nn.Sequential(nn.Dropout(0.05), nn.Linear(HISTORY, HORIZON))
-
-    def forward(self, past: Tensor) -> Tensor:
-        last = past[:, -1:]
-        change: Tensor = self.layers((past - last).transpose(1, 2))
-        return change.transpose(1, 2) + last
-
-
-def make_up_series(hours: int) -> NDArray[np.float64]:
-    rng = np.random.default_rng(0)
-    angles = 2 * np.pi * np.arange(hours)[:, None] / rng.choice([12, 24, 168], 7)
-    series: NDArray[np.float64] = np.sin(angles + rng.random(7)) + rng.normal(0, 0.2, (hours, 7))
+def made_up_series() -> list[NDArray[np.float64]]:
+    """Daily and weekly cycles with noise, of unequal lengths."""
+    random = np.random.default_rng(0)
+    series = []
+    for length in random.integers(300, 900, 40):
+        hours = np.arange(length) + random.integers(168)
+        daily, weekly = (np.sin(2 * np.pi * hours / period) for period in (24, 168))
+        series.append(random.uniform(0.5, 2) * daily + weekly + random.normal(0, 0.1, length))
     return series
+
+
+def loss(weights: Weights, batch: dict[str, Any]) -> jax.Array:
+    level = batch["past"].mean(axis=1, keepdims=True)
+    forecast = jnp.tanh((batch["past"] - level) @ weights[0]) @ weights[1] + level
+    errors = jnp.square(forecast - batch["future"]).mean(axis=1)
+    return jnp.mean(errors, where=batch["valid"])
+
+
+@jax.jit
+def train_step(weights: Weights, batch: dict[str, Any]) -> tuple[Weights, jax.Array]:
+    value, gradients = jax.value_and_grad(loss)(weights, batch)
+    return [each - 0.05 * slope for each, slope in zip(weights, gradients, strict=True)], value
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path)
-    parser.add_argument("--made-up", type=int, default=17_420, help="how many hours to make up")
-    parser.add_argument("--epochs", type=int, default=10)
-    parser.add_argument("--workers", type=int, default=0)
-    parser.add_argument("--save", type=Path, help="a file for the weights")
+    parser.add_argument("series", nargs="?", help="a .npy file; the default is made-up data")
+    parser.add_argument("--epochs", type=int, default=5)
     arguments = parser.parse_args()
-    torch.manual_seed(1)
 
-    if arguments.file is None:
-        series = make_up_series(arguments.made_up)
-    else:
-        series = np.genfromtxt(arguments.file, delimiter=",", skip_header=1)[:, 1:]
-    split = int(0.8 * len(series))
-    series = (series - series[:split].mean(0)) / series[:split].std(0)
-    train_set = Windows(series[:split], HISTORY, HORIZON)
-    test_set = Windows(series[split - HISTORY :], HISTORY, HORIZON)
-    train_loader = DataLoader(train_set, 32, shuffle=True, num_workers=arguments.workers)
-    test_loader = DataLoader(test_set, 32)
+    series = np.load(arguments.series) if arguments.series else made_up_series()
+    past = bl.Ragged.from_list([(s - s.mean()) / (s.std() or 1) for s in series], dtype="float32")
+    data = {"past": past, "future": past.replace(shift=CONTEXT)}
+    plan = bl.Windows(128, {"past": CONTEXT, "future": HORIZON})
+    order, held_out = bl.Permutation(len(past)), max(len(past) // 5, 1)
+    # With static shapes, the short last batch needs no compilation of its own.
+    train = bl.Loader(data, plan, to="jax", static=True, rows=order[held_out:])
+    test = bl.Loader(data, plan, to="jax", static=True, rows=order[:held_out])
 
-    model = Forecaster()
-    optimiser = torch.optim.Adam(model.parameters(), lr=1e-3)
+    shapes = [(CONTEXT, HIDDEN), (HIDDEN, HORIZON)]
+    weights = [0.05 * jax.random.normal(jax.random.key(n), shape) for n, shape in enumerate(shapes)]
+    evaluate = jax.jit(loss)
     for epoch in range(arguments.epochs):
-        model.train()
-        for past, future in train_loader:
-            optimiser.zero_grad()
-            torch.autograd.backward(nn.functional.mse_loss(model(past), future))
-            optimiser.step()
-        model.eval()
-        with torch.no_grad():
-            errors = [nn.functional.mse_loss(model(past), future) for past, future in test_loader]
-        print(f"epoch {epoch + 1}: test loss {torch.stack(errors).mean():.4f}")
-    if arguments.save:
-        torch.save(model.state_dict(), arguments.save)
+        losses = []
+        for batch in train:
+            weights, value = train_step(weights, batch)
+            losses.append(value)
+        unseen = np.mean([evaluate(weights, batch) for batch in test])
+        print(f"epoch {epoch}: loss {np.mean(losses):.4f} and on unseen series {unseen:.4f}")
 
 
 if __name__ == "__main__":
