@@ -21,7 +21,7 @@ class TorchTarget(Target):
         dtype = getattr(torch, field.dtype.name, None)
         if not isinstance(dtype, torch.dtype):
             raise TypeError(
-                f"torch has no dtype {field.dtype}; convert the data, or use to='numpy'"
+                f"torch has no dtype {field.dtype}; convert it, wrap it in Objects, or use to='numpy'"
             )
         prototype = torch.empty(1, dtype=dtype, device="cpu")
 
