@@ -9,41 +9,11 @@ from hypothesis import strategies as st
 
 import batchloom as bl
 from layouts import laid_out
+from pictures import centre, crops, decoded, photo
 from support import assert_same, chi_square_score, snapshots
 
 Image = pytest.importorskip("PIL.Image")
 ImageOps = pytest.importorskip("PIL.ImageOps")
-
-
-def crops(source, batch_size=64, threads=None, **options):
-    column = bl.Images(source, **{"dtype": "uint8", **options})
-    loader = bl.Loader({"x": column}, bl.Sequential(batch_size), threads=threads)
-    return np.concatenate([batch["x"] for batch in loader])
-
-
-def centre(image, size):
-    """As torchvision's center_crop."""
-    for axis, side in enumerate(size):
-        lack = max(side - image.shape[axis], 0)
-        image = np.pad(
-            image, [(lack // 2, (lack + 1) // 2) if a == axis else (0, 0) for a in range(3)]
-        )
-        image = image.take(range(side) + np.int64(round((image.shape[axis] - side) / 2)), axis)
-    return image.transpose(2, 0, 1)
-
-
-def photo(height, width, seed=0):
-    coarse = np.random.default_rng(seed).integers(
-        256, size=(height // 3 + 1, width // 3 + 1, 3), dtype="u1"
-    )
-    return Image.fromarray(coarse).resize((width, height))
-
-
-def decoded(path):
-    with Image.open(path) as image:
-        image.load()
-        image.info.pop("transparency", None)
-        return np.asarray(image.convert("RGB"))
 
 
 sides = st.integers(1, 12) | st.just(70)
@@ -80,7 +50,7 @@ def test_a_jpeg_crop_equals_the_crop_of_the_full_decode(tmp_path, shape, subsamp
     path = tmp_path / "photo.jpg"
     photo(*shape).save(path, subsampling=subsampling, progressive=progressive)
     whole = np.broadcast_to(decoded(path), (300, *shape, 3))
-    for size in (1, 16, (40, 27)):
+    for size in (1, (16, 15), (40, 27)):
         options = {"size": size, "crop": "random", "flip": True}
         np.testing.assert_array_equal(crops([path] * 300, **options), crops(whole, **options))
 

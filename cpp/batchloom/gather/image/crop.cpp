@@ -1,108 +1,86 @@
 #include "batchloom/gather/image/crop.h"
 
-#include <algorithm>
-#include <cstring>
+#include <cmath>
 
-#include "batchloom/core/simd.h"
-
-namespace batchloom {
+namespace batchloom::image {
 namespace {
 
-using std::uint8_t;
+enum Draw { kTop, kLeft, kFlip, kFirstAttempt };
 
-enum Draw { kTop, kLeft, kFlip };
-
-constexpr int64_t kRowsAhead = 8;
+constexpr int kAttempts = 10;
 
 int64_t place(const CropOptions& options, int64_t spare, Key key, Draw draw) {
-  if (options.random) {
+  if (options.crop != Crop::center) {
     return std::min<int64_t>(spare, 0) + static_cast<int64_t>(key.below(std::abs(spare) + 1, draw));
   }
   const int64_t half = spare / 2;
   return spare > 0 && spare % 2 == 1 ? half + half % 2 : half;  // a tie goes to the even side
 }
 
-// Spreads one row of pixels over `planes`, which are `pitch` apart.
-BATCHLOOM_INLINE inline void split_channels(const uint8_t* __restrict row, const Pixels& pixels,
-                                            int64_t count, int64_t channels,
-                                            uint8_t* __restrict planes, int64_t pitch) {
-  if (channels == 3 && pixels.column_stride == 3 && pixels.channel_stride == 1) {
-    uint8_t* __restrict green = planes + pitch;
-    uint8_t* __restrict blue = planes + 2 * pitch;
-    for (int64_t x = 0; x < count; ++x) {
-      planes[x] = row[3 * x];
-      green[x] = row[3 * x + 1];
-      blue[x] = row[3 * x + 2];
-    }
-    return;
+// `base` to the power of a fraction of 1, given as its bits. Square roots round alike on every
+// platform, and std::pow does not.
+double power(double base, uint64_t fraction) {
+  double result = 1;
+  for (int bit = 63; bit >= 40; --bit) {
+    base = std::sqrt(base);
+    result *= (fraction >> bit & 1) ? base : 1;
   }
-  const int64_t stride = pixels.column_stride;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const uint8_t* from = row + channel * pixels.channel_stride;
-    if (stride == 1) {
-      std::memcpy(planes + channel * pitch, from, count);
-    } else {
-      for (int64_t x = 0; x < count; ++x) planes[channel * pitch + x] = from[x * stride];
-    }
-  }
+  return result;
 }
 
-template <class Value, class Convert>
-BATCHLOOM_INLINE inline void write_row(const uint8_t* __restrict plane, int64_t width, bool flipped,
-                                       Value* __restrict out, const Convert& convert) {
-  if (flipped) {
-    for (int64_t x = 0; x < width; ++x) out[x] = convert(plane[width - 1 - x]);
-  } else {
-    for (int64_t x = 0; x < width; ++x) out[x] = convert(plane[x]);
+// Inception's crop (Szegedy et al., 2015), with the distribution of torchvision's
+// RandomResizedCrop.
+Box random_box(const CropOptions& options, Size image, Key key) {
+  const auto height = static_cast<double>(image.height);
+  const auto width = static_cast<double>(image.width);
+  const auto [least, most] = options.scale;
+  const auto [narrowest, widest] = options.ratio;
+  for (int draw = kFirstAttempt; draw < kFirstAttempt + 2 * kAttempts; draw += 2) {
+    const double area = height * width * (least + (most - least) * key.unit(draw));
+    const double ratio = narrowest * power(widest / narrowest, key.word(draw + 1));
+    const double rows = std::nearbyint(std::sqrt(area / ratio));
+    const double columns = std::nearbyint(std::sqrt(area * ratio));
+    if (rows >= 1 && rows <= height && columns >= 1 && columns <= width) {
+      const Size size{static_cast<int64_t>(rows), static_cast<int64_t>(columns)};
+      return {place(options, image.height - size.height, key, kTop),
+              place(options, image.width - size.width, key, kLeft), size.height, size.width};
+    }
   }
+  // The largest centred box whose shape is allowed.
+  const auto side = [](double wanted, double limit) {
+    return static_cast<int64_t>(std::clamp(std::nearbyint(wanted), 1.0, limit));
+  };
+  const Size size{side(width / narrowest, height), side(height * widest, width)};
+  return {(image.height - size.height) / 2, (image.width - size.width) / 2, size.height,
+          size.width};
+}
+
+Size resized(const CropOptions& options, Size image) {
+  if (options.shorter_side == 0) return options.resize == Size{} ? image : options.resize;
+  const int64_t shorter = std::min(image.height, image.width);
+  return {options.shorter_side * image.height / shorter,
+          options.shorter_side * image.width / shorter};
 }
 
 }  // namespace
 
-Crop::Crop(const CropOptions& options, int64_t image_height, int64_t image_width, Key key)
-    : top(place(options, image_height - options.height, key, kTop)),
-      left(place(options, image_width - options.width, key, kLeft)),
-      rows{std::max<int64_t>(top, 0), std::min(top + options.height, image_height)},
-      columns{std::max<int64_t>(left, 0), std::min(left + options.width, image_width)},
-      flipped(options.flip && key.below(2, kFlip) == 1) {}
-
-void write_crop(const CropOptions& options, const Crop& crop, const Pixels& pixels,
-                std::byte* out) {
-  const int64_t width = options.width;
-  std::vector<uint8_t> planes(options.channels * width);  // one row of each channel
-  vectorised([&](auto) BATCHLOOM_INLINE {
-    for (int64_t y = 0; y < options.height; ++y) {
-      const int64_t row = crop.top + y - crop.rows.begin;
-      if (row >= 0 && row < crop.rows.size()) {
-        const uint8_t* from = pixels.first + row * pixels.row_stride;
-        const uint8_t* later =
-            from + std::min(kRowsAhead, crop.rows.size() - 1 - row) * pixels.row_stride;
-        for (int64_t at = 0; at < crop.columns.size() * pixels.column_stride + 63; at += 64) {
-          __builtin_prefetch(later + at);
-        }
-        split_channels(from, pixels, crop.columns.size(), options.channels,
-                       planes.data() + (crop.columns.begin - crop.left), width);
-      } else {
-        std::ranges::fill(planes, 0);
-      }
-      for (int64_t channel = 0; channel < options.channels; ++channel) {
-        const uint8_t* plane = planes.data() + channel * width;
-        const int64_t at = (channel * options.height + y) * width;
-        if (options.means.empty()) {
-          write_row(plane, width, crop.flipped, reinterpret_cast<uint8_t*>(out) + at,
-                    [](uint8_t value) BATCHLOOM_INLINE { return value; });
-          continue;
-        }
-        // Real divisions, in torchvision's order, so that every bit agrees with it.
-        const float mean = options.means[channel];
-        const float deviation = options.deviations[channel];
-        write_row(plane, width, crop.flipped, reinterpret_cast<float*>(out) + at,
-                  [=](uint8_t value) BATCHLOOM_INLINE {
-                    return (static_cast<float>(value) / 255.0F - mean) / deviation;
-                  });
-      }
-    }
-  });
+Geometry draw_geometry(const CropOptions& options, Size image, Key key) {
+  Geometry geometry{.source = Box::all_of(image),
+                    .resized = options.size,
+                    .window = Box::all_of(options.size),
+                    .flipped = options.flip && key.below(2, kFlip) == 1,
+                    .interpolation = options.interpolation};
+  if (options.crop == Crop::random_resized) {
+    geometry.source = random_box(options, image, key);
+  } else {
+    geometry.resized = resized(options, image);
+    const Box padded = Box::all_of(geometry.resized).widened(options.padding);
+    Box& window = geometry.window;
+    window.top = padded.top + place(options, padded.height - window.height, key, kTop);
+    window.left = padded.left + place(options, padded.width - window.width, key, kLeft);
+  }
+  geometry.vertical_first = vertical_first(geometry.source.size(), geometry.resized);
+  return geometry;
 }
 
-}  // namespace batchloom
+}  // namespace batchloom::image

@@ -1,47 +1,29 @@
-// From pixels to a normalised, channels-first crop, in one pass.
+// The geometry that the options of `Images` ask for. A seed's crops depend on each draw here.
 #pragma once
 
-#include <vector>
+#include <array>
 
 #include "batchloom/core/random.h"
+#include "batchloom/gather/image/geometry.h"
 
-namespace batchloom {
+namespace batchloom::image {
 
+enum class Crop { center, random, random_resized };
+
+// An image is resized, padded, cropped and flipped, in that order.
 struct CropOptions {
-  int64_t height = 0;
-  int64_t width = 0;
-  int64_t channels = 0;
-  bool random = false;
-  bool flip = false;  // half of the crops, left to right
-  // One for each channel. The output is (value / 255 - mean) / deviation as float32, or the value
-  // itself as uint8 if these are empty.
-  std::vector<float> means;
-  std::vector<float> deviations;
-  uint64_t stream = 0;  // of random draws
-
-  int64_t bytes() const { return channels * height * width * (means.empty() ? 1 : 4); }
+  Size size;
+  Crop crop = Crop::center;
+  bool flip = false;         // half of the crops, left to right
+  int64_t shorter_side = 0;  // to resize to, unless 0
+  Size resize;               // to resize to, unless 0 by 0
+  int64_t padding = 0;
+  std::array<double, 2> scale{};  // for `random_resized`: the range of the share of the area
+  std::array<double, 2> ratio{};  // and that of width over height
+  Interpolation interpolation = Interpolation::bilinear;
 };
 
-// Where a crop lies on its image. What reaches outside is black.
-struct Crop {
-  // Centre crops round, and small images are padded, as torchvision does it.
-  Crop(const CropOptions& options, int64_t image_height, int64_t image_width, Key key);
+// Sizes and centres round, and small images are padded, as in torchvision.
+Geometry draw_geometry(const CropOptions& options, Size image, Key key);
 
-  int64_t top;
-  int64_t left;
-  Range rows;  // of the image that it covers
-  Range columns;
-  bool flipped;
-};
-
-// The pixels that a crop covers, from its first row and column on.
-struct Pixels {
-  const std::uint8_t* first;
-  int64_t row_stride;
-  int64_t column_stride;
-  int64_t channel_stride;
-};
-
-void write_crop(const CropOptions& options, const Crop& crop, const Pixels& pixels, std::byte* out);
-
-}  // namespace batchloom
+}  // namespace batchloom::image

@@ -1,49 +1,51 @@
 #pragma once
 
-#include <functional>
-#include <variant>
-
-#include "batchloom/core/array_view.h"
-#include "batchloom/gather/copy/chunk_index.h"
-#include "batchloom/gather/image/jpeg.h"
+#include "batchloom/gather/image/crop.h"
+#include "batchloom/gather/image/reader.h"
 #include "batchloom/gather/kernel.h"
 
-namespace batchloom {
+namespace batchloom::image {
 
-struct ImageFiles {
-  std::vector<std::string> paths;
-};
-
-// Files, or a uint8 array of shape (images, height, width, channels).
-using ImageSource = std::variant<ArrayView, std::shared_ptr<const ImageFiles>>;
-
-// Decodes whole files to arrays of shape (height, width, 3), and shows each to `take` in order.
-using GeneralDecoder = std::function<void(const std::vector<std::string>& paths,
-                                          const std::function<void(const ArrayView&)>& take)>;
-
-// Crops of one size, channels first.
-class Images final : public Kernel {
+// Crops of one size, wherever a subclass puts them.
+class ImageKernel : public Kernel {
  public:
-  Images(std::vector<ImageSource> chunks, CropOptions options, DecodeOptions decoding,
-         GeneralDecoder general_decoder);
+  ImageKernel(std::shared_ptr<const Reader> reader, PixelWriter writer)
+      : reader_(std::move(reader)), writer_(std::move(writer)) {}
 
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
   void finish(const Selection& selection, std::span<const Array> arrays) const override;
   int64_t extra_work_per_entry() const override;
-  bool mapped() const override;
-  void read_ahead(Range rows) const override;
+  bool mapped() const override { return reader_->mapped(); }
+  void read_ahead(Range rows) const override { reader_->read_ahead(rows); }
+
+ protected:
+  // For an entry whose image has this size. It is asked from any thread, and maybe more than once.
+  virtual Geometry geometry(const Selection& selection, int64_t entry, Size size) const = 0;
 
  private:
-  void crop_array(const ArrayView& array, const std::byte* image, Key key, std::byte* out) const;
+  bool write(const Selection& selection, int64_t entry, Stage stage, const Array& array) const;
 
-  std::vector<ImageSource> chunks_;
-  ChunkIndex index_;
-  CropOptions options_;
-  DecodeOptions decoding_;
-  GeneralDecoder general_decoder_;
-  bool has_files_ = false;
+  std::shared_ptr<const Reader> reader_;
+  PixelWriter writer_;
 };
 
-}  // namespace batchloom
+// The kernel of the `Images` column.
+class Images final : public ImageKernel {
+ public:
+  // Kernels with the same `view` draw alike.
+  Images(std::shared_ptr<const Reader> reader, PixelWriter writer, CropOptions options,
+         uint64_t view)
+      : ImageKernel(std::move(reader), std::move(writer)), options_(options), view_(view) {}
+
+ private:
+  Geometry geometry(const Selection& selection, int64_t entry, Size size) const override {
+    return draw_geometry(options_, size, selection.key_of(entry, view_));
+  }
+
+  CropOptions options_;
+  uint64_t view_;
+};
+
+}  // namespace batchloom::image

@@ -1,71 +1,70 @@
 #include "batchloom/gather/image/jpeg.h"
 
-#include <algorithm>
 #include <csetjmp>
 #include <cstdio>
-#include <cstring>
-#include <memory>
 
 // clang-format off: these need <cstdio> first, and in this order
 #include <jpeglib.h>
 #include <jerror.h>
-#include <sys/stat.h>
 // clang-format on
 
-#include "batchloom/core/data_error.h"
+#include "batchloom/gather/image/image_error.h"
 
 #define BATCHLOOM_QUOTE_VALUE(name) BATCHLOOM_QUOTE(name)
 #define BATCHLOOM_QUOTE(text) #text
 
-namespace batchloom {
+namespace batchloom::image {
 namespace {
 
-// Chroma is interpolated from its neighbours, so a crop equals the full decode only away from the
-// edges of what was decoded.
-constexpr int64_t kMargin = 4;
+constexpr int kExifMarker = JPEG_APP0 + 1;
 
-struct Bytes {
-  std::unique_ptr<unsigned char[]> data;
-  size_t size = 0;
-};
-
-// Nothing, unless the file can be read and starts as a JPEG does.
-Bytes read_jpeg_file(const std::string& path) {
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
-  struct stat status{};
-  if (!file || fstat(fileno(file.get()), &status) != 0) return {};
-  if (std::fgetc(file.get()) != 0xFF || std::fgetc(file.get()) != 0xD8) return {};
-  std::rewind(file.get());
-  Bytes bytes{std::unique_ptr<unsigned char[]>(new unsigned char[status.st_size])};
-  bytes.size = std::fread(bytes.data.get(), 1, status.st_size, file.get());
-  return bytes;
-}
-
-class Decoder {
+// A decompressor that has read a file's header, and a compressor for whoever creates it.
+class Codec {
  public:
-  explicit Decoder(const std::string& path) : path_(path) {
-    info.err = jpeg_std_error(&errors_);
+  jpeg_decompress_struct in{};
+  jpeg_compress_struct out{};
+
+  Codec() {
+    in.err = out.err = jpeg_std_error(&errors_);
     errors_.error_exit = fail;  // the default ends the process
     errors_.emit_message = warn;
-    info.client_data = this;
+    in.client_data = out.client_data = this;
   }
-  ~Decoder() { jpeg_destroy_decompress(&info); }
+  Codec(const Codec&) = delete;
+  ~Codec() {
+    jpeg_destroy_compress(&out);
+    jpeg_destroy_decompress(&in);
+  }
+
+  void open(Bytes file, unsigned exif_bytes) {
+    run([&] {
+      jpeg_create_decompress(&in);
+      jpeg_mem_src(&in, file.data(), file.size());
+      jpeg_save_markers(&in, kExifMarker, exif_bytes);
+      jpeg_read_header(&in, TRUE);
+    });
+  }
 
   // The library reports errors by a jump, so `calls` must create nothing that has a destructor.
   template <class Calls>
   void run(const Calls& calls) {
     if (setjmp(escape_) == 0) return calls();
     char message[JMSG_LENGTH_MAX];
-    errors_.format_message(reinterpret_cast<j_common_ptr>(&info), message);
-    throw FileError(path_, message);
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&in), message);
+    throw ImageError(message);
   }
 
-  jpeg_decompress_struct info{};
+  // Once all scans have been read.
+  bool has_every_bit() const {
+    return !in.progressive_mode ||
+           std::all_of(in.coef_bits, in.coef_bits + in.num_components, [](const auto& lacking) {
+             return std::ranges::count(lacking, 0) == DCTSIZE2;
+           });
+  }
 
  private:
   [[noreturn]] static void fail(j_common_ptr common) {
-    std::longjmp(static_cast<Decoder*>(common->client_data)->escape_, 1);
+    std::longjmp(static_cast<Codec*>(common->client_data)->escape_, 1);
   }
 
   // These warnings mean that the library is making pixels up.
@@ -77,7 +76,6 @@ class Decoder {
     }
   }
 
-  const std::string& path_;
   jpeg_error_mgr errors_{};
   std::jmp_buf escape_;
 };
@@ -95,43 +93,73 @@ bool has_end_marker(const jpeg_source_mgr& rest) {
 
 const char* jpeg_library() { return "libjpeg-turbo " BATCHLOOM_QUOTE_VALUE(LIBJPEG_TURBO_VERSION); }
 
-bool crop_jpeg(const std::string& path, const CropOptions& options, DecodeOptions decoding, Key key,
-               std::byte* out) {
-  const Bytes file = read_jpeg_file(path);
-  if (file.size == 0) return false;
-  Decoder decoder(path);
-  jpeg_decompress_struct& info = decoder.info;
-  decoder.run([&] {
-    jpeg_create_decompress(&info);
-    jpeg_mem_src(&info, file.data.get(), file.size);
-    if (decoding.apply_exif) jpeg_save_markers(&info, JPEG_APP0 + 1, 1);
-    jpeg_read_header(&info, TRUE);
-  });
-  const bool plain = info.num_components == 1 || info.num_components == 3;
-  if (!plain || info.marker_list || !has_end_marker(*info.src)) return false;
-  const int64_t height = info.image_height;
-  const int64_t width = info.image_width;
-  if (height * width > decoding.max_pixels) return false;  // for the general decoder to refuse
+std::optional<JpegHeader> read_jpeg_header(Bytes file) {
+  if (!starts_as_jpeg(file)) return {};
+  Codec codec;
+  codec.open(file, 1);
+  const jpeg_decompress_struct& info = codec.in;
+  if ((info.num_components != 1 && info.num_components != 3) || !has_end_marker(*info.src))
+    return {};
+  return JpegHeader{
+      {info.image_height, info.image_width}, info.num_components, info.marker_list != nullptr};
+}
 
-  const Crop crop(options, height, width, key);
-  auto left = static_cast<JDIMENSION>(std::max<int64_t>(crop.columns.begin - kMargin, 0));
-  auto columns = static_cast<JDIMENSION>(std::min(crop.columns.end + kMargin, width) - left);
-  decoder.run([&] {
-    info.out_color_space = JCS_RGB;
+std::optional<Image> decode_jpeg(Bytes file, Box box, int64_t channels, int64_t left_edge) {
+  if (box.empty()) return Image(box.size(), channels);
+  Codec codec;
+  codec.open(file, 0);
+  jpeg_decompress_struct& info = codec.in;
+  auto left = static_cast<JDIMENSION>(std::max(box.left - kJpegMargin, left_edge));
+  auto columns = static_cast<JDIMENSION>(
+      std::min<int64_t>(box.columns().end + kJpegMargin, info.image_width) - left);
+  codec.run([&] {
+    info.out_color_space = channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_start_decompress(&info);
     jpeg_crop_scanline(&info, &left, &columns);  // widens both to whole blocks
   });
-  const int64_t stride = int64_t{columns} * 3;
-  const std::unique_ptr<JSAMPLE[]> pixels(new JSAMPLE[crop.rows.size() * stride]);
-  decoder.run([&] {
-    if (crop.rows.begin > 0) jpeg_skip_scanlines(&info, static_cast<JDIMENSION>(crop.rows.begin));
-    for (int64_t row = 0; row < crop.rows.size(); ++row) {
-      JSAMPROW line = pixels.get() + row * stride;
+  if (!codec.has_every_bit()) return {};
+  Image image({box.height, columns}, channels);
+  codec.run([&] {
+    if (box.top > 0) jpeg_skip_scanlines(&info, static_cast<JDIMENSION>(box.top));
+    for (int64_t row = 0; row < box.height; ++row) {
+      JSAMPROW line = image.row(row);
       jpeg_read_scanlines(&info, &line, 1);
     }
   });
-  write_crop(options, crop, {pixels.get() + (crop.columns.begin - left) * 3, stride, 3, 1}, out);
-  return true;
+  image.narrow({0, box.left - left, box.height, box.width});
+  return image;
 }
 
-}  // namespace batchloom
+std::vector<uint8_t> as_baseline_jpeg(Bytes file) {
+  Codec codec;
+  codec.open(file, 0xFFFF);
+  jvirt_barray_ptr* coefficients = nullptr;
+  codec.run([&] { coefficients = jpeg_read_coefficients(&codec.in); });
+  if (!codec.has_every_bit()) return {};
+
+  // A result that outgrows this is of no use, so running out of room is simply an error.
+  std::vector<uint8_t> result(2 * file.size());
+  jpeg_destination_mgr destination{};
+  destination.next_output_byte = result.data();
+  destination.free_in_buffer = result.size();
+  destination.init_destination = destination.term_destination = [](j_compress_ptr) {};
+  destination.empty_output_buffer = [](j_compress_ptr info) -> boolean {
+    ERREXIT(info, JERR_BUFFER_SIZE);
+    return FALSE;
+  };
+  codec.run([&] {
+    jpeg_create_compress(&codec.out);
+    codec.out.dest = &destination;
+    jpeg_copy_critical_parameters(&codec.in, &codec.out);
+    codec.out.optimize_coding = TRUE;
+    jpeg_write_coefficients(&codec.out, coefficients);
+    for (jpeg_saved_marker_ptr marker = codec.in.marker_list; marker; marker = marker->next) {
+      jpeg_write_marker(&codec.out, marker->marker, marker->data, marker->data_length);
+    }
+    jpeg_finish_compress(&codec.out);
+  });
+  result.resize(result.size() - destination.free_in_buffer);
+  return result;
+}
+
+}  // namespace batchloom::image

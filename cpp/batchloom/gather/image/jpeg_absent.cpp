@@ -1,12 +1,14 @@
 // For builds without libjpeg-turbo, which leave every file to the general decoder.
 #include "batchloom/gather/image/jpeg.h"
 
-namespace batchloom {
+namespace batchloom::image {
 
 const char* jpeg_library() { return nullptr; }
 
-bool crop_jpeg(const std::string&, const CropOptions&, DecodeOptions, Key, std::byte*) {
-  return false;
-}
+std::optional<JpegHeader> read_jpeg_header(Bytes) { return {}; }
 
-}  // namespace batchloom
+std::optional<Image> decode_jpeg(Bytes, Box, int64_t, int64_t) { return {}; }
+
+std::vector<uint8_t> as_baseline_jpeg(Bytes) { return {}; }
+
+}  // namespace batchloom::image

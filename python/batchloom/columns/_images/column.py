@@ -1,44 +1,68 @@
 import os
-from collections.abc import Iterable, Sequence
-from functools import partial
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._arrays import borrow
-from batchloom._arrays.borrowed import BorrowedArray
-from batchloom._arrays.dtype import DType
 from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.numbers import number_dtype
 from batchloom._schema.fields import BuildContext, Field, Kernel
-from batchloom._util.checks import choice, flag, integer, naming
+from batchloom._util.checks import choice, naming
 from batchloom.columns._column import Column, Stored
+from batchloom.columns._images import stored
+from batchloom.columns._images.encoded import Listed, from_state
 from batchloom.columns._images.folder import scan_folder
-from batchloom.columns._images.pillow import decode_files
+from batchloom.columns._images.headers import first_headers
+from batchloom.columns._images.options import RATIO, SCALE, as_stored, checked_options, resized
+from batchloom.columns._images.pillow import PillowDecoder
+from batchloom.columns._images.sources import Source, as_source
 
-_MAX_SIDE = 2**16
-_MAX_CHANNELS = 16
+_PASSED_ON = (
+    *("size", "crop", "flip", "padding", "scale", "ratio"),
+    *("interpolation", "view", "channels_last", "dtype"),
+)
 
 
 class Images(Column):
-    """Crops of one size, normalised and channels first.
+    """Crops of one size: resized, padded, cropped, flipped and normalised, in that order.
 
-    A float32 pixel is `(value / 255 - mean) / std`, bit for bit as torchvision computes it.
+    Resized pixels equal Pillow 13's. A float32 pixel is `(value / 255 - mean) / std`, bit for bit
+    as torchvision computes it.
+
+    >>> Images(np.zeros((5, 48, 64, 3), np.uint8), size=32, crop="random_resized", flip=True)
+    Images(uint8[5, 48, 64, 3], size=(32, 32))
 
     Args:
-        source: Paths of files, which are read as RGB, or a uint8 array of shape (images, height,
-            width, channels) or (images, height, width).
+        source: Paths of image files or of uncompressed tar shards; encoded images as a list of
+            bytes, a `Ragged` or an Arrow column; a uint8 array of shape (images, height, width,
+            channels) or (images, height, width); or other `Images`, whose options are ignored.
         size: Of the crop: a side, or (height, width). A smaller image is padded with black.
-        crop: Where the crop lies. Random crops and flips follow the loader's seed and epoch.
+        crop: Where the crop lies. "random_resized" resizes a box of random area and shape. Random
+            crops and flips follow the loader's seed and epoch.
         flip: Whether to mirror half of the crops.
         mean, std: One number, or one for each channel.
-        dtype: float32, or uint8 for the pixels as they are.
+        dtype: float32, float16 or bfloat16; or uint8, uint16, int32 or int64 for the values as
+            they are.
         exif: Whether to turn an image as its EXIF data says.
-        max_pixels: A file with more is refused before any memory is taken for it.
+        max_pixels: An image that has more, encoded or once resized, is refused before any memory
+            is taken for it.
+        resize: The length of the shorter side, or (height, width).
+        padding: Black pixels on every side, so that a random crop has room to move.
+        scale, ratio: For "random_resized", the ranges of the box's share of the area, and of its
+            width over its height.
+        interpolation: Of any resizing. Masks need "nearest".
+        mode: "RGB", "L" for grey, or "raw" for a file's own channels and values, such as palette
+            indices and 16-bit levels. Raw values are not divided by 255.
+        channels_last: Whether a batch is (images, height, width, channels).
+        view: Columns with the same view make the same random draws, as an image and its mask must.
+        cache_bytes: How much memory each loader may keep decoded images in.
 
     Attributes:
-        classes, labels: After `from_folder`, the names of the classes and each image's class.
+        classes: After `from_folder`, the names of the classes.
+        labels: After `from_folder`, or from the `.cls` files of tar shards, each image's class.
     """
 
     __slots__ = ("_channels", "_options", "_source")
@@ -52,32 +76,28 @@ class Images(Column):
         source: Any,
         *,
         size: int | tuple[int, int],
-        crop: Literal["center", "random"] = "center",
+        crop: Literal["center", "random", "random_resized"] = "center",
         flip: bool = False,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
-        dtype: DTypeLike = "float32",
+        dtype: Any = "float32",
         exif: bool = False,
         max_pixels: int = 2**27,
+        resize: int | tuple[int, int] | None = None,
+        padding: int = 0,
+        scale: tuple[float, float] = SCALE,
+        ratio: tuple[float, float] = RATIO,
+        interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear",
+        mode: Literal["RGB", "L", "raw"] = "RGB",
+        channels_last: bool = False,
+        view: int = 0,
+        cache_bytes: int = 0,
     ) -> None:
-        self._source = _as_source(source)
-        channels = self._source.shape[3] if isinstance(self._source, BorrowedArray) else 3
-        output = choice("dtype", np.dtype(dtype).name, ["float32", "uint8"])
-        if output == "uint8" and not (mean is None and std is None):
-            raise ValueError("mean and std need dtype float32")
-        self._options: dict[str, Any] = {
-            "size": _checked_size(size),
-            "crop": choice("crop", crop, ["center", "random"]),
-            "flip": flag("flip", flip),
-            "mean": _per_channel("mean", mean, channels),
-            "std": _per_channel("std", std, channels),
-            "dtype": output,
-            "exif": flag("exif", exif),
-            "max_pixels": integer("max_pixels", max_pixels, minimum=1),
-        }
-        if 0 in (self._options["std"] or ()):
-            raise ValueError(f"std must not be zero, but is {std}")
-        self._channels = channels
+        given = locals()
+        self._configure(source, {name: given[name] for name in _DEFAULTS.keys() | {"size"}})
+        if self._source.labels is not None:
+            self.labels = self._source.labels
+        self._warn_if_stuck()
 
     @classmethod
     def from_folder(cls, path: str | os.PathLike[str], **options: Any) -> "Images":
@@ -94,115 +114,126 @@ class Images(Column):
     @property
     def paths(self) -> list[str]:
         """Of the files, if the source is files."""
-        return [] if isinstance(self._source, BorrowedArray) else list(self._source)
+        lists = (run.items for run in self._source.encoded if isinstance(run, Listed))
+        paths = [item for items in lists for item in items if isinstance(item, str)]
+        return paths if len(paths) == len(self) else []
 
     def __len__(self) -> int:
-        return len(self._source)
+        pixels = self._source.pixels
+        return sum(map(len, self._source.encoded)) if pixels is None else len(pixels)
 
     def __repr__(self) -> str:
-        source = (
-            repr(self._source)
-            if isinstance(self._source, BorrowedArray)
-            else f"{len(self):,} files"
-        )
+        pixels = self._source.pixels
+        source = f"{len(self):,} files" if pixels is None else repr(pixels)
         return f"Images({source}, size={self._options['size']})"
+
+    def _configure(self, source: Any, options: dict[str, Any]) -> None:
+        if unknown := options.keys() - _DEFAULTS.keys() - {"size"}:
+            raise TypeError(f"Images has no option {min(unknown)!r}")
+        options = {**_DEFAULTS, **options}
+        options["mode"] = choice("mode", options["mode"], ["RGB", "L", "raw"])
+        with naming("source"):
+            self._source: Source = as_source(
+                source._source if isinstance(source, Images) else source
+            )
+        self._channels: int = _channels_of(self._source, options["mode"])
+        self._options: dict[str, Any] = checked_options(options, self._channels)
+
+    def _warn_if_stuck(self) -> None:
+        options, pixels = self._options, self._source.pixels
+        if options["crop"] != "random" or options["padding"]:
+            return
+        found = (header.size for header in first_headers(self._source.encoded))
+        sizes: Any = found if pixels is None else [pixels.shape[1:3]]
+        try:
+            stuck = len(self) and all(
+                resized(s, options["resize"]) == options["size"] for s in sizes
+            )
+        except (OSError, ImportError):  # a batch will say what is wrong, if anything is
+            return
+        if stuck:
+            warnings.warn(
+                f"crop='random' cannot move, since the images are of size {options['size']} too; "
+                "give it room, as with padding=4, or use crop='center'",
+                stacklevel=3,
+            )
 
     def _traits(self) -> dict[str, object]:
         return {"number of channels": self._channels, **self._options}
 
     def _kernels(self, name: str, chunks: Sequence["Images"], ragged_before: int) -> list[Kernel]:
-        options = self._options
-        normalised = self._channels if options["dtype"] == "float32" else 0
-        decoding = {"max_pixels": options["max_pixels"], "exif": options["exif"]}
+        options, column = self._options, f"column {name!r}"
+        resize = options["resize"]
+        decoding = {key: options[key] for key in ("mode", "max_pixels", "exif")}
 
         def build(context: BuildContext) -> _core.Kernel:
+            sources = [each for chunk in chunks for each in chunk._native(column, context.alive)]
+            decoder = PillowDecoder(**decoding)
+            cache_bytes = options["cache_bytes"]
             return _core.Images(
-                [chunk._native_source(context.alive) for chunk in chunks],
-                shape=(self._channels, *options["size"]),
-                random=options["crop"] == "random",
-                flip=options["flip"],
-                means=options["mean"] or [0.0] * normalised,
-                deviations=options["std"] or [1.0] * normalised,
-                stream=0,
-                max_pixels=options["max_pixels"],
-                apply_exif=options["exif"],
-                decode=partial(decode_files, threads=context.threads, **decoding),
+                _core.ImageReader(column, sources, decoder, cache_bytes=cache_bytes, **decoding),
+                shorter_side=resize if isinstance(resize, int) else 0,
+                resize=resize if isinstance(resize, tuple) else (0, 0),
+                white=1 if options["mode"] == "raw" else 255,
+                means=options["mean"] or [0.0] * self._channels,
+                deviations=options["std"] or [1.0] * self._channels,
+                **{key: options[key] for key in _PASSED_ON},
             )
 
-        return [Kernel([Field(name, DType(np.dtype(options["dtype"])), 4)], build)]
+        return [Kernel([Field(name, number_dtype(options["dtype"]), 4)], build)]
 
-    def _native_source(self, alive: KeepAlive) -> _core.ArrayView | _core.ImageFiles:
-        if isinstance(self._source, BorrowedArray):
-            return self._source.view(alive)
-        return _core.ImageFiles([os.fsencode(path) for path in self._source])
+    def _native(self, column: str, alive: KeepAlive) -> list[_core.ArrayView | _core.EncodedImages]:
+        if self._source.pixels is not None:
+            return [self._source.pixels.view(alive)]
+        return [run.native(column, alive) for run in self._source.encoded]
 
     def _state(self) -> dict[str, Any]:
-        return {"source": self._source, **self._options}
+        if self._source.pixels is not None or self.paths:
+            return {"source": self.paths or self._source.pixels, **self._options}
+        runs = {str(number): run.state() for number, run in enumerate(self._source.encoded)}
+        return {"encoded": runs, **self._options}
 
     def _restore(self, values: dict[str, Any]) -> None:
-        Images.__init__(self, **values)
+        options = dict(values)
+        runs = tuple(from_state(**run) for run in options.pop("encoded", {}).values())
+        self._configure(options.pop("source", Source(encoded=runs)), options)
+
+    def _restore_from(self, model: Any, options: dict[str, Any]) -> None:
+        self._configure(model, {**model._options, **options})
+        if options.keys() & {"size", "crop", "resize", "padding"}:
+            self._warn_if_stuck()
 
     def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
         del fields["_channels"]
         source = fields.pop("_source")
         return {"source": getattr(source, "values", source), **fields.pop("_options")}
 
-    def _to_stored(self) -> Stored:
-        if not isinstance(self._source, BorrowedArray):
-            raise TypeError(f"{self!r} is on disk already; save holds arrays, not other files")
-        return Stored(self._KIND, self._options, {"values": self._source})
+    def _stored_pieces(self) -> Iterator[Stored]:
+        options, version = as_stored(self._options)
+        if self._source.pixels is not None:
+            yield Stored(self._KIND, options, {"values": self._source.pixels}, version)
+            return
+        for arrays in stored.to_arrays(self._source.encoded, options["max_pixels"]):
+            yield Stored(self._KIND, options, arrays, version=2)
 
     @classmethod
     def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Images":
-        return cls(arrays["values"], **options)
+        encoded = "lengths" in arrays
+        source = Source(encoded=(stored.from_arrays(arrays),)) if encoded else arrays["values"]
+        column = cls.__new__(cls)
+        column._configure(source, options)
+        return column
 
 
-def _as_source(given: Any) -> BorrowedArray | list[str]:
-    if isinstance(given, (str, bytes, os.PathLike)) or not isinstance(given, Iterable):
-        raise TypeError(
-            f"source must be a list of files or an array, not {given!r}; "
-            "for a folder, use Images.from_folder"
-        )
-    if getattr(given, "ndim", 1) == 1:
-        given = list(given)
-        if all(isinstance(item, (str, bytes, os.PathLike)) for item in given):
-            return [_checked_path(item) for item in given]
-    with naming("source"):
-        source = borrow(given)
-        if source.dtype != DType(np.dtype(np.uint8)):
-            raise TypeError(f"an array of images must be uint8, not {source.dtype}")
-        if len(source.shape) == 3:
-            source = borrow(source.values[..., None])
-        if len(source.shape) != 4 or 0 in source.shape[1:] or source.shape[3] > _MAX_CHANNELS:
-            raise ValueError(
-                f"the shape must be (images, height, width, at most {_MAX_CHANNELS} channels), "
-                f"not {source.shape}; if channels come first, pass a transposed view"
-            )
-    return source
+_DEFAULTS = Images.__init__.__kwdefaults__ or {}
 
 
-def _checked_path(item: Any) -> str:
-    path = os.fsdecode(item)
-    if "\0" in path:
-        raise ValueError(f"the path {path!r} holds a null character")
-    return path
-
-
-def _checked_size(size: Any) -> tuple[int, ...]:
-    sides = size if isinstance(size, (tuple, list)) else (size, size)
-    if len(sides) != 2:
-        raise ValueError(f"size must be a number or (height, width), not {size!r}")
-    return tuple(integer("size", side, minimum=1, maximum=_MAX_SIDE) for side in sides)
-
-
-def _per_channel(name: str, given: Any, channels: int) -> list[float] | None:
-    if given is None:
-        return None
-    try:
-        with naming(name), np.errstate(over="ignore"):
-            values = np.asarray(given, np.float32).ravel()
-    except OverflowError:
-        values = np.full(1, np.inf, np.float32)
-    if len(values) not in (1, channels) or not np.isfinite(values).all():
-        raise ValueError(f"{name} must be one finite number, or {channels}, not {given!r}")
-    return [float(value) for value in np.broadcast_to(values, channels)]
+def _channels_of(source: Source, mode: str) -> int:
+    if source.pixels is not None:
+        channels = source.pixels.shape[3]
+        if mode == "L" and channels not in (1, 3, 4):
+            raise ValueError(f"mode='L' needs 1, 3 or 4 channels, but the array has {channels}")
+        return 1 if mode == "L" else channels
+    if mode == "raw":
+        return next((header.channels for header in first_headers(source.encoded)), 1)
+    return len(mode)

@@ -2,7 +2,7 @@
 
 import os
 
-_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
 def scan_folder(root: str) -> dict[str, list[str]]:
@@ -15,7 +15,7 @@ def scan_folder(root: str) -> dict[str, list[str]]:
     for name, paths in found.items():
         if not paths:
             raise FileNotFoundError(
-                f"the class folder {name!r} in {root} has no {' '.join(_EXTENSIONS)} file"
+                f"the class folder {name!r} in {root} has no {' '.join(EXTENSIONS)} file"
             )
     return found
 
@@ -31,7 +31,7 @@ def _images_under(top: str) -> list[str]:
     listing = {}
     for folder, subfolders, files in os.walk(top, onerror=fail, followlinks=True):
         subfolders[:] = filter(_visible, subfolders)
-        listing[folder] = [name for name in files if name.lower().endswith(_EXTENSIONS)]
+        listing[folder] = [name for name in files if name.lower().endswith(EXTENSIONS)]
     return [
         os.path.join(folder, name)  # noqa: PTH118
         for folder in sorted(listing)

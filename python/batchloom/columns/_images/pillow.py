@@ -1,60 +1,98 @@
-"""Decoding with Pillow the files that the native decoder leaves."""
+"""Decoding with Pillow the images that the native decoder leaves."""
 
-import os
+import io
+import sys
+import threading
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batchloom._util.optional import require
 
+# Of shape (height, width, channels), and whether they are indices into a palette.
+Decoded = tuple[NDArray[Any], bool]
 
-def decode_files(
-    paths: list[bytes], *, max_pixels: int, exif: bool, threads: int
-) -> Iterator[NDArray[np.uint8]]:
-    """Whole RGB images. Pillow releases the GIL while it decodes, so threads pay."""
-    from concurrent.futures import ThreadPoolExecutor  # slow to import
+_TIFF_BITS_PER_SAMPLE = 258
 
-    decode = partial(_decode, max_pixels=max_pixels, exif=exif)
-    names = list(map(os.fsdecode, paths))
-    if min(len(names), threads) == 1:
-        yield from map(decode, names)
-        return
-    with ThreadPoolExecutor(min(len(names), threads)) as pool:
+
+class PillowDecoder(NamedTuple):
+    """A source is a path, or an image's bytes. `damage` is the JPEG library's complaint, if any."""
+
+    mode: str
+    max_pixels: int
+    exif: bool
+
+    def try_decode(self, source: str | bytes, damage: str) -> Decoded | None:
+        """For the loader's threads. If it fails, `decode` is called when the batch is asked for."""
         try:
-            images = pool.map(decode, names)
-        except RuntimeError:  # no thread may start once the main one has returned
-            images = map(decode, names)
-        yield from images
+            return self.decode(source, damage, "an image")
+        except Exception as error:
+            if threading.get_ident() != threading.main_thread().ident:
+                return None
+            try:
+                self.decode(source, damage, "an image")
+            except Exception:
+                return None
+            # It did not come again, so it was a signal handler's, and must not be lost.
+            raise (error.__cause__ or error) from None
 
-
-def _decode(path: str, *, max_pixels: int, exif: bool) -> NDArray[np.uint8]:
-    pillow = require("PIL.Image", f"decoding {path}", "images")
-    try:
-        with pillow.open(path) as image:
-            if image.width * image.height > max_pixels:
+    def decode(self, source: str | bytes, damage: str, name: str) -> Decoded:
+        lenient = getattr(sys.modules.get("PIL.ImageFile"), "LOAD_TRUNCATED_IMAGES", False)
+        if damage and not lenient:
+            raise OSError(f"cannot read {name}: {damage}")
+        with opened(source, name) as image:
+            if image.width * image.height > self.max_pixels:
                 raise ValueError(
-                    f"{image.width} by {image.height} is over max_pixels={max_pixels:,}"
+                    f"{image.width} by {image.height} is over max_pixels={self.max_pixels:,}"
                 )
-            if exif:
-                return _as_rgb(require("PIL.ImageOps", "exif", "images").exif_transpose(image))
-            return _as_rgb(image)
+            sixteen_bits = _has_16_bits(image)
+            image.load()
+            turn = require("PIL.ImageOps", "exif", "images").exif_transpose if self.exif else None
+            upright = turn(image) if turn else image
+            if self.mode == "raw":
+                return np.atleast_3d(_own_values(upright)), upright.mode in ("1", "P", "PA")
+            return np.atleast_3d(_as_8_bits(upright, self.mode, sixteen_bits)), False
+
+
+@contextmanager
+def opened(source: str | bytes, name: str) -> Iterator[Any]:
+    """An image of Pillow's. Whatever goes wrong with it becomes an OSError with its name."""
+    pillow = require("PIL.Image", f"decoding {name}", "images")
+    try:
+        with pillow.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+            yield image
     except MemoryError:
         raise
+    except pillow.UnidentifiedImageError as error:
+        raise OSError(f"cannot read {name}: it is damaged, or not an image") from error
     except Exception as error:  # Pillow's decoders raise errors of many types
         kind = type(error) if isinstance(error, OSError) and error.errno else OSError
         reason = getattr(error, "strerror", None) or error
-        raise kind(f"cannot read {path}: {reason}") from error
+        raise kind(f"cannot read {name}: {reason!s:.200}") from error
 
 
-def _as_rgb(image: Any) -> NDArray[np.uint8]:
-    if image.mode.startswith("I"):  # 16 bits, which Pillow's own conversion would clip to white
+def _has_16_bits(image: Any) -> bool:
+    """Pillow opens some 16-bit files in its 32-bit mode, but only a TIFF can fill that."""
+    if image.mode == "I" and image.format == "TIFF":
+        return max(image.tag_v2.get(_TIFF_BITS_PER_SAMPLE, (1,))) <= 16
+    return bool(image.mode.startswith("I"))
+
+
+def _own_values(image: Any) -> NDArray[Any]:
+    values = np.asarray(image)
+    if values.dtype == bool:
+        return np.minimum(values.view(np.uint8), 1)  # Pillow stores true as 255
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def _as_8_bits(image: Any, mode: str, sixteen_bits: bool) -> NDArray[np.uint8]:
+    if sixteen_bits:  # which Pillow's own conversion would clip to white
         grey = np.rint(np.clip(np.asarray(image), 0, 65535) / 257).astype(np.uint8)
-        return np.broadcast_to(grey[:, :, None], (*grey.shape, 3))
+        return np.broadcast_to(grey[:, :, None], (*grey.shape, len(mode)))
     if image.mode == "F":
-        raise ValueError("its pixels are floating-point numbers, which have no fixed range")
-    image.load()
+        raise ValueError("its pixels are floats, which have no fixed range; use mode='raw'")
     image.info.pop("transparency", None)  # it is dropped anyway, and Pillow would warn
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return np.asarray(image if image.mode == mode else image.convert(mode))

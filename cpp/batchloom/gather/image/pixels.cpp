@@ -1,0 +1,66 @@
+#include "batchloom/gather/image/pixels.h"
+
+#include <cstring>
+
+#include "batchloom/core/simd.h"
+
+namespace batchloom::image {
+namespace {
+
+// ITU-R BT.601, in 16-bit fixed point.
+BATCHLOOM_INLINE inline void write_luma(const uint8_t* __restrict row, int64_t width,
+                                        int64_t column_stride, int64_t channel_stride,
+                                        uint8_t* __restrict out) {
+  for (int64_t x = 0; x < width; ++x) {
+    const uint8_t* red = row + x * column_stride;
+    const int sum = 19595 * red[0] + 38470 * red[channel_stride] + 7471 * red[2 * channel_stride];
+    out[x] = static_cast<uint8_t>((sum + 0x8000) >> 16);
+  }
+}
+
+}  // namespace
+
+Image::Image(Size size, int64_t channels, Sample sample)
+    : bytes_(size.height * size.width * channels * bytes_of(sample)), memory_(new uint8_t[bytes_]) {
+  const int64_t pixel = channels * bytes_of(sample);
+  pixels_ = {memory_.get(), size, channels, size.width * pixel, pixel, bytes_of(sample), sample};
+}
+
+Image copy_of(const Pixels& pixels, Box box) {
+  Image copy(box.size(), pixels.channels, pixels.sample);
+  const Box inside = box.within(pixels.size);
+  if (inside != box) std::memset(copy.row(0), 0, copy.bytes());
+  const int64_t sample = bytes_of(pixels.sample);
+  const int64_t pixel = pixels.channels * sample;
+  for (int64_t y = inside.top; y < inside.rows().end; ++y) {
+    const uint8_t* from = pixels.at(y, inside.left);
+    uint8_t* to = copy.row(y - box.top) + (inside.left - box.left) * pixel;
+    if (pixels.packed()) {
+      std::memcpy(to, from, inside.width * pixel);
+      continue;
+    }
+    for (int64_t byte = 0; byte < pixel; ++byte) {
+      const uint8_t* own = from + byte / sample * pixels.channel_stride + byte % sample;
+      const int64_t stride = pixels.column_stride;
+      for (int64_t x = 0; x < inside.width; ++x) to[x * pixel + byte] = own[x * stride];
+    }
+  }
+  return copy;
+}
+
+Image grey_of(const Pixels& colour) {
+  Image grey(colour.size, 1);
+  vectorised([&](auto) BATCHLOOM_INLINE {
+    const auto [height, width] = colour.size;
+    for (int64_t y = 0; y < height; ++y) {
+      if (colour.column_stride == 3 && colour.channel_stride == 1) {
+        write_luma(colour.at(y), width, 3, 1, grey.row(y));  // constants let it vectorise
+      } else {
+        write_luma(colour.at(y), width, colour.column_stride, colour.channel_stride, grey.row(y));
+      }
+    }
+  });
+  return grey;
+}
+
+}  // namespace batchloom::image

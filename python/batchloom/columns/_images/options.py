@@ -1,0 +1,125 @@
+"""The options of `Images`, checked and as values that JSON can hold."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from batchloom._arrays.numbers import is_float, number_dtype
+from batchloom._util.checks import choice, flag, integer, naming
+
+SCALE = (0.08, 1.0)
+RATIO = (3 / 4, 4 / 3)
+
+_MAX_SIDE = 2**16
+_DTYPES = ["float32", "float16", "bfloat16", "uint8", "uint16", "int32", "int64"]
+# What version 2 of the saved format added, with the values that version 1 implies.
+_LATER = {
+    "resize": None,
+    "padding": 0,
+    "scale": SCALE,
+    "ratio": RATIO,
+    "interpolation": "bilinear",
+    "mode": "RGB",
+    "channels_last": False,
+    "view": 0,
+    "cache_bytes": 0,
+}
+
+
+def checked_options(given: dict[str, Any], channels: int) -> dict[str, Any]:
+    dtype = number_dtype(given["dtype"])
+    if not is_float(dtype) and not (given["mean"] is None and given["std"] is None):
+        raise ValueError("mean and std need dtype float32, float16 or bfloat16")
+    options: dict[str, Any] = {
+        "size": _sides("size", given["size"]),
+        "crop": choice("crop", given["crop"], ["center", "random", "random_resized"]),
+        "flip": flag("flip", given["flip"]),
+        "mean": _per_channel("mean", given["mean"], channels),
+        "std": _per_channel("std", given["std"], channels),
+        "dtype": choice("dtype", dtype.name, _DTYPES),
+        "exif": flag("exif", given["exif"]),
+        "max_pixels": integer("max_pixels", given["max_pixels"], minimum=1),
+        "resize": _resize(given["resize"]),
+        "padding": integer("padding", given["padding"], maximum=_MAX_SIDE),
+        "scale": _bounds("scale", given["scale"]),
+        "ratio": _bounds("ratio", given["ratio"]),
+        "interpolation": choice(
+            "interpolation", given["interpolation"], ["bilinear", "bicubic", "nearest"]
+        ),
+        "mode": given["mode"],
+        "channels_last": flag("channels_last", given["channels_last"]),
+        "view": integer("view", given["view"]),
+        "cache_bytes": integer("cache_bytes", given["cache_bytes"]),
+    }
+    if 0 in (options["std"] or ()):
+        raise ValueError(f"std must not be zero, but is {options['std']}")
+    _check_geometry(options)
+    return options
+
+
+def as_stored(options: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    """The options to save, and the first version of the format that has them."""
+    kept = {k: value for k, value in options.items() if k not in _LATER or value != _LATER[k]}
+    first = options["crop"] != "random_resized" and options["dtype"] in ("float32", "uint8")
+    return kept, 1 if first and not kept.keys() & _LATER.keys() else 2
+
+
+def resized(size: tuple[int, int], resize: int | tuple[int, int] | None) -> tuple[int, int]:
+    if isinstance(resize, int):
+        return resize * size[0] // min(size), resize * size[1] // min(size)
+    return resize or size
+
+
+def _check_geometry(options: dict[str, Any]) -> None:
+    inception = options["crop"] == "random_resized"
+    for name in ("resize", "padding") if inception else ("scale", "ratio"):
+        if options[name] != _LATER[name]:
+            raise ValueError(
+                f"{name} does not go with crop={options['crop']!r}; "
+                f"use {name}={_LATER[name]}, or another crop"
+            )
+    if options["scale"][0] > 1:
+        raise ValueError(f"scale is a share of the area, so {options['scale']} must reach below 1")
+    name = "size" if inception else "resize"
+    if options[name] and math.prod(resized((1, 1), options[name])) > options["max_pixels"]:
+        raise ValueError(f"{name}={options[name]} is over max_pixels={options['max_pixels']:,}")
+
+
+def _sides(name: str, given: Any) -> tuple[int, ...]:
+    sides = given if isinstance(given, (tuple, list)) else (given, given)
+    if len(sides) != 2:
+        raise ValueError(f"{name} must be a number or (height, width), not {given!r:.60}")
+    return tuple(integer(name, side, minimum=1, maximum=_MAX_SIDE) for side in sides)
+
+
+def _resize(given: Any) -> int | tuple[int, ...] | None:
+    if given is None:
+        return None
+    sides = _sides("resize", given)
+    return sides if isinstance(given, (tuple, list)) else sides[0]
+
+
+def _bounds(name: str, given: Any) -> tuple[float, float]:
+    pair: Any = given if isinstance(given, (tuple, list)) else ()
+    if len(pair) != 2 or not all(isinstance(each, Real) for each in pair):
+        raise TypeError(f"{name} must be two numbers, (least, most), not {given!r:.60}")
+    zero_will_do = name == "scale" and pair[0] == 0 < pair[1]
+    if not ((pair[0] >= 1e-9 or zero_will_do) and pair[0] <= pair[1] <= 1e9):
+        raise ValueError(f"{name} must be positive, finite and in rising order, not {given!r:.60}")
+    return float(pair[0]), float(pair[1])
+
+
+def _per_channel(name: str, given: Any, channels: int) -> list[float] | None:
+    if given is None:
+        return None
+    try:
+        with naming(name), np.errstate(over="ignore"):
+            values = np.asarray(given, np.float32).ravel()
+    except OverflowError:
+        values = np.full(1, np.inf, np.float32)
+    if len(values) not in (1, channels) or not np.isfinite(values).all():
+        counts = "" if channels == 1 else f", or {channels}"
+        raise ValueError(f"{name} must be one finite number{counts}, not {given!r:.60}")
+    return [float(value) for value in np.broadcast_to(values, channels)]
