@@ -10,6 +10,8 @@ from batchloom.torch import DataLoader
 from harness.race import OURS, Target
 
 transforms = pytest.importorskip("torchvision.transforms")
+from torchvision.datasets import ImageFolder
+
 from vision_sets import make_set
 
 SEED = 5
@@ -59,3 +61,17 @@ def against_torch(race, dataset, batch_size, workers, times):
 def test_torchvision_in_memory(race, tmp_path, name, workers):
     dataset = make_set(name, tmp_path, 128 * 200 * race.scale, transforms.Compose(RECIPES[name]))
     against_torch(race, dataset, 128, workers, times=25 if workers else 50)
+
+
+def test_torchvision_folder(race, reference, tmp_path):
+    (tmp_path / "class").mkdir()
+    photos = sorted(reference.glob("data/images/coco/*/*/*.jpg"))
+    for number, photo in enumerate(photos * 40 * race.scale):
+        (tmp_path / f"class/{number}.jpg").symlink_to(photo)
+    recipe = [
+        transforms.RandomResizedCrop(224),
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    ]
+    against_torch(race, ImageFolder(tmp_path, transforms.Compose(recipe)), 20, workers=2, times=2.5)

@@ -1,6 +1,7 @@
 """Runs one program with torch's DataLoader and with ours, and compares all that it saw."""
 
 from copy import deepcopy
+from itertools import islice
 
 import torch
 
@@ -8,6 +9,14 @@ from batchloom.torch import DataLoader
 
 
 def one_epoch(loader):
+    yield from loader
+
+
+def epochs_and_breaks(loader):
+    yield from loader
+    yield from islice(loader, 2)
+    iter(loader)
+    yield from islice(loader, 10)
     yield from loader
 
 

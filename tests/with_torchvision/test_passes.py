@@ -1,7 +1,6 @@
 """Workers, epochs, and programs that change the data set as they go."""
 
 import pickle
-from itertools import islice
 
 import pytest
 import torch
@@ -9,7 +8,7 @@ from torch.utils import data
 from torchvision import transforms as v1
 
 from batchloom.torch import DataLoader
-from vision_runs import compare
+from vision_runs import compare, epochs_and_breaks
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:This DataLoader will create"),
@@ -22,14 +21,6 @@ def cifar(vision_set):
     normalize = v1.Normalize([0.1, 0.2, 0.3], torch.tensor([0.5, 0.6, 0.7]))
     crop, flip = v1.RandomCrop(32, padding=4), v1.RandomHorizontalFlip()
     return vision_set("CIFAR10", crop, flip, v1.ToTensor(), normalize)
-
-
-def epochs_and_breaks(loader):
-    yield from loader
-    yield from islice(loader, 2)
-    iter(loader)
-    yield from islice(loader, 10)
-    yield from loader
 
 
 @pytest.mark.parametrize(

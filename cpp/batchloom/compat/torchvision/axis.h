@@ -37,6 +37,22 @@ class Axis {
 
   void flip() { std::ranges::reverse(from_); }
 
+  // The part of the source that is read, of at least one position. From then on, positions count
+  // from its beginning.
+  Range narrow_source() {
+    int first = std::max(std::ranges::max(from_), 0);
+    const int last = first;
+    for (const int each : from_) first = each < 0 ? first : std::min(first, each);
+    for (int& each : from_) each -= each < 0 ? 0 : first;
+    return {first, last + 1};
+  }
+
+  // Whether it is the source as it stands.
+  bool is_identity() const {
+    int expected = 0;
+    return std::ranges::all_of(from_, [&](int each) { return each == expected++; });
+  }
+
   int64_t size() const { return std::ssize(from_); }
   int64_t operator[](int64_t position) const { return from_[position]; }
 

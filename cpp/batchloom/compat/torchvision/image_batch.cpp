@@ -2,7 +2,11 @@
 
 #include <stdexcept>
 
+#include "batchloom/compat/torchvision/plain_jpeg.h"
+#include "batchloom/core/data_error.h"
 #include "batchloom/core/memory.h"
+#include "batchloom/gather/image/image_error.h"
+#include "batchloom/gather/image/jpeg.h"
 
 namespace batchloom::torchvision {
 namespace {
@@ -16,11 +20,42 @@ std::string describe(int64_t channels, Size size, int64_t entry) {
 
 }  // namespace
 
-void ImageBatch::add(const Recipe& recipe, const Picture& picture) {
-  const Size size = draw_moves(recipe.steps, picture.size, random_, moves_);
-  if (std::byte* out = next_place(size, recipe.palette)) {
-    painter_.paint(picture, moves_, recipe.palette, out);
+void ImageBatch::add(const Recipe& recipe, const image::Pixels& pixels) {
+  const Size size = draw(recipe, pixels.size);
+  paint(pixels.part(painter_.region()), size, recipe.palette);
+}
+
+bool ImageBatch::add_file(const Recipe& recipe, const std::string& path, int64_t max_pixels) {
+  if (path.find('\0') != std::string::npos) return false;
+  const TorchRandom before = random_;
+  try {
+    const image::ListedImages files({path});
+    const image::Encoded file = files.read(0);
+    const auto header =
+        is_plain_jpeg(file.bytes) ? image::read_jpeg_header(file.bytes) : std::nullopt;
+    if (!header || header->size.height * header->size.width > max_pixels) return false;
+    const Size size = draw(recipe, header->size);
+    if (const auto region = image::decode_jpeg(file.bytes, painter_.region(), 3)) {
+      paint(region->pixels(), size, recipe.palette);
+      return true;
+    }
+  } catch (const image::ImageError&) {
+    // Pillow may make something of it.
+  } catch (const DataError&) {
+    // If the file is damaged too, that is what torchvision would report.
   }
+  random_ = before;
+  return false;
+}
+
+Size ImageBatch::draw(const Recipe& recipe, Size source) {
+  const Size size = draw_moves(recipe.steps, source, random_, ask_, moves_);
+  painter_.plan(source, moves_);
+  return size;
+}
+
+void ImageBatch::paint(const image::Pixels& region, Size size, const Palette& palette) {
+  if (std::byte* out = next_place(size, palette)) painter_.paint(region, palette, out);
   ++added_;
 }
 
@@ -46,9 +81,10 @@ Array ImageBatch::finish() {
   return std::move(array_);
 }
 
-Picture picture_in(const ArrayView& images, int64_t row) {
+image::Pixels image_in(const ArrayView& images, int64_t row) {
   return {.first = reinterpret_cast<const std::uint8_t*>(images.data + row * images.strides[0]),
           .size = {images.shape[1], images.shape[2]},
+          .channels = images.shape[3],
           .row_stride = images.strides[1],
           .column_stride = images.strides[2],
           .channel_stride = images.strides[3]};

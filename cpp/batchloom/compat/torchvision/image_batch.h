@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "batchloom/compat/torchvision/painter.h"
 #include "batchloom/core/array_view.h"
 #include "batchloom/gather/kernel.h"
@@ -18,21 +20,28 @@ struct Recipe {
 // The recipes must agree in their palettes' channels and type.
 class ImageBatch {
  public:
-  ImageBatch(int64_t count, Pool& pool, TorchRandom& random)
-      : count_(count), pool_(pool), random_(random) {}
+  ImageBatch(int64_t count, Pool& pool, TorchRandom& random, AskTorch ask)
+      : count_(count), pool_(pool), random_(random), ask_(std::move(ask)) {}
 
-  void add(const Recipe& recipe, const Picture& picture);
+  void add(const Recipe& recipe, const image::Pixels& pixels);
+
+  // Decodes only what shows. Returns false, having drawn and added nothing, unless the file is a
+  // sound JPEG that Pillow would open without a word. It must then be left to Pillow.
+  bool add_file(const Recipe& recipe, const std::string& path, int64_t max_pixels);
 
   // Throws if the images came out in different sizes, which torch too notices only at the end.
   Array finish();
 
  private:
+  Size draw(const Recipe& recipe, Size source);
+  void paint(const image::Pixels& region, Size size, const Palette& palette);
   // Null for an image of another size than the first.
   std::byte* next_place(Size size, const Palette& palette);
 
   const int64_t count_;
   Pool& pool_;
   TorchRandom& random_;
+  const AskTorch ask_;
   int64_t added_ = 0;
   Array array_;
   std::string complaint_;
@@ -41,7 +50,7 @@ class ImageBatch {
 };
 
 // One image of an array of shape (images, height, width, channels).
-Picture picture_in(const ArrayView& images, int64_t row);
+image::Pixels image_in(const ArrayView& images, int64_t row);
 
 // Starts a small image on its way into the cache.
 void prefetch(const ArrayView& images, int64_t row);

@@ -6,15 +6,11 @@
 #include <vector>
 
 #include "batchloom/compat/torchvision/torch_random.h"
+#include "batchloom/gather/image/taps.h"
 
 namespace batchloom::torchvision {
 
-struct Size {
-  int64_t height = 0;
-  int64_t width = 0;
-
-  bool operator==(const Size&) const = default;
-};
+using image::Size;
 
 enum class PadMode { constant, edge, reflect, symmetric };
 
@@ -38,8 +34,27 @@ struct Flip {
   bool vertical = false;
 };
 
+// Which pass of a resize Pillow does first. Each rounds, so it shows in the pixels.
+enum class PassOrder {
+  horizontal,             // up to 12.1
+  vertical_if_very_tall,  // in 12.2 and 12.3
+  cheaper,                // from 13
+};
+
+struct Filter {
+  image::Interpolation interpolation = image::Interpolation::bilinear;
+  PassOrder order = PassOrder::cheaper;
+
+  bool vertical_first(Size from, Size to) const;
+};
+
+struct Resize {
+  Size size;
+  Filter filter;
+};
+
 // What happens to one image, once its size is known and the draws are made.
-using Move = std::variant<Pad, Crop, Flip>;
+using Move = std::variant<Pad, Crop, Flip, Resize>;
 
 // An axis that is still too short after `pad` gets what it lacks on both sides.
 struct PadToFit {
@@ -62,11 +77,30 @@ struct RandomFlip {
   float chance = 0;
 };
 
-using Step = std::variant<PadToFit, CenterCrop, RandomCrop, RandomFlip>;
+// It keeps the ratio of the sides. Either length may be 0, for none.
+struct ResizeToFit {
+  int64_t shorter_side = 0;
+  int64_t longest_side = 0;
+  Filter filter;
+};
+
+struct RandomResizedCrop {
+  Resize resize;
+  std::array<double, 2> scale{};
+  std::array<double, 2> ratio{};
+  std::array<double, 2> log_ratio{};  // as torch has rounded it
+};
+
+using Step = std::variant<PadToFit, CenterCrop, RandomCrop, RandomFlip, Resize, ResizeToFit,
+                          RandomResizedCrop>;
+
+// The share of the area and the ratio that torch draws next for such a crop. How it rounds them
+// depends on its build and the CPU, so it is asked in the few cases where that decides a pixel.
+using AskTorch = std::function<std::array<double, 2>(const RandomResizedCrop&, const TorchRandom&)>;
 
 // Replaces `moves` by those of one image, and returns its size after them. Throws DataError where
 // torchvision raises, having drawn as much.
-Size draw_moves(const std::vector<Step>& steps, Size size, TorchRandom& random,
+Size draw_moves(const std::vector<Step>& steps, Size size, TorchRandom& random, const AskTorch& ask,
                 std::vector<Move>& moves);
 
 }  // namespace batchloom::torchvision

@@ -23,7 +23,7 @@ def recognise(dataset: Any, reader: Reader) -> Samples | None:
     require_same_samples(dataset, part)
     batches = reader.shared.setdefault(ImageBatches, ImageBatches(part.pipeline))
     first = batches.append(part)
-    return leaf(np.arange(first, first + len(part.labels)), finish=batches)
+    return leaf(np.arange(first, first + part.rows), finish=batches)
 
 
 def complete(spec: DatasetSpec, samples: Samples, reader: Reader) -> DatasetSpec:

@@ -1,5 +1,7 @@
 """Batches of images and labels, from one or more of torchvision's data sets."""
 
+import os
+import sys
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
@@ -14,7 +16,7 @@ from batchloom._arrays.dtype import DType
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._schema.fields import Field
 from batchloom.torch._recognise.spec import Unsupported, Workers
-from batchloom.torch._recognise.vision.parts import Part, Pipeline, Rows, dtype_name
+from batchloom.torch._recognise.vision.parts import Files, Part, Pipeline, Pixels, Rows, dtype_name
 from batchloom.torch._recognise.vision.workers import GENERATOR, WorkerTeam
 
 _NO_STATE = np.empty(0, np.uint8)
@@ -32,7 +34,7 @@ class ImageBatches:
         self._exporter = TARGET.exporter(Field("images", carrier, 4))
         self._parts: list[Part] = []
         self._starts = np.zeros(1, np.int64)  # of each part, and of the next
-        self._draws = False
+        self._draws = self._has_files = False
 
     def append(self, part: Part) -> int:
         """Returns the number of its first sample."""
@@ -40,8 +42,9 @@ class ImageBatches:
             raise Unsupported("two torchvision data sets differ in their channels or dtype")
         first = int(self._starts[-1])
         self._parts.append(part)
-        self._starts = np.append(self._starts, first + len(part.labels))
+        self._starts = np.append(self._starts, first + part.rows)
         self._draws |= part.pipeline.draws
+        self._has_files |= isinstance(part.images, Files)
         return first
 
     def __call__(self, numbers: Any) -> list[Any]:
@@ -49,10 +52,12 @@ class ImageBatches:
         parts = self._starts.searchsorted(samples, "right") - 1
         rows = samples - self._starts[parts]
         images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_STATE)
-        return [images, default_collate(tuple(self._labels(parts, rows)))]
+        labels = self._by_entry(parts, rows, lambda part, own: part.labels.take(own))
+        return [images, default_collate(tuple(labels))]
 
     def start_workers(self, loader: Any, fetch: Callable[[Any], Any], base_seed: int) -> Workers:
-        return WorkerTeam(loader, fetch, base_seed, threads=False).begin_pass
+        # From memory a batch takes less time than handing it from one thread to another.
+        return WorkerTeam(loader, fetch, base_seed, threads=self._has_files).begin_pass
 
     def _drawing(self, parts: Rows, rows: Rows) -> Any:
         generator = GENERATOR.get()
@@ -66,12 +71,48 @@ class ImageBatches:
                 generator.set_state(state)
 
     def _images(self, parts: Rows, rows: Rows, state: NDArray[np.uint8]) -> Any:
-        sources = [(part.pipeline.recipe, part.images.array()) for part in self._parts]
-        return _core.transform_images(self._exporter, sources, parts, rows, state)
+        sources = [
+            (each.pipeline.recipe, each.images.array() if isinstance(each.images, Pixels) else None)
+            for each in self._parts
+        ]
+        paths = self._by_entry(parts, rows, _paths) if self._has_files else []
 
-    def _labels(self, parts: Rows, rows: Rows) -> list[Any]:
+        def decode(entry: int) -> NDArray[np.uint8]:
+            files: Any = self._parts[parts[entry]].images
+            return np.asarray(files.load(paths[entry]))[None]
+
+        names = list(map(os.fsencode, paths))
+        return _core.transform_images(
+            self._exporter, sources, parts, rows, names, _max_pixels(), decode, state, _draw_box
+        )
+
+    def _by_entry(
+        self, parts: Rows, rows: Rows, take: Callable[[Part, Rows], list[Any]]
+    ) -> list[Any]:
         if len(self._parts) == 1:
-            return self._parts[0].labels.take(rows)
-        own = (self._parts[part].labels.take(rows[parts == part]) for part in np.unique(parts))
+            return take(self._parts[0], rows)
+        own = (take(self._parts[part], rows[parts == part]) for part in np.unique(parts))
         by_part = list(chain.from_iterable(own))
         return list(map(by_part.__getitem__, parts.argsort(kind="stable").argsort().tolist()))
+
+
+def _paths(part: Part, rows: Rows) -> list[Any]:
+    return part.images.paths(rows) if isinstance(part.images, Files) else [""] * len(rows)
+
+
+def _max_pixels() -> int:
+    """Above this, Pillow warns or raises."""
+    limit = sys.modules["PIL.Image"].MAX_IMAGE_PIXELS
+    return sys.maxsize if limit is None else int(min(limit, sys.maxsize))
+
+
+def _draw_box(start: bytes, scale: list[float], log_ratio: list[float]) -> tuple[float, float]:
+    """One try of `RandomResizedCrop`, from a generator whose state starts so."""
+    generator = torch.Generator()
+    state = generator.get_state()
+    state.numpy()[: len(start)] = np.frombuffer(start, np.uint8)
+    generator.set_state(state)
+    share, logarithm = (
+        torch.empty(1).uniform_(*bounds, generator=generator) for bounds in (scale, log_ratio)
+    )
+    return share.item(), logarithm.exp().item()

@@ -27,11 +27,16 @@ _OWN_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_compiled_call_impl")
 
 def watch_methods(kind: type, reader: Reader) -> None:
     names = [name for name in _METHODS if any(name in vars(base) for base in kind.__mro__)]
+    watch_functions(kind, names, reader)
+
+
+def watch_functions(owner: Any, names: list[str], reader: Reader) -> None:
+    """Those of a class or a module."""
     for name in names:
-        home = getattr(getattr(kind, name), "__globals__", {}).get("__name__", "")
+        home = getattr(getattr(owner, name), "__globals__", {}).get("__name__", "")
         if not home.startswith(("torch.", "torchvision.")):
-            raise Unsupported(f"{kind.__name__}.{name} has been replaced")
-    reader.checks.append(ChangeCheck.of(partial(attrgetter(*names), kind), by_value=True))
+            raise Unsupported(f"{owner.__name__}.{name} has been replaced")
+    reader.checks.append(ChangeCheck.of(partial(attrgetter(*names), owner), by_value=True))
 
 
 def watch_transform(transform: Any, reader: Reader) -> str:

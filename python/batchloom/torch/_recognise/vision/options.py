@@ -9,6 +9,8 @@ from batchloom.torch._recognise.spec import Unsupported
 Size = tuple[int, int]  # height and width
 Sides = tuple[int, int, int, int]  # left, top, right and bottom
 
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic")  # as C++ numbers them
+_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
 _LONGEST_SIDE = 8192  # larger crops would meet Pillow's limit on pixels
 
 
@@ -35,6 +37,24 @@ def number(name: str, value: Any, minimum: float, maximum: float) -> float:
     if type(value) not in (int, float, np.float64) or not minimum <= value <= maximum:
         raise Unsupported(f"has {name}={value!r}, not a number from {minimum} to {maximum}")
     return float(value)
+
+
+def bounds(name: str, value: Any, minimum: float, maximum: float) -> tuple[float, float]:
+    if type(value) not in (list, tuple) or len(value) != 2:
+        raise Unsupported(f"has {name}={value!r}, not a pair")
+    low = number(name, value[0], minimum, maximum)
+    return low, number(name, value[1], low, maximum)
+
+
+def interpolation_of(transform: Any) -> int:
+    mode = transform.interpolation
+    name = _PILLOW_FILTERS.get(mode) if isinstance(mode, int) else getattr(mode, "value", mode)
+    name = "nearest" if name == "nearest-exact" else name  # Pillow has only that
+    if name not in INTERPOLATIONS:
+        raise Unsupported(f"has interpolation={mode}, not one of {', '.join(INTERPOLATIONS)}")
+    if transform.antialias is False:
+        raise Unsupported("has antialias=False, which torchvision ignores with a warning")
+    return INTERPOLATIONS.index(name)
 
 
 def require_per_channel(name: str, value: Any) -> None:

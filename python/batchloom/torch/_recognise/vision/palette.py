@@ -22,6 +22,7 @@ class Palette:
     def __init__(self, channels: int) -> None:
         ramp = np.arange(_LEVELS, dtype=np.uint8)[None]
         self._image: Any = Image.fromarray(ramp if channels == 1 else np.dstack([ramp] * channels))
+        self._plain = self._image  # as it last was in Pillow
         self._fills = 0
 
     @property
@@ -39,6 +40,7 @@ class Palette:
         before, after = self._image, transform(self._image)
         self._image = after
         if not torch.is_tensor(before):
+            self._plain = before
             return
         if after.shape != before.shape or after.requires_grad:
             raise Unsupported("changes the number of channels, or needs gradients")
@@ -51,6 +53,10 @@ class Palette:
         self._image = pad_on_the_right(self._image)
         self._fills += 1
         return self._fills - 1
+
+    def plain_fills(self) -> NDArray[np.uint8]:
+        """By fill and channel, the bytes of those that came before the image was a tensor."""
+        return np.array(self._plain)[0, _LEVELS:]
 
     def items(self, reader: Reader) -> NDArray[np.uint8]:
         """By channel, entry and byte."""

@@ -1,5 +1,6 @@
 """One torchvision data set, as the kernels read it."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Pipeline(NamedTuple):
     channels: int
     dtype: torch.dtype
     draws: bool
-    largest_crop: int  # along either axis
+    largest_crop: int  # of those that an image can be too small for, along either axis
     description: tuple[str, ...]  # equal for transforms that do the same
 
 
@@ -36,33 +37,41 @@ class Pixels(NamedTuple):
         return array.transpose(0, 2, 3, 1) if self.channels_first else array
 
 
-class Labels:
-    """They are read for each batch, since users edit them in place.
+class Files(NamedTuple):
+    """Pairs of a path and a label."""
 
-    Args:
-        as_int: Whether the data set passes each through `int`.
-    """
+    samples: Sequence[Any]
+    load: Callable[[Any], Any]  # the data set's own way from a path to a Pillow image
 
-    def __init__(self, values: Any, *, as_int: bool) -> None:
-        self._values, self._as_int = values, as_int
+    def paths(self, rows: Rows) -> list[Any]:
+        return [path for path, _ in map(self.samples.__getitem__, rows.tolist())]
 
-    def __len__(self) -> int:
-        return len(self._values)
+    def take(self, rows: Rows) -> list[Any]:
+        """The labels."""
+        return [label for _, label in map(self.samples.__getitem__, rows.tolist())]
+
+
+class Labels(NamedTuple):
+    """They are read for each batch, since users edit them in place."""
+
+    values: Any
+    as_int: bool  # whether the data set passes each through `int`
 
     def take(self, rows: Rows) -> list[Any]:
         """Values that `default_collate` takes as it does the data set's own."""
-        values = self._values
+        values = self.values
         is_vector = getattr(values, "ndim", 0) == 1
-        if is_vector and (self._as_int or dtype_name(values) == "int64"):
+        if is_vector and (self.as_int or dtype_name(values) == "int64"):
             taken = values[torch.from_numpy(rows) if torch.is_tensor(values) else rows]
             return list(map(int, taken.tolist()))
         found = map(values.__getitem__, rows.tolist())
-        return list(map(int, found) if self._as_int else found)
+        return list(map(int, found) if self.as_int else found)
 
 
 class Part(NamedTuple):
-    images: Pixels
-    labels: Labels
+    rows: int
+    images: Pixels | Files
+    labels: Labels | Files
     pipeline: Pipeline
 
 

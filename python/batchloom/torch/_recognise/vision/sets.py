@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torchvision
 from torchvision import datasets
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.vision.guards import watch_methods
-from batchloom.torch._recognise.vision.parts import Labels, Part, Pixels, dtype_name
+from batchloom.torch._recognise.vision.guards import watch_functions, watch_methods
+from batchloom.torch._recognise.vision.parts import Files, Labels, Part, Pixels, dtype_name
 from batchloom.torch._recognise.vision.transforms import read_pipeline
 
 
@@ -38,12 +39,16 @@ _LAYOUTS = {
     datasets.SVHN: _PLANAR,
     datasets.STL10: _PLANAR,
 }
+_FOLDERS = (datasets.ImageFolder, datasets.DatasetFolder, datasets.ImageNet)
+_LOADERS = (datasets.folder.default_loader, datasets.folder.pil_loader)
 
 
 def read_part(dataset: Any, reader: Reader) -> Part:
     kind = type(dataset)
-    if kind not in _LAYOUTS:
-        known = next((base.__name__ for base in kind.__mro__ if base in _LAYOUTS), None)
+    if kind not in (*_LAYOUTS, *_FOLDERS):
+        known = next(
+            (base.__name__ for base in kind.__mro__ if base in (*_LAYOUTS, *_FOLDERS)), None
+        )
         what = f"a subclass of {known}" if known else "a data set that has no C++ kernel"
         raise Unsupported(f"{kind.__name__} is {what}")
     watch_methods(kind, reader)
@@ -51,11 +56,25 @@ def read_part(dataset: Any, reader: Reader) -> Part:
         raise Unsupported(f"{kind.__name__} has been given a __getitems__")
     if reader.attribute(dataset, "target_transform") is not None:
         raise Unsupported(f"{kind.__name__} has a target_transform")
+    transform = reader.attribute(dataset, "transform")
+    if kind in _FOLDERS:
+        files = _files(dataset, reader)
+        return Part(len(dataset), files, files, read_pipeline(transform, 3, None, reader))
     pixels = _pixels(dataset, _LAYOUTS[kind], reader)
     labels = _labels(dataset, _LAYOUTS[kind], reader)
-    _, height, width, channels = pixels.array().shape
-    transform = reader.attribute(dataset, "transform")
-    return Part(pixels, labels, read_pipeline(transform, channels, (height, width), reader))
+    rows, height, width, channels = pixels.array().shape
+    return Part(rows, pixels, labels, read_pipeline(transform, channels, (height, width), reader))
+
+
+def _files(dataset: Any, reader: Reader) -> Files:
+    samples, name = reader.attribute(dataset, "samples"), type(dataset).__name__
+    if type(samples) not in (list, tuple):
+        raise Unsupported(f"{name}.samples is a {type(samples).__name__}, not a list")
+    loader = reader.attribute(dataset, "loader")
+    if loader not in _LOADERS or torchvision.get_image_backend() != "PIL":
+        raise Unsupported(f"{name} has another loader or image backend than the default")
+    watch_functions(datasets.folder, ["pil_loader"], reader)
+    return Files(_as_workers_see(samples, reader), loader)
 
 
 def _pixels(dataset: Any, layout: _Layout, reader: Reader) -> Pixels:

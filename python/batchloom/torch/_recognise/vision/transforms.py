@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+import torch
+from PIL import Image
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
@@ -14,6 +17,7 @@ from batchloom.torch._recognise.vision.guards import watch_torch, watch_transfor
 from batchloom.torch._recognise.vision.options import Sides, Size
 from batchloom.torch._recognise.vision.palette import Palette
 from batchloom.torch._recognise.vision.parts import Pipeline
+from batchloom.torch._recognise.vision.pillow import pass_order
 
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")  # as C++ numbers them
 _ON_THE_RIGHT = [0, 0, 1, 0]
@@ -44,7 +48,7 @@ def read_pipeline(transform: Any, channels: int, size: Size | None, reader: Read
             raise Unsupported(f"{kind.__name__} {reason}") from None
         except Exception as error:  # torch's path then raises it in its own way
             raise Unsupported(f"{kind.__name__} fails with {error!r}") from error
-    builder.recipe.set_palette(builder.palette.items(reader))
+    builder.recipe.set_palette(builder.palette.items(reader), builder.palette.plain_fills())
     return Pipeline(
         builder.recipe,
         channels,
@@ -98,6 +102,46 @@ class _Builder:
         self.recipe.random_flip(vertical, options.number("p", transform.p, 0, 1))
         self.draws = True
 
+    def resize(self, transform: Any) -> None:
+        resampling, longest = self._filter(transform), transform.max_size
+        size = [0] if transform.size is None else options.lengths("size", transform.size, (1, 2), 1)
+        if longest is not None:
+            options.lengths("max_size", longest, (1,), size[0] + 1)
+        if len(size) == 2:
+            self._size = size[0], size[1]
+            self.recipe.resize(self._size, resampling)
+            return
+        self.recipe.resize_to_fit(size[0], longest or 0, resampling)
+        if self._size:
+            resized = transform(Image.new("L", self._size[::-1]))
+            self._size = resized.height, resized.width
+
+    def random_resized_crop(self, transform: Any) -> None:
+        scale = options.bounds("scale", transform.scale, 0, 100)
+        ratio = options.bounds("ratio", transform.ratio, 1 / 16, 16)
+        if ratio[0] >= 2 or ratio[1] <= 0.5:
+            raise Unsupported(f"has ratio={transform.ratio}, with which a crop can be empty")
+        # v2 takes the logarithm once, when it is made.
+        logarithms = (
+            vars(transform)["_log_ratio"]
+            if _is_v2(transform)
+            else torch.tensor(transform.ratio).log()
+        )
+        log_ratio = options.bounds("_log_ratio", logarithms.tolist(), -3, 3)
+        low, high = np.array(scale, np.float32).tolist()
+        self._size, self.draws = options.size_of(transform.size), True
+        self.recipe.random_resized_crop(
+            self._size, self._filter(transform), (low, high), ratio, log_ratio
+        )
+
+    def _filter(self, transform: Any) -> tuple[int, int]:
+        if self.palette.is_tensor:
+            raise Unsupported(
+                "is given tensors, which torch resizes otherwise than Pillow; "
+                "put it before ToTensor or ToImage"
+            )
+        return options.interpolation_of(transform), pass_order()
+
     def _pad(self, transform: Any, sides: Sides, at_least: Size = (0, 0)) -> None:
         if not any(sides + at_least):
             return
@@ -141,6 +185,8 @@ _READERS: dict[type, Callable[[_Builder, Any], None]] = {
         "Pad": _Builder.pad,
         "CenterCrop": _Builder.center_crop,
         "RandomCrop": _Builder.random_crop,
+        "Resize": _Builder.resize,
+        "RandomResizedCrop": _Builder.random_resized_crop,
         "RandomHorizontalFlip": _Builder.flip,
         "RandomVerticalFlip": _Builder.flip,
     }.items()
