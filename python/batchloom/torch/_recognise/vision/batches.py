@@ -52,8 +52,9 @@ class ImageBatches:
         parts = self._starts.searchsorted(samples, "right") - 1
         rows = samples - self._starts[parts]
         images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_STATE)
-        labels = self._by_entry(parts, rows, lambda part, own: part.labels.take(own))
-        return [images, default_collate(tuple(labels))]
+        # A tuple, as torch has here, since strings come out in what they came in.
+        labels: Any = tuple(self._by_entry(parts, rows, lambda part, own: part.labels.take(own)))
+        return [images, default_collate(labels)]
 
     def start_workers(self, loader: Any, fetch: Callable[[Any], Any], base_seed: int) -> Workers:
         # From memory a batch takes less time than handing it from one thread to another.
@@ -113,6 +114,7 @@ def _draw_box(start: bytes, scale: list[float], log_ratio: list[float]) -> tuple
     state.numpy()[: len(start)] = np.frombuffer(start, np.uint8)
     generator.set_state(state)
     share, logarithm = (
-        torch.empty(1).uniform_(*bounds, generator=generator) for bounds in (scale, log_ratio)
+        torch.empty(1, dtype=torch.float32, device="cpu").uniform_(*bounds, generator=generator)
+        for bounds in (scale, log_ratio)
     )
     return share.item(), logarithm.exp().item()

@@ -53,7 +53,7 @@ def watch_transform(transform: Any, reader: Reader) -> str:
 
 def watch_torch(reader: Reader) -> None:
     """The settings that change what transforms give."""
-    expected = torch.float32, True, ({}, {})
+    expected: object = torch.float32, True, ({}, {})
     if _settings() != expected:
         raise Unsupported(
             "torch's default dtype is not float32, its default device is not the CPU, "
