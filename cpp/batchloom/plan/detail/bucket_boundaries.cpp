@@ -1,6 +1,6 @@
 // The plain dynamic programme takes buckets * lengths^2 steps. But this cost obeys the quadrangle
 // inequality, so the bucket count can be traded for a price on each bucket, and the right price
-// found by bisection (Aggarwal, Schieber and Tokuyama, "Finding a Minimum-Weight k-Link Path in
+// found by a search (Aggarwal, Schieber and Tokuyama, "Finding a Minimum-Weight k-Link Path in
 // Graphs with the Concave Monge Property", 1994). Each trial takes linear time and memory.
 #include "batchloom/plan/detail/bucket_boundaries.h"
 
@@ -14,6 +14,8 @@ namespace {
 // Positions in the histogram between which buckets lie, from 0 to its size.
 using Cuts = std::vector<int64_t>;
 
+constexpr int kSecantTrials = 24;
+
 class PricedFit {
  public:
   explicit PricedFit(std::span<const LengthCount> histogram)
@@ -25,7 +27,14 @@ class PricedFit {
     for (size_t i = 0; i < histogram.size(); ++i) before_[i + 1] = before_[i] + histogram[i].count;
   }
 
-  int128_t one_bucket_frames() const { return int128_t{histogram_.back().length} * before_.back(); }
+  int128_t padded_frames(const Cuts& cuts) const {
+    int128_t frames = 0;
+    for (size_t i = 1; i < cuts.size(); ++i) {
+      frames +=
+          int128_t{histogram_[cuts[i] - 1].length} * (before_[cuts[i]] - before_[cuts[i - 1]]);
+    }
+    return frames;
+  }
 
   // The cuts with the least padded frames plus `price` and a half for each bucket. The half rules
   // out a tie between two bucket counts; all costs are doubled to keep it an integer.
@@ -85,13 +94,22 @@ std::vector<int64_t> fit_boundaries(std::span<const LengthCount> histogram, int6
     return boundaries;
   }
   PricedFit fit(histogram);
+  Cuts coarse{0, std::ssize(histogram)};
+  int128_t price = fit.padded_frames(coarse);
   int128_t too_cheap = -1;
-  int128_t price = fit.one_bucket_frames();
-  while (price - too_cheap > 1) {
-    const int128_t trial = too_cheap + (price - too_cheap) / 2;
-    (std::ssize(fit.solve(trial)) - 1 > buckets ? too_cheap : price) = trial;
+  Cuts fine = fit.solve(too_cheap);
+  // The price at which the two solutions tie is a good guess. Bisection bounds the worst case.
+  for (int trials = 0; price - too_cheap > 1; ++trials) {
+    const int128_t saved = fit.padded_frames(coarse) - fit.padded_frames(fine);
+    const int128_t tie = saved / (std::ssize(fine) - std::ssize(coarse));
+    const int128_t trial = trials < kSecantTrials ? std::clamp(tie, too_cheap + 1, price - 1)
+                                                  : too_cheap + (price - too_cheap) / 2;
+    Cuts found = fit.solve(trial);
+    const bool too_many = std::ssize(found) - 1 > buckets;
+    (too_many ? too_cheap : price) = trial;
+    (too_many ? fine : coarse) = std::move(found);
   }
-  const Cuts cuts = splice(fit.solve(price), fit.solve(too_cheap), buckets);
+  const Cuts cuts = splice(coarse, std::move(fine), buckets);
   for (size_t i = 1; i < cuts.size(); ++i) boundaries.push_back(histogram[cuts[i] - 1].length);
   return boundaries;
 }

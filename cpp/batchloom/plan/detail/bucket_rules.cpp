@@ -5,7 +5,6 @@ namespace {
 
 constexpr int64_t kMostDefaultBuckets = 128;
 constexpr int64_t kMostDefaultShapes = 16;
-constexpr int64_t kLongestInTable = 1 << 16;
 
 int64_t padded_length(const BucketColumn& column, int64_t row) {
   return round_up(std::clamp<int64_t>(column.lengths[row], 1, column.limit), column.pad_multiple);
@@ -86,17 +85,11 @@ BucketMembers BucketRules::sort(std::span<const int64_t> boundaries,
     members.buckets.push_back({boundary, width, {next.back(), total}});
   }
 
-  const auto search = [&](int64_t length) {
-    return std::ranges::lower_bound(boundaries, length) - boundaries.begin();
-  };
-  std::vector<int64_t> table(std::min(boundaries.back(), kLongestInTable) + 1);
-  for (int64_t length = 0; length < std::ssize(table); ++length) table[length] = search(length);
-
+  const BoundarySearch bucket_of(boundaries);
   members.rows.resize(total);
   if (settings_.overlong == Overlong::split) members.starts.resize(total);
   for_each_window([&](int64_t row, Range window) {
-    const int64_t length = window.size();
-    const int64_t place = next[length < std::ssize(table) ? table[length] : search(length)]++;
+    const int64_t place = next[bucket_of(window.size())]++;
     members.rows[place] = row;
     if (!members.starts.empty()) members.starts[place] = window.begin;
   });

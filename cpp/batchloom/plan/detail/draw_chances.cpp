@@ -31,9 +31,11 @@ std::vector<LengthCount> DrawChances::weigh(std::vector<LengthCount> counts) con
   constexpr double kTotalCount = 0x1p32;  // fine enough, and far from overflowing the fit
   std::vector<double> chances(counts.size());
   double total = 0;
+  std::vector<int64_t> lengths;
+  for (const LengthCount& each : counts) lengths.push_back(each.length);
+  const BoundarySearch position_of(lengths);
   for_each([&](int64_t part, int64_t row, int64_t frames) {
-    const auto found = std::ranges::lower_bound(counts, frames, {}, &LengthCount::length);
-    chances[found - counts.begin()] += of(part, row);
+    chances[position_of(frames)] += of(part, row);
     total += of(part, row);
   });
   for (size_t i = 0; i < counts.size() && total > 0; ++i) {
