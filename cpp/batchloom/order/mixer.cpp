@@ -23,7 +23,7 @@ void require_countable(int64_t epoch, int64_t draws_per_epoch) {
 Mixer::Mixer(std::span<const double> weights, int64_t turns_per_epoch, Spread spread,
              int64_t turns_at_once)
     : turns_per_epoch_(turns_per_epoch),
-      hand_size_(spread == Spread::regular ? kLargestHand : std::min(turns_at_once, kLargestHand)),
+      turns_at_once_(spread == Spread::regular ? kLargestHand : turns_at_once),
       parts_(std::ssize(weights)),
       spread_(spread),
       ratios_(weights.size()) {
@@ -84,8 +84,9 @@ void Mixer::deal(Key key, Range parts, const Stretch& whole, Hand& hand) const {
 
 Mixer::Hand Mixer::hand_at(Key key, int64_t epoch, int64_t position) const {
   Hand hand;
-  const int64_t begin = position - position % hand_size_;
-  hand.positions = {begin, begin + std::min(hand_size_, turns_per_epoch_ - begin)};
+  const int64_t begin = hand_begin(position);
+  hand.positions = {begin, begin + std::min({kLargestHand, turns_at_once_ - begin % turns_at_once_,
+                                             turns_per_epoch_ - begin})};
   const Stretch all = stretch(epoch, hand.positions);
   deal(key.child(kHalvings), {0, parts_}, all, hand);
 
@@ -97,13 +98,15 @@ Mixer::Hand Mixer::hand_at(Key key, int64_t epoch, int64_t position) const {
   return hand;
 }
 
-int64_t Mixer::part_at(Key key, int64_t epoch, int64_t position) const {
+Mixer::Turn Mixer::turn_at(Key key, int64_t epoch, int64_t position) const {
   const Hand hand = hand_at(key, epoch, position);
-  return hand.shares[hand.share_at[position - hand.positions.begin]].part;
+  const auto at = hand.share_at.begin() + (position - hand.positions.begin);
+  const Share& share = hand.shares[*at];
+  return {share.part, share.first_turn + std::count(hand.share_at.begin(), at, *at)};
 }
 
 int64_t Mixer::turns_before(Key key, int64_t epoch, int64_t position, int64_t part) const {
-  const int64_t into_hand = position % hand_size_;
+  const int64_t into_hand = position - hand_begin(position);
   Stretch own = stretch(epoch, {position - into_hand, position - into_hand});
   for (Range parts{0, parts_}; parts.size() > 1;) {
     const int64_t middle = middle_of(parts);

@@ -28,9 +28,13 @@ class Mixer {
     scattered,
   };
 
+  struct Turn {
+    int64_t part;
+    int64_t number;
+  };
+
   // Weights are finite and not negative, and one is positive unless there are no turns. The caller
-  // takes about `turns_at_once`, and a scattered hand is no larger, so that little is dealt in
-  // vain.
+  // takes `turns_at_once`, and scattered hands end where those do, so that none is dealt in vain.
   Mixer(std::span<const double> weights, int64_t turns_per_epoch, Spread spread,
         int64_t turns_at_once);
 
@@ -39,8 +43,8 @@ class Mixer {
   template <class Read>
   void draw(Key key, int64_t epoch, int64_t first, std::span<int64_t> out, const Read& read) const;
 
-  // Whose turn `position` is.
-  int64_t part_at(Key key, int64_t epoch, int64_t position) const;
+  // Whose turn `position` is, and how many that part had before.
+  Turn turn_at(Key key, int64_t epoch, int64_t position) const;
 
   // How many turns `part` had before `position`, which may be the epoch's end.
   int64_t turns_before(Key key, int64_t epoch, int64_t position, int64_t part) const;
@@ -72,11 +76,14 @@ class Mixer {
   Stretch stretch(int64_t epoch, Range positions) const;
   std::array<Stretch, 2> halve(Key key, int64_t middle, const Stretch& whole) const;
   void deal(Key key, Range parts, const Stretch& whole, Hand& hand) const;
+  int64_t hand_begin(int64_t position) const {
+    return position - position % turns_at_once_ % kLargestHand;
+  }
   Hand hand_at(Key key, int64_t epoch, int64_t position) const;
 
   int64_t turns_per_epoch_;
   int64_t epochs_per_round_ = 1;
-  int64_t hand_size_;
+  int64_t turns_at_once_;  // a new hand begins at each multiple
   int64_t parts_;
   Spread spread_;
   std::vector<uint64_t> ratios_;  // of the halving whose right side begins with each part

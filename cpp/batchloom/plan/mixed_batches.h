@@ -24,8 +24,8 @@ class MixedBatches final : public Plan {
     return [this, epoch, keys = MixKeys(seed, true)](int64_t step, Selection& selection) {
       const int64_t short_size = draws_ % batch_size_;
       const bool full = step < draws_ / batch_size_;
-      const int64_t part = full ? full_mixer_.part_at(keys.turns, epoch, step)
-                                : short_mixer_.part_at(keys.other, epoch, 0);
+      const int64_t part = full ? full_mixer_.turn_at(keys.turns, epoch, step).part
+                                : short_mixer_.turn_at(keys.other, epoch, 0).part;
       const int64_t consumed =
           full_mixer_.turns_before(keys.turns, epoch, step, part) * batch_size_ +
           short_mixer_.turns_before(keys.other, epoch, 0, part) * short_size;

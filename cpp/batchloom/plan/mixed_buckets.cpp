@@ -99,10 +99,9 @@ MixedBuckets::Reader MixedBuckets::reader(Key seed, int64_t epoch) const {
 Schedule MixedBuckets::schedule(Key seed, int64_t epoch) const {
   const Key key = MixKeys(seed, rules_.settings().shuffle).turns.child(kBuckets);
   return [this, key, epoch, read = reader(seed, epoch)](int64_t step, Selection& selection) {
-    const int64_t bucket = bucket_mixer_->part_at(key, epoch, step);
+    const auto [bucket, turn] = bucket_mixer_->turn_at(key, epoch, step);
     const int64_t size = buckets_[bucket].rows_per_batch;
-    const int64_t first = bucket_mixer_->turns_before(key, epoch, step, bucket) * size;
-    read({bucket, {first, first + size}}, step, selection);
+    read({bucket, {turn * size, (turn + 1) * size}}, step, selection);
   };
 }
 
