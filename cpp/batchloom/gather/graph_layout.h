@@ -43,8 +43,9 @@ class GraphCounts final : public GraphLayout {
   void write(const Selection& selection, const Array& array) const override {
     int64_t* counts = array.data<int64_t>();
     std::fill_n(counts, array.shape[0], 0);
-    std::ranges::transform(selection.rows, counts,
-                           [&](int64_t row) { return axis_.offsets->size_of(row); });
+    int64_t* out = counts;
+    axis_.offsets->for_each_row(selection.rows,
+                                [&](const Offsets::Found& row) { *out++ = row.values.size(); });
     if (axis_.padded) {
       counts[selection.size()] =
           axis_.size(selection) - axis_.offsets->total(selection, selection.size());
@@ -62,9 +63,10 @@ class GraphNumbers final : public GraphLayout {
  private:
   void write(const Selection& selection, const Array& array) const override {
     int64_t* out = array.data<int64_t>();
-    for (int64_t entry = 0; entry < selection.size(); ++entry) {
-      out = std::fill_n(out, axis_.offsets->size_of(selection.rows[entry]), entry);
-    }
+    int64_t entry = 0;
+    axis_.offsets->for_each_row(selection.rows, [&](const Offsets::Found& row) {
+      out = std::fill_n(out, row.values.size(), entry++);
+    });
     std::fill(out, array.data<int64_t>() + array.shape[0], selection.size());
   }
 };

@@ -48,11 +48,11 @@ void Joined::fill(const Selection& selection, Range entries, std::span<const Arr
   std::byte* out = first;
   // Indices are read again at once, so they should stay in the cache.
   RunCopier copier(nodes_ ? 0 : arrays[0].shape.front() * row_bytes);
-  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const auto [chunk, values] = axis_.offsets->find(selection.rows[entry]);
-    copier.add(chunks_[chunk], values, out, row_bytes);
-    out += values.size() * row_bytes;
-  }
+  const auto rows = std::span(selection.rows).subspan(entries.begin, entries.size());
+  axis_.offsets->for_each_row(rows, [&](const Offsets::Found& row) {
+    copier.add(chunks_[row.chunk], row.values, out, row_bytes);
+    out += row.values.size() * row_bytes;
+  });
   copier.flush();
 
   const bool pads = axis_.padded && entries.end == selection.size();

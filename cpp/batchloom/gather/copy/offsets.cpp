@@ -15,10 +15,10 @@ Offsets::Offsets(std::string column, std::vector<Chunk> chunks)
 
 int64_t Offsets::total(const Selection& selection, int64_t entries) const {
   int64_t sum = 0;
-  for (const int64_t row : std::span(selection.rows).first(entries)) {
+  for_each_row(std::span(selection.rows).first(entries), [&](const Found& row) {
     // Rows may repeat, and a sum that wrapped round would size a buffer too small.
-    if (__builtin_add_overflow(sum, size_of(row), &sum)) throw std::bad_alloc();
-  }
+    if (__builtin_add_overflow(sum, row.values.size(), &sum)) throw std::bad_alloc();
+  });
   return sum;
 }
 

@@ -55,6 +55,17 @@ class Offsets {
 
   int64_t size_of(int64_t row) const { return find(row).values.size(); }
 
+  // Calls visit(find(row)) for each row. In the usual case the chunk is held in registers.
+  template <class Visit>
+  void for_each_row(std::span<const int64_t> rows, const Visit& visit) const {
+    if (only_ && only_->wide) {
+      const Chunk chunk = *only_;
+      for (const int64_t row : rows) visit(Found{0, checked(chunk, {row, row + 1}, row)});
+    } else {
+      for (const int64_t row : rows) visit(find(row));
+    }
+  }
+
   // The values of a selection's first `entries`.
   int64_t total(const Selection& selection, int64_t entries) const;
 
