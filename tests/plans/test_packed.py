@@ -129,3 +129,9 @@ def test_attention_within_segments_equals_attention_on_each_sequence():
 def test_bad_input(data, message):
     with pytest.raises(ValueError, match=message):
         bl.Loader(data, bl.Packed(2, 8))
+
+
+@pytest.mark.parametrize("plan", [bl.Packed(2, 8), bl.Lanes(2, 8)], ids=repr)
+def test_left_padding_is_refused_as_the_loader_is_made(plan):
+    with pytest.raises(ValueError, match="column 'x' has pad_side='left'"):
+        bl.Loader({"x": numbered([2], pad_side="left")}, plan)

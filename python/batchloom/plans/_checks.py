@@ -26,6 +26,15 @@ def common_lengths(data_sizes: DataSizes, plan: str) -> NDArray[np.int64]:
     return model.lengths
 
 
+def require_right_padding(data_sizes: DataSizes, plan: str) -> None:
+    for name, column in data_sizes.sequences.items():
+        if column.pad_left:
+            raise ValueError(
+                f"column {name!r} has pad_side='left', but {plan} fills each line from its start; "
+                "use replace(pad_side='right')"
+            )
+
+
 def checked_weights(values: ArrayLike, name: str = "weights") -> NDArray[np.float64]:
     """A read-only copy. Weights are finite, not negative, and not all zero."""
     weights = copy_vector(name, values, "biuf", "real numbers").astype(np.float64, copy=False)

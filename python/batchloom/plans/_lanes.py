@@ -3,7 +3,7 @@ from batchloom._schema.generated import RESET
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer
 from batchloom._util.limits import MAX_LANES, MAX_LENGTH
-from batchloom.plans._checks import common_lengths
+from batchloom.plans._checks import common_lengths, require_right_padding
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
@@ -45,6 +45,7 @@ class Lanes(Plan):
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         lengths = common_lengths(data_sizes, "Lanes")
+        require_right_padding(data_sizes, "Lanes")
         native = _core.Lanes(
             lengths,
             self.batch_size,

@@ -56,6 +56,7 @@ class Packed(Plan):
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         lengths = _checks.common_lengths(data_sizes, "Packed")
+        _checks.require_right_padding(data_sizes, "Packed")
         for name, column in data_sizes.sequences.items():
             if column.time_major:
                 raise ValueError(f"column {name!r} is time-major, but cu_seqlens runs along rows")
