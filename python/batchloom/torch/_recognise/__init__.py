@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.utils import data
 
-from batchloom.torch._recognise import datasets, indices, protocol
+from batchloom.torch._recognise import datasets, indices, protocol, vision
 from batchloom.torch._recognise.getitem import recogniser as getitem
 from batchloom.torch._recognise.reader import Reader, Recogniser
 from batchloom.torch._recognise.spec import DatasetSpec, Snapshot, Unsupported
@@ -15,6 +15,7 @@ from batchloom.torch._recognise.structure import collate_for
 # The first that knows a dataset decides.
 RECOGNISERS: tuple[Recogniser, ...] = (
     protocol.recognise,
+    vision.recognise,
     indices.recognise_subset,
     getitem.recognise_subclass,
     datasets.recognise,
@@ -37,13 +38,14 @@ def spec_of(loader: Any, snapshot: Snapshot | None = None) -> DatasetSpec:
         samples = reader.read(loader.dataset)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from error
-    return DatasetSpec(
+    spec = DatasetSpec(
         samples.table,
         collate_for(samples),
         checks=reader.checks,
         covers=indices.coverage(reader, loader, samples.table.rows),
         inferred=reader.inferred,
     )
+    return vision.complete(spec, samples, reader)
 
 
 def _no_inference(loader: Any) -> str | None:
