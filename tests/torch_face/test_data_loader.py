@@ -275,9 +275,9 @@ def test_a_stock_loader_follows_its_dataset():
     assert_same(list(stock), [[torch.ones(4)]])
 
 
-class Doubling(data.TensorDataset):
+class Clamping(data.TensorDataset):
     def __getitem__(self, row):
-        return 2 * self.tensors[0][row]
+        return torch.clamp(self.tensors[0][row], -1, 99)
 
 
 class Negating(Arrays):
@@ -294,7 +294,7 @@ class Counting(data.IterableDataset):
 @pytest.mark.parametrize(
     ("dataset", "options", "reason"),
     [
-        (Doubling(torch.arange(7)), {}, "Doubling overrides __getitem__"),
+        (Clamping(torch.arange(7)), {}, "calls clamp"),
         (data.Subset(Negating(7), range(7)), {}, "Negating overrides __getitem__"),
         (table(7), {"collate_fn": len}, "collate_fn"),
         (table(7), {"batch_size": None}, "batch_size is None"),
@@ -344,7 +344,7 @@ def test_it_is_a_data_loader_that_can_be_copied():
 )
 @pytest.mark.parametrize("own_generator", [False, True])
 @pytest.mark.parametrize(
-    ("dataset", "workers"), [(table(14), 0), (table(14), 2), (Doubling(torch.arange(14)), 0)]
+    ("dataset", "workers"), [(table(14), 0), (table(14), 2), (Clamping(torch.arange(14)), 0)]
 )
 def test_resume_at_every_step(sampler, own_generator, dataset, workers):
     def make(seed):

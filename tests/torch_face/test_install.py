@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import warnings
 import weakref
 from functools import wraps
 from itertools import islice
@@ -202,3 +203,14 @@ def test_a_copy_has_the_same_strides_and_no_more_bytes(view):
     assert copied.tolist() == expected.tolist()
     assert np.asarray(copied).strides == np.asarray(expected).strides
     assert copier.bytes <= base.nbytes
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_torchs_own_warning_about_pinning():
+    def program(kind):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            batches = list(kind(numbers(4), 2, pin_memory=True))
+        return batches, [str(each.message) for each in caught]
+
+    assert_as_torch(program)

@@ -36,10 +36,10 @@ class Watcher:
         self._process: int | None = None
         install()
         for kind in (data.DataLoader, DataLoader):
-            _replace(kind, "__iter__", self._timed_iter)
+            _wrap_method(kind, "__iter__", self._timed_iter)
         for iterator in (_BaseDataLoaderIter, FastIterator):
-            _replace(iterator, "__init__", self._noting_init)
-            _replace(iterator, "__next__", _timed_next)
+            _wrap_method(iterator, "__init__", self._noting_init)
+            _wrap_method(iterator, "__next__", _timed_next)
 
     def note(self, loader: Any) -> Site:
         """The loader's site. That is where it is first seen, usually as it is made."""
@@ -113,7 +113,7 @@ def _timed_next(advance: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return timed
 
 
-def _replace(kind: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+def _wrap_method(kind: Any, name: str, wrap: Callable[[Any], Any]) -> None:
     method = getattr(kind, name)
     setattr(kind, name, wraps(method)(wrap(method)))
 

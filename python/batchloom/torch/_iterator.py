@@ -4,19 +4,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from batchloom import _core
 from batchloom._batcher.iterator import BatchIterator, Source
-from batchloom._batcher.targets.torch import warn_of_no_pinning
 from batchloom.torch._bulk_draws import Runs, bulk_draws, prefetched
 from batchloom.torch._check import Checker
 from batchloom.torch._fast_path import FastPath
 from batchloom.torch._gather import DatasetFetcher, Recognised
 from batchloom.torch._passes import BulkPass, Pass
 from batchloom.torch._recognise.spec import Workers
-from batchloom.torch._resume import Progress
+from batchloom.torch._resume import Progress, without_restart
 from batchloom.torch._row_numbers import Rows
 
 BeginPass = Callable[[_core.Cursor | None], Progress]
@@ -28,13 +26,7 @@ class FastIterator(BatchIterator, _BaseDataLoaderIter):
     _workers = ()  # there are no processes
 
     def __init__(
-        self,
-        loader: Any,
-        fetcher: DatasetFetcher,
-        known: Recognised | None,
-        begin_pass: BeginPass,
-        *,
-        pinned: bool,
+        self, loader: Any, fetcher: DatasetFetcher, known: Recognised | None, begin_pass: BeginPass
     ) -> None:
         self._fetcher, self._begin_pass = fetcher, begin_pass
         progress = begin_pass(None)
@@ -42,39 +34,37 @@ class FastIterator(BatchIterator, _BaseDataLoaderIter):
         self._pass: list[Pass] = []
         self._cursor = progress.cursor
         BatchIterator.__init__(self, partial(_open, self._pass), self._cursor)
-        self._dataset, self._index_sampler = loader.dataset, loader.batch_sampler
-        self._collate_fn, self._drop_last = loader.collate_fn, loader.drop_last
-        self._num_workers, self._persistent_workers = loader.num_workers, loader.persistent_workers
-        self._pin_memory, self._timeout, self._shutdown = pinned, loader.timeout, False
-        self._prefetch_factor = loader.prefetch_factor
+        # Torch's own code starts the sampler, draws the base seed and gives its warnings.
+        _BaseDataLoaderIter.__init__(self, loader)
+        if loader.num_workers:
+            _BaseDataLoaderIter._reset(self, loader, True)
+        self._batch_sampler, self._prefetch_factor = loader.batch_sampler, loader.prefetch_factor
+        self._shutdown = False
         kind = "MultiProcessing" if loader.num_workers else "SingleProcess"
         self._profile_name = f"enumerate(DataLoader)#_{kind}DataLoaderIter.__next__"
 
-        if loader.pin_memory and not pinned:
-            warn_of_no_pinning()
-        index_batches = iter(loader.batch_sampler)
-        self._base_seed = int(
-            torch.empty((), dtype=torch.int64).random_(generator=loader.generator)
-        )
-        if loader.num_workers:
-            index_batches = iter(loader.batch_sampler)
-        verdict = FastPath.of(loader).verdict
-        checker = Checker(loader, self._base_seed, verdict) if verdict and verdict.left else None
+        base_seed, verdict = int(self._base_seed), FastPath.of(loader).verdict
+        checker = Checker(loader, base_seed, verdict) if verdict and verdict.left else None
         self._emulated: Workers | None = None
         if known is not None and known.spec.start_workers:
-            self._emulated = known.spec.start_workers(loader, known.batcher.take, self._base_seed)
-        self._pass.append(self._new_pass(index_batches, progress, checker))
+            self._emulated = known.spec.start_workers(loader, known.batcher.take, base_seed)
+        self._pass.append(self._new_pass(progress, checker))
 
     @property
-    def _num_yielded(self) -> int:  # type: ignore[override]
+    def _num_yielded(self) -> int:
         return self._cursor.step
+
+    @_num_yielded.setter
+    def _num_yielded(self, count: int) -> None:
+        """The cursor counts, and a new pass has already put it back."""
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         """Begins another pass. Workers keep the dataset as they first saw it."""
         self._shutdown_workers()
         self._fetcher.defer(0)
         progress = self._begin_pass(self._cursor)
-        self._pass.append(self._new_pass(iter(self._index_sampler), progress, None))
+        _BaseDataLoaderIter._reset(self, loader, first_iter)
+        self._pass.append(self._new_pass(progress, None))
         self._shutdown = False
 
     def _shutdown_workers(self) -> None:
@@ -83,10 +73,8 @@ class FastIterator(BatchIterator, _BaseDataLoaderIter):
         while self._pass:
             self._pass.pop().stop()
 
-    def _new_pass(
-        self, index_batches: Iterator[Any], progress: Progress, checker: Checker | None
-    ) -> Pass:
-        sampler, event = self._index_sampler, self._profile_name
+    def _new_pass(self, progress: Progress, checker: Checker | None) -> Pass:
+        sampler, event = self._batch_sampler, self._profile_name
         prefetch = self._num_workers * (self._prefetch_factor or 0)
         if self._emulated is None and (draws := bulk_draws(sampler)) is not None:
             draws = checker.compared_draws(draws, sampler.sampler) if checker else draws
@@ -95,7 +83,7 @@ class FastIterator(BatchIterator, _BaseDataLoaderIter):
             if prefetch:
                 bulk.started()
             return bulk
-        index_batches = progress.batches(index_batches)
+        index_batches = without_restart(self._sampler_iter)
         if checker is not None:
             index_batches = map(checker.note, index_batches)
         if self._emulated is not None:
@@ -137,7 +125,7 @@ def fast_iterator(
     found = FastPath.of(loader).fetcher(loader, pinned=pinned, opted_in=opted_in)
     if found is None:
         return None
-    iterator = FastIterator(loader, *found, begin_pass, pinned=pinned)
+    iterator = FastIterator(loader, *found, begin_pass)
     if persistent:
         loader._iterator = iterator
     return iterator

@@ -31,13 +31,8 @@ class Progress:
         self.cursor = cursor or _core.Cursor()
         self.cursor.step = 0
 
-    def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
-        """What is left of the pass."""
-        # Only next() may touch it: iter() restarts a sampler that is its own iterator.
-        return map(next, repeat(iterator))
-
     def draws(self, draws: Iterator[Rows], batch_size: int) -> Iterator[Rows]:
-        """The same, for rows that are not yet cut into batches."""
+        """What is left of the pass, as rows that are not yet cut into batches."""
         return draws
 
 
@@ -52,7 +47,8 @@ class PassProgress(Progress):
         self._resume = replay
 
     def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
-        index_batches = super().batches(iterator)
+        """What is left of the pass."""
+        index_batches = without_restart(iterator)
 
         def head() -> Iterator[Any]:
             with self._resume.redrawing(self):
@@ -234,6 +230,11 @@ class ResumeState:
                 sampler.set_epoch(entry["epoch"])
             if entry["generator"] is not None:
                 sampler.generator.set_state(_decoded(entry["generator"]))
+
+
+def without_restart(iterator: Iterator[Any]) -> Iterator[Any]:
+    """Only next() may touch it: iter() restarts a sampler that is its own iterator."""
+    return map(next, repeat(iterator))
 
 
 def _encoded(state: torch.Tensor) -> str:
