@@ -14,9 +14,9 @@ from batchloom._arrays.memmap import file_identity, map_again, mapping_of, refer
 
 
 class BorrowedArray:
-    """A NumPy array whose first axis counts rows."""
+    """A NumPy array whose first axis counts rows. `mapped`: another library mapped its file."""
 
-    def __init__(self, array: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], *, mapped: bool = False) -> None:
         if array.dtype.hasobject:
             raise TypeError(
                 f"dtype {array.dtype} has no fixed size; wrap the values in Objects, or encode "
@@ -24,7 +24,7 @@ class BorrowedArray:
             )
         # A view of our own: the caller can no longer reshape or resize the array under us.
         self.values: Any = array.view(np.ndarray)
-        self.mapped = mapping_of(array) is not None
+        self.mapped = mapped or mapping_of(array) is not None
         self._file = file_identity(array)
         swapped = swapped_fields(array.dtype)
         self._view = _core.ArrayView(self.values, swapped, self.mapped)

@@ -4,6 +4,7 @@ from typing import Any
 from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.csr import is_scipy_sparse
 from batchloom._arrays.dtype import DType
 from batchloom._arrays.frames import frame_as_matrix, is_frame, is_series, series_as_array
 from batchloom._arrays.numbers import number_dtype, require_number
@@ -34,7 +35,7 @@ class Cast(Column):
     _KIND = "cast"
 
     def __new__(cls, values: Any = None, dtype: Any = None, *_: Any, **__: Any) -> Any:
-        if cls is Cast and hasattr(type(values), "_with_chunks"):  # Concat, which imports this file
+        if cls is Cast and hasattr(type(values), "_with_chunks"):  # its class imports this file
             return values._with_chunks(lambda chunk: Cast(chunk, dtype))
         return super().__new__(cls)
 
@@ -45,6 +46,8 @@ class Cast(Column):
         elif isinstance(values, Column):
             remedy = "cast its values" if isinstance(values, Cast) else "try its replace(dtype=...)"
             raise TypeError(f"Cast takes an array, a tensor or a frame, not {values!r}; {remedy}")
+        elif is_scipy_sparse(values):
+            raise TypeError("Cast takes no sparse matrix; use Sparse(matrix, dtype=...)")
         elif is_frame(values):
             # Where NumPy lacks bfloat16, the way to it leads through float32 anyway.
             held = number_dtype("float32") if self._dtype.torch_only else self._dtype

@@ -1,16 +1,18 @@
 """A column as a table holds it."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from batchloom._arrays.borrowed import from_portable
 from batchloom._schema.fields import Kernel
-from batchloom._schema.sizes import GraphSizes, Sequences
+from batchloom._schema.sizes import Counts, GraphSizes, Sequences
 from batchloom._util.checks import integer
 from batchloom.columns._coerce import as_column
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
 from batchloom.columns._objects import Objects
+from batchloom.columns._row_order import RowOrder, join_orders
 from batchloom.columns._string_list import StringList, widest
 
 
@@ -38,16 +40,32 @@ class ChunkedColumn:
 
     @property
     def is_ragged(self) -> bool:
-        return isinstance(self.chunks[0]._sizes(self.chunks[:1]), Sequences)
+        return isinstance(self.pieces[0]._sizes(self.pieces[:1]), Sequences)
+
+    @cached_property
+    def pieces(self) -> list[Column]:
+        """What the kernels read. A chunk from Arrow has many, and may have an order of its own."""
+        return [piece for chunk in self.chunks for piece in chunk._pieces()]
+
+    @property
+    def order(self) -> Counts | None:
+        """If not None, row r is row `order[r]` of the pieces."""
+        return None if self._joined_order is None else self._joined_order.rows
+
+    @cached_property
+    def _joined_order(self) -> RowOrder | None:
+        return join_orders([(c._row_order(), sum(map(len, c._pieces()))) for c in self.chunks])
 
     def traits(self) -> tuple[type, dict[str, object]]:
-        return type(self.chunks[0]), self.chunks[0]._traits()
+        return type(self.pieces[0]), self.pieces[0]._traits()
 
     def sizes(self) -> Sequences | GraphSizes | None:
-        return self.chunks[0]._sizes(self.chunks)
+        sizes = self.pieces[0]._sizes(self.pieces)
+        return sizes if sizes is None or self.order is None else sizes.subset(self.order)
 
     def kernels(self, name: str, ragged_before: int) -> list[Kernel]:
-        return self.chunks[0]._kernels(name, self.chunks, ragged_before)
+        """They count the rows of the pieces: see `order`."""
+        return self.pieces[0]._kernels(name, self.pieces, ragged_before)
 
     def map(self, change: Callable[[Any], Column]) -> "ChunkedColumn":
         """With each chunk changed, and the same parts."""
@@ -61,15 +79,11 @@ class ChunkedColumn:
         return self.map(lambda chunk: Objects(chunk.strings))
 
     def for_saving(self) -> "ChunkedColumn":
-        """As chunks that `to_stored` takes. Lists of strings are saved as NumPy batches them."""
+        """Lists of strings are saved as NumPy batches them."""
         chunks: list[Any] = self.chunks
         if isinstance(chunks[0], StringList):
             dtype = widest(chunks)
             return self.map(lambda chunk: chunk.as_dense(dtype))
-        if isinstance(chunks[0], Objects):
-            given: list[list[Any]] = self.parts
-            parts = [[each for chunk in part for each in chunk._chunks_to_save()] for part in given]
-            return ChunkedColumn(parts, has_parts=self.has_parts)
         return self
 
     def portable_parts(self) -> list[list[Any]]:

@@ -4,18 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from batchloom._arrays.csr import is_scipy_sparse
 from batchloom._arrays.frames import is_series
 from batchloom._arrays.strings import as_arrow_strings
+from batchloom.columns._arrow import ArrowColumn
 from batchloom.columns._cast import Cast
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
 from batchloom.columns._objects import Objects
+from batchloom.columns._sparse import Sparse
 from batchloom.columns._string_list import StringList, is_string_list
 
 
 def as_column(values: Any) -> Column:
     if isinstance(values, Column):
         return values
+    if is_scipy_sparse(values):
+        return Sparse(values)
     if is_string_list(values):
         return StringList(values)
     return _series_as_column(values) if is_series(values) else Dense(values)
@@ -23,6 +28,8 @@ def as_column(values: Any) -> Column:
 
 def in_company(column: Column, kinds: set[type]) -> Column:
     """A plain array or list as the kind that it must be beside other chunks of these kinds."""
+    if isinstance(column, ArrowColumn):
+        return column._with_chunks(lambda piece: in_company(piece, kinds))
     if isinstance(column, StringList) and kinds != {StringList}:
         return Objects(column.strings) if Objects in kinds else column.as_dense()
     if isinstance(column, Dense) and Cast in kinds:

@@ -1,6 +1,6 @@
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,6 +9,7 @@ from batchloom._arrays.borrowed import BorrowedArray, from_portable
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, GraphSizes, Sequences
 from batchloom._util.pickling import pack, unpack
+from batchloom.columns._row_order import RowOrder
 
 _Self = TypeVar("_Self", bound="Column")
 
@@ -67,6 +68,18 @@ class Column(ABC):
     def _sizes(self, chunks: Sequence[Any]) -> Sequences | GraphSizes | None:
         """What plans may want to know of it."""
         return None
+
+    def _pieces(self) -> Sequence["Column"]:
+        """The columns that store its rows, end to end. Kernels and sizes come from those."""
+        return (self,)
+
+    def _row_order(self) -> RowOrder | None:
+        """Which of those rows it has, unless it has all, as they lie."""
+        return None
+
+    def _chunks_to_save(self) -> Iterable["Column"]:
+        """Its rows in their order, as columns that have `_to_stored`."""
+        return (self,)
 
     def _option_names(self) -> list[str]:
         """What `replace` takes: the keyword-only arguments of our own class, not of a user's."""

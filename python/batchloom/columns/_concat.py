@@ -61,7 +61,7 @@ class Concat:
 
 
 def _alike(given: list[list[Column]]) -> ChunkedColumn:
-    kinds = {type(chunk) for part in given for chunk in part}
+    kinds = {type(chunk._pieces()[0]) for part in given for chunk in part}
     parts: list[list[Column]] = []
     for number, part in enumerate(given):
         with naming(f"part {number} of Concat"):
@@ -84,7 +84,7 @@ def as_chunked(column: object) -> ChunkedColumn:
 
 
 def require_alike(first: Column, other: Column, first_name: str = "part 0") -> None:
-    if type(other) is not type(first):
+    if type(other._pieces()[0]) is not type(first._pieces()[0]):
         raise TypeError(f"{other!r} is another kind of column than {first_name}, {first!r}")
     expected, found = first._traits(), other._traits()
     for trait in {**expected, **found}:

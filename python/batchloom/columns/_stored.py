@@ -1,5 +1,6 @@
 """Each kind of column as named arrays and JSON options, and back."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from batchloom.columns._cast import Cast
@@ -9,12 +10,14 @@ from batchloom.columns._graphs import Graphs
 from batchloom.columns._images import Images
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
+from batchloom.columns._sparse import Sparse
 
-_KINDS: tuple[type[Column], ...] = (Dense, Cast, Ragged, Graphs, Images, Objects)
+_KINDS: tuple[type[Column], ...] = (Dense, Cast, Ragged, Graphs, Images, Objects, Sparse)
 
 
-def to_stored(column: Column) -> Stored:
-    return column._to_stored()
+def to_stored(column: Column) -> Iterator[Stored]:
+    """Its rows, some at a time."""
+    return (chunk._to_stored() for chunk in column._chunks_to_save())
 
 
 def from_stored(kind: str, options: dict[str, Any], arrays: dict[str, Any]) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
+from batchloom.columns._arrow import from_arrow, is_arrow_table
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._concat import as_chunked
 
@@ -22,6 +23,8 @@ class Table:
     """
 
     def __init__(self, data: Any, row_maps: Mapping[str, Counts | None] | None = None) -> None:
+        if is_arrow_table(data):
+            data = from_arrow(data)
         if not hasattr(data, "items"):
             raise TypeError(
                 f"data must map names to columns, as in {{'x': x}}, not be a {type(data).__name__}"
@@ -100,6 +103,19 @@ class Table:
         """For each of these rows, its part in the first column that has any."""
         column = next((each for each in self.columns.values() if each.has_parts), None)
         return np.zeros_like(rows) if column is None else _part_of(column, rows)
+
+    def stored_rows(self) -> dict[str, Counts | None]:
+        """By column, the map that its kernels need: its row map, and then its own order."""
+        composed: dict[tuple[int, int], Counts] = {}
+        found = {}
+        for name, column in self.columns.items():
+            order, rows = column.order, self.row_maps.get(name)
+            if order is not None and rows is not None:
+                if (key := (id(order), id(rows))) not in composed:
+                    composed[key] = order[rows]
+                rows = composed[key]
+            found[name] = order if rows is None else rows
+        return found
 
     def kernels(self) -> dict[str, list[Kernel]]:
         """By column."""

@@ -8,6 +8,7 @@ import torch
 from torch.utils.data import Dataset, default_collate
 
 from batchloom._util.checks import choice, mapping
+from batchloom.columns import Sparse
 from batchloom.torch._recognise.spec import MappedColumn
 
 __all__ = ["WideDeepLoader"]
@@ -68,13 +69,12 @@ class WideDeepLoader(Dataset[Any]):
         if any(isinstance(column, (list, tuple, dict)) for column in [*inputs, self.Y]):
             return None  # which would read as a nesting of columns
         if _is_sparse(self.X_wide):
-            inputs[0] = MappedColumn(np.arange(len(self)), self._dense_rows)
+            if self.X_wide.format != "csr" or self.X_wide.dtype.char in "gG":
+                return None  # replaced since, or of long doubles
+            inputs[0] = Sparse(self.X_wide, dense=True)
         if "deep_img" in self._deep:
             inputs[-1] = MappedColumn(inputs[-1], self._finish_images, self.transform is not None)
         return (inputs, self.Y) if self.mode == "train" else inputs
-
-    def _dense_rows(self, rows: torch.Tensor) -> torch.Tensor:
-        return torch.from_numpy(self.X_wide[rows.numpy()].toarray())
 
     def _finish_images(self, images: torch.Tensor) -> Any:
         scaled = _scaled(images.numpy())

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from batchloom._util.checks import flag, naming
+from batchloom.columns._arrow import from_arrow, is_arrow_table
 from batchloom.columns._column import Column, Stored
 from batchloom.columns._concat import require_alike
 from batchloom.columns._stored import to_stored
@@ -25,10 +26,12 @@ def save(
     Of several processes that save to one folder at once, all but one get a FileExistsError.
 
     Args:
-        data: Columns by name. For data larger than memory, an iterable of such dicts, whose rows
-            are appended.
+        data: Columns by name, or a table that `from_arrow` takes. For data larger than memory, an
+            iterable of those, whose rows are appended.
         overwrite: Whether to replace a data set that was saved there before.
     """
+    if is_arrow_table(data):
+        data = from_arrow(data)
     if not isinstance(data, Iterable) or (hasattr(data, "shape") and not hasattr(data, "items")):
         raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
     chunks: Iterable[Any] = [data] if hasattr(data, "items") else data
@@ -51,7 +54,8 @@ class _ColumnWriter:
         for part, columns in enumerate(parts):
             for column in columns:
                 require_alike(self._model, column, "chunk 0")
-                self._append_to(part, to_stored(column))
+                for stored in to_stored(column):
+                    self._append_to(part, stored)
 
     def finish(self) -> dict[str, Any]:
         parts = [{role: file.finish() for role, file in files.items()} for files in self._files]
