@@ -30,6 +30,10 @@ endif()
 
 # A library of its own, without Python's include path, so that it cannot come to depend on Python.
 add_library(batchloom STATIC
+  cpp/batchloom/compat/torchvision/image_batch.cpp
+  cpp/batchloom/compat/torchvision/painter.cpp
+  cpp/batchloom/compat/torchvision/plain_jpeg.cpp
+  cpp/batchloom/compat/torchvision/steps.cpp
   cpp/batchloom/core/argsort.cpp
   cpp/batchloom/core/fork.cpp
   cpp/batchloom/core/memory.cpp
@@ -47,10 +51,24 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/copy/run_copier.cpp
   cpp/batchloom/gather/dense.cpp
   cpp/batchloom/gather/image/crop.cpp
+  cpp/batchloom/gather/image/encoded.cpp
+  cpp/batchloom/gather/image/geometry.cpp
   cpp/batchloom/gather/image/images.cpp
+  cpp/batchloom/gather/image/jpeg_index.cpp
+  cpp/batchloom/gather/image/jpeg_layout.cpp
+  cpp/batchloom/gather/image/jpeg_splice.cpp
+  cpp/batchloom/gather/image/levels.cpp
+  cpp/batchloom/gather/image/pixel_writer.cpp
+  cpp/batchloom/gather/image/pixels.cpp
+  cpp/batchloom/gather/image/reader.cpp
+  cpp/batchloom/gather/image/resize.cpp
+  cpp/batchloom/gather/image/taps.cpp
   cpp/batchloom/gather/joined.cpp
   cpp/batchloom/gather/ragged.cpp
   cpp/batchloom/gather/segments.cpp
+  cpp/batchloom/gather/sparse/csr.cpp
+  cpp/batchloom/gather/sparse/densified.cpp
+  cpp/batchloom/gather/sparse/sparse_rows.cpp
   cpp/batchloom/order/block_shuffled.cpp
   cpp/batchloom/order/halving.cpp
   cpp/batchloom/order/mixer.cpp
@@ -106,6 +124,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/module.cpp
   cpp/bindings/objects.cpp
   cpp/bindings/python/errors.cpp
+  cpp/bindings/python/from_threads.cpp
   cpp/bindings/python/gil.cpp
   cpp/bindings/python/parking.cpp
   cpp/bindings/row_plans.cpp

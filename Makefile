@@ -2,6 +2,7 @@
 PYTHON ?= python3
 MAIN := .venv
 LEGACY := .venv-mxnet
+VISION := .venv-vision
 PEERS := .venv-peers
 LEGACY_PEERS := .venv-mxnet-peers
 BIN := $(abspath $(MAIN))/bin
@@ -13,7 +14,7 @@ PYTHON_SOURCES := $(shell find python -name '*.py')
 PIP_BUILD := --quiet --no-build-isolation --no-deps
 DEFINE := --config-settings=cmake.define.BATCHLOOM_
 
-.PHONY: demo test test-main test-legacy lint format packages clean
+.PHONY: demo test test-main test-legacy test-vision test-recogniser lint format packages clean
 
 demo: $(MAIN)/.built
 	$(BIN)/batchloom bench
@@ -31,6 +32,13 @@ test-legacy: $(LEGACY)/.built
 	BATCHLOOM_EXPECT_JPEG=Pillow $(LEGACY)/bin/pytest tests/with_mxnet tests/stability \
 		$(wildcard $(patsubst %,tests/*/test_%.py,images package speech storage))
 
+# Not part of `test`, since torchvision brings a torch of several gigabytes.
+test-vision: $(VISION)/.built
+	$(VISION)/bin/pytest tests/with_torchvision tests/compat/test_hidden.py
+
+test-recogniser:
+	tools/check_recogniser.sh $(or $(PYTHONS),$(PYTHON))
+
 lint: $(MAIN)/.built $(MAIN)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -46,6 +54,6 @@ packages:
 	tools/check_packages.sh $(or $(PYTHONS),$(PYTHON))
 
 clean:
-	rm -rf build $(MAIN) $(LEGACY) $(PEERS) $(LEGACY_PEERS)
+	rm -rf build $(MAIN) $(LEGACY) $(VISION) $(PEERS) $(LEGACY_PEERS)
 
 include tools/environments.mk tools/benchmarks.mk tools/sanitizers.mk

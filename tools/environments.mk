@@ -4,9 +4,10 @@ MAIN_BUILD := $(PIP_BUILD) --config-settings=build-dir=build/$(MAIN) $(DEFINE)WE
 
 $(MAIN)/.base: requirements/build.txt
 $(LEGACY)/.base: requirements/legacy.txt
+$(VISION)/.base: requirements/vision.txt
 $(PEERS)/.base: requirements/peers.txt
 $(LEGACY_PEERS)/.base: requirements/legacy-peers.txt
-$(addsuffix /.base,$(MAIN) $(LEGACY) $(PEERS) $(LEGACY_PEERS)):
+$(addsuffix /.base,$(MAIN) $(LEGACY) $(VISION) $(PEERS) $(LEGACY_PEERS)):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $^
 	@touch $@
@@ -26,7 +27,7 @@ build/wheel-jpeg-%/.built: $(MAIN)/.built $(PYTHON_SOURCES)
 	$(BIN)/pip wheel $(MAIN_BUILD) $(DEFINE)JPEG=$* --wheel-dir $(@D) .
 	@touch $@
 
-$(PEERS)/.built: build/wheel-jpeg-ON/.built $(PEERS)/.base
+$(VISION)/.built $(PEERS)/.built: %/.built: build/wheel-jpeg-ON/.built %/.base
 	$(@D)/bin/pip install --quiet --no-deps --force-reinstall $(<D)/*.whl
 	@touch $@
 

@@ -183,22 +183,25 @@ class GraphNumbers(Kernel):
 class GraphMask(Kernel):
     def __init__(self, axis: GraphAxis, /) -> None: ...
 
-class ImageFiles:
-    def __init__(self, paths: Sequence[bytes], /) -> None: ...
-
 class Images(Kernel):
     def __init__(
         self,
-        chunks: Sequence[ArrayView | ImageFiles],
-        shape: Sequence[int],
-        random: bool,
+        reader: ImageReader,
+        size: Sequence[int],
+        crop: str,
         flip: bool,
+        shorter_side: int,
+        resize: Sequence[int],
+        padding: int,
+        scale: Sequence[float],
+        ratio: Sequence[float],
+        interpolation: str,
+        view: int,
+        channels_last: bool,
+        dtype: str,
+        white: float,
         means: Sequence[float],
         deviations: Sequence[float],
-        stream: int,
-        max_pixels: int,
-        apply_exif: bool,
-        decode: Callable[[list[bytes]], Iterable[NDArray[np.uint8]]],
     ) -> None: ...
 
 def buffers_allocated() -> int: ...
@@ -414,3 +417,86 @@ class ObjectTable:
     def add_objects(self, objects: tuple[Any, ...], /) -> None: ...
     def add_encoded(self, values: ArrayView, offsets: Offsets, is_text: ArrayView, /) -> None: ...
     def take(self, rows: NDArray[np.int64], /) -> list[Any]: ...
+
+class EncodedImages:
+    def read(self, row: int, /) -> str | bytes: ...
+
+class ListedImages(EncodedImages):
+    def __init__(self, items: list[str | bytes], /) -> None: ...
+
+class JoinedImages(EncodedImages):
+    def __init__(
+        self,
+        size: int,
+        images: tuple[ArrayView, Offsets],
+        indexes: tuple[ArrayView, Offsets] | None,
+        /,
+    ) -> None: ...
+
+class TarImages(EncodedImages):
+    def __init__(self, path: str, members: NDArray[np.int64], /) -> None: ...
+
+def tar_header_digest(header: bytes, /) -> int: ...
+def index_image(file: bytes, max_pixels: int, /) -> tuple[bytes, bytes]: ...
+
+class ImageReader:
+    def __init__(
+        self,
+        column: str,
+        chunks: Sequence[ArrayView | EncodedImages],
+        decoder: object,
+        mode: str,
+        max_pixels: int,
+        exif: bool,
+        cache_bytes: int,
+    ) -> None: ...
+
+class VisionRecipe:
+    def __init__(self) -> None: ...
+    def pad(
+        self, sides: tuple[int, int, int, int], at_least: tuple[int, int], mode: int, fill: int, /
+    ) -> None: ...
+    def center_crop(self, size: tuple[int, int], fill: int, /) -> None: ...
+    def random_crop(self, size: tuple[int, int], draws_for_both_axes: bool, /) -> None: ...
+    def random_flip(self, vertical: bool, chance: float, /) -> None: ...
+    def resize(self, size: tuple[int, int], resampling: tuple[int, int], /) -> None: ...
+    def resize_to_fit(self, shorter: int, longest: int, resampling: tuple[int, int], /) -> None: ...
+    def random_resized_crop(
+        self,
+        size: tuple[int, int],
+        resampling: tuple[int, int],
+        scale: tuple[float, float],
+        ratio: tuple[float, float],
+        log_ratio: tuple[float, float],
+        /,
+    ) -> None: ...
+    def set_palette(self, items: NDArray[np.uint8], plain_fills: NDArray[np.uint8], /) -> None: ...
+
+def transform_images(
+    exporter: Exporter,
+    parts: Sequence[tuple[VisionRecipe, NDArray[np.uint8] | None]],
+    part_numbers: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    paths: Sequence[bytes],
+    max_pixels: int,
+    decode: Callable[[int], NDArray[np.uint8]],
+    state: NDArray[np.uint8],
+    draw_box: Callable[[bytes, list[float], list[float]], tuple[float, float]],
+    /,
+) -> Any: ...
+
+class SparseRows:
+    def __init__(
+        self,
+        chunks: Sequence[tuple[ArrayView, ArrayView, str]],
+        offsets: Offsets,
+        width: int,
+        cast: ColumnCast | None,
+        /,
+    ) -> None: ...
+
+class Csr(Kernel):
+    def __init__(self, rows: SparseRows, /) -> None: ...
+
+class Densified(Kernel):
+    def __init__(self, rows: SparseRows, /) -> None: ...

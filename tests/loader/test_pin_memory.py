@@ -72,7 +72,7 @@ def test_the_accelerator_is_left_alone_until_a_pass_begins(monkeypatch):
     assert (len(loader), loader.report().rows, asked) == (2, 4, [])
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.*no accelerator")
 def test_tensors_that_are_made_after_the_gather_are_pinned_too(requested, monkeypatch):
     geometric, sparse = map(pytest.importorskip, ["torch_geometric.data", "scipy.sparse"])
     from batchloom.compat import pyg, widedeep

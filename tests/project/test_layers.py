@@ -21,7 +21,7 @@ PYTHON_LAYERS = [
     {"__init__", "__main__"},
 ]
 CPP_LAYERS = [{"core"}, {"order", "gather"}, {"plan"}, {"run"}, {"compat"}]
-ALSO_IN_OTHER_LIBRARIES = {"_data", "_mmap"}
+ALSO_IN_OTHER_LIBRARIES = {"_indices", "_data", "_mmap"}
 
 PACKAGE = ROOT / "python/batchloom"
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}

@@ -3,6 +3,7 @@
 
 #include "batchloom/core/fork.h"
 #include "batchloom/run/stream.h"
+#include "bindings/python/from_threads.h"
 #include "bindings/python/gil.h"
 #include "bindings/runtime/batch_maker.h"
 #include "bindings/runtime/batch_source.h"
@@ -50,6 +51,11 @@ class StreamSource final : public BatchSource {
   ~StreamSource() override {
     if (generation_ != fork_generation()) {
       static_cast<void>(stream_.release());  // its threads exist only in the parent
+    } else if (inside_kernel()) {  // maybe on one of its own workers, which cannot join itself
+      on_main_thread([stream = stream_.release(), read = std::tuple(epoch_, maker_, allocated_)] {
+        without_gil([=] { stream->stop(); });
+        delete stream;
+      });
     } else if (stream_->thread_setup().workers > 0) {
       without_gil([this] { stream_->stop(); });  // a worker may be waiting for a disk
     }

@@ -3,6 +3,7 @@ from typing import Any, NamedTuple
 
 from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck, KeepAlive
+from batchloom._batcher.csr import csr_exporter
 from batchloom._batcher.iterator import BatchIterator
 from batchloom._batcher.targets import find_target
 from batchloom._batcher.targets.target import Target
@@ -55,8 +56,9 @@ class Batcher:
     ) -> None:
         self.table, self._threads, self._as_list = table, threads, as_list
         self._transform, self._checks = transform, tuple(checks)
+        stored_rows = table.stored_rows()
         self._kernels = [
-            (name, kernel, table.row_maps.get(name))
+            (name, kernel, stored_rows[name])
             for name, own in table.kernels().items()
             for kernel in own
         ]
@@ -89,11 +91,13 @@ class Batcher:
         """For use at once, or for good if the table has no tensors."""
         return self._build().maker
 
-    def source(self, epoch: _core.Epoch, first_step: int) -> _core.StreamSource:
-        """The batches of an epoch, from this step on."""
+    def source(
+        self, epoch: _core.Epoch, first_step: int, *, until: Sequence[ChangeCheck] = ()
+    ) -> _core.StreamSource:
+        """The batches of an epoch, from this step on, or until one of these checks fails."""
         maker, look_ahead, checks, _ = self._build()
         policy = _core.ThreadPolicy(self._threads.limit, self._threads.use_all, look_ahead)
-        checks += self._checks
+        checks += (*self._checks, *until)
         return _core.StreamSource(epoch, first_step, maker, policy, checks, self._transform)
 
     def batches(self, epoch: _core.Epoch, first_step: int) -> BatchIterator:
@@ -120,7 +124,10 @@ class Batcher:
             with naming(f"column {field.name!r}"):
                 if field.name in exporters:
                     raise ValueError("the loader adds a key of this name; rename the column")
-                exporters[field.name] = target.exporter(field)
+                width = field.csr_width
+                exporters[field.name] = (
+                    target.exporter(field) if width is None else csr_exporter(field, width, target)
+                )
         return list(exporters.values())
 
     def _build(self) -> _Built:

@@ -30,6 +30,8 @@ def largest_shapes(
         if (kernel := batcher.varying.get(field.name)) and kernel.largest:
             most = kernel.largest(entries)
             shape[0] = min(most, budgets.get(kernel.along, most))
+        if field.csr_width is not None:
+            shape = [entries, field.csr_width]
         dtype = np.dtype(object) if field.finish else target.dtype(field)
         found[field.name] = KeySpec(dtype, tuple(shape))
     return found

@@ -16,6 +16,7 @@ class Field(NamedTuple):
     rank: int
     # If set, the array stays with NumPy, and the batch holds what this makes of it instead.
     finish: Callable[[Any], object] | None = None
+    csr_width: int | None = None  # if set, a CSR matrix that the `Csr` kernel packs into bytes
 
 
 class BuildContext(NamedTuple):

@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--buckets", type=int, nargs="+", metavar="N", help="the counts to compare")
     parser.add_argument(
-        "--overlong", choices=["error", "skip", "truncate", "split"], default="error"
+        "--overlong", choices=["error", "skip", "truncate", "split", "crop"], default="error"
     )
     parser.add_argument(
         "--plot",

@@ -1,6 +1,6 @@
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -105,6 +105,10 @@ class Column(ABC):
 
     def _to_stored(self) -> Stored:
         raise TypeError(f"{self!r} cannot be saved")
+
+    def _stored_pieces(self) -> Iterator[Stored]:
+        """Runs of rows, at least one. A column that may not fit in memory has several."""
+        return (chunk._to_stored() for chunk in self._chunks_to_save())
 
     @classmethod
     def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> Any:

@@ -17,7 +17,7 @@ _KINDS: tuple[type[Column], ...] = (Dense, Cast, Ragged, Graphs, Images, Objects
 
 def to_stored(column: Column) -> Iterator[Stored]:
     """Its rows, some at a time."""
-    return (chunk._to_stored() for chunk in column._chunks_to_save())
+    return column._stored_pieces()
 
 
 def from_stored(kind: str, options: dict[str, Any], arrays: dict[str, Any]) -> Any:

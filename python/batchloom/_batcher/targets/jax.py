@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._batcher.targets.target import Target, Transfer
+from batchloom._batcher.targets.target import CsrMaker, Target, Transfer
 from batchloom._schema.fields import Field
 from batchloom._util.checks import naming
 from batchloom._util.optional import require
@@ -30,6 +30,18 @@ class JaxTarget(Target):
         # It is asked again for each batch, since the setting may change.
         convert = partial(_put_wide, field.name, put) if dtype.itemsize >= 8 else put
         return _core.Exporter(field.name, dtype, field.rank, None, convert, None)
+
+    def csr_maker(self, field: Field) -> CsrMaker:
+        sparse = require("jax.experimental.sparse", "a sparse batch under to='jax'", "jax")
+        dtype, put = _numpy_dtype(field), partial(jax.device_put, device=self._device)
+        _narrowed(dtype)  # which may refuse it
+
+        def make(values: Any, indices: Any, offsets: Any, shape: tuple[int, int]) -> Any:
+            parts = (values.view(dtype), indices, offsets)
+            arrays = tuple(_put_wide(field.name, put, each) for each in parts)
+            return sparse.BCSR(arrays, shape=shape, indices_sorted=True, unique_indices=True)
+
+        return make
 
     def dtype(self, field: Field) -> Any:
         return _narrowed(_numpy_dtype(field))

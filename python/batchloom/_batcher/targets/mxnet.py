@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from batchloom import _core
-from batchloom._batcher.targets.target import Target, require_numpy_dtype
+from batchloom._batcher.targets.target import CsrMaker, Target, require_numpy_dtype
 from batchloom._schema.fields import Field
 from batchloom._util.optional import require
 
@@ -28,6 +28,17 @@ class MxnetTarget(Target):
         require_numpy_dtype(field, "MXNet")
         dtype = field.dtype.numpy
         return _core.Exporter(field.name, dtype, field.rank, None, None, _allocator_for(dtype))
+
+    def csr_maker(self, field: Field) -> CsrMaker:
+        self.exporter(field)  # which may refuse the dtype
+
+        def make(values: Any, indices: Any, offsets: Any, shape: tuple[int, int]) -> Any:
+            where = {"ctx": mx.cpu(), "dtype": values.dtype}
+            if not len(values):
+                return mx.nd.sparse.zeros("csr", shape, **where)
+            return mx.nd.sparse.csr_matrix((values, indices, offsets), shape, **where)  # a copy
+
+        return make
 
 
 TARGET = MxnetTarget()

@@ -7,6 +7,8 @@ from batchloom._schema.fields import Field
 
 # Starts a batch on its way to a device. What it returns gives the batch there, ready for use.
 Transfer = Callable[[dict[str, Any]], Callable[[], dict[str, Any]]]
+# Makes a CSR matrix of NumPy's values, indices and offsets, and a shape. Each row's indices rise.
+CsrMaker = Callable[[Any, Any, Any, tuple[int, int]], Any]
 
 
 class Target(ABC):
@@ -17,6 +19,10 @@ class Target(ABC):
     @abstractmethod
     def exporter(self, field: Field) -> _core.Exporter:
         """Raises TypeError if the framework lacks the field's dtype."""
+
+    @abstractmethod
+    def csr_maker(self, field: Field) -> CsrMaker:
+        """Raises TypeError if the framework's CSR type lacks the field's dtype."""
 
     def dtype(self, field: Field) -> Any:
         """As the framework's arrays give it."""

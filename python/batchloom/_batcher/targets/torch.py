@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from batchloom import _core
-from batchloom._batcher.targets.target import Target, Transfer
+from batchloom._batcher.targets.target import CsrMaker, Target, Transfer
 from batchloom._schema.fields import Field
 from batchloom._util.optional import require
 
@@ -21,7 +21,8 @@ class TorchTarget(Target):
         dtype = getattr(torch, field.dtype.name, None)
         if not isinstance(dtype, torch.dtype):
             raise TypeError(
-                f"torch has no dtype {field.dtype}; convert it, wrap it in Objects, or use to='numpy'"
+                f"torch has no dtype {field.dtype}; "
+                "convert it, wrap it in Objects, or use to='numpy'"
             )
         prototype = torch.empty(1, dtype=dtype, device="cpu")
 
@@ -34,6 +35,24 @@ class TorchTarget(Target):
             convert = lambda array: torch.from_numpy(array).view(dtype)  # noqa: E731
         allocator = partial(_pinned_tensor, dtype) if self._pinned else None
         return _core.Exporter(field.name, carrier, field.rank, prototype, convert, allocator)
+
+    def csr_maker(self, field: Field) -> CsrMaker:
+        self.exporter(field)  # which may refuse the dtype
+        dtype, size = self.dtype(field), field.dtype.numpy.itemsize
+
+        def make(values: Any, indices: Any, offsets: Any, shape: tuple[int, int]) -> Any:
+            # As integers, since `from_numpy` knows no bfloat16.
+            carried = values.view(f"i{size}") if size == 2 else values
+            parts = [torch.from_numpy(each) for each in (offsets, indices, carried)]
+            parts[2] = parts[2].view(dtype)
+            if self._pinned:
+                parts = [each.pin_memory() for each in parts]
+            return torch.sparse_csr_tensor(*parts, shape, device="cpu", check_invariants=False)
+
+        with warnings.catch_warnings():  # torch says once, of its first, that the type is in beta
+            warnings.filterwarnings("ignore", "Sparse CSR tensor support")
+            torch.zeros(1, 1, device="cpu").to_sparse_csr()
+        return make
 
     def dtype(self, field: Field) -> Any:
         return getattr(torch, field.dtype.name)

@@ -39,6 +39,11 @@ class NpyWriter:
                 f"it is stored as {source.dtype}, but goes into one file with {self._model}; "
                 "convert one of them, or make them parts of a Concat"
             )
+        if source.shape[1:] != self._row_shape:
+            raise ValueError(
+                f"its rows are stored in the shape {source.shape[1:]}, but go into one file with "
+                f"rows of {self._row_shape}; make them parts of a Concat"
+            )
         array = source.array()
         step = _CHUNK_BYTES // (array[:1].nbytes + 1) + 1
         with self._path.open("ab") as file:

@@ -5,6 +5,7 @@ from typing import Any
 from batchloom.columns import Concat
 from batchloom.columns._concat import as_chunked
 from batchloom.columns._dense import Dense
+from batchloom.columns._sparse import Sparse, dense_row_checks
 from batchloom.torch._recognise.reader import Reader, indexes_like
 from batchloom.torch._recognise.spec import MappedColumn, Unsupported
 from batchloom.torch._recognise.structure import Samples, branch, leaf, of_length
@@ -36,6 +37,9 @@ def recognise(dataset: Any, reader: Reader) -> Samples | None:
 
 
 def _column(column: Any, reader: Reader) -> Any:
+    if isinstance(column, Sparse) and (checks := dense_row_checks(column)):
+        reader.checks += checks
+        return column
     if not isinstance(column, Concat):
         return reader.array(column)
     for chunk in as_chunked(column).chunks:
