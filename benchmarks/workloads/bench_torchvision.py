@@ -60,7 +60,8 @@ def against_torch(race, dataset, batch_size, workers, times):
 @pytest.mark.parametrize("name", RECIPES)
 def test_torchvision_in_memory(race, tmp_path, name, workers):
     dataset = make_set(name, tmp_path, 128 * 200 * race.scale, transforms.Compose(RECIPES[name]))
-    against_torch(race, dataset, 128, workers, times=25 if workers else 50)
+    # With workers torch has two cores, and each of our passes begins with a copy of the images.
+    against_torch(race, dataset, 128, workers, times=20 if workers else 50)
 
 
 def test_torchvision_folder(race, reference, tmp_path):

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils import data
+from torch.utils.data._utils import collate
 from torchvision import datasets, tv_tensors
 from torchvision import transforms as v1
 from torchvision.transforms import v2
@@ -209,6 +210,9 @@ def test_refused_settings(vision_set, monkeypatch):
         assert "set_return_type" in DataLoader(dataset).explain()
     with torch.device("meta"):
         assert "default device" in DataLoader(dataset).explain()
+    with monkeypatch.context() as patch:
+        patch.setitem(collate.default_collate_fn_map, int, lambda batch, **_: list(batch))
+        compare(dataset, refusal="another function for int")
     monkeypatch.setattr(datasets.MNIST, "__len__", lambda self: 9)
     compare(dataset, refusal="MNIST.__len__ has been replaced")
 

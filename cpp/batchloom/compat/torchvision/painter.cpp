@@ -7,6 +7,24 @@ namespace batchloom::torchvision {
 using image::Image;
 using image::Pixels;
 
+namespace {
+
+template <int64_t kBytes>
+using Stride = std::integral_constant<int64_t, kBytes>;
+
+template <class AnyStride, class Item>
+void look_up(const std::uint8_t* in, AnyStride stride, int64_t count, const Item* items,
+             Item* out) {
+  constexpr int64_t kUnrolled = 4;
+  int64_t at = 0;
+  for (; at + kUnrolled <= count; at += kUnrolled) {
+    for (int64_t i = 0; i < kUnrolled; ++i) out[at + i] = items[in[(at + i) * stride]];
+  }
+  for (; at < count; ++at) out[at] = items[in[at * stride]];
+}
+
+}  // namespace
+
 void Painter::plan(Size source, std::span<const Move> moves) {
   stage_count_ = 0;
   begin_stage(source);
@@ -115,25 +133,44 @@ void Painter::find_runs(const Axis& columns) {
   }
 }
 
+// A run at a time, down all rows, so that the innermost loop keeps its length and its stride.
 template <class Item>
 void Painter::write(const Pixels& pixels, const Axis& rows, const Palette& palette,
                     Item* out) const {
+  const int64_t width = stages_[stage_count_ - 1].columns.size();
   for (int64_t channel = 0; channel < palette.channels; ++channel) {
     const Item* items =
         reinterpret_cast<const Item*>(palette.items.data()) + channel * palette.length;
-    for (int64_t y = 0; y < rows.size(); ++y) {
-      const int64_t row = rows[y];
-      for (const auto [length, first, step] : runs_) {
-        if (const int64_t fill = std::min(row, first); fill < 0) {
-          std::fill_n(out, length, items[Palette::kLevels + ~fill]);
-        } else {
-          const std::uint8_t* in = pixels.at(row, first) + channel * pixels.channel_stride;
-          const int64_t stride = step * pixels.column_stride;
-#pragma GCC unroll 4
-          for (int64_t i = 0; i < length; ++i) out[i] = items[in[i * stride]];
+    Pixels plane = pixels;
+    plane.first += channel * pixels.channel_stride;
+    Item* top = out + channel * rows.size() * width;
+    for (const Run& run : runs_) {
+      const auto write_run = [&, length = run.length, first = run.first](auto stride) {
+        for (int64_t y = 0; y < rows.size(); ++y) {
+          if (const int64_t fill = std::min(rows[y], first); fill < 0) {
+            std::fill_n(top + y * width, length, items[Palette::kLevels + ~fill]);
+          } else {
+            look_up(plane.at(rows[y], first), stride, length, items, top + y * width);
+          }
         }
-        out += length;
+      };
+      switch (const int64_t stride = run.step * pixels.column_stride) {
+        case 1:
+          write_run(Stride<1>{});
+          break;
+        case -1:
+          write_run(Stride<-1>{});
+          break;
+        case 3:
+          write_run(Stride<3>{});
+          break;
+        case -3:
+          write_run(Stride<-3>{});
+          break;
+        default:
+          write_run(stride);
       }
+      top += run.length;
     }
   }
 }

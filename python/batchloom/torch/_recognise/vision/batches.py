@@ -16,7 +16,15 @@ from batchloom._arrays.dtype import DType
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._schema.fields import Field
 from batchloom.torch._recognise.spec import Unsupported, Workers
-from batchloom.torch._recognise.vision.parts import Files, Part, Pipeline, Pixels, Rows, dtype_name
+from batchloom.torch._recognise.vision.parts import (
+    Files,
+    Labels,
+    Part,
+    Pipeline,
+    Pixels,
+    Rows,
+    dtype_name,
+)
 from batchloom.torch._recognise.vision.workers import GENERATOR, WorkerTeam
 
 _NO_STATE = np.empty(0, np.uint8)
@@ -52,9 +60,7 @@ class ImageBatches:
         parts = self._starts.searchsorted(samples, "right") - 1
         rows = samples - self._starts[parts]
         images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_STATE)
-        # A tuple, as torch has here, since strings come out in what they came in.
-        labels: Any = tuple(self._by_entry(parts, rows, lambda part, own: part.labels.take(own)))
-        return [images, default_collate(labels)]
+        return [images, self._labels(parts, rows)]
 
     def start_workers(self, loader: Any, fetch: Callable[[Any], Any], base_seed: int) -> Workers:
         # From memory a batch takes less time than handing it from one thread to another.
@@ -86,6 +92,14 @@ class ImageBatches:
         return _core.transform_images(
             self._exporter, sources, parts, rows, names, _max_pixels(), decode, state, _draw_box
         )
+
+    def _labels(self, parts: Rows, rows: Rows) -> Any:
+        only = self._parts[0].labels if len(self._parts) == 1 else None
+        if isinstance(only, Labels) and (integers := only.take_integers(rows)) is not None:
+            return torch.from_numpy(integers)
+        # A tuple, as torch has here, since strings come out in what they came in.
+        labels: Any = tuple(self._by_entry(parts, rows, lambda part, own: part.labels.take(own)))
+        return default_collate(labels)
 
     def _by_entry(
         self, parts: Rows, rows: Rows, take: Callable[[Part, Rows], list[Any]]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.modules import module
+from torch.utils.data._utils import collate
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.reader import Reader
@@ -52,7 +53,7 @@ def watch_transform(transform: Any, reader: Reader) -> str:
 
 
 def watch_torch(reader: Reader) -> None:
-    """The settings that change what transforms give."""
+    """The settings that change what the samples come to."""
     expected: object = torch.float32, True, ({}, {})
     if _settings() != expected:
         raise Unsupported(
@@ -60,6 +61,10 @@ def watch_torch(reader: Reader) -> None:
             "or every module has a forward hook"
         )
     reader.checks.append(ChangeCheck(_settings, expected, by_value=True))
+    for_labels = ChangeCheck.of(partial(collate.default_collate_fn_map.get, int))
+    if for_labels.expected is not collate.collate_int_fn:
+        raise Unsupported("default_collate_fn_map has another function for int")
+    reader.checks.append(for_labels)
 
 
 def _settings() -> tuple[object, ...]:

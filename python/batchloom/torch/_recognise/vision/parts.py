@@ -11,6 +11,8 @@ from batchloom import _core
 
 Rows = NDArray[np.int64]
 
+_INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
+
 
 class Pipeline(NamedTuple):
     """What a data set's transforms come to."""
@@ -59,13 +61,17 @@ class Labels(NamedTuple):
 
     def take(self, rows: Rows) -> list[Any]:
         """Values that `default_collate` takes as it does the data set's own."""
-        values = self.values
-        is_vector = getattr(values, "ndim", 0) == 1
-        if is_vector and (self.as_int or dtype_name(values) == "int64"):
-            taken = values[torch.from_numpy(rows) if torch.is_tensor(values) else rows]
-            return list(map(int, taken.tolist()))
-        found = map(values.__getitem__, rows.tolist())
+        if (taken := self.take_integers(rows)) is not None:
+            return list(taken.tolist())
+        found = map(self.values.__getitem__, rows.tolist())
         return list(map(int, found) if self.as_int else found)
+
+    def take_integers(self, rows: Rows) -> NDArray[np.int64] | None:
+        """If they are in an array, and a batch has them as int64."""
+        kinds = _INTEGERS if self.as_int else ("int64",)
+        if getattr(self.values, "ndim", 0) != 1 or dtype_name(self.values) not in kinds:
+            return None
+        return np.asarray(self.values)[rows].astype(np.int64, copy=False)
 
 
 class Part(NamedTuple):
