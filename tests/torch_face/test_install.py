@@ -214,3 +214,9 @@ def test_torchs_own_warning_about_pinning():
         return batches, [str(each.message) for each in caught]
 
     assert_as_torch(program)
+
+
+def test_many_parts_with_small_batches_are_left_to_torch():
+    dataset = data.ConcatDataset([numbers(2) for _ in range(200)])
+    with installed():
+        assert [is_fast(data.DataLoader(dataset, size)) for size in (4, 64)] == [False, True]

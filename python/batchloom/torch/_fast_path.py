@@ -22,7 +22,8 @@ from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._snapshot import Copier
 
 ATTRIBUTE = "_batchloom"  # of a loader
-_LEAST_EFFORT_TO_DEFER = 16
+_LARGE_EFFORT = 16
+_CHECKS_PER_SAMPLE = 40  # that take about as long as torch takes to load one
 _COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values()}
 
 
@@ -40,7 +41,7 @@ class FastPath:
         self.refused = False
         self.verdict: Verdict | None = None  # while batches are to be compared with torch's
         self._latest: _Latest | None = None
-        self._passes = 0
+        self._used = False
         self._refusals = 0  # of passes in a row
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -59,18 +60,18 @@ class FastPath:
         """For a pass that begins now, with what is known so far. None means torch's own path."""
         workers = loader.num_workers
         recognise = partial(self.recognise, loader, workers, pinned=pinned, opted_in=opted_in)
-        self._passes += 1
-        # An attempt has its cost, and torch's path is never wrong: try after 1, 2, 4... passes.
-        if self._refusals & (self._refusals - 1):
+        samples = effort(loader.dataset) if self._used else 0
+        large, self._used = samples >= _LARGE_EFFORT, True
+        # An attempt has its cost, and torch's path is never wrong: try after 1, 2, 4... passes,
+        # and never again for a large dataset.
+        if self._refusals & (self._refusals - 1) or (self._refusals and large):
             self._refusals += 1
             return None
-        if self._passes > 1 and not (workers or self._refusals or self.verdict):
+        if large and not (workers or self.verdict):
             # A caller who wants one batch should not wait while a million indices are compared.
-            samples = effort(loader.dataset)
-            if samples >= _LEAST_EFFORT_TO_DEFER:
-                fetcher = DatasetFetcher(loader, None, recognise, pinned=pinned)
-                fetcher.defer(samples)
-                return fetcher, None
+            fetcher = DatasetFetcher(loader, None, recognise, pinned=pinned)
+            fetcher.defer(samples)
+            return fetcher, None
         try:
             known = recognise()
         except Unsupported:
@@ -113,7 +114,11 @@ class FastPath:
             return latest.recognised
         copier = Copier(loader, always=not opted_in) if workers else None
         pools_of = latest.recognised.batcher if latest else None
-        known = prepare(spec_of(loader, copier), threads, pinned=pinned, pools_of=pools_of)
+        spec = spec_of(loader, copier)
+        size = getattr(loader.batch_sampler, "batch_size", None) or 0
+        if not (workers or opted_in) and len(spec.checks) > _CHECKS_PER_SAMPLE * max(size, 8):
+            raise Unsupported("checking so many parts would take longer than loading a batch")
+        known = prepare(spec, threads, pinned=pinned, pools_of=pools_of)
         if copier and copier.bytes:
             self._latest = None  # the copies go with their pass
         else:
