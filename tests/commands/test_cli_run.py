@@ -3,6 +3,7 @@
 import importlib.util
 import re
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -107,6 +108,9 @@ def test_the_check_leaves_the_run_unchanged(checked):
 
 
 @needs_torch
+@pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="there the wrappers' frames cannot be hidden"
+)
 def test_a_datasets_traceback_is_its_own_and_the_report_follows(tmp_path):
     (script := tmp_path / "fails.py").write_text(
         "import batchloom.torch, torch\n"
