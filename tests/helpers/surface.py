@@ -32,7 +32,7 @@ def describe(name, thing):
             lines = [f"{name}.{field.name}" for field in dataclasses.fields(thing)]
         for key in sorted(members):
             lines += describe(f"{name}.{key}", getattr(thing, key))
-    return lines
+    return list(dict.fromkeys(lines))  # a field with a default is a member too
 
 
 def of_command(name, command):
