@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import batchloom as bl
 from layouts import laid_out
-from pictures import centre, crops, decoded, photo
+from pictures import centre, crops, decoded, encoded, photo
 from support import assert_same, chi_square_score, snapshots
 
 Image = pytest.importorskip("PIL.Image")
@@ -53,6 +53,15 @@ def test_a_jpeg_crop_equals_the_crop_of_the_full_decode(tmp_path, shape, subsamp
     for size in (1, (16, 15), (40, 27)):
         options = {"size": size, "crop": "random", "flip": True}
         np.testing.assert_array_equal(crops([path] * 300, **options), crops(whole, **options))
+
+
+@pytest.mark.parametrize("quality", [30, 90, 100])
+@pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:2", "4:2:0"])
+def test_a_small_crop_of_a_large_jpeg(subsampling, quality):
+    file = encoded(photo(301, 403), subsampling=subsampling, quality=quality, optimize=quality < 100)
+    whole = np.broadcast_to(decoded(file), (100, 301, 403, 3))
+    options = {"size": (30, 50), "crop": "random", "padding": 40}
+    assert_same(crops([file] * 100, **options), crops(whole, **options))
 
 
 def test_every_real_and_awkward_file(reference):

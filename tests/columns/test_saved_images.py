@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from pictures import Image, batches_of, crops, encoded, photo
+from pictures import Image, batches_of, crops, decoded, encoded, photo
 from support import assert_same
 
 needs_libjpeg = pytest.mark.skipif(bl.build_config()["jpeg"] == "Pillow", reason="no libjpeg")
@@ -41,10 +41,11 @@ def test_every_crop_keeps_its_pixels(tmp_path, subsampling, coding):
     else:
         files = [encoded(image, subsampling=subsampling, **coding) for image in images]
     column = saved(tmp_path, files * 30)
+    whole = bl.Concat([bl.Images(decoded(f)[None], size=1, dtype="u1") for f in files] * 30)
     assert stored(tmp_path, "index_lengths").min() > 0
     for size in (1, (16, 33), (60, 100)):
         options = {"size": size, "crop": "random", "padding": 5}
-        assert_same(batches_of(column.replace(**options)), crops(files * 30, **options))
+        assert_same(batches_of(column.replace(**options)), batches_of(whole.replace(**options)))
 
 
 def test_real_files_keep_their_pixels_and_grow_little(tmp_path, reference):

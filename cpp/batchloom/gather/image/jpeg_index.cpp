@@ -1,127 +1,106 @@
 #include "batchloom/gather/image/jpeg_index.h"
 
-#include "batchloom/gather/image/bits.h"
 #include "batchloom/gather/image/image_error.h"
 #include "batchloom/gather/image/jpeg.h"
+#include "batchloom/gather/image/jpeg_skipper.h"
 
 namespace batchloom::image {
 namespace {
 
 constexpr int64_t kClosestEntries = 32;  // pixels; closer ones would save no time
 constexpr int64_t kMostBytes = int64_t{1} << 28;
-constexpr int kMostDc = 1023;  // so that any two differ by a number that a scan can hold
+constexpr int64_t kFewestBytesToSkip = 8 << 10;
 constexpr int kEndOfImage = 0xD9;
-constexpr int64_t kMostBytesInABlock = 64 * 4;
 
-// Finds the symbol with which some bits begin.
-class SymbolReader {
- public:
-  struct Symbol {
-    uint8_t value = 0;
-    uint8_t length = 0;  // of its code, or 0 if there is none
+uint8_t* put_little_endian(int64_t value, int bytes, uint8_t* out) {
+  for (int i = 0; i < bytes; ++i) *out++ = static_cast<uint8_t>(value >> 8 * i);
+  return out;
+}
+
+// With entries for the first `rows` rows of units, and zeros for the rest. No bytes if those rows
+// are not sound.
+std::vector<uint8_t> index_of(const JpegLayout& layout, int64_t spacing, int64_t rows) {
+  std::vector<uint8_t> scan;
+  scan.reserve(layout.scan.size() + BlockSkipper::kReach);
+  const int64_t stuffed = append_unstuffed(layout.scan, scan);
+  if (stuffed == std::ssize(layout.scan) || layout.scan[stuffed + 1] != kEndOfImage) return {};
+  const int64_t end = 8 * std::ssize(scan);
+  scan.resize(scan.size() + BlockSkipper::kReach);
+
+  std::vector<BlockSkipper> skippers;
+  skippers.reserve(layout.components.size());
+  for (const JpegLayout::Component* last = nullptr; const auto& own : layout.components) {
+    if (last && last->dc_table == own.dc_table && last->ac_table == own.ac_table) {
+      skippers.push_back(skippers.back());
+    } else {
+      skippers.emplace_back(layout.tables[own.dc_table], layout.tables[own.ac_table]);
+    }
+    last = &own;
+  }
+
+  std::vector<uint8_t> index(index_bytes(layout.units, spacing));
+  uint8_t* out = put_little_endian(spacing, kIndexHeaderBytes, index.data());
+  IndexEntry place;
+  const auto stuffed_after = [&](int64_t from) {
+    const void* found = std::memchr(scan.data() + from, 0xFF, scan.size() - from);
+    return found ? static_cast<const uint8_t*>(found) - scan.data() : INT64_MAX;
   };
-
-  explicit SymbolReader(const HuffmanTable& table) {
-    const auto codes = table.codes();
-    for (int value = 0; codes && value < 256; ++value) {
-      const auto [bits, length] = (*codes)[value];
-      const Symbol symbol{static_cast<uint8_t>(value), static_cast<uint8_t>(length)};
-      if (length > kShort) {
-        long_.emplace_back(bits, symbol);
-      } else if (length > 0) {
-        std::fill_n(&short_[bits << (kShort - length)], 1 << (kShort - length), symbol);
+  int64_t next = stuffed_after(0);
+  int64_t zeros = 0;
+  const auto put_entry = [&] {
+    for (; next < place.bit / 8; ++zeros) next = stuffed_after(next + 1);
+    out = put_little_endian(place.bit + 8 * zeros, 4, out);
+    for (const int dc : place.dc) out = put_little_endian(dc, 2, out);
+  };
+  const auto skip_unit = [&] {
+    for (size_t i = 0; i < skippers.size(); ++i) {
+      for (int block = 0; block < layout.components[i].blocks; ++block) {
+        if (!skippers[i].skip(scan.data(), place.bit, place.dc[i]) || place.bit > end) return false;
+      }
+    }
+    return true;
+  };
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t first = 0; first < layout.units.width; first += spacing) {
+      put_entry();
+      for (int64_t unit = first; unit < std::min(first + spacing, layout.units.width); ++unit) {
+        if (!skip_unit()) return {};
       }
     }
   }
-
-  Symbol read(uint64_t bits) const {
-    const Symbol symbol = short_[bits >> (64 - kShort)];
-    if (symbol.length > 0) return symbol;
-    for (const auto& [code, other] : long_) {
-      if (bits >> (64 - other.length) == code) return other;
-    }
-    return {};
-  }
-
- private:
-  static constexpr int kShort = 12;
-
-  std::array<Symbol, 1 << kShort> short_{};
-  std::vector<std::pair<uint32_t, Symbol>> long_;
-};
-
-// Moves past one block and updates its component's DC value. Returns whether the block is sound.
-bool skip_block(const uint8_t* scan, const SymbolReader& dc_symbols, const SymbolReader& ac_symbols,
-                int64_t& bit, int& dc) {
-  const uint64_t bits = bits_at(scan, bit);
-  const auto [size, length] = dc_symbols.read(bits);
-  if (length == 0 || size > 11) return false;
-  if (size > 0) {
-    const auto difference = static_cast<int>(bits << length >> (64 - size));
-    dc += difference >> (size - 1) ? difference : difference + 1 - (1 << size);
-  }
-  int64_t at = bit + length + size;
-  int coefficient = 1;
-  while (coefficient < 64) {
-    const auto symbol = ac_symbols.read(bits_at(scan, at));
-    if (symbol.length == 0) return false;
-    at += symbol.length + (symbol.value & 15);  // the low bits are a size, the high ones a run
-    if ((symbol.value & 15) == 0 && symbol.value != 0xF0) break;
-    coefficient += (symbol.value >> 4) + 1;
-  }
-  bit = at;
-  return coefficient <= 64 && dc >= -kMostDc - 1 && dc <= kMostDc;
+  put_entry();
+  return index;
 }
 
-void append_little_endian(int64_t value, int bytes, std::vector<uint8_t>& out) {
-  for (int i = 0; i < bytes; ++i) out.push_back(static_cast<uint8_t>(value >> 8 * i));
-}
-
-// No bytes if there is no room for an index, or if the scan is not sound.
-std::vector<uint8_t> index_of(const JpegLayout& layout, int64_t room) {
+// With entries as close as `room` bytes allow.
+std::vector<uint8_t> whole_index(const JpegLayout& layout, int64_t room) {
   int64_t spacing = divide_up(kClosestEntries, layout.unit.width);
   if (layout.units.width <= spacing) return {};
   while (index_bytes(layout.units, spacing) > room) {
     if (++spacing > layout.units.width) return {};
   }
-  std::vector<uint8_t> scan;
-  const int64_t stuffed = append_unstuffed(layout.scan, scan);
-  if (stuffed == std::ssize(layout.scan) || layout.scan[stuffed + 1] != kEndOfImage) return {};
-  const int64_t end = 8 * std::ssize(scan);
-  scan.resize(scan.size() + kMostBytesInABlock + kBitsSlack);
-  const std::vector<SymbolReader> symbols(layout.tables.begin(), layout.tables.end());
-
-  std::vector<uint8_t> index;
-  append_little_endian(spacing, kIndexHeaderBytes, index);
-  IndexEntry place;
-  int64_t counted = 0;  // bytes of `scan`
-  int64_t zeros = 0;    // that were stuffed among them
-  const auto append_entry = [&] {
-    zeros += std::count(scan.begin() + counted, scan.begin() + place.bit / 8, 0xFF);
-    counted = place.bit / 8;
-    append_little_endian(place.bit + 8 * zeros, 4, index);
-    for (const int dc : place.dc) append_little_endian(dc, 2, index);
-  };
-  for (int64_t unit = 0; unit < layout.units.height * layout.units.width; ++unit) {
-    if (unit % layout.units.width % spacing == 0) append_entry();
-    for (size_t i = 0; i < layout.components.size(); ++i) {
-      const auto [blocks, dc, ac] = layout.components[i];
-      for (int block = 0; block < blocks; ++block) {
-        if (!skip_block(scan.data(), symbols[dc], symbols[ac], place.bit, place.dc[i])) return {};
-        if (place.bit > end) return {};
-      }
-    }
-  }
-  append_entry();
-  return index;
+  return index_of(layout, spacing, layout.units.height);
 }
 
 }  // namespace
 
+std::vector<uint8_t> index_for_crop(Bytes file, Box box) {
+  const auto layout = std::ssize(file) <= kMostBytes ? parse_jpeg(file) : std::nullopt;
+  if (!layout || box.empty()) return {};
+  const Box wanted = box.widened(kJpegMargin).within(layout->size);
+  const int64_t passed = wanted.rows().end * layout->size.width;
+  const int64_t bytes_passed = std::ssize(file) * wanted.rows().end / layout->size.height;
+  // The crop's own data is then read twice, and the tables take time to make.
+  if (2 * wanted.height * wanted.width > passed || bytes_passed < kFewestBytesToSkip) return {};
+  return index_of(*layout, divide_up(kClosestEntries, layout->unit.width),
+                  divide_up(wanted.rows().end, layout->unit.height));
+}
+
 IndexedFile index_file(Bytes file, int64_t max_pixels) {
   if (std::ssize(file) > kMostBytes) return {};
   const int64_t most = std::ssize(file) + std::ssize(file) / 8;
-  if (const auto layout = parse_jpeg(file)) return {{}, index_of(*layout, most - std::ssize(file))};
+  if (const auto layout = parse_jpeg(file))
+    return {{}, whole_index(*layout, most - std::ssize(file))};
   IndexedFile result;
   try {
     const auto header = read_jpeg_header(file);
@@ -131,7 +110,7 @@ IndexedFile index_file(Bytes file, int64_t max_pixels) {
     return {};  // the error comes again when a batch needs the image
   }
   if (const auto layout = parse_jpeg(result.recoded)) {
-    result.index = index_of(*layout, most - std::ssize(result.recoded));
+    result.index = whole_index(*layout, most - std::ssize(result.recoded));
   }
   return result.index.empty() ? IndexedFile{} : result;
 }

@@ -25,6 +25,10 @@ inline int64_t index_bytes(Size units, int64_t spacing) {
          (units.height * divide_up(units.width, spacing) + 1) * IndexEntry::kBytes;
 }
 
+// An index that reaches as far down as `box`, if to make and use one is quicker than to let the
+// library pass over what lies above the box and beside it. Otherwise no bytes.
+std::vector<uint8_t> index_for_crop(Bytes file, Box box);
+
 // A file as it is saved. The two together are at most an eighth larger than it was.
 struct IndexedFile {
   std::vector<uint8_t> recoded;  // the same pixels, or empty if the file stays as it is

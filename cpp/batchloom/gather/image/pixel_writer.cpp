@@ -10,25 +10,38 @@ namespace {
 
 constexpr int64_t kLevels = 256;
 constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kRun = 16;             // pixels
 constexpr int64_t kBandBytes = 8 << 10;  // of samples, which stay in the first cache
+
+// In runs of one vector, the last of which overlaps: a short row would be mostly a scalar
+// remainder.
+template <int kStep>
+BATCHLOOM_INLINE inline void split_rgb(const uint8_t* row, int64_t count, uint8_t* out,
+                                       int64_t pitch) {
+  for (int64_t next = 0; next < count; next += kRun) {
+    const int64_t first = std::min(next, count - kRun);
+    const uint8_t* from = row + 3 * first;
+    uint8_t planes[3][kRun];
+#pragma GCC unroll 1
+    for (int64_t x = 0; x < kRun; ++x) {
+      const int64_t place = kStep > 0 ? x : kRun - 1 - x;
+      planes[0][place] = from[3 * x];
+      planes[1][place] = from[3 * x + 1];
+      planes[2][place] = from[3 * x + 2];
+    }
+    uint8_t* to = kStep > 0 ? out + first : out - first - (kRun - 1);
+    for (int plane = 0; plane < 3; ++plane) std::memcpy(to + plane * pitch, planes[plane], kRun);
+  }
+}
 
 // Copies `count` pixels to places `step` apart, and each one's channels to places `pitch` apart.
 BATCHLOOM_INLINE inline void spread(const uint8_t* __restrict row, const Pixels& pixels,
                                     int64_t count, uint8_t* __restrict out, int64_t step,
                                     int64_t pitch) {
   const int64_t stride = pixels.column_stride;
-  if (pixels.channels == 3 && stride == 3 && pixels.channel_stride == 1 && std::abs(step) == 1) {
-    uint8_t* __restrict green = out + pitch;
-    uint8_t* __restrict blue = out + 2 * pitch;
-    const auto split = [&](auto direction) BATCHLOOM_INLINE {
-      for (int64_t x = 0; x < count; ++x) {
-        out[direction * x] = row[3 * x];
-        green[direction * x] = row[3 * x + 1];
-        blue[direction * x] = row[3 * x + 2];
-      }
-    };
-    return step == 1 ? split(std::integral_constant<int, 1>{})
-                     : split(std::integral_constant<int, -1>{});
+  const bool rgb = pixels.channels == 3 && stride == 3 && pixels.channel_stride == 1;
+  if (rgb && std::abs(step) == 1 && count >= kRun) {
+    return step == 1 ? split_rgb<1>(row, count, out, pitch) : split_rgb<-1>(row, count, out, pitch);
   }
   if (step == pixels.channels && pitch == 1 && pixels.packed()) {
     std::memcpy(out, row, count * step);

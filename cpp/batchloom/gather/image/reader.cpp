@@ -3,6 +3,7 @@
 #include "batchloom/core/data_error.h"
 #include "batchloom/gather/copy/rows.h"
 #include "batchloom/gather/image/image_error.h"
+#include "batchloom/gather/image/jpeg_index.h"
 #include "batchloom/gather/image/jpeg_splice.h"
 
 namespace batchloom::image {
@@ -124,7 +125,9 @@ std::optional<Image> Reader::decode_box(const Encoded& encoded, const JpegHeader
                                         std::string& damage) const {
   const int64_t channels = options_.mode == Mode::rgb ? 3 : header.channels;
   try {
-    const auto part = splice_jpeg(encoded.bytes, encoded.index, box);
+    const bool indexed = !encoded.index.empty();
+    const auto made = indexed ? std::vector<uint8_t>() : index_for_crop(encoded.bytes, box);
+    const auto part = splice_jpeg(encoded.bytes, indexed ? encoded.index : made, box);
     auto image = part ? decode_jpeg(part->file, part->box, channels, part->left_edge)
                       : decode_jpeg(encoded.bytes, box, channels);
     if (image && options_.mode == Mode::grey && channels == 3) image = grey_of(image->pixels());
