@@ -58,7 +58,9 @@ def test_a_jpeg_crop_equals_the_crop_of_the_full_decode(tmp_path, shape, subsamp
 @pytest.mark.parametrize("quality", [30, 90, 100])
 @pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:2", "4:2:0"])
 def test_a_small_crop_of_a_large_jpeg(subsampling, quality):
-    file = encoded(photo(301, 403), subsampling=subsampling, quality=quality, optimize=quality < 100)
+    file = encoded(
+        photo(301, 403), subsampling=subsampling, quality=quality, optimize=quality < 100
+    )
     whole = np.broadcast_to(decoded(file), (100, 301, 403, 3))
     options = {"size": (30, 50), "crop": "random", "padding": 40}
     assert_same(crops([file] * 100, **options), crops(whole, **options))

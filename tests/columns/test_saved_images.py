@@ -1,5 +1,6 @@
 """Encoded images in a saved data set, whose index lets a crop skip the rest of a JPEG."""
 
+import hashlib
 import json
 import tracemalloc
 
@@ -54,6 +55,11 @@ def test_real_files_keep_their_pixels_and_grow_little(tmp_path, reference):
     assert_same(batches_of(saved(tmp_path, paths, **options)), crops(paths, **options))
     sizes = stored(tmp_path, "lengths") + stored(tmp_path, "index_lengths")
     assert (sizes <= [1.125 * path.stat().st_size for path in paths]).all()
+
+
+def test_the_index_keeps_its_format(tmp_path, reference):
+    saved(tmp_path, [reference / "data/images/coco/val/val_class/000000303818.jpg"])
+    assert hashlib.sha256(stored(tmp_path, "index")).hexdigest()[:12] == "707716093c4c"
 
 
 @needs_libjpeg

@@ -67,6 +67,7 @@ def _from_list(items: list[Any]) -> Listed:
     )
     listed: list[str | bytes] = []
     for row, item in enumerate(items):
+        own: Any
         if isinstance(item, Mapping):  # as Hugging Face's data sets store an image
             data = item.get("bytes")
             own = item.get("path") if data is None else data
@@ -97,7 +98,7 @@ def _from_ragged(chunk: Any) -> Encoded:
 
 def _arrow_chunks(given: Any) -> list[Any] | None:
     arrow, datasets = sys.modules.get("pyarrow"), sys.modules.get("datasets")
-    if isinstance(given, getattr(datasets, "Column", ())) and hasattr(given.source, "with_format"):
+    if type(given) is getattr(datasets, "Column", None) and hasattr(given.source, "with_format"):
         given = given.source.with_format("arrow")[given.column_name]  # not decoded by Pillow
     if arrow is None or not isinstance(given, (arrow.Array, arrow.ChunkedArray)):
         return None

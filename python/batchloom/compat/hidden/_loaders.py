@@ -1,3 +1,4 @@
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +14,9 @@ class _Folder:
 
     def __init__(self, folder: str, size: tuple[int, int], batch_size: int, *, train: bool) -> None:
         crop = "random" if train else "center"
-        self.dataset = Images.from_folder(folder, size=size, crop=crop, mean=0.5, std=0.5)
+        with warnings.catch_warnings():  # HiDDeN's options cannot take that warning's advice
+            warnings.filterwarnings("ignore", "crop='random' cannot move")
+            self.dataset = Images.from_folder(folder, size=size, crop=crop, mean=0.5, std=0.5)
         self.batch_size = batch_size
         self._draws = 2 if train else 1  # as many as torch's loader makes for each pass
         plan = Shuffled(batch_size) if train else Sequential(batch_size)
