@@ -30,6 +30,10 @@ endif()
 
 # A library of its own, without Python's include path, so that it cannot come to depend on Python.
 add_library(batchloom STATIC
+  cpp/batchloom/compat/torchvision/image_batch.cpp
+  cpp/batchloom/compat/torchvision/painter.cpp
+  cpp/batchloom/compat/torchvision/plain_jpeg.cpp
+  cpp/batchloom/compat/torchvision/steps.cpp
   cpp/batchloom/core/argsort.cpp
   cpp/batchloom/core/fork.cpp
   cpp/batchloom/core/memory.cpp
@@ -38,16 +42,33 @@ add_library(batchloom STATIC
   cpp/batchloom/core/random.cpp
   cpp/batchloom/core/selection.cpp
   cpp/batchloom/core/simd.cpp
+  cpp/batchloom/gather/cast.cpp
+  cpp/batchloom/gather/copy/conversion.cpp
+  cpp/batchloom/gather/copy/convert_rows.cpp
   cpp/batchloom/gather/copy/copy_rows.cpp
   cpp/batchloom/gather/copy/offsets.cpp
   cpp/batchloom/gather/copy/row_layout.cpp
   cpp/batchloom/gather/copy/run_copier.cpp
   cpp/batchloom/gather/dense.cpp
   cpp/batchloom/gather/image/crop.cpp
+  cpp/batchloom/gather/image/encoded.cpp
+  cpp/batchloom/gather/image/geometry.cpp
   cpp/batchloom/gather/image/images.cpp
+  cpp/batchloom/gather/image/jpeg_index.cpp
+  cpp/batchloom/gather/image/jpeg_layout.cpp
+  cpp/batchloom/gather/image/jpeg_splice.cpp
+  cpp/batchloom/gather/image/levels.cpp
+  cpp/batchloom/gather/image/pixel_writer.cpp
+  cpp/batchloom/gather/image/pixels.cpp
+  cpp/batchloom/gather/image/reader.cpp
+  cpp/batchloom/gather/image/resize.cpp
+  cpp/batchloom/gather/image/taps.cpp
   cpp/batchloom/gather/joined.cpp
   cpp/batchloom/gather/ragged.cpp
   cpp/batchloom/gather/segments.cpp
+  cpp/batchloom/gather/sparse/csr.cpp
+  cpp/batchloom/gather/sparse/densified.cpp
+  cpp/batchloom/gather/sparse/sparse_rows.cpp
   cpp/batchloom/order/block_shuffled.cpp
   cpp/batchloom/order/halving.cpp
   cpp/batchloom/order/mixer.cpp
@@ -58,9 +79,12 @@ add_library(batchloom STATIC
   cpp/batchloom/plan/detail/bin_packing.cpp
   cpp/batchloom/plan/detail/bucket_boundaries.cpp
   cpp/batchloom/plan/detail/bucket_rules.cpp
+  cpp/batchloom/plan/detail/draw_chances.cpp
   cpp/batchloom/plan/detail/histogram.cpp
   cpp/batchloom/plan/detail/lane_schedule.cpp
   cpp/batchloom/plan/lanes.cpp
+  cpp/batchloom/plan/mixed_buckets.cpp
+  cpp/batchloom/plan/mixed_packed.cpp
   cpp/batchloom/plan/packed.cpp
   cpp/batchloom/run/assembler.cpp
   cpp/batchloom/run/epoch.cpp
@@ -98,7 +122,9 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/epochs.cpp
   cpp/bindings/images.cpp
   cpp/bindings/module.cpp
+  cpp/bindings/objects.cpp
   cpp/bindings/python/errors.cpp
+  cpp/bindings/python/from_threads.cpp
   cpp/bindings/python/gil.cpp
   cpp/bindings/python/parking.cpp
   cpp/bindings/row_plans.cpp
@@ -114,7 +140,7 @@ target_compile_definitions(_core PRIVATE
   BATCHLOOM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   BATCHLOOM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 # Most of the build's time goes on pybind11's templates, which each compiler run instantiates anew.
-set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 set_source_files_properties(cpp/bindings/python/parking.cpp PROPERTIES
   COMPILE_OPTIONS -fno-exceptions SKIP_UNITY_BUILD_INCLUSION ON)
 

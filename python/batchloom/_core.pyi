@@ -75,14 +75,7 @@ class Buckets(Plan):
 
 class Packed(Plan):
     def __init__(
-        self,
-        lengths: _Counts,
-        length: int,
-        overlong: str,
-        overlap: int,
-        batch_size: int,
-        shuffle: bool,
-        /,
+        self, lengths: _Counts, policy: OverlongPolicy, batch_size: int, shuffle: bool, /
     ) -> None: ...
 
 class Lanes(Plan):
@@ -126,11 +119,14 @@ class Epoch:
         ranks: int = 1,
         earlier: Sequence[tuple[int, int]] = (),
         by_class: bool = False,
+        fixed_shapes: Sequence[tuple[int, int, Sequence[int]]] = (),
     ) -> None: ...
-    def shape_class(self, step: int, rank: int, /) -> int: ...
     @property
     def steps(self) -> int: ...
-    def stats(self, rows: int, ragged: Sequence[tuple[_Counts, int]], /) -> dict[str, Any]: ...
+    def stats(
+        self, rows: int, ragged: Sequence[tuple[_Counts, int]], part_sizes: Sequence[int] = ()
+    ) -> dict[str, Any]: ...
+    def shape_class(self, step: int, rank: int, /) -> int: ...
     def rows(self, step: int, rank: int, /) -> tuple[list[int], bool]: ...
 
 class ArrayView:
@@ -155,6 +151,9 @@ class Ragged(Kernel):
         pad_multiple: int,
         time_major: bool,
         shift: int,
+        pad_left: bool,
+        mask: bool,
+        cast: ColumnCast | None,
         number: int,
         /,
     ) -> None: ...
@@ -184,22 +183,25 @@ class GraphNumbers(Kernel):
 class GraphMask(Kernel):
     def __init__(self, axis: GraphAxis, /) -> None: ...
 
-class ImageFiles:
-    def __init__(self, paths: Sequence[bytes], /) -> None: ...
-
 class Images(Kernel):
     def __init__(
         self,
-        chunks: Sequence[ArrayView | ImageFiles],
-        shape: Sequence[int],
-        random: bool,
+        reader: ImageReader,
+        size: Sequence[int],
+        crop: str,
         flip: bool,
+        shorter_side: int,
+        resize: Sequence[int],
+        padding: int,
+        scale: Sequence[float],
+        ratio: Sequence[float],
+        interpolation: str,
+        view: int,
+        channels_last: bool,
+        dtype: str,
+        white: float,
         means: Sequence[float],
         deviations: Sequence[float],
-        stream: int,
-        max_pixels: int,
-        apply_exif: bool,
-        decode: Callable[[list[bytes]], Iterable[NDArray[np.uint8]]],
     ) -> None: ...
 
 def buffers_allocated() -> int: ...
@@ -255,8 +257,12 @@ class BatchMaker:
         exporters: Sequence[Exporter],
         borrowed: object,
         as_list: bool,
+        fixed_shapes: bool,
         /,
     ) -> None: ...
+    def shapes(
+        self, lines: int, entries: int, widths: Sequence[int], packed: bool, /
+    ) -> list[list[int]]: ...
     def take(
         self, indices: Iterable[Any], row_count: int, seed: int, epoch: int, step: int, /
     ) -> Any: ...
@@ -351,3 +357,146 @@ class BucketRules:
 def shape_classes(
     plan: Plan, ranks: int, ragged_columns: int, /
 ) -> list[tuple[int, int, list[int | None]]]: ...
+
+class MixedBuckets(Plan):
+    def __init__(
+        self,
+        rules: BucketRules,
+        part_sizes: _Counts,
+        part_weights: _Weights,
+        row_weights: _Weights,
+        by_frames: bool,
+        batches: int,
+        /,
+    ) -> None: ...
+    def boundaries(self) -> list[int]: ...
+    def part_entries(self) -> list[int]: ...
+
+class OverlongPolicy:
+    def __init__(self, limit: int, overlong: str, overlap: int, /) -> None: ...
+
+class MixedPacked(Plan):
+    def __init__(
+        self,
+        lengths: _Counts,
+        policy: OverlongPolicy,
+        batch_size: int,
+        shuffle: bool,
+        part_sizes: _Counts,
+        weights: _Weights,
+        batches: int,
+        /,
+    ) -> None: ...
+    def part_entries(self) -> list[int]: ...
+
+class Windows(Plan):
+    def __init__(
+        self,
+        batches: Plan,
+        counts: _Counts,
+        first_start: int,
+        stride: int,
+        lengths: Sequence[int],
+        /,
+    ) -> None: ...
+
+def window_starts() -> Kernel: ...
+
+class ColumnCast:
+    def __init__(self, column: str, sources: Sequence[str], dtype: str, wraps: bool, /) -> None: ...
+
+class Cast(Kernel):
+    def __init__(self, chunks: Sequence[ArrayView], cast: ColumnCast, /) -> None: ...
+
+def convert(values: ArrayView, source: str, dtype: str, out: NDArray[Any], /) -> None: ...
+
+class SourceRows(Kernel): ...
+
+class ObjectTable:
+    def __init__(self, column: str, /) -> None: ...
+    def add_objects(self, objects: tuple[Any, ...], /) -> None: ...
+    def add_encoded(self, values: ArrayView, offsets: Offsets, is_text: ArrayView, /) -> None: ...
+    def take(self, rows: NDArray[np.int64], /) -> list[Any]: ...
+
+class EncodedImages:
+    def read(self, row: int, /) -> str | bytes: ...
+
+class ListedImages(EncodedImages):
+    def __init__(self, items: list[str | bytes], /) -> None: ...
+
+class JoinedImages(EncodedImages):
+    def __init__(
+        self,
+        size: int,
+        images: tuple[ArrayView, Offsets],
+        indexes: tuple[ArrayView, Offsets] | None,
+        /,
+    ) -> None: ...
+
+class TarImages(EncodedImages):
+    def __init__(self, path: str, members: NDArray[np.int64], /) -> None: ...
+
+def tar_header_digest(header: bytes, /) -> int: ...
+def index_image(file: bytes, max_pixels: int, /) -> tuple[bytes, bytes]: ...
+
+class ImageReader:
+    def __init__(
+        self,
+        column: str,
+        chunks: Sequence[ArrayView | EncodedImages],
+        decoder: object,
+        mode: str,
+        max_pixels: int,
+        exif: bool,
+        cache_bytes: int,
+    ) -> None: ...
+
+class VisionRecipe:
+    def __init__(self) -> None: ...
+    def pad(
+        self, sides: tuple[int, int, int, int], at_least: tuple[int, int], mode: int, fill: int, /
+    ) -> None: ...
+    def center_crop(self, size: tuple[int, int], fill: int, /) -> None: ...
+    def random_crop(self, size: tuple[int, int], draws_for_both_axes: bool, /) -> None: ...
+    def random_flip(self, vertical: bool, chance: float, /) -> None: ...
+    def resize(self, size: tuple[int, int], resampling: tuple[int, int], /) -> None: ...
+    def resize_to_fit(self, shorter: int, longest: int, resampling: tuple[int, int], /) -> None: ...
+    def random_resized_crop(
+        self,
+        size: tuple[int, int],
+        resampling: tuple[int, int],
+        scale: tuple[float, float],
+        ratio: tuple[float, float],
+        log_ratio: tuple[float, float],
+        /,
+    ) -> None: ...
+    def set_palette(self, items: NDArray[np.uint8], plain_fills: NDArray[np.uint8], /) -> None: ...
+
+def transform_images(
+    exporter: Exporter,
+    parts: Sequence[tuple[VisionRecipe, NDArray[np.uint8] | None]],
+    part_numbers: NDArray[np.int64],
+    rows: NDArray[np.int64],
+    paths: Sequence[bytes],
+    max_pixels: int,
+    decode: Callable[[int], NDArray[np.uint8]],
+    state: NDArray[np.uint8],
+    draw_box: Callable[[bytes, list[float], list[float]], tuple[float, float]],
+    /,
+) -> Any: ...
+
+class SparseRows:
+    def __init__(
+        self,
+        chunks: Sequence[tuple[ArrayView, ArrayView, str]],
+        offsets: Offsets,
+        width: int,
+        cast: ColumnCast | None,
+        /,
+    ) -> None: ...
+
+class Csr(Kernel):
+    def __init__(self, rows: SparseRows, /) -> None: ...
+
+class Densified(Kernel):
+    def __init__(self, rows: SparseRows, /) -> None: ...

@@ -16,6 +16,7 @@ class Field(NamedTuple):
     rank: int
     # If set, the array stays with NumPy, and the batch holds what this makes of it instead.
     finish: Callable[[Any], object] | None = None
+    csr_width: int | None = None  # if set, a CSR matrix that the `Csr` kernel packs into bytes
 
 
 class BuildContext(NamedTuple):
@@ -31,3 +32,6 @@ class Kernel(NamedTuple):
 
     outputs: Sequence[Field]
     build: Callable[[BuildContext], _core.Kernel]
+    # If the first axis of its outputs depends on which rows a batch has: the most for so many rows.
+    largest: Callable[[int], int] | None = None
+    along: tuple[str, str] | None = None  # the column and that axis, as plans' budgets name them

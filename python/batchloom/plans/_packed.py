@@ -50,10 +50,13 @@ class Packed(Plan):
         integer("batch_size times length", self.batch_size * self.length, maximum=2**31 - 1)
 
     def _traits(self) -> Traits:
-        return Traits(whole_rows=False, needs_lengths=True)
+        return Traits(
+            whole_rows=False, needs_lengths=True, packed=True, weighs_parts=self.mix is not None
+        )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         lengths = _checks.common_lengths(data_sizes, "Packed")
+        _checks.require_right_padding(data_sizes, "Packed")
         for name, column in data_sizes.sequences.items():
             if column.time_major:
                 raise ValueError(f"column {name!r} is time-major, but cu_seqlens runs along rows")
