@@ -56,6 +56,7 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/image/images.cpp
   cpp/batchloom/gather/image/jpeg_index.cpp
   cpp/batchloom/gather/image/jpeg_layout.cpp
+  cpp/batchloom/gather/image/jpeg_skipper.cpp
   cpp/batchloom/gather/image/jpeg_splice.cpp
   cpp/batchloom/gather/image/levels.cpp
   cpp/batchloom/gather/image/pixel_writer.cpp

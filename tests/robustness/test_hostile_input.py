@@ -403,6 +403,8 @@ ENTRIES = {
 
 
 pytestmark = [
+    # The crop of `Images` is as large as its source, so that its pixels can be checked.
+    pytest.mark.filterwarnings("ignore:crop='random' cannot move"),
     # Features past float32 become infinite, with NumPy's warning.
     pytest.mark.filterwarnings("ignore:overflow encountered in cast"),
     # NumPy 1.23 only warns where later versions raise.
