@@ -175,6 +175,7 @@ def test_a_null_is_refused_by_row_and_the_remedy_works(values):
         ([[[1, 2]], [], [[3, 4], None]], "row 2 holds a null"),
         ([[[1, 2]], [[1, 2]], [], [[3, 4], [5]]], r"inner lists of row 3 .* shape \(2,\)"),
         ([None, None], "row 0 holds a null"),
+        ([{}, {}], "values of type struct<>"),
         ([["a"], ["b"]], "lists of strings"),
         ([decimal.Decimal(1)] * 2, "values of type decimal"),
         (pa.array([[(1, 2)]] * 2, pa.map_(pa.int8(), pa.int8())), "values of type map"),

@@ -7,6 +7,7 @@ import pytest
 
 import batchloom as bl
 from arrow_tables import pickled
+from support import run_script, thread_setup
 
 sparse = pytest.importorskip("scipy.sparse")
 
@@ -168,6 +169,12 @@ def test_a_pass_follows_what_scipy_has_done_to_the_matrix(dense):
         list(loader)
 
 
+@pytest.mark.parametrize("tidy", [False, True])
+def test_threads_do_not_read_ahead_in_a_matrix_that_scipy_may_sort_under_them(tidy):
+    loader = loader_of(make_matrix(tidy=tidy), threads=2)
+    assert thread_setup(loader).look_ahead == tidy
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -219,8 +226,6 @@ def test_torch_gets_a_valid_csr_tensor(dtype):
 
 def test_jax_gets_a_bcsr():
     pytest.importorskip("jax")
-    from support import run_script
-
     # In a process of its own, since one that has started JAX's threads must not fork.
     run_script("""
         import scipy.sparse

@@ -1,5 +1,6 @@
 """SciPy's CSR matrices, read where they lie. SciPy is not imported."""
 
+import copy
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -88,6 +89,13 @@ class BorrowedCsr:
 def is_scipy_sparse(values: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")  # if nobody imported it, there are no such matrices
     return sparse is not None and bool(sparse.issparse(values))
+
+
+def scipy_may_reorder(matrix: Any) -> bool:
+    """Whether so much as `matrix.max()` would move entries. The matrix must be well formed."""
+    if not is_scipy_sparse(matrix) or not matrix.indices.flags.writeable:
+        return False
+    return not copy.copy(matrix).has_canonical_format  # which the copy remembers, not the caller's
 
 
 def _as_values(name: str, dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -11,7 +11,7 @@ from batchloom._batcher.targets.target import Target
 from batchloom._schema.fields import Field
 
 _HEADER = struct.Struct("6q")  # `Csr::Header`
-_INDEX_DTYPES = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
+_INDEX_DTYPES: dict[int, np.dtype[Any]] = {4: np.dtype(np.int32), 8: np.dtype(np.int64)}
 
 
 def csr_exporter(field: Field, width: int, target: Target) -> _core.Exporter:

@@ -5,7 +5,7 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._arrays import borrow
-from batchloom._arrays.csr import BorrowedCsr, CsrArrays, is_scipy_sparse
+from batchloom._arrays.csr import BorrowedCsr, CsrArrays, is_scipy_sparse, scipy_may_reorder
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._arrays.numbers import number_dtype, require_number
 from batchloom._arrays.offsets import chunk_table
@@ -28,7 +28,7 @@ class Sparse(Column):
         dtype: Of a batch, if the values are to be converted as `Cast` does it.
     """
 
-    __slots__ = ("_dense", "_dtype", "_matrix", "_shape", "_stored_dtype")
+    __slots__ = ("_dense", "_dtype", "_matrix", "_may_move", "_shape", "_stored_dtype")
     _KIND = "sparse"
 
     def __init__(self, matrix: Any, *, dense: bool = False, dtype: Any = None) -> None:
@@ -42,7 +42,7 @@ class Sparse(Column):
         arrays = BorrowedCsr(matrix)
         arrays.require_well_formed()
         self._matrix, self._shape = matrix, (len(arrays.offsets), arrays.width)
-        self._stored_dtype = arrays.values.dtype
+        self._stored_dtype, self._may_move = arrays.values.dtype, scipy_may_reorder(matrix)
         self._set_options(dense, dtype)
 
     def __len__(self) -> int:
@@ -59,7 +59,7 @@ class Sparse(Column):
 
     def _restore_from(self, model: "Sparse", options: dict[str, Any]) -> None:
         self._matrix, self._shape = model._matrix, model._shape
-        self._stored_dtype = model._stored_dtype
+        self._stored_dtype, self._may_move = model._stored_dtype, model._may_move
         self._set_options(**{"dtype": None, **model._options(), **options})
 
     def _options(self) -> dict[str, Any]:
@@ -85,6 +85,8 @@ class Sparse(Column):
         def build(context: BuildContext) -> _core.Kernel:
             alive, matrices = context.alive, [chunk._borrow() for chunk in chunks]
             alive.pass_checks += [check for each in matrices for check in each.checks]
+            if any(chunk._may_move for chunk in chunks):  # at any time, without the caller knowing
+                alive.look_ahead = False
             views = [
                 (each.indices.view(alive), each.values.view(alive), each.values.dtype.numpy.kind)
                 for each in matrices

@@ -76,7 +76,7 @@ class BufferReader:
                     array = array.cast(self._arrow.bool_())
                 elif kind.extension_name.startswith("datasets."):  # Array2D and its kin
                     declared = list(kind.shape)
-            elif types.is_struct(kind):
+            elif types.is_struct(kind) and kind.num_fields:
                 array = array.field(next(fields))
             elif types.is_dictionary(kind):
                 if _is_string(kind.value_type) and self._offsets is None and not self._shape:
@@ -153,7 +153,7 @@ class BufferReader:
                 axes = list(range(len(shape)))
                 axes[at : at + len(kind.shape)] = [at + axis for axis in kind.permutation]
         # A chunk with no values in it cannot tell the size of inner lists.
-        if not buffers.dtype or math.prod(shape):
+        if not buffers.dtype or 0 not in shape:
             self.buffers = buffers._replace(dtype=dtype, shape=shape, axes=axes)
         self._append(self._items, values, self._offsets)
 
