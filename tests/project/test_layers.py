@@ -17,7 +17,7 @@ PYTHON_LAYERS = [
     {"_sampler", "_batcher"},
     {"loader"},
     {"torch", "mxnet", "io"},
-    {"cli", "compat"},
+    {"cli", "compat", "transformers"},
     {"__init__", "__main__"},
 ]
 CPP_LAYERS = [{"core"}, {"order", "gather"}, {"plan"}, {"run"}, {"compat"}]

@@ -1,0 +1,8 @@
+"""A `datasets.Dataset`, under torch's default collate or one of transformers' collators.
+
+Neither library is imported here: where a program has not imported them, it has no such objects.
+"""
+
+from batchloom.torch._recognise.huggingface.recogniser import recognise, recogniser_for
+
+__all__ = ["recognise", "recogniser_for"]

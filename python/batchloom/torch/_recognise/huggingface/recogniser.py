@@ -1,0 +1,105 @@
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import default_collate
+
+from batchloom._arrays.keepalive import ChangeCheck
+from batchloom.torch._recognise.huggingface import default, guards, padding
+from batchloom.torch._recognise.huggingface.features import Feature, features_of
+from batchloom.torch._recognise.huggingface.flattening import with_flattening
+from batchloom.torch._recognise.huggingface.stacking import stacking
+from batchloom.torch._recognise.huggingface.trial import require_same_batch
+from batchloom.torch._recognise.reader import Reader, Recogniser
+from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._recognise.structure import Samples
+
+_Describe = Callable[[Any, dict[str, Feature], Reader], Samples]
+
+_PADS = "tokenizer padding max_length pad_to_multiple_of"
+# By class: how to describe its batches, and every attribute that this takes account of.
+_COLLATORS: dict[str, tuple[_Describe, str]] = {
+    "DefaultDataCollator": (stacking, ""),
+    "DataCollatorWithPadding": (padding.with_padding, _PADS),
+    "DataCollatorForSeq2Seq": (padding.for_seq2seq, f"{_PADS} model label_pad_token_id"),
+    "DataCollatorForTokenClassification": (
+        padding.for_token_classification,
+        f"{_PADS} label_pad_token_id",
+    ),
+    "DataCollatorForLanguageModeling": (
+        padding.for_language_modeling,
+        "tokenizer pad_to_multiple_of mlm whole_word_mask mlm_probability mask_replace_prob "
+        "random_replace_prob seed generator",
+    ),
+    "DataCollatorWithFlattening": (
+        with_flattening,
+        "return_position_ids separator_id return_flash_attn_kwargs return_seq_idx position_ids_start",
+    ),
+}
+
+
+def recognise(dataset: Any, reader: Reader) -> Samples | None:
+    """Under the default collate."""
+    if not _is_dataset(dataset):
+        return None
+    features = _read(dataset, reader)
+    samples = default.samples_of(features, len(dataset))
+    require_same_batch(samples, dataset, default_collate, features.values())
+    return samples
+
+
+def recogniser_for(collator: Any) -> Recogniser:
+    """Raises Unsupported unless it is one of transformers' collators that is known here."""
+    stock = sys.modules.get("transformers.data.data_collator")
+    kind = type(collator)
+    if stock is not None and collator is stock.default_data_collator:
+        return partial(_recognise_collated, collator, stacking)
+    if kind.__name__ not in _COLLATORS or kind is not getattr(stock, kind.__name__, None):
+        if any(base.__module__ == getattr(stock, "__name__", None) for base in kind.__mro__):
+            raise Unsupported(f"collate_fn is a {kind.__name__}, which is not a known collator")
+        raise Unsupported("collate_fn is not the default")
+    describe, known = _COLLATORS[kind.__name__]
+    for name, value in vars(collator).items():
+        usual = value == "pt" if name == "return_tensors" else name in known.split()
+        if not usual and not name.startswith("_"):
+            raise Unsupported(f"the collator has {name}={value!r:.40}")
+    return partial(_recognise_collated, collator, describe)
+
+
+def _recognise_collated(collator: Any, describe: _Describe, dataset: Any, reader: Reader) -> Samples:
+    if not _is_dataset(dataset):
+        raise Unsupported(f"collate_fn is not the default, and reads a {type(dataset).__name__}")
+    features = _read(dataset, reader)
+    guards.require_tested("transformers")
+    if len({feature.as_tensor for feature in features.values()}) > 1:
+        raise Unsupported("the Dataset's format gives tensors for some columns and lists for others")
+    if (kind := type(collator)).__name__ in _COLLATORS:
+        guards.watch_attributes(collator, reader)
+        methods = [name for name in ("__call__", "torch_call") if hasattr(kind, name)]
+        guards.require_methods(collator, kind, methods, reader)
+    samples = describe(collator, features, reader)
+    require_same_batch(samples, dataset, collator, features.values())
+    return samples
+
+
+def _is_dataset(dataset: Any) -> bool:
+    # Not `datasets` itself, which is also a common name for a program's own module.
+    return isinstance(dataset, getattr(sys.modules.get("datasets.arrow_dataset"), "Dataset", ()))
+
+
+def _read(dataset: Any, reader: Reader) -> dict[str, Feature]:
+    reader.begin_inference()
+    guards.require_tested("datasets")
+    stock = sys.modules["datasets"].Dataset
+    if type(dataset) is not stock:
+        raise Unsupported(f"{type(dataset).__name__} is a subclass of Dataset")
+    guards.require_methods(dataset, stock, ("__getitem__", "__getitems__", "_getitem"), reader)
+    guards.watch_attributes(dataset, reader)  # Arrow's memory never changes, so that is all
+    if torch.get_default_dtype() is not torch.float32:
+        raise Unsupported("torch's default dtype is not float32")
+    reader.checks.append(ChangeCheck.of(torch.get_default_dtype))
+    reader.limit_indices(frozenset({int, np.int64}))
+    return features_of(dataset)

@@ -1,0 +1,117 @@
+"""From a tokenised data set to the columns that a model takes."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from batchloom._schema.sizes import Sequences
+from batchloom._util.checks import naming
+from batchloom.columns import Cast, Concat, Ragged
+from batchloom.columns._arrow import from_arrow, is_arrow_table
+from batchloom.columns._arrow.tables import open_table
+from batchloom.columns._concat import as_chunked
+
+IGNORED = -100  # the label that losses leave out
+_LABEL_NAMES = ("label", "label_ids")  # which transformers' collators rename
+_TARGETS = ("labels", "start_positions", "end_positions")
+USUAL_INPUTS = (
+    *("input_ids", "attention_mask", "token_type_ids", "position_ids"),
+    *("decoder_input_ids", "decoder_attention_mask", *_TARGETS),
+)
+
+
+class Padding(NamedTuple):
+    token: int
+    token_type: int = 0
+    side: str = "right"
+    multiple: int = 1
+
+
+class Tokenised:
+    """The columns of one data set, or of a list of them, as int64 and float32.
+
+    Args:
+        wanted: The model's arguments. Other columns are left out. None keeps all.
+    """
+
+    def __init__(self, dataset: Any, wanted: Collection[str] | None) -> None:
+        self._columns = _joined(dataset, wanted)
+        self.names = list(self._columns)
+        sizes = {name: as_chunked(column).sizes() for name, column in self._columns.items()}
+        self._lengths = {n: s.lengths for n, s in sizes.items() if isinstance(s, Sequences)}
+        if "input_ids" not in self._lengths:
+            raise ValueError(
+                "the data set needs a column 'input_ids', with a list of tokens in each row; "
+                "tokenise it first, without padding"
+            )
+        self.lengths = self._lengths["input_ids"]
+        self.per_token = [n for n, own in self._lengths.items() if np.array_equal(own, self.lengths)]
+        self.has_targets = any(name in self._columns for name in _TARGETS)
+
+    def padded(self, padding: Padding) -> dict[str, Any]:
+        values = {"input_ids": padding.token, "decoder_input_ids": padding.token}
+        values.update(token_type_ids=padding.token_type, labels=IGNORED, shift_labels=IGNORED)
+        columns = dict(self._columns)
+        for name in self._lengths:
+            columns[name] = columns[name].replace(
+                pad_value=values.get(name, 0),
+                pad_multiple=padding.multiple if name in self.per_token else 1,
+                # A decoder reads its labels from the first place on.
+                pad_side=padding.side if name in self.per_token else "right",
+                mask=name == "input_ids",
+                time_major=False,
+            )
+        return columns
+
+
+def _joined(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:
+    if not isinstance(dataset, (list, tuple)):
+        return _read(dataset, wanted)
+    parts = []
+    for number, part in enumerate(dataset):
+        with naming(f"data set {number}"):
+            parts.append(_read(part, wanted))
+            if parts[-1].keys() != parts[0].keys():
+                raise ValueError(
+                    f"its columns are {list(parts[-1])}, but those of the first are {list(parts[0])}"
+                )
+    return {name: Concat([part[name] for part in parts]) for name in parts[0]} if parts else {}
+
+
+def _read(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:
+    def is_kept(name: str) -> bool:
+        return wanted is None or name in wanted or name in (*_LABEL_NAMES, "seq_lengths")
+
+    if is_arrow_table(dataset):
+        columns = from_arrow(dataset, filter(is_kept, open_table(dataset).selected))
+    elif isinstance(dataset, Mapping):
+        columns = {name: dataset[name] for name in filter(is_kept, dataset)}
+    else:
+        raise TypeError(
+            "a plan needs a datasets.Dataset, an Arrow table or a dict of columns, not a "
+            f"{type(dataset).__name__}; try Dataset.from_list(list(dataset))"
+        )
+    if "seq_lengths" in columns:
+        raise ValueError("TRL has packed this data set already; set packing=False, and use Packed")
+    for name in _LABEL_NAMES:
+        if name in columns:
+            columns["labels"] = columns.pop(name)
+    for name, column in columns.items():
+        with naming(f"column {name!r}"):
+            columns[name] = _widened(column)
+    return columns
+
+
+def _widened(column: Any) -> Any:
+    """With the dtype that `torch.tensor` gives the same numbers in a list."""
+    if isinstance(column, list) and column and np.ndim(column[0]):
+        column = Ragged.from_list(column)
+    chunked = as_chunked(column)
+    stored = getattr(chunked.traits()[1].get("dtype"), "name", "")
+    if not stored.startswith(("int", "uint", "float")):
+        return column
+    dtype = "float32" if stored.startswith("float") else "int64"
+    if stored == dtype:
+        return column
+    return Cast(column, dtype) if chunked.sizes() is None else column.replace(dtype=dtype)

@@ -1,0 +1,115 @@
+import logging
+from dataclasses import replace
+from typing import Any
+
+from batchloom.loader import Loader
+from batchloom.plans import Buckets
+from batchloom.plans._plan import Plan, checked_plan, settings_of, traits_of
+from batchloom.transformers import _models
+from batchloom.transformers._columns import USUAL_INPUTS, Padding, Tokenised
+from batchloom.transformers._inputs import ToInputs
+
+_logger = logging.getLogger("batchloom.transformers")
+
+
+def loader_for(
+    dataset: Any, plan: Plan, *, tokenizer: Any, model: Any = None, **loader_options: Any
+) -> Loader:
+    """A `Loader` whose batches go straight into `model(**batch)`.
+
+    Columns that are not arguments of a model, such as the text, are left out. Where the data set
+    has no labels, a causal language model gets its tokens as labels. Packed sequences cannot see
+    each other, no label crosses a seam, and filler has no labels.
+
+    Args:
+        dataset: A tokenised `datasets.Dataset`, Arrow table or dict of columns, or a list of them
+            to mix.
+        tokenizer: It tells the pad token and the side to pad.
+        model: The model that gets the batches. Give it with a plan that packs: a model that cannot
+            keep the sequences apart is then refused, and the others get their quickest layout.
+        loader_options: Those of `Loader`. A `transform` gets the finished batch, and `index=True`
+            adds a key that is not for the model.
+    """
+    if (to := loader_options.pop("to", "torch")) != "torch":
+        raise ValueError(f"transformers' models take torch's tensors, so to cannot be {to!r}")
+    then = loader_options.pop("transform", None)
+    if not (then is None or callable(then)):
+        raise TypeError(f"transform must be a function of a batch, not {then!r:.60}")
+    wanted = {*USUAL_INPUTS, *(() if model is None else _models.arguments_of(model))}
+    static = loader_options.get("static", False)
+    columns, plan, to_inputs = prepare(Tokenised(dataset, wanted), plan, tokenizer, model)
+    transform = replace(to_inputs, static=static, then=then)
+    loader = Loader(columns, plan, to="torch", transform=transform, **loader_options)
+    if to_inputs.packed and model is not None:
+        _models.require_separation(model, flat=to_inputs.flat)
+    elif to_inputs.packed:
+        _logger.warning(
+            "Some models, such as BLOOM and Mamba, attend across packed sequences and give a wrong "
+            "loss. Pass model= to loader_for to have yours checked."
+        )
+    return loader
+
+
+def prepare(
+    data: Tokenised, plan: Plan, tokenizer: Any, model: Any, *, multiple: int = 1
+) -> tuple[dict[str, Any], Plan, ToInputs]:
+    """The columns, the plan and the transform of a loader. The model may be None."""
+    traits = traits_of(checked_plan(plan))
+    padding = _padding(tokenizer, model)._replace(multiple=1 if traits.packed else multiple)
+    if not traits.whole_rows:  # which rules out generation, the reason to pad on the left
+        padding = padding._replace(side="right")
+    left = padding.side == "left"
+    per_token_labels = "labels" in data.per_token or not data.has_targets
+
+    causal = None if model is None else _models.is_causal(model)
+    if causal is None:
+        # Only encoders have a class token, and only causal models are packed or padded on the left.
+        likely = traits.packed or left or not data.has_targets
+        causal = likely and per_token_labels and getattr(tokenizer, "cls_token", None) is None
+    if causal and not per_token_labels:
+        raise ValueError(
+            "a causal language model needs a label for each token, but column 'labels' has other "
+            "lengths than 'input_ids'; remove it to train on the tokens themselves"
+        )
+    if traits.packed:
+        _require_packable(data, model, causal=causal)
+    flat = model is None or _models.needs_one_line(model)
+    names, per_token = tuple(data.names), tuple(data.per_token)
+    to_inputs = ToInputs(names, per_token, causal, left, traits.packed, flat, static=False)
+    return data.padded(padding), _completed(plan), to_inputs
+
+
+def _padding(tokenizer: Any, model: Any) -> Padding:
+    """The attention mask hides padding, so any token will do where there is none for it."""
+    tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # of a processor
+    if not hasattr(tokenizer, "pad_token_id") and (tokenizer is not None or model is None):
+        raise TypeError(f"tokenizer must be one of transformers' tokenizers, not {tokenizer!r:.60}")
+    config = None if model is None else getattr(_models.bare(model), "config", None)
+    choices = (tokenizer, "pad_token_id"), (config, "pad_token_id"), (tokenizer, "eos_token_id")
+    tokens = (getattr(owner, name, None) for owner, name in choices)
+    return Padding(
+        next((token for token in tokens if token is not None and token >= 0), 0),
+        getattr(tokenizer, "pad_token_type_id", 0),
+        getattr(tokenizer, "padding_side", "right"),
+    )
+
+
+def _require_packable(data: Tokenised, model: Any, *, causal: bool) -> None:
+    if model is not None:
+        _models.require_packable(model)
+    if not causal:
+        raise ValueError(
+            "only a causal language model can keep packed sequences apart, but the tokenizer or "
+            "the labels are those of another kind; use a plan that pads, such as Buckets"
+        )
+    for name in data.names:
+        if name in ("position_ids", "shift_labels"):
+            raise ValueError(f"column {name!r} would hide the seams of a packed batch; remove it")
+
+
+def _completed(plan: Plan) -> Plan:
+    """With the settings that go without saying here."""
+    kind: Any = type(plan)
+    if kind is Buckets and getattr(plan, "by", None) is None:
+        return kind(**settings_of(plan), by="input_ids")  # type: ignore[no-any-return]
+    return plan

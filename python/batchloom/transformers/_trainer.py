@@ -1,0 +1,235 @@
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import torch
+import transformers
+from accelerate.utils import recursively_apply
+
+from batchloom._sampler.ranks import RankInfo
+from batchloom._schema.sizes import Counts
+from batchloom.loader import Loader
+from batchloom.plans import Sequential
+from batchloom.plans._plan import Plan, checked_plan, traits_of
+from batchloom.transformers import _models
+from batchloom.transformers._batches import EvaluationBatches, Inputs, TrainingBatches, counted
+from batchloom.transformers._collators import require_replaceable, with_decoder_inputs
+from batchloom.transformers._columns import Tokenised
+from batchloom.transformers._loader import prepare
+from batchloom.transformers._resume import PlanCheck
+
+if TYPE_CHECKING:
+    _Base = Any
+else:
+    _Base = object
+
+
+class TrainerMixin(_Base):  # type: ignore[misc]
+    """Adds `plan=` to a trainer of transformers or TRL. Name it before that trainer:
+
+        class Trainer(TrainerMixin, trl.SFTTrainer): ...
+
+    Without a plan nothing changes. With one, the plan takes the place of the sampler, the collator
+    and `per_device_train_batch_size`. Every target of an optimiser step weighs the same, however
+    they are spread over batches and ranks. Evaluation gives each row once, in the data set's order.
+    """
+
+    def __init__(self, *args: Any, plan: Plan | None = None, **kwargs: Any) -> None:
+        self.plan = None if plan is None else checked_plan(plan)
+        self._samples_trained = 0  # on this rank, since `train` began
+        self._separation_is_unchecked = False
+        super().__init__(*args, **kwargs)
+        if self.plan is not None:
+            require_replaceable(self.data_collator)
+            self._require_data_parallel(self.plan)
+            self.add_callback(PlanCheck())
+
+    def get_train_dataloader(self) -> Any:
+        if self.plan is None or self.train_dataset is None:
+            return super().get_train_dataloader()
+        args, data = self.args, self._tokenised(self.train_dataset)
+        seed = args.seed if args.data_seed is None else args.data_seed
+        options = {"seed": seed, "rank": args.process_index, "world_size": args.world_size}
+        loader = self._loader_maker(data, self.plan)(**options)
+        self._samples_trained = 0
+        self._separation_is_unchecked = traits_of(self.plan).packed
+        return TrainingBatches(loader, self.train_dataset)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        if not isinstance(dataloader, TrainingBatches):
+            return super().get_resumed_dataloader(dataloader, num_batches)
+        return TrainingBatches(dataloader.loader, dataloader.dataset, num_batches)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        dataset = self.eval_dataset if eval_dataset is None else eval_dataset
+        if self.plan is None or dataset is None:
+            return super().get_eval_dataloader(eval_dataset)
+        return self._every_row(self.eval_dataset[dataset] if isinstance(dataset, str) else dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        if self.plan is None:
+            return super().get_test_dataloader(test_dataset)
+        return self._every_row(test_dataset)
+
+    def num_examples(self, dataloader: Any) -> Any:
+        if isinstance(dataloader, TrainingBatches):
+            return dataloader.loader.report().rows
+        return super().num_examples(dataloader)
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, count = super().get_batch_samples(*args, **kwargs)
+        if batches and isinstance(batches[0], Inputs):
+            (total,) = self._summed(sum(inputs.targets for inputs in batches))
+            for inputs in batches:
+                inputs.share = inputs.targets / max(total, 1)
+        return batches, count
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        if not isinstance(inputs, Inputs):
+            return super().training_step(model, inputs, num_items_in_batch)
+        if self._separation_is_unchecked:  # only now can a sharded model run
+            half = self.accelerator.mixed_precision != "no"
+            flat = _models.needs_one_line(self.model)
+            _models.require_separation(self.model, flat=flat, half_precision=half)
+            self._separation_is_unchecked = False
+        self._samples_trained += inputs.samples
+        count = num_items_in_batch
+        if self._loss_divides_by(count):
+            weight = float(inputs.targets > 0)
+            count = count.clamp(min=1) if torch.is_tensor(count) else count
+        else:  # the loss is a mean, and the trainer averages over batches and ranks
+            weight = inputs.share * self.current_gradient_accumulation_steps * self.args.world_size
+            count = None
+        with _replaced(self, "compute_loss", partial(_weighted, self.compute_loss, weight)):
+            return super().training_step(model, inputs, count)
+
+    def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
+        if self.plan is not None and "train_samples_per_second" in logs:
+            (samples,) = self._summed(self._samples_trained)
+            logs["train_samples_per_second"] = round(samples / logs["train_runtime"], 3)
+        super().log(logs, *args, **kwargs)
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        arguments = dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+        if not isinstance(dataloader, EvaluationBatches):
+            return super().evaluation_loop(*arguments)
+        dataloader.by_length = bool(prediction_loss_only)  # then nobody sees the order
+        losses: list[tuple[torch.Tensor, int]] = []
+        gather = partial(self._gather_real, self.gather_function, dataloader)
+        with ExitStack() as stack:
+            step = partial(_noting_loss, self.prediction_step, losses)
+            stack.enter_context(_replaced(self, "prediction_step", step))
+            stack.enter_context(_replaced(self, "gather_function", gather))
+            # So that each loss is the mean over its own batch, whatever the model.
+            stack.enter_context(_replaced(self.args, "average_tokens_across_devices", False))
+            output = super().evaluation_loop(*arguments)
+        if losses:
+            own = sum(float(loss) * targets for loss, targets in losses if targets)
+            total, count = self._summed(own, sum(targets for _, targets in losses))
+            output.metrics[f"{metric_key_prefix}_loss"] = total / count if count else math.nan
+        return output
+
+    def _require_data_parallel(self, plan: Plan) -> None:
+        if self.get_tp_size() * self.get_cp_size() * self.get_sp_size() > 1:
+            raise ValueError(
+                "a plan gives each process its own batches, which tensor, context and sequence "
+                "parallelism do not allow; leave out plan"
+            )
+        if self.args.n_gpu > 1 and traits_of(plan).packed:
+            raise ValueError("DataParallel cannot split a packed batch; start with torchrun")
+        if self.args.auto_find_batch_size:
+            raise ValueError("auto_find_batch_size cannot change a plan; leave out one of the two")
+
+    def _tokenised(self, dataset: Any) -> Tokenised:
+        self._set_signature_columns_if_needed()
+        wanted = self._signature_columns if self.args.remove_unused_columns else None
+        return Tokenised(dataset, wanted)
+
+    def _loader_maker(self, data: Tokenised, plan: Plan) -> Callable[..., Loader]:
+        args, collator = self.args, self.data_collator
+        require_replaceable(collator)
+        tokenizer = getattr(collator, "tokenizer", self.processing_class)
+        # TRL rounds up to 128 unasked, for the sake of kernels that only a GPU has.
+        multiple = getattr(collator, "pad_to_multiple_of", None) if args.device.type != "cpu" else 1
+        columns, plan, to_inputs = prepare(data, plan, tokenizer, self.model, multiple=multiple or 1)
+        transform = partial(counted, to_inputs, partial(with_decoder_inputs, collator=collator))
+        pinned = args.dataloader_pin_memory and args.device.type == "cuda"
+        options = {"to": "torch", "transform": transform, "pin_memory": pinned}
+        return partial(Loader, columns, plan=plan, **options)
+
+    def _every_row(self, dataset: Any) -> EvaluationBatches:
+        args, data = self.args, self._tokenised(dataset)
+        make = self._loader_maker(data, Sequential(args.eval_batch_size))
+
+        def make_loader(plan: Sequential, rows: Counts) -> Loader:
+            return make(plan=plan, rows=rows, world_size=1)
+
+        ranks = RankInfo(args.process_index, args.world_size)
+        return EvaluationBatches(make_loader, data.lengths, args.eval_batch_size, ranks)
+
+    def _loss_divides_by(self, count: Any) -> bool:
+        """Whether the loss is a sum over the targets of a whole step. Most heads that classify
+        accept that count, and ignore it."""
+        if self.compute_loss_func is not None:
+            return True
+        if self.loss_is_scaled_for_ga is not None:
+            return bool(self.loss_is_scaled_for_ga)
+        return count is not None and bool(_models.is_causal(self.model))
+
+    def _gather_real(self, gather: Any, batches: EvaluationBatches, values: Any) -> Any:
+        rows = batches.rows_in_step
+        if rows == batches.step_size:
+            return gather(values)
+        if self.args.eval_use_gather_object and self.args.world_size > 1:
+            return gather(values)[:rows]
+        gathered = gather(self.accelerator.pad_across_processes(values, dim=0))
+        return recursively_apply(lambda each: each[:rows] if each.ndim else each, gathered)
+
+    def _summed(self, *values: float) -> list[float]:
+        """Over the ranks."""
+        if self.args.world_size == 1:
+            return list(values)
+        own = torch.tensor(values, dtype=torch.float64, device=self.args.device)
+        sums: list[float] = self.accelerator.reduce(own, "sum").tolist()
+        return sums
+
+
+class Trainer(TrainerMixin, transformers.Trainer):
+    """The `Trainer` of transformers, with `plan=`. See `TrainerMixin`."""
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """On the instance, so that it also wraps a subclass's method that never calls ours."""
+    own = vars(owner)
+    before = {name: own[name]} if name in own else {}
+    own[name] = value
+    try:
+        yield
+    finally:
+        del own[name]
+        own.update(before)
+
+
+def _weighted(compute_loss: Any, weight: float, *args: Any, **kwargs: Any) -> Any:
+    loss = compute_loss(*args, **kwargs)
+    # A batch with no targets must still go backwards, since the other ranks wait for it.
+    return (loss if weight else loss.nan_to_num()) * weight
+
+
+def _noting_loss(
+    step: Any, losses: list[Any], model: Any, inputs: Inputs, *args: Any, **kwargs: Any
+) -> Any:
+    result = step(model, inputs, *args, **kwargs)
+    if result[0] is not None:
+        losses.append((result[0].mean(), inputs.targets))
+    return result
