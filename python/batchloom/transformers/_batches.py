@@ -86,7 +86,9 @@ class EvaluationBatches(DataLoaderStateMixin):  # type: ignore[misc]
         places = np.arange(total)
         order = np.argsort(-self._lengths, kind="stable") if self.by_length else places
         own = order[places % self.step_size // self.batch_size == self._ranks.rank]
-        batches = iter(self._make_loader(Sequential(self.batch_size), own)) if len(own) else iter(())
+        batches = (
+            iter(self._make_loader(Sequential(self.batch_size), own)) if len(own) else iter(())
+        )
         self.begin()
         try:
             for step in range(len(self)):

@@ -30,7 +30,9 @@ def require_replaceable(collator: Any) -> None:
         extra = "may do more than pad"
     elif getattr(collator, "mlm", False):
         extra = "masks tokens at random"
-    elif any(getattr(collator, n, IGNORED) != IGNORED for n in ("label_pad_token_id", "separator_id")):
+    elif any(
+        getattr(collator, n, IGNORED) != IGNORED for n in ("label_pad_token_id", "separator_id")
+    ):
         extra = f"pads labels with another value than {IGNORED}"
     else:
         return

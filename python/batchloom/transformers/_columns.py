@@ -46,7 +46,9 @@ class Tokenised:
                 "tokenise it first, without padding"
             )
         self.lengths = self._lengths["input_ids"]
-        self.per_token = [n for n, own in self._lengths.items() if np.array_equal(own, self.lengths)]
+        self.per_token = [
+            n for n, own in self._lengths.items() if np.array_equal(own, self.lengths)
+        ]
         self.has_targets = any(name in self._columns for name in _TARGETS)
 
     def padded(self, padding: Padding) -> dict[str, Any]:
@@ -74,7 +76,7 @@ def _joined(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:
             parts.append(_read(part, wanted))
             if parts[-1].keys() != parts[0].keys():
                 raise ValueError(
-                    f"its columns are {list(parts[-1])}, but those of the first are {list(parts[0])}"
+                    f"its columns are {list(parts[-1])}, but the first has {list(parts[0])}"
                 )
     return {name: Concat([part[name] for part in parts]) for name in parts[0]} if parts else {}
 

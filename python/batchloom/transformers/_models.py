@@ -54,7 +54,10 @@ def require_separation(model: Any, *, flat: bool, half_precision: bool = False) 
     first, other, last = tokens.split(_TRIAL_LENGTH)
     with _evaluating(model):
         try:
-            packed, changed = _logits(model, [first, last], flat), _logits(model, [other, last], flat)
+            packed, changed = (
+                _logits(model, [first, last], flat),
+                _logits(model, [other, last], flat),
+            )
             alone = _logits(model, [last], flat)
         except (TypeError, ValueError, IndexError, AttributeError) as error:
             raise _refusal(model, f"it fails on a packed batch ({error})") from error

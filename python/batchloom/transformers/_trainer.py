@@ -158,9 +158,11 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         args, collator = self.args, self.data_collator
         require_replaceable(collator)
         tokenizer = getattr(collator, "tokenizer", self.processing_class)
-        # TRL rounds up to 128 unasked, for the sake of kernels that only a GPU has.
+        # Rounding widths up helps only the kernels of a GPU, and TRL asks for 128 by default.
         multiple = getattr(collator, "pad_to_multiple_of", None) if args.device.type != "cpu" else 1
-        columns, plan, to_inputs = prepare(data, plan, tokenizer, self.model, multiple=multiple or 1)
+        columns, plan, to_inputs = prepare(
+            data, plan, tokenizer, self.model, multiple=multiple or 1
+        )
         transform = partial(counted, to_inputs, partial(with_decoder_inputs, collator=collator))
         pinned = args.dataloader_pin_memory and args.device.type == "cuda"
         options = {"to": "torch", "transform": transform, "pin_memory": pinned}
@@ -183,7 +185,8 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             return True
         if self.loss_is_scaled_for_ga is not None:
             return bool(self.loss_is_scaled_for_ga)
-        return count is not None and bool(_models.is_causal(self.model))
+        of_all_ranks = self.args.average_tokens_across_devices or self.args.world_size == 1
+        return count is not None and of_all_ranks and bool(_models.is_causal(self.model))
 
     def _gather_real(self, gather: Any, batches: EvaluationBatches, values: Any) -> Any:
         rows = batches.rows_in_step

@@ -15,9 +15,13 @@ def samples_of(features: dict[str, Feature], rows: int) -> Samples:
 def _leaf(feature: Feature) -> Samples:
     if feature.kind == "text":
         return leaf(feature.column, finish=_as_numpy_gives if feature.as_tensor else None)
-    column = feature.stacked("float64" if feature.kind == "float" and not feature.as_tensor else None)
+    column = feature.stacked(
+        "float64" if feature.kind == "float" and not feature.as_tensor else None
+    )
     has_lengths = feature.lengths is not None
-    finish = _transposed if feature.depth and not feature.as_tensor else _first if has_lengths else None
+    finish = (
+        _transposed if feature.depth and not feature.as_tensor else _first if has_lengths else None
+    )
     return Samples(Leaf(finish, 1 + has_lengths), leaf(column).table)
 
 

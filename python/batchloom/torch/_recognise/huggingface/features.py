@@ -57,15 +57,21 @@ class Feature:
         if dtype is None:
             raise Unsupported(f"column {self.name!r} holds text, which the collator fails on")
         if self.lengths is not None and self.lengths.min() != self.lengths.max():
-            raise Unsupported(f"the rows of column {self.name!r} differ in length, and get no padding")
+            raise Unsupported(
+                f"the rows of column {self.name!r} differ in length, and get no padding"
+            )
         if not np.size(self.column[0]):
             raise Unsupported(f"the rows of column {self.name!r} are empty")
-        return Cast(self.column, dtype) if self.lengths is None else self.column.replace(dtype=dtype)
+        return (
+            Cast(self.column, dtype) if self.lengths is None else self.column.replace(dtype=dtype)
+        )
 
     def tokens(self, like: "Feature | None" = None) -> Counts:
         """Its lengths, if it has lists of integers, and those of `like`."""
         if (self.kind, self.depth) != ("int", 1) or self.lengths is None:
-            raise Unsupported(f"column {self.name!r} is not a list of integers that may vary in size")
+            raise Unsupported(
+                f"column {self.name!r} is not a list of integers that may vary in size"
+            )
         if like is not None and not np.array_equal(self.lengths, like.tokens()):
             raise Unsupported(f"column {self.name!r} has other lengths than {like.name!r}")
         return self.lengths
@@ -77,11 +83,15 @@ def features_of(dataset: Any) -> dict[str, Feature]:
     if form["type"] not in (None, "torch"):
         raise Unsupported(f"the Dataset's format is {form['type']!r}")
     if form["format_kwargs"]:
-        raise Unsupported(f"the Dataset's format has the option {next(iter(form['format_kwargs']))}")
+        raise Unsupported(
+            f"the Dataset's format has the option {next(iter(form['format_kwargs']))}"
+        )
     chosen = [name for name in dataset.column_names if name in form["columns"]]
     others = [name for name in dataset.column_names if name not in chosen]
     features = {
-        name: Feature(dataset, name, described[name], as_tensor=bool(form["type"]) and name in chosen)
+        name: Feature(
+            dataset, name, described[name], as_tensor=bool(form["type"]) and name in chosen
+        )
         for name in chosen + (others if form["output_all_columns"] else [])
     }
     if not features or not len(dataset):

@@ -35,7 +35,9 @@ def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader)
 
 def _joined(ragged: Any) -> Joined:
     """The same sequences, as a column whose batches have them end to end, and then their sizes."""
-    return Joined({NODE: ragged.offsets}, {"values": JoinedField(borrow(ragged.values), NODE)}, {}, {})
+    return Joined(
+        {NODE: ragged.offsets}, {"values": JoinedField(borrow(ragged.values), NODE)}, {}, {}
+    )
 
 
 def _flatten(collator: Any, *arrays: torch.Tensor) -> Any:

@@ -30,7 +30,9 @@ def with_padding(collator: Any, features: dict[str, Feature], reader: Reader) ->
     return padded.encoding()
 
 
-def for_token_classification(collator: Any, features: dict[str, Feature], reader: Reader) -> Samples:
+def for_token_classification(
+    collator: Any, features: dict[str, Feature], reader: Reader
+) -> Samples:
     labels, others = _without_labels(features)
     padded = _Padded(collator, others, reader)
     if labels is not None:

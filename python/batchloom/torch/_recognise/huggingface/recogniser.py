@@ -36,7 +36,8 @@ _COLLATORS: dict[str, tuple[_Describe, str]] = {
     ),
     "DataCollatorWithFlattening": (
         with_flattening,
-        "return_position_ids separator_id return_flash_attn_kwargs return_seq_idx position_ids_start",
+        "return_position_ids separator_id return_flash_attn_kwargs return_seq_idx "
+        "position_ids_start",
     ),
 }
 
@@ -69,13 +70,17 @@ def recogniser_for(collator: Any) -> Recogniser:
     return partial(_recognise_collated, collator, describe)
 
 
-def _recognise_collated(collator: Any, describe: _Describe, dataset: Any, reader: Reader) -> Samples:
+def _recognise_collated(
+    collator: Any, describe: _Describe, dataset: Any, reader: Reader
+) -> Samples:
     if not _is_dataset(dataset):
         raise Unsupported(f"collate_fn is not the default, and reads a {type(dataset).__name__}")
     features = _read(dataset, reader)
     guards.require_tested("transformers")
     if len({feature.as_tensor for feature in features.values()}) > 1:
-        raise Unsupported("the Dataset's format gives tensors for some columns and lists for others")
+        raise Unsupported(
+            "the Dataset's format gives tensors for some columns and lists for others"
+        )
     if (kind := type(collator)).__name__ in _COLLATORS:
         guards.watch_attributes(collator, reader)
         methods = [name for name in ("__call__", "torch_call") if hasattr(kind, name)]

@@ -14,7 +14,9 @@ def stacking(collator: Any, features: dict[str, Feature], reader: Reader) -> Sam
     if (label := features.get("label")) is not None:
         if label.depth or label.kind == "text":
             raise Unsupported("column 'label' is not a single number")
-        layout.keys["labels"] = layout.stacked(label, "float32" if label.kind == "float" else "int64")
+        layout.keys["labels"] = layout.stacked(
+            label, "float32" if label.kind == "float" else "int64"
+        )
     elif (label := features.get("label_ids")) is not None:
         if label.depth != 1 or label.kind == "bool":
             raise Unsupported("column 'label_ids' is not a list of numbers")

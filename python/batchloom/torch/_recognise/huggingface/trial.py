@@ -29,7 +29,9 @@ def require_same_batch(
         raise Unsupported(f"collate_fn fails on rows {chosen}: {error}") from error
     batcher = Batcher(samples.table, TARGET, as_list=True, transform=collate_for(samples))
     if not _same(batcher.take(chosen), theirs):
-        raise Unsupported(f"the installed libraries give another batch of rows {chosen} than expected")
+        raise Unsupported(
+            f"the installed libraries give another batch of rows {chosen} than expected"
+        )
 
 
 def _same(ours: Any, theirs: Any) -> bool:

@@ -1,0 +1,143 @@
+"""transformers' collators behind a DataLoader, and whole fine-tuning runs."""
+
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch.utils import data
+
+datasets = pytest.importorskip("datasets")
+transformers = pytest.importorskip("transformers")
+import batchloom as bl
+from batchloom.torch import DataLoader
+from batchloom.transformers import Trainer
+from harness.race import OURS, Target
+
+BATCH, LONGEST, VOCABULARY = 16, 2048, 256
+_DEFAULT = "Trainer"
+
+
+def tokenised(rows, *, labels):
+    """Log-normal lengths with a mean of 260, of which random batches are 64% padding."""
+    import pyarrow
+
+    random = np.random.default_rng(0)
+    lengths = np.clip(random.lognormal(5.33, 0.68, rows).astype(int), 2, LONGEST)
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    ids = random.integers(1, VOCABULARY, offsets[-1], np.int32)
+    values = {"input_ids": ids, "attention_mask": np.ones(len(ids), np.int8)}
+    values.update({"labels": ids.astype(np.int64)} if labels else {})
+    table = pyarrow.table({n: pyarrow.ListArray.from_arrays(offsets, v) for n, v in values.items()})
+    return datasets.Dataset(pyarrow.Table.from_batches(table.to_batches(1000))), lengths
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2", pad_token="!")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "labels", "times"),
+    [
+        ("WithPadding", {}, False, 80),
+        ("ForLanguageModeling", {"mlm": False}, False, 80),
+        ("ForSeq2Seq", {}, True, 80),
+        ("ForTokenClassification", {}, True, 80),
+        ("WithFlattening", None, True, 40),
+    ],
+    ids=["padding", "language_modeling", "seq2seq", "token_classification", "flattening"],
+)
+def test_collator(race, tokenizer, kind, options, labels, times):
+    dataset, _ = tokenised(32_000 * race.scale, labels=labels)
+    make = getattr(transformers, f"DataCollator{kind}")
+    collator = make() if options is None else make(tokenizer, **options)
+
+    def build(loader_type):
+        order = torch.Generator()
+        loader = loader_type(dataset, BATCH, True, collate_fn=collator, generator=order)
+        assert loader_type is data.DataLoader or "C++ gather" in loader.explain()
+
+        def epoch():
+            order.manual_seed(0)
+            return loader
+
+        return epoch
+
+    expected = dict(next(iter(build(data.DataLoader)())))
+
+    def check(name, batches):
+        torch.testing.assert_close(dict(next(iter(batches))), expected, rtol=0, atol=0)
+
+    race.run(
+        {OURS: partial(build, DataLoader), "torch DataLoader": partial(build, data.DataLoader)},
+        batches=len(dataset) // BATCH,
+        check=check,
+        targets=[Target(times, "torch DataLoader")],
+    )
+
+
+@pytest.mark.unscaled
+def test_fine_tuning(race, tokenizer, tmp_path):
+    """One epoch of a small Llama, from making the trainer to its last step. A step has about as
+    many real tokens in every run, and no run drops any."""
+    trl = pytest.importorskip("trl")
+    dataset, lengths = tokenised(256, labels=False)
+    tokens = int(lengths.sum())
+    line = -(-int(lengths.max()) // 128) * 128
+    lines = round(BATCH * lengths.mean() / line)
+    collator = transformers.DataCollatorForLanguageModeling(tokenizer, mlm=False)
+    sizes = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 2}
+    config = transformers.LlamaConfig(vocab_size=VOCABULARY, num_attention_heads=1, **sizes)
+    common = {"num_train_epochs": 1, "use_cpu": True, "bf16": False, "save_strategy": "no"}
+    common.update(disable_tqdm=True, per_device_train_batch_size=BATCH, learning_rate=1e-3)
+
+    def trainer(kind, settings, model, **options):
+        arguments = transformers.TrainingArguments(str(tmp_path), **{**common, **settings})
+        return kind(model, arguments, collator, dataset, **options)
+
+    def packing_trainer(model):
+        settings = {"packing": True, "max_length": line, "per_device_train_batch_size": lines}
+        arguments = trl.SFTConfig(
+            str(tmp_path), activation_checkpointing=False, **{**common, **settings}
+        )
+        return trl.SFTTrainer(model, arguments, train_dataset=dataset, processing_class=tokenizer)
+
+    grouped = {"train_sampling_strategy": "group_by_length"}
+    makers = {
+        _DEFAULT: partial(trainer, transformers.Trainer, {}),
+        "Trainer, group_by_length": partial(trainer, transformers.Trainer, grouped),
+        "TRL, packing": packing_trainer,
+        OURS: partial(trainer, Trainer, {}, plan=bl.Buckets(max_tokens=BATCH * 320)),
+        f"{OURS}, Packed": partial(trainer, Trainer, {}, plan=bl.Packed(lines, line)),
+    }
+
+    def run_all():
+        trainer(
+            transformers.Trainer, {"max_steps": 1}, transformers.LlamaForCausalLM(config)
+        ).train()
+        figures = {}
+        for name, make in makers.items():
+            torch.manual_seed(0)
+            model = transformers.LlamaForCausalLM(config)
+            start = time.perf_counter()
+            output = make(model).train()
+            speed = tokens / (time.perf_counter() - start)
+            # The tokens are random, so that is the loss of any run that really computes one.
+            assert output.training_loss == pytest.approx(np.log(VOCABULARY), rel=0.02), name
+            figures[name] = {"real_tokens_a_second": speed, "steps": output.global_step}
+        return figures
+
+    figures = race.measure(run_all)
+    widths = np.random.default_rng(0).choice(lengths, (1000, BATCH)).max(axis=1)
+    race.note(fine_tuning=figures, padding_of_random_batches=1 - lengths.mean() / widths.mean())
+    speeds = {name: each["real_tokens_a_second"] for name, each in figures.items()}
+    for times, peer, ours in [
+        Target(2, _DEFAULT),
+        Target(1, "Trainer, group_by_length"),
+        Target(1, "TRL, packing"),
+        Target(1, "TRL, packing", f"{OURS}, Packed"),
+    ]:
+        what = f"real tokens a second, {ours} against {peer}"
+        race.record(what, speeds[ours] / speeds[peer], at_least=times, unit="x")

@@ -1,0 +1,201 @@
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+datasets = pytest.importorskip("datasets")
+transformers = pytest.importorskip("transformers")
+import tiny_models as tiny
+
+import batchloom as bl
+from batchloom.transformers import loader_for
+
+TEXTS = ["To be, or not to be", "Aye", "that is the question.<|endoftext|>", "", "Speak, speak."]
+PACKED = bl.Packed(2, 40)
+CLASSIFIER = transformers.AutoModelForSequenceClassification
+
+
+def epoch_loss(model, *loaders):
+    """The mean over all targets, from nothing but `model(**batch)`."""
+    total = count = 0
+    for batch in (batch for loader in loaders for batch in loader):
+        if targets := int((batch["labels"] != -100).sum()):
+            total, count = total + model(**batch).loss * targets, count + targets
+    return total / count
+
+
+def assert_close(ours, theirs):
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("told", [False, True])
+@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "mistral"])
+def test_the_packed_loss_is_that_of_separate_sequences(kind, attention, told):
+    model, dataset = tiny.model(kind, attention=attention).eval(), tiny.dataset(20)
+    assert model.config.use_cache
+    told = {"model": model} if told else {}
+    loader = loader_for(dataset, PACKED, tokenizer=tiny.byte_tokenizer(), **told)
+    assert len(next(iter(loader))["input_ids"]) == (2 if told else 1)
+    expected = tiny.mean_loss(model, dataset)
+    assert_close(epoch_loss(model, loader), expected)
+    # The comparison does notice sequences that see each other.
+    assert abs(epoch_loss(model, [{**b, "use_cache": True} for b in loader]) - expected) > 1e-3
+
+
+@pytest.mark.parametrize("plan", [bl.Packed(2, 12), bl.Shuffled(3)])
+def test_real_text_with_no_pad_token(plan):
+    tokenizer = tiny.tokenizer()
+    model = tiny.model("gpt2", vocab_size=len(tokenizer), pad_token_id=None).eval()
+    tokens = tokenizer(TEXTS)
+    dataset = datasets.Dataset.from_dict({"text": TEXTS, **tokens})
+    expected = tiny.mean_loss(model, [{"input_ids": ids} for ids in tokens.input_ids if ids])
+    assert_close(epoch_loss(model, loader_for(dataset, plan, tokenizer=tokenizer)), expected)
+
+
+@pytest.mark.parametrize("static", [False, True])
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    "plan",
+    [bl.Sequential(4), bl.Shuffled(4), bl.Buckets(max_tokens=60), bl.Packed(2, 24)],
+    ids=repr,
+)
+def test_any_plan_on_three_ranks_gives_each_target_once(plan, side, static):
+    labels = [[-100] * (len(ids) // 3) + ids[len(ids) // 3 :] for ids in tiny.sequences(13)]
+    model, dataset = tiny.model("gpt2").eval(), tiny.dataset(13, labels=labels).shuffle(seed=0)
+    options = {"tokenizer": tiny.byte_tokenizer(padding_side=side), "static": static}
+    options.update({} if isinstance(plan, bl.Packed) and side == "left" else {"model": model})
+    loaders = [loader_for(dataset, plan, rank=r, world_size=3, **options) for r in range(3)]
+    assert_close(epoch_loss(model, *loaders), tiny.mean_loss(model, dataset))
+
+
+@pytest.mark.parametrize(
+    ("plan", "cut"),
+    [
+        (bl.Windows(4, 5, stride=3), lambda n: [slice(a, a + 5) for a in range(0, n - 4, 3)]),
+        (bl.Lanes(3, 6), lambda n: [slice(a, a + 6) for a in range(0, n, 6)]),
+        (bl.Packed(2, 8, overlong="split"), lambda n: [slice(a, a + 8) for a in range(0, n, 8)]),
+        (bl.Buckets(4, boundaries=[8], overlong="truncate"), lambda n: [slice(8)]),
+    ],
+    ids=["windows", "lanes", "split", "truncated"],
+)
+def test_plans_that_cut_sequences(plan, cut):
+    model, rows = tiny.model().eval(), tiny.sequences(8)
+    loader = loader_for({"input_ids": rows}, plan, tokenizer=tiny.byte_tokenizer())
+    pieces = [{"input_ids": ids[part]} for ids in rows for part in cut(len(ids))]
+    assert_close(epoch_loss(model, loader), tiny.mean_loss(model, pieces))
+
+
+def test_one_line_has_the_flattening_collators_keys():
+    dataset, plan = tiny.dataset(9), bl.Packed(3, 24)
+    collator = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)
+    for batch in loader_for(dataset, plan, tokenizer=tiny.tokenizer(), index=True):
+        expected = collator(dataset.__getitems__(batch.pop("index").tolist()))
+        assert batch.pop("use_cache") is False
+        torch.testing.assert_close(batch, expected, rtol=0, atol=0)
+
+
+def test_corpora_are_mixed_and_a_transform_comes_last():
+    parts = [datasets.Dataset.from_dict({"input_ids": [[token] * 4] * 6}) for token in (7, 9)]
+    plan = bl.Packed(4, 8, mix=[3, 1], num_batches=5)
+    loader = loader_for(parts, plan, tokenizer=tiny.tokenizer(), transform=lambda b: b["labels"])
+    labels = torch.cat(list(loader), dim=1)
+    assert [int((labels == token).sum()) for token in (7, 9)] == [90, 30]
+
+
+@pytest.mark.parametrize(
+    ("kind", "head", "columns"),
+    [
+        ("bert", CLASSIFIER, {"label": [0, 1] * 4 + [1]}),
+        ("llama", CLASSIFIER, {"label": [0, 1] * 4 + [1]}),
+        (
+            "bert",
+            transformers.AutoModelForTokenClassification,
+            {"labels": [[token % 2 for token in ids] for ids in tiny.sequences(9)]},
+        ),
+        ("t5", transformers.AutoModelForSeq2SeqLM, {"labels": tiny.sequences(9, seed=1)}),
+    ],
+)
+def test_other_tasks_with_filler(kind, head, columns):
+    model, dataset = tiny.model(kind, head).eval(), tiny.dataset(9, **columns)
+    loader = loader_for(dataset, bl.Shuffled(4), tokenizer=tiny.byte_tokenizer(), static=True)
+    assert loader.report().filler
+    assert_close(epoch_loss(model, loader), tiny.mean_loss(model, dataset))
+
+
+def test_spans_of_filler_do_not_count():
+    model = tiny.model("bert", transformers.AutoModelForQuestionAnswering).eval()
+    data = {"input_ids": [[5, 6, 7]] * 2, "start_positions": [0, 1], "end_positions": [2, 1]}
+    (plain,) = loader_for(data, bl.Sequential(4), tokenizer=tiny.byte_tokenizer())
+    loader = loader_for(
+        data, bl.Sequential(4), tokenizer=tiny.byte_tokenizer(), static=True, rows=[0] * 5 + [1]
+    )
+    _, filled = loader
+    assert len(filled["input_ids"]) == 4
+    assert_close(model(**filled).loss, model(**plain).loss)
+
+
+def test_a_batch_of_filler_has_no_gradient():
+    model = tiny.model()
+    (batch,) = loader_for(
+        tiny.dataset(1), PACKED, tokenizer=tiny.byte_tokenizer(), rank=1, world_size=2
+    )
+    model(**batch).loss.backward()
+    assert not any(weights.grad.any() for weights in model.parameters())
+
+
+def test_an_encoder_gets_no_labels():
+    tokenizer = tiny.tokenizer("distilbert/distilbert-base-uncased")
+    (batch,) = loader_for(tokenizer(TEXTS), bl.Sequential(8), tokenizer=tokenizer)
+    torch.testing.assert_close(batch, dict(tokenizer(TEXTS, padding=True, return_tensors="pt")))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: tiny.model("bloom"), "BloomForCausalLM with eager attention cannot .* changed"),
+        (lambda: tiny.model("mamba", state_size=2), "MambaForCausalLM .* cannot keep packed"),
+        (lambda: tiny.model("llama", CLASSIFIER), "LlamaForSequenceClassification .* not a causal"),
+        (lambda: tiny.model("t5", transformers.AutoModelForSeq2SeqLM), "T5For.* not a causal"),
+    ],
+)
+def test_a_model_that_cannot_keep_sequences_apart_is_refused(make, message):
+    with pytest.raises(ValueError, match=message):
+        loader_for(tiny.dataset(5), PACKED, tokenizer=tiny.byte_tokenizer(), model=make())
+
+
+def test_an_attention_that_gets_no_mask_is_refused(monkeypatch):
+    functions = transformers.AttentionInterface._global_mapping
+    monkeypatch.setitem(functions, "unmasked", functions["sdpa"])
+    model = tiny.model(attention="unmasked")
+    with pytest.raises(ValueError, match="LlamaForCausalLM with unmasked attention cannot"):
+        loader_for(tiny.dataset(5), PACKED, tokenizer=tiny.byte_tokenizer(), model=model)
+    assert model.training
+
+
+def test_packing_for_an_unknown_model_says_so(caplog):
+    loader_for(tiny.dataset(5), PACKED, tokenizer=tiny.tokenizer())
+    assert "Pass model=" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "error", "message"),
+    [
+        ({"text": ["a"]}, {}, ValueError, "needs a column 'input_ids'"),
+        (torch.utils.data.TensorDataset(), {}, TypeError, "not a TensorDataset"),
+        ({"input_ids": [[1]]}, {"to": "numpy"}, ValueError, "to cannot be 'numpy'"),
+        ({"input_ids": [[1]]}, {"tokenizer": "gpt2"}, TypeError, "not 'gpt2'"),
+        ({"input_ids": [[1]], "label": [1]}, {}, ValueError, "only a causal language model"),
+        ({"input_ids": [[1]], "position_ids": [[3]]}, {}, ValueError, "'position_ids' would hide"),
+        ({"input_ids": [[1]], "seq_lengths": [[1]]}, {}, ValueError, "packing=False"),
+        ({"input_ids": [[1, 0]], "attention_mask": [[1, 0]]}, {}, ValueError, "without padding"),
+    ],
+)
+def test_bad_input(data, options, error, message):
+    with pytest.raises(error, match=message):
+        list(loader_for(data, PACKED, **{"tokenizer": tiny.tokenizer(), **options}))
+
+
+def test_filler_that_cannot_be_masked_is_refused():
+    data = {"input_ids": tiny.sequences(3), "label": np.ones(3)}
+    with pytest.raises(ValueError, match=r"'labels' holds torch\.float32, in which no value marks"):
+        list(loader_for(data, bl.Sequential(2), tokenizer=tiny.tokenizer(), static=True))
