@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.utils import data
 
-from batchloom.torch._recognise import datasets, indices, protocol, vision
+from batchloom.torch._recognise import datasets, huggingface, indices, protocol, vision
 from batchloom.torch._recognise.getitem import recogniser as getitem
 from batchloom.torch._recognise.reader import Reader, Recogniser
 from batchloom.torch._recognise.spec import DatasetSpec, Snapshot, Unsupported
@@ -17,6 +17,7 @@ RECOGNISERS: tuple[Recogniser, ...] = (
     protocol.recognise,
     vision.recognise,
     indices.recognise_subset,
+    huggingface.recognise,
     getitem.recognise_subclass,
     datasets.recognise,
     getitem.recognise,
@@ -26,10 +27,11 @@ RECOGNISERS: tuple[Recogniser, ...] = (
 @singledispatch
 def spec_of(loader: Any, snapshot: Snapshot | None = None) -> DatasetSpec:
     """Raises Unsupported. A loader that collates in a way of its own registers its class."""
+    recognisers = RECOGNISERS
     if loader.collate_fn is not data.default_collate:
-        raise Unsupported("collate_fn is not the default")
+        recognisers = indices.recognise_subset, huggingface.recogniser_for(loader.collate_fn)
     reader = Reader(
-        RECOGNISERS,
+        recognisers,
         workers=loader.num_workers,
         no_inference=_no_inference(loader),
         snapshot=snapshot,
