@@ -199,3 +199,10 @@ def test_filler_that_cannot_be_masked_is_refused():
     data = {"input_ids": tiny.sequences(3), "label": np.ones(3)}
     with pytest.raises(ValueError, match=r"'labels' holds torch\.float32, in which no value marks"):
         list(loader_for(data, bl.Sequential(2), tokenizer=tiny.tokenizer(), static=True))
+
+
+def test_a_trial_that_can_show_nothing_is_not_passed():
+    model = tiny.model()
+    model.lm_head.weight.data.zero_()
+    with pytest.raises(ValueError, match="no trial can tell"):
+        loader_for(tiny.dataset(5), PACKED, tokenizer=tiny.byte_tokenizer(), model=model)

@@ -31,6 +31,7 @@ def test_the_build_has_the_demanded_jpeg_decoder():
         ("mxnet", "mxnet", "import batchloom.mxnet"),
         ("mxnet", "mxnet", "bl.Loader({'x': [1]}, bl.Shuffled(1), to='mxnet')"),
         ("torch", "torch", "bl.Loader({'x': [1]}, bl.Shuffled(1), to='torch')"),
+        ("transformers", "transformers", "import batchloom.transformers"),
         ("kaldi_native_io", "kaldi", "bl.io.read_kaldi(bl.__file__)"),
     ],
 )

@@ -21,6 +21,7 @@ MODULES = {
     "batchloom.io": [],
     "batchloom.torch": ["torch"],
     "batchloom.mxnet": ["mxnet"],
+    "batchloom.transformers": ["torch", "transformers", "accelerate"],
     "batchloom.compat.deepks": ["torch"],
     "batchloom.compat.graph_nets": [],
     "batchloom.compat.hidden": ["torch", "PIL"],

@@ -43,14 +43,17 @@ def counted(to_inputs: ToInputs, finish: Callable[[Batch], Batch], batch: Batch)
 class TrainingBatches:
     """Each pass begins where the trainer says, which counts epochs and steps itself."""
 
-    def __init__(self, loader: Loader, dataset: Any, skipped: int = 0) -> None:
-        self.loader, self.dataset, self._skipped = loader, dataset, skipped
+    def __init__(self, loader: Loader, dataset: Any, rows: int, skipped: int = 0) -> None:
+        self.loader, self.dataset, self.rows, self._skipped = loader, dataset, rows, skipped
 
     def __len__(self) -> int:
         return len(self.loader) - self._skipped
 
     def __iter__(self) -> Iterator[Inputs]:
         return iter(self.loader)
+
+    def resumed(self, skipped: int) -> "TrainingBatches":
+        return TrainingBatches(self.loader, self.dataset, self.rows, skipped)
 
     def set_epoch(self, epoch: int) -> None:
         self.loader.seek(epoch, self._skipped)

@@ -62,6 +62,8 @@ def require_separation(model: Any, *, flat: bool, half_precision: bool = False) 
         except (TypeError, ValueError, IndexError, AttributeError) as error:
             raise _refusal(model, f"it fails on a packed batch ({error})") from error
     own_effect, leak = (part.norm() for part in (packed - changed).split(_TRIAL_LENGTH))
+    if not own_effect > 0:
+        raise _refusal(model, "no trial can tell, since its logits do not follow from the tokens")
     rough = half_precision or torch.is_autocast_enabled() or weights.element_size() < 4
     # Without a leak most models give the same bits, but experts round as they group the tokens.
     if not leak <= own_effect * (2e-2 if rough else 1e-4):

@@ -55,12 +55,12 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         loader = self._loader_maker(data, self.plan)(**options)
         self._samples_trained = 0
         self._separation_is_unchecked = traits_of(self.plan).packed
-        return TrainingBatches(loader, self.train_dataset)
+        return TrainingBatches(loader, self.train_dataset, len(data.lengths))
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         if not isinstance(dataloader, TrainingBatches):
             return super().get_resumed_dataloader(dataloader, num_batches)
-        return TrainingBatches(dataloader.loader, dataloader.dataset, num_batches)
+        return dataloader.resumed(num_batches)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
@@ -75,7 +75,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
 
     def num_examples(self, dataloader: Any) -> Any:
         if isinstance(dataloader, TrainingBatches):
-            return dataloader.loader.report().rows
+            return dataloader.rows
         return super().num_examples(dataloader)
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
