@@ -48,7 +48,7 @@ class ToInputs:
             real = inputs["attention_mask"] != 0
             seen = real.cumsum(1)
             # Nothing that comes before a sequence's first token may learn to predict it.
-            labels = inputs.get("labels", inputs["input_ids"])
+            labels = inputs["labels" if "labels" in inputs else "input_ids"]
             inputs["labels"] = labels.masked_fill(~real | (seen == 1), IGNORED)
             if self.left_padded:
                 inputs.setdefault("position_ids", (seen - 1).clamp(min=0))
@@ -69,7 +69,7 @@ class ToInputs:
         ignored = ~real | (positions == 0)
         if "valid" in batch and not batch["valid"].any():  # other filler has no tokens
             ignored = torch.ones_like(real)
-        labels = inputs.get("labels", inputs["input_ids"])
+        labels = inputs["labels" if "labels" in inputs else "input_ids"]
         inputs["labels"] = labels.masked_fill(ignored, IGNORED)
         inputs.update(position_ids=positions, use_cache=False)
         if not self.flat:

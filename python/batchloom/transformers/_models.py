@@ -51,7 +51,7 @@ def require_separation(model: Any, *, flat: bool, half_precision: bool = False) 
     """Runs the model, since many take `position_ids` and yet attend across the seams."""
     weights = next(model.parameters())
     tokens = torch.arange(1, 1 + 3 * _TRIAL_LENGTH, device=weights.device)
-    first, other, last = tokens.split(_TRIAL_LENGTH)
+    first, other, last = tokens.view(3, _TRIAL_LENGTH)
     with _evaluating(model):
         try:
             packed, changed = (
@@ -61,7 +61,7 @@ def require_separation(model: Any, *, flat: bool, half_precision: bool = False) 
             alone = _logits(model, [last], flat)
         except (TypeError, ValueError, IndexError, AttributeError) as error:
             raise _refusal(model, f"it fails on a packed batch ({error})") from error
-    own_effect, leak = (part.norm() for part in (packed - changed).split(_TRIAL_LENGTH))
+    own_effect, leak = (packed - changed).reshape(2, -1).square().sum(1).sqrt()
     if not own_effect > 0:
         raise _refusal(model, "no trial can tell, since its logits do not follow from the tokens")
     rough = half_precision or torch.is_autocast_enabled() or weights.element_size() < 4

@@ -6,7 +6,7 @@ from transformers.trainer_callback import ExportableState
 from batchloom.transformers._batches import TrainingBatches
 
 
-class PlanCheck(TrainerCallback, ExportableState):
+class PlanCheck(TrainerCallback, ExportableState):  # type: ignore[misc]
     """Keeps in each checkpoint what decides the batches, and refuses to resume with anything else.
 
     The trainer works out the position from its step count, which other batches would make wrong.

@@ -21,7 +21,7 @@ from batchloom.transformers._loader import prepare
 from batchloom.transformers._resume import PlanCheck
 
 if TYPE_CHECKING:
-    _Base = Any
+    from transformers import Trainer as _Base
 else:
     _Base = object
 
@@ -206,7 +206,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return sums
 
 
-class Trainer(TrainerMixin, transformers.Trainer):
+class Trainer(TrainerMixin, transformers.Trainer):  # type: ignore[misc]
     """The `Trainer` of transformers, with `plan=`. See `TrainerMixin`."""
 
 
