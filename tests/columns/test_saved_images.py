@@ -1,5 +1,6 @@
 """Encoded images in a saved data set, whose index lets a crop skip the rest of a JPEG."""
 
+import hashlib
 import json
 import tracemalloc
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from pictures import Image, batches_of, crops, encoded, photo
+from pictures import Image, batches_of, crops, decoded, encoded, photo
 from support import assert_same
 
 needs_libjpeg = pytest.mark.skipif(bl.build_config()["jpeg"] == "Pillow", reason="no libjpeg")
@@ -41,10 +42,11 @@ def test_every_crop_keeps_its_pixels(tmp_path, subsampling, coding):
     else:
         files = [encoded(image, subsampling=subsampling, **coding) for image in images]
     column = saved(tmp_path, files * 30)
+    whole = bl.Concat([bl.Images(decoded(f)[None], size=1, dtype="u1") for f in files] * 30)
     assert stored(tmp_path, "index_lengths").min() > 0
     for size in (1, (16, 33), (60, 100)):
         options = {"size": size, "crop": "random", "padding": 5}
-        assert_same(batches_of(column.replace(**options)), crops(files * 30, **options))
+        assert_same(batches_of(column.replace(**options)), batches_of(whole.replace(**options)))
 
 
 def test_real_files_keep_their_pixels_and_grow_little(tmp_path, reference):
@@ -53,6 +55,11 @@ def test_real_files_keep_their_pixels_and_grow_little(tmp_path, reference):
     assert_same(batches_of(saved(tmp_path, paths, **options)), crops(paths, **options))
     sizes = stored(tmp_path, "lengths") + stored(tmp_path, "index_lengths")
     assert (sizes <= [1.125 * path.stat().st_size for path in paths]).all()
+
+
+def test_the_index_keeps_its_format(tmp_path, reference):
+    saved(tmp_path, [reference / "data/images/coco/val/val_class/000000303818.jpg"])
+    assert hashlib.sha256(stored(tmp_path, "index")).hexdigest()[:12] == "707716093c4c"
 
 
 @needs_libjpeg
