@@ -77,7 +77,7 @@ def opened(source: str | bytes, name: str) -> Iterator[Any]:
 def _has_16_bits(image: Any) -> bool:
     """Pillow opens some 16-bit files in its 32-bit mode, but only a TIFF can fill that."""
     if image.mode == "I" and image.format == "TIFF":
-        return max(image.tag_v2.get(_TIFF_BITS_PER_SAMPLE, (1,))) <= 16
+        return all(bits <= 16 for bits in image.tag_v2.get(_TIFF_BITS_PER_SAMPLE, ()))
     return bool(image.mode.startswith("I"))
 
 
