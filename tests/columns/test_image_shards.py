@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from batchloom.columns._images import read_shards
 from pictures import batches_of, crops, encoded, photo
 from support import assert_same, snapshots
 
@@ -68,22 +67,31 @@ def test_a_tar_as_people_make_it(tmp_path, form):
     assert_same(batches_of(images), crops([FILES[n] for n in (2, 0, 1, 3, 3)], **OPTIONS))
 
 
+def test_read_names_what_it_does_not_take(shards):
+    with pytest.raises(ValueError, match=r"'a\.csv' is not the name of a tar shard"):
+        bl.io.read([*shards, "a.csv"])
+    with pytest.raises(ValueError, match="empty"):
+        bl.io.read([])
+    with pytest.raises(TypeError, match=r"as in \['cls'\]"):
+        bl.io.read(shards, columns="cls")
+
+
 def test_each_kind_of_file_becomes_a_column(tmp_path, shards):
     parts = {"jpg": FILES[0], "seg.png": FILES[1], "txt": "é".encode(), "json": b"[1]", "x": b"\0"}
     path = write_tar(tmp_path / "b.tar", [(f"{k}.{e}", d) for k in "ab" for e, d in parts.items()])
     with pytest.raises(ValueError, match=r"several images, jpg and seg.png; batchloom.io.read"):
         bl.Images(path, size=8)
-    columns = read_shards([path])
+    columns = bl.io.read(path)
     columns["seg.png"] = columns["seg.png"].replace(**OPTIONS)
     (batch,) = bl.Loader(columns, bl.Sequential(2))
     assert batch.pop("jpg").shape == (2, 3, 224, 224)
     assert_same(batch.pop("seg.png"), crops([FILES[1]] * 2, **OPTIONS))
     assert batch == {"__key__": ["a", "b"], "txt": ["é"] * 2, "json": [[1]] * 2, "x": [b"\0"] * 2}
 
-    assert list(read_shards(shards)) == ["__key__", "image", "cls"]
-    assert read_shards(shards, ["cls"])["cls"].tolist() == [0, 10, 20, 30, 40, 50]
+    assert list(bl.io.read(shards)) == ["__key__", "image", "cls"]
+    assert bl.io.read(shards, columns=["cls"])["cls"].tolist() == [0, 10, 20, 30, 40, 50]
     with pytest.raises(ValueError, match="no column 'label', but __key__, image, cls"):
-        read_shards(shards, ["label"])
+        bl.io.read(shards, columns=["label"])
 
 
 @pytest.mark.parametrize(

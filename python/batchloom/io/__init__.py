@@ -1,6 +1,7 @@
-"""Speech features and labels from Kaldi and HTK files, as keys and a `Ragged`."""
+"""Readers of other programs' files."""
 
 from batchloom.io._htk import read_htk
 from batchloom.io._kaldi.read import read_kaldi
+from batchloom.io._read import read
 
-__all__ = ["read_htk", "read_kaldi"]
+__all__ = ["read", "read_htk", "read_kaldi"]
