@@ -41,7 +41,7 @@ WRONG_VALUE = {
     "column 'x': .*not a single value": lambda: load(x=np.array(1)),
     "at least one column": load,
     "column 'index': the loader adds a key": lambda: bl.Loader({"index": [1]}, PLAN, index=True),
-    "to must be one of 'numpy', 'torch'.*not 'jax'": lambda: counting_loader(1, PLAN, to="jax"),
+    "to must be one of 'numpy', 'torch'.*not 'tf'": lambda: counting_loader(1, PLAN, to="tf"),
     "seed must be at least 0": lambda: counting_loader(1, PLAN, seed=-1),
     "seed must be at most": lambda: counting_loader(1, PLAN, seed=2**64),
     "threads must be at least 1, not 0": lambda: counting_loader(1, PLAN, threads=0),

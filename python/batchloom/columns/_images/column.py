@@ -32,6 +32,7 @@ class Images(Column):
     Resized pixels equal Pillow 13's. A float32 pixel is `(value / 255 - mean) / std`, bit for bit
     as torchvision computes it.
 
+    >>> import numpy as np
     >>> Images(np.zeros((5, 48, 64, 3), np.uint8), size=32, crop="random_resized", flip=True)
     Images(uint8[5, 48, 64, 3], size=(32, 32))
 
