@@ -35,6 +35,7 @@ add_library(batchloom STATIC
   cpp/batchloom/compat/torchvision/plain_jpeg.cpp
   cpp/batchloom/compat/torchvision/steps.cpp
   cpp/batchloom/core/argsort.cpp
+  cpp/batchloom/core/background.cpp
   cpp/batchloom/core/fork.cpp
   cpp/batchloom/core/memory.cpp
   cpp/batchloom/core/permutation.cpp
@@ -70,6 +71,7 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/sparse/csr.cpp
   cpp/batchloom/gather/sparse/densified.cpp
   cpp/batchloom/gather/sparse/sparse_rows.cpp
+  cpp/batchloom/order/blend.cpp
   cpp/batchloom/order/block_shuffled.cpp
   cpp/batchloom/order/halving.cpp
   cpp/batchloom/order/mixer.cpp
@@ -77,12 +79,17 @@ add_library(batchloom STATIC
   cpp/batchloom/order/weighted_shuffle.cpp
   cpp/batchloom/plan/buckets.cpp
   cpp/batchloom/plan/budget.cpp
+  cpp/batchloom/plan/chunks/corpora.cpp
+  cpp/batchloom/plan/chunks/corpus.cpp
+  cpp/batchloom/plan/chunks/pass.cpp
+  cpp/batchloom/plan/chunks.cpp
   cpp/batchloom/plan/detail/bin_packing.cpp
   cpp/batchloom/plan/detail/bucket_boundaries.cpp
   cpp/batchloom/plan/detail/bucket_rules.cpp
   cpp/batchloom/plan/detail/draw_chances.cpp
   cpp/batchloom/plan/detail/histogram.cpp
   cpp/batchloom/plan/detail/lane_schedule.cpp
+  cpp/batchloom/plan/detail/packed_lines.cpp
   cpp/batchloom/plan/lanes.cpp
   cpp/batchloom/plan/mixed_buckets.cpp
   cpp/batchloom/plan/mixed_packed.cpp
@@ -117,6 +124,7 @@ else()
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
+  cpp/bindings/chunks.cpp
   cpp/bindings/columns.cpp
   cpp/bindings/compat/deepks.cpp
   cpp/bindings/compat/mxnet_states.cpp
@@ -141,7 +149,7 @@ target_compile_definitions(_core PRIVATE
   BATCHLOOM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   BATCHLOOM_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 # Most of the build's time goes on pybind11's templates, which each compiler run instantiates anew.
-set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 set_source_files_properties(cpp/bindings/python/parking.cpp PROPERTIES
   COMPILE_OPTIONS -fno-exceptions SKIP_UNITY_BUILD_INCLUSION ON)
 

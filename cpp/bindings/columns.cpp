@@ -1,4 +1,6 @@
 // Kernels borrow their arrays. The `KeepAlive` on the Python side keeps them alive.
+#include <bit>
+
 #include "batchloom/gather/cast.h"
 #include "batchloom/gather/copy/convert_rows.h"
 #include "batchloom/gather/dense.h"
@@ -25,15 +27,14 @@ ArrayView make_view(const py::array& array, const std::vector<std::pair<int64_t,
   return view;
 }
 
-// For each chunk: its contiguous int32 or int64 offsets, and the number of its values.
-std::shared_ptr<Offsets> make_offsets(const std::string& column,
-                                      const std::vector<std::pair<ArrayView, int64_t>>& given) {
-  std::vector<Offsets::Chunk> chunks;
-  for (const auto& [view, values] : given) {
-    chunks.push_back(
-        {view.data, view.item_bytes == 8, view.shape.front() - 1, values, view.mapped});
+// Of contiguous int32 or int64 offsets. With `value_bytes` they are byte positions.
+OffsetArray make_offset_array(const ArrayView& view, int64_t values, uint64_t value_bytes) {
+  using enum OffsetArray::Form;
+  const int64_t size = view.shape.front();
+  if (value_bytes > 0) {
+    return {view.data, byte_positions, size, values, view.mapped, std::countr_zero(value_bytes)};
   }
-  return std::make_shared<Offsets>(column, std::move(chunks));
+  return {view.data, view.item_bytes == 8 ? int64 : int32, size - 1, values, view.mapped};
 }
 
 ColumnCast make_cast(std::string column, const std::vector<std::string>& sources,
@@ -72,7 +73,8 @@ void bind_graphs(py::module_& module) {
 void bind_columns(py::module_& module) {
   py::classh<ArrayView>(module, "ArrayView")
       .def(py::init(&make_view), "array"_a.noconvert(), "swapped"_a, "mapped"_a);
-  py::classh<Offsets>(module, "Offsets").def(py::init(&make_offsets));
+  py::classh<OffsetArray>(module, "OffsetArray").def(py::init(&make_offset_array));
+  py::classh<Offsets>(module, "Offsets").def(py::init<std::string, std::vector<OffsetArray>>());
 
   py::classh<Kernel>(module, "Kernel");
   py::classh<Dense, Kernel>(module, "Dense").def(py::init<Views>());

@@ -1,3 +1,4 @@
+#include "batchloom/run/epoch_ahead.h"
 #include "batchloom/run/epoch_stats.h"
 #include "bindings/python/gil.h"
 
@@ -43,7 +44,8 @@ Selection selection_at(const Epoch& epoch, int64_t step, int64_t rank) {
 // For each class: the most lines, the most entries, and each ragged column's width or None.
 py::list shape_classes(const Plan& plan, int64_t ranks, int64_t ragged_columns) {
   py::list classes;
-  for (const ShapeClass& each : Epoch::shape_classes_for(plan, ranks)) {
+  for (const ShapeClass& each :
+       without_gil([&] { return Epoch::shape_classes_for(plan, ranks); })) {
     std::vector<std::optional<int64_t>> widths(ragged_columns);
     for (int64_t column = 0; column < ragged_columns; ++column) {
       if (each.width(column) != PadSpec::kLongest) widths[column] = each.width(column);
@@ -51,6 +53,57 @@ py::list shape_classes(const Plan& plan, int64_t ranks, int64_t ragged_columns) 
     classes.append(py::make_tuple(each.lines, each.entries, widths));
   }
   return classes;
+}
+
+using Stages = std::vector<std::pair<int64_t, int64_t>>;
+using Shapes = std::vector<std::tuple<int64_t, int64_t, std::vector<int64_t>>>;
+
+// A function that touches no Python object. The caller keeps alive what the plan borrows.
+auto epoch_planner(const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
+                   int64_t rank, int64_t ranks, const Stages& earlier, bool by_class,
+                   const Shapes& fixed_shapes) {
+  std::vector<ShapeClass> shapes;
+  for (const auto& [lines, entries, widths] : fixed_shapes) {
+    shapes.push_back({lines, entries, 0, widths});
+  }
+  std::vector<StepsAtWorldSize> stages;
+  for (const auto& [size, steps] : earlier) stages.push_back({size, steps});
+  return [=] {
+    return std::make_shared<Epoch>(plan, seed, number, rank, ranks, stages, by_class, shapes);
+  };
+}
+
+// As a context manager, it gets the reports of the thread that enters it.
+struct WatchedProgress {
+  Progress progress;
+  Progress* outer = nullptr;
+};
+
+void bind_planning(py::module_& module) {
+  py::classh<EpochAhead>(module, "EpochAhead")
+      .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
+                       int64_t rank, int64_t ranks, const Stages& earlier, bool by_class,
+                       const Shapes& fixed_shapes) {
+             return std::make_unique<EpochAhead>(
+                 epoch_planner(plan, seed, number, rank, ranks, earlier, by_class, fixed_shapes));
+           }),
+           py::keep_alive<1, 2>())
+      .def(
+          "wait", [](const EpochAhead& self) { return without_gil([&] { return self.wait(); }); },
+          py::keep_alive<0, 1>());
+
+  py::classh<WatchedProgress>(module, "Progress")
+      .def(py::init<>())
+      .def("__enter__",
+           [](WatchedProgress& self) {
+             self.outer = std::exchange(watched_progress, &self.progress);
+           })
+      .def("__exit__",
+           [](WatchedProgress& self, const py::args&) { watched_progress = self.outer; })
+      .def_property_readonly("stage",
+                             [](const WatchedProgress& self) { return self.progress.stage.load(); })
+      .def_property_readonly(
+          "share", [](const WatchedProgress& self) { return self.progress.share.load(); });
 }
 
 }  // namespace
@@ -61,21 +114,17 @@ void bind_epochs(py::module_& module) {
 
   py::classh<Epoch>(module, "Epoch")
       .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
-                       int64_t rank, int64_t ranks,
-                       const std::vector<std::pair<int64_t, int64_t>>& earlier, bool by_class,
-                       const std::vector<std::tuple<int64_t, int64_t, std::vector<int64_t>>>&
-                           fixed_shapes) {
-             std::vector<ShapeClass> shapes;
-             for (const auto& [lines, entries, widths] : fixed_shapes)
-               shapes.push_back({lines, entries, 0, widths});
-             std::vector<StepsAtWorldSize> stages;
-             for (const auto& [size, steps] : earlier) stages.push_back({size, steps});
-             return build<Epoch>(plan, seed, number, rank, ranks, stages, by_class, shapes);
+                       int64_t rank, int64_t ranks, const Stages& earlier, bool by_class,
+                       const Shapes& fixed_shapes) {
+             return without_gil(
+                 epoch_planner(plan, seed, number, rank, ranks, earlier, by_class, fixed_shapes));
            }),
            "plan"_a, "seed"_a = 0, "number"_a = 0, "rank"_a = 0, "ranks"_a = 1,
            "earlier"_a = py::tuple(), "by_class"_a = false, "fixed_shapes"_a = py::tuple(),
            py::keep_alive<1, 2>())
       .def_property_readonly("steps", &Epoch::steps)
+      .def("prepare",
+           [](const Epoch& self, int64_t step) { without_gil([&] { self.prepare(step); }); })
       .def("stats", &epoch_stats, "rows"_a, "ragged"_a, "part_sizes"_a = py::tuple())
       .def("shape_class", [](const Epoch& self, int64_t step,
                              int64_t rank) { return selection_at(self, step, rank).shape_class; })
@@ -83,6 +132,7 @@ void bind_epochs(py::module_& module) {
         Selection selection = selection_at(self, step, rank);
         return std::pair(std::move(selection.rows), selection.is_filler(0));
       });
+  bind_planning(module);
 }
 
 }  // namespace batchloom

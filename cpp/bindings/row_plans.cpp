@@ -79,7 +79,7 @@ void bind_row_plans(py::module_& module) {
       }));
   py::classh<Budget, Plan>(module, "Budget")
       .def(py::init([](const Vector<int64_t>& nodes, const Vector<int64_t>& edges,
-                       const Bins::Size& limits, bool shuffle) {
+                       const Budget::Size& limits, bool shuffle) {
         return build<Budget>(as_span(nodes), as_span(edges), limits, shuffle);
       }));
 }

@@ -6,6 +6,7 @@
 #include "batchloom/plan/mixed_packed.h"
 #include "batchloom/plan/packed.h"
 #include "batchloom/plan/windows.h"
+#include "bindings/chunks.h"
 #include "bindings/python/gil.h"
 
 namespace batchloom {
@@ -129,6 +130,7 @@ void bind_sequence_plans(py::module_& module) {
   module.def("list_windows", &list_windows);
   bind_buckets(module);
   bind_packing(module);
+  bind_chunks(module);
 
   py::classh<Windows, Plan>(module, "Windows")
       .def(py::init([](const std::shared_ptr<const Plan>& batches, const Vector<int64_t>& counts,

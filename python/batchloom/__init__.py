@@ -10,6 +10,7 @@ from batchloom.loader import Loader
 from batchloom.plans import (
     Buckets,
     Budget,
+    Chunks,
     Lanes,
     Mixture,
     Packed,
@@ -26,6 +27,7 @@ __all__ = [
     "Buckets",
     "Budget",
     "Cast",
+    "Chunks",
     "Concat",
     "Graphs",
     "Images",

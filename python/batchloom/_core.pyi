@@ -126,6 +126,7 @@ class Epoch:
     def stats(
         self, rows: int, ragged: Sequence[tuple[_Counts, int]], part_sizes: Sequence[int] = ()
     ) -> dict[str, Any]: ...
+    def prepare(self, step: int, /) -> None: ...
     def shape_class(self, step: int, rank: int, /) -> int: ...
     def rows(self, step: int, rank: int, /) -> tuple[list[int], bool]: ...
 
@@ -135,7 +136,7 @@ class ArrayView:
     ) -> None: ...
 
 class Offsets:
-    def __init__(self, column: str, chunks: Sequence[tuple[ArrayView, int]], /) -> None: ...
+    def __init__(self, column: str, chunks: Sequence[OffsetArray], /) -> None: ...
 
 class Kernel: ...
 
@@ -500,3 +501,76 @@ class Csr(Kernel):
 
 class Densified(Kernel):
     def __init__(self, rows: SparseRows, /) -> None: ...
+
+class OffsetArray:
+    def __init__(self, offsets: ArrayView, values: int, value_bytes: int, /) -> None: ...
+
+class Blend:
+    def __init__(
+        self,
+        weights: _Weights,
+        per_epoch: int,
+        round: int,
+        hand: int,
+        shuffle: bool,
+        origin: tuple[int, int, int, Sequence[int]] | None,
+        /,
+    ) -> None: ...
+    def before(self, seed: int, epoch: int, position: int, /) -> tuple[int, list[int]]: ...
+
+class BlendedRows(Order):
+    def __init__(
+        self, blend: Blend, part_sizes: _Counts, shuffle: bool, first_epoch: int | None, /
+    ) -> None: ...
+
+class Suffix(Order):
+    def __init__(self, whole: Order, skipped: int, /) -> None: ...
+
+class Corpora:
+    def __init__(
+        self,
+        column: str,
+        chunks: Sequence[OffsetArray],
+        part_sizes: _Counts,
+        block: int,
+        borrowed: object,
+        /,
+    ) -> None: ...
+    def parts(self) -> list[tuple[int, int]]: ...
+
+class Chunks(Plan):
+    def __init__(
+        self,
+        corpora: Corpora,
+        blend: Blend | None,
+        batch_size: int,
+        length: int,
+        before: int,
+        after: int,
+        shuffle: bool,
+        skipped: int,
+        first_pass: int,
+    ) -> None: ...
+
+class EpochAhead:
+    def __init__(
+        self,
+        plan: Plan,
+        seed: int,
+        number: int,
+        rank: int,
+        ranks: int,
+        earlier: Sequence[tuple[int, int]],
+        by_class: bool,
+        fixed_shapes: Sequence[tuple[int, int, Sequence[int]]],
+        /,
+    ) -> None: ...
+    def wait(self) -> Epoch | None: ...
+
+class Progress:
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+    @property
+    def stage(self) -> str: ...
+    @property
+    def share(self) -> float: ...

@@ -122,7 +122,7 @@ class Loader:
 
     def __repr__(self) -> str:
         sampler = self._sampler
-        epoch, taken, _ = sampler.position
+        epoch, taken, *_ = sampler.position
         world_size = sampler.ranks.world_size
         step = sum(stage.steps for stage in taken)
         ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
@@ -167,9 +167,13 @@ class Loader:
         """The position after the last delivered batch, as a small dict that JSON can hold."""
         return self._sampler.state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`, which must fit this plan, seed and data."""
-        self._sampler.load_state_dict(state)
+    def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
+        """Makes the next pass go on from `state`, which must fit this plan, seed and data.
+
+        With `strict=False`, `Chunks` and `Windows` may have another `batch_size`, `num_batches` or
+        `mix` than they had. Each part goes on where it stopped, and the epoch keeps its number.
+        """
+        self._sampler.load_state_dict(state, strict=strict)
 
     def report(self) -> Report:
         """Steps, batch sizes, padding and rows left out, for this epoch over all ranks.

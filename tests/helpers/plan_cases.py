@@ -56,6 +56,7 @@ def _ragged_parts(sequences, **options):
 _LANGUAGES = {**_TABLE, "frames": _ragged_parts(_FRAMES)}
 _LONGER = [np.tile(frames, (5, 1)) for frames in _FRAMES]
 _SERIES = {**_TABLE, "frames": _ragged_parts(_LONGER), "next": _ragged_parts(_LONGER, shift=3)}
+_STREAM = {**_LANGUAGES, "next": _LANGUAGES["frames"].replace(shift=1)}
 _MIX = [1, 5, 2]
 
 CASES = {
@@ -105,6 +106,12 @@ CASES = {
     "windows-mix": Case(
         bl.Windows(20, {"frames": 3, "next": 2}, stride=30, mix=_MIX), _SERIES, left_out=None
     ),
+    "chunks": Case(bl.Chunks(5, 32), _STREAM, in_windows=True),
+    "chunks-blocks": Case(bl.Chunks(5, 32, segments=True, block=4), _STREAM, in_windows=True),
+    "chunks-in-order": Case(
+        bl.Chunks(5, 32, shuffle=False), _STREAM, random=False, in_windows=True
+    ),
+    "chunks-mix": Case(bl.Chunks(4, 32, mix=_MIX, num_batches=11), _STREAM, left_out=None),
     "lanes": Case(bl.Lanes(12, 8), _SEQUENCES, in_windows=True),
     "lanes-stream": Case(bl.Lanes(12, 8, stream=True), _SEQUENCES, in_windows=True),
     "budget": Case(bl.Budget(max_nodes=150, max_edges=45), _GRAPHS),

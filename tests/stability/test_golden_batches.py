@@ -90,6 +90,10 @@ PINNED = {
     "buckets-weights": ("3b8c42e93ee2", "42917315ba2d"),
     "packed-crop": ("f3a5c66b92f9", "16fdb43b4ae7"),
     "packed-mix": ("0b3bf144f7c3", "a92ebc0519a7"),
+    "chunks": ("d7555a449695", "5da91972a6cb"),
+    "chunks-blocks": ("fb30726cada3", "b6899156ed7b"),
+    "chunks-in-order": ("477efdb4dd28", "fde69b21adad"),
+    "chunks-mix": ("7c157f76f0a1", "0811d871fc9e"),
     "windows": ("11066cf2981d", "f2487771567c"),
     "windows-mix": ("70d59371c4b2", "a6e3af19c84a"),
 }

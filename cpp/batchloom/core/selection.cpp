@@ -20,6 +20,7 @@ void Selection::clear() {
   resets.clear();
   filler.clear();
   places.clear();
+  stretches.clear();
   shape_class = 0;
   unpadded_size = 0;
   lanes = {0, INT64_MAX};
@@ -38,6 +39,10 @@ void Selection::keep(Range kept_lines) {
   keep_entries(filler, entries);
   keep_entries(places, entries);
   for (Place& place : places) place.line -= kept_lines.begin;
+  for (Stretch& stretch : stretches) stretch.place.line -= kept_lines.begin;
+  std::erase_if(stretches, [&](const Stretch& stretch) {
+    return stretch.place.line < 0 || stretch.place.line >= kept_lines.size();
+  });
   first_entry += entries.begin;
 }
 

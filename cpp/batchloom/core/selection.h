@@ -29,6 +29,13 @@ struct Place {
   int64_t frame = 0;
 };
 
+// Frames of a row, and where they lie. That may be before a line's start, or past its end.
+struct Stretch {
+  int64_t row = 0;
+  Range frames;
+  Place place;
+};
+
 // The root of an epoch's random augmentations. Its child number n is the key of batch n. Plans
 // label the seed's children by epoch, which is below 2^63.
 constexpr Key augmentation_key(uint64_t seed, int64_t epoch) {
@@ -43,9 +50,12 @@ constexpr Key augmentation_key(uint64_t seed, int64_t epoch) {
 struct Selection {
   std::vector<int64_t> rows;
   std::vector<Range> windows;
-  std::vector<std::uint8_t> resets;    // whether the entry's lane starts afresh with it
-  std::vector<std::uint8_t> filler;    // whether the entry only stands in for a missing one
-  std::vector<Place> places;           // if packed; in order, and with windows
+  std::vector<std::uint8_t> resets;  // whether the entry's lane starts afresh with it
+  std::vector<std::uint8_t> filler;  // whether the entry only stands in for a missing one
+  std::vector<Place> places;         // if packed; in order, and with windows
+  // If the lines are cut from a stream and a column is shifted: each line's part of the stream, as
+  // far to both sides as the shifts reach. In order, and not one element an entry.
+  std::vector<Stretch> stretches;
   int64_t line_length = 0;             // if packed, the frames in a line
   std::span<const PadSpec> pad_specs;  // one for each ragged column, owned by the plan
   ReadAheadHint hint;

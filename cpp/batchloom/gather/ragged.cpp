@@ -66,7 +66,9 @@ Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
 
 void Ragged::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
   if (entries.size() == 0) return;
-  if (options_.cast || options_.pad_left || options_.mask) {
+  if (options_.shift != 0 && !selection.stretches.empty()) {
+    fill_across_seams(selection, entries, arrays);
+  } else if (options_.cast || options_.pad_left || options_.mask) {
     fill_entries<false>(selection, entries, arrays);
   } else {
     fill_entries<true>(selection, entries, arrays);
@@ -97,7 +99,7 @@ void Ragged::fill_entries(const Selection& selection, Range entries,
           prefetch_start(next.frames->at(next.source.begin),
                          next.source.size() * next.frames->row_bytes());
       }
-      convert(selection, entry, own, out + lead * stride, stride);
+      convert(selection.rows[entry], own, out + lead * stride, stride);
     } else {
       copier.add(*frames, source, out + lead * stride, stride);
     }
@@ -112,11 +114,53 @@ void Ragged::fill_entries(const Selection& selection, Range entries,
   copier.flush();
 }
 
-void Ragged::convert(const Selection& selection, int64_t entry, const Cut& cut, std::byte* out,
-                     int64_t stride) const {
+// A shifted column under a plan that cuts a stream: an entry's frames may come from other rows.
+void Ragged::fill_across_seams(const Selection& selection, Range entries,
+                               std::span<const Array> arrays) const {
+  const int64_t width = selection.line_length;
+  const int64_t step = options_.time_major ? selection.lines() : 1;  // in frames
+  const int64_t stride = step * frame_bytes_;
+  RunCopier copier(selection.lines() * width * frame_bytes_);
+  for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
+    const auto [line, frame] = selection.places[entry];
+    const int64_t length = selection.windows[entry].size();
+    const int64_t room = selection.ends_line(entry) ? width - frame : length;
+    const int64_t first = line * (options_.time_major ? 1 : width) + frame * step;
+    std::byte* out = arrays[0].memory + first * frame_bytes_;
+
+    const int64_t wanted = frame + options_.shift;
+    auto stretch = std::ranges::partition_point(selection.stretches, [&](const Stretch& each) {
+      return std::pair(each.place.line, each.place.frame + each.frames.size()) <=
+             std::pair(line, wanted);
+    });
+    Range real;  // of the entry's frames; the stream has no gaps, but it begins and ends
+    for (; stretch != selection.stretches.end() && stretch->place.line == line; ++stretch) {
+      const int64_t at = stretch->place.frame - wanted;
+      const Range own{std::max<int64_t>(at, 0), std::min(at + stretch->frames.size(), length)};
+      if (own.size() <= 0) break;
+      real = {real.size() > 0 ? real.begin : own.begin, own.end};
+      const auto [chunk, sequence] = sequences_->find(stretch->row);
+      if (stretch->frames.end > sequence.size()) sequences_->refuse_change(stretch->row);
+      const int64_t start = sequence.begin + stretch->frames.begin + own.begin - at;
+      const Cut piece{&chunks_[chunk], {start, start + own.size()}, 0, own.size()};
+      if (options_.cast) {
+        convert(stretch->row, piece, out + own.begin * stride, stride);
+      } else {
+        copier.add(*piece.frames, piece.source, out + own.begin * stride, stride);
+      }
+    }
+    pad(out, stride, real.begin);
+    pad(out + real.end * stride, stride, room - real.end);
+    arrays[1].data<int64_t>()[entry] = length;
+    if (options_.mask) write_mask(arrays[2].memory + first, step, room, real);
+  }
+  copier.flush();
+}
+
+void Ragged::convert(int64_t row, const Cut& cut, std::byte* out, int64_t stride) const {
   const Conversion& conversion = options_.cast->conversions[cut.frames - chunks_.data()];
   const auto misfit = convert_rows(conversion, *cut.frames, cut.source, out, stride);
-  if (misfit) options_.cast->refuse(selection.rows[entry], *misfit);
+  if (misfit) options_.cast->refuse(row, *misfit);
 }
 
 void Ragged::pad(std::byte* out, int64_t stride, int64_t frames) const {

@@ -44,8 +44,9 @@ class Ragged final : public Kernel {
   Cut cut(const Selection& selection, int64_t entry) const;
   template <bool kPlain>
   void fill_entries(const Selection& selection, Range entries, std::span<const Array> arrays) const;
-  void convert(const Selection& selection, int64_t entry, const Cut& cut, std::byte* out,
-               int64_t stride) const;
+  void fill_across_seams(const Selection& selection, Range entries,
+                         std::span<const Array> arrays) const;
+  void convert(int64_t row, const Cut& cut, std::byte* out, int64_t stride) const;
   void pad(std::byte* out, int64_t stride, int64_t frames) const;
 
   std::vector<Rows> chunks_;

@@ -7,53 +7,61 @@
 namespace batchloom {
 namespace {
 
-using Size = Bins::Size;
+using Size = Budget::Size;
 
-Indices cut_in_order(std::span<const Size> sizes, const Size& limits) {
+// A size that has no limit counts as 0, so that more graphs are equal and can trade places.
+struct GraphSizes {
+  std::array<std::span<const int64_t>, 2> counts;
+  Size limits;
+
+  int64_t graphs() const { return std::ssize(counts[0]); }
+  Size operator()(int64_t graph) const {
+    return {limits[0] == INT64_MAX ? 0 : counts[0][graph],
+            limits[1] == INT64_MAX ? 0 : counts[1][graph], 1};
+  }
+};
+
+Indices cut_in_order(const GraphSizes& sizes) {
   Indices starts;
   Size room{};
-  for (int64_t graph = 0; graph < std::ssize(sizes); ++graph) {
-    if (!std::ranges::equal(room, sizes[graph], std::greater_equal{})) {
+  for (int64_t graph = 0; graph < sizes.graphs(); ++graph) {
+    allow_interrupt(graph);
+    const Size size = sizes(graph);
+    if (!std::ranges::equal(room, size, std::greater_equal{})) {
       starts.push_back(graph);
-      room = limits;
+      room = sizes.limits;
     }
-    for (size_t i = 0; i < room.size(); ++i) room[i] -= sizes[graph][i];
+    for (size_t i = 0; i < room.size(); ++i) room[i] -= size[i];
   }
-  starts.push_back(std::ssize(sizes));
+  starts.push_back(sizes.graphs());
   return starts;
 }
 
 // In a random order, because largest first would sort the graphs into batches by size.
-Bins pack(std::vector<Size> sizes, Size limits) {
+GraphBins pack(GraphSizes sizes) {
   std::array<double, 2> batches_needed{};
-  for (const Size& size : sizes) {
+  for (int64_t graph = 0; graph < sizes.graphs(); ++graph) {
     for (const size_t i : {0, 1}) {
-      batches_needed[i] += static_cast<double>(size[i]) / static_cast<double>(limits[i]);
+      batches_needed[i] +=
+          static_cast<double>(sizes(graph)[i]) / static_cast<double>(sizes.limits[i]);
     }
   }
   if (batches_needed[1] > batches_needed[0]) {  // edges are what to fill tightly
-    for (Size& size : sizes) std::swap(size[0], size[1]);
-    std::swap(limits[0], limits[1]);
+    std::swap(sizes.counts[0], sizes.counts[1]);
+    std::swap(sizes.limits[0], sizes.limits[1]);
   }
-  Indices order(sizes.size());
-  Permutation(std::ssize(sizes), Key(0)).read(0, order);
-  return {sizes, limits, order};
+  return {sizes.graphs(), sizes, sizes.limits, GraphBins::Turns::shuffled};
 }
 
 }  // namespace
 
 Budget::Budget(std::span<const int64_t> nodes, std::span<const int64_t> edges, Size limits,
                bool shuffle) {
-  // A size that has no limit counts as 0, so that more graphs are equal and can trade places.
-  std::vector<Size> sizes;
-  for (size_t graph = 0; graph < nodes.size(); ++graph) {
-    sizes.push_back(
-        {limits[0] == INT64_MAX ? 0 : nodes[graph], limits[1] == INT64_MAX ? 0 : edges[graph], 1});
-  }
+  const GraphSizes sizes{{nodes, edges}, limits};
   if (shuffle) {
-    bins_ = pack(std::move(sizes), limits);
+    bins_ = pack(sizes);
   } else {
-    starts_ = cut_in_order(sizes, limits);
+    starts_ = cut_in_order(sizes);
   }
 }
 

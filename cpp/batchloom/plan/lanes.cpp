@@ -2,8 +2,6 @@
 
 #include <queue>
 
-#include "batchloom/core/argsort.h"
-
 namespace batchloom {
 namespace {
 
@@ -11,21 +9,21 @@ enum Purpose { kEqualSizes, kTurns };
 
 }  // namespace
 
-Indices first_free_lanes(std::span<const int64_t> order, std::span<const int64_t> lengths,
-                         int64_t lanes, int64_t window, int64_t& steps) {
+Positions first_free_lanes(const Positions& order, std::span<const int64_t> lengths, int64_t lanes,
+                           int64_t window, int64_t& steps) {
   using FreeAt = std::pair<int64_t, int64_t>;  // a step, and the lane
   std::priority_queue<FreeAt, std::vector<FreeAt>, std::greater<>> queue;
   for (int64_t lane = 0; lane < std::min<int64_t>(lanes, std::ssize(order)); ++lane)
     queue.emplace(0, lane);
-  Indices chosen;
+  Positions chosen(order.size());
   steps = 0;
-  for (const int64_t row : order) {
-    allow_interrupt(std::ssize(chosen));
+  for (int64_t turn = 0; turn < std::ssize(order); ++turn) {
+    note_turn("balancing the lanes", turn, std::ssize(order));
     const auto [step, lane] = queue.top();
-    const int64_t end = step + divide_up(lengths[row], window);
+    const int64_t end = step + divide_up(lengths[order[turn]], window);
     queue.pop();
     queue.emplace(end, lane);
-    chosen.push_back(lane);
+    chosen[turn] = position(lane);
     steps = std::max(steps, end);
   }
   return chosen;
@@ -35,60 +33,81 @@ Lanes::Lanes(std::span<const int64_t> lengths, Settings settings)
     : lengths_(lengths),
       settings_(settings),
       pad_specs_(settings.ragged_columns, {.width = settings.window}) {
-  for (int64_t row = 0; row < std::ssize(lengths); ++row) {
-    if (lengths[row] > 0) rows_.push_back(row);
+  for (int64_t row = 0; row < listable(std::ssize(lengths)); ++row) {
+    allow_interrupt(row);
     total_windows_ += windows_in(row);
+    most_windows_ = std::max(most_windows_, windows_in(row));
   }
   steps_ = divide_up(total_windows_, settings.lanes);
-  if (!settings.stream && !rows_.empty()) balance();
+  // Longest first, each to the shortest lane (Graham, 1969), so the short ones level the lanes out.
+  if (!settings.stream) {
+    lanes_ = first_free_lanes(longest_first(), lengths_, settings_.lanes, settings_.window, steps_);
+  }
 }
 
-// Longest first, each to the shortest lane (Graham, 1969), so the short ones level the lanes out.
-void Lanes::balance() {
-  const int64_t most = divide_up(std::ranges::max(lengths_), settings_.window);
-  Indices shortfalls;
-  for (const int64_t row : rows_) shortfalls.push_back(most - windows_in(row));
-  Indices longest_first = argsort(std::move(shortfalls));
-  for (int64_t& row : longest_first) row = rows_[row];
-  rows_ = std::move(longest_first);
-  lanes_ = first_free_lanes(rows_, lengths_, settings_.lanes, settings_.window, steps_);
+Positions Lanes::rows_with_frames() const {
+  Positions rows;
+  rows.reserve(lengths_.size());
+  for (uint32_t row = 0; row < lengths_.size(); ++row) {
+    if (lengths_[row] > 0) rows.push_back(row);
+  }
+  return rows;
+}
+
+// Sorted again for each epoch, which costs little beside the rest and saves 4 bytes a row.
+Positions Lanes::longest_first() const {
+  Positions rows = rows_with_frames();
+  sort_by(rows, most_windows_, [&](uint32_t row) { return most_windows_ - windows_in(row); });
+  return rows;
 }
 
 LaneSchedule Lanes::whole_sequences(Key key) const {
-  Indices rows = rows_;
-  Indices turns = argsort(rows);  // in source order
-  std::vector<int64_t> renumbered(settings_.lanes, -1);
+  Positions rows = longest_first();
+  const int64_t count = std::ssize(rows);
+  Positions turns(lengths_.size(), UINT32_MAX);  // positions in `rows`, in source order
+  for (uint32_t turn = 0; turn < count; ++turn) turns[rows[turn]] = turn;
+  if (count < std::ssize(turns)) std::erase(turns, UINT32_MAX);
   if (settings_.shuffle) {
-    shuffle_equal_sizes(rows, [&](int64_t row) { return windows_in(row); }, key.child(kEqualSizes));
-    shuffle(std::span(turns), key.child(kTurns));
+    for (auto run = rows.begin(); run != rows.end();) {
+      const int64_t windows = windows_in(*run);
+      const auto end = std::partition_point(
+          run, rows.end(), [&](uint32_t row) { return windows_in(row) == windows; });
+      shuffle_run(rows, {run - rows.begin(), end - rows.begin()}, key.child(kEqualSizes));
+      run = end;
+    }
+    shuffle_run(turns, {0, count}, key.child(kTurns));
   }
+
   // Lanes are numbered in the order in which they get their first sequence.
-  LaneSchedule lane_schedule(settings_.lanes, settings_.window);
-  for (int64_t used = 0, done = 0; const int64_t turn : turns) {
-    allow_interrupt(done++);
+  LaneSchedule lane_schedule(lengths_, settings_.window, {settings_.lanes, steps_, count});
+  const std::vector<int64_t> places = first_places(lanes_, settings_.lanes);
+  std::vector<int64_t> renumbered(settings_.lanes, -1);
+  for (int64_t used = 0, done = 0; done < count; ++done) {
+    note_turn("filling the lanes", done, count);
+    const uint32_t turn = turns[done];
     int64_t& lane = renumbered[lanes_[turn]];
-    if (lane < 0) lane = used++;
-    lane_schedule.append(lane, rows[turn], {0, lengths_[rows[turn]]});
+    if (lane < 0) lane_schedule.open(lane = used++, places[lanes_[turn]]);
+    lane_schedule.append(lane, rows[turn], windows_in(rows[turn]));
   }
   return lane_schedule;
 }
 
 // The sequences lie end to end, and each lane takes an equal stretch of their windows.
 LaneSchedule Lanes::one_stream(Key key) const {
-  Indices rows = rows_;
-  if (settings_.shuffle) shuffle(std::span(rows), key.child(kTurns));
-  LaneSchedule lane_schedule(settings_.lanes, settings_.window);
+  Positions rows = rows_with_frames();
+  if (settings_.shuffle) shuffle_run(rows, {0, std::ssize(rows)}, key.child(kTurns));
+  const int64_t most_walks = std::ssize(rows) + std::min(settings_.lanes, total_windows_);
+  LaneSchedule lane_schedule(lengths_, settings_.window, {settings_.lanes, steps_, most_walks});
   auto row = rows.begin();
-  for (int64_t lane = 0, frame = 0; lane < settings_.lanes; ++lane) {
+  for (int64_t lane = 0, walks = 0, walked = 0; lane < settings_.lanes; ++lane) {
+    lane_schedule.open(lane, walks, walked * settings_.window);
     for (int64_t wanted = even_share(total_windows_, settings_.lanes, lane).size(); wanted > 0;) {
-      allow_interrupt(row - rows.begin());
-      const int64_t left = divide_up(lengths_[*row] - frame, settings_.window);
-      const bool finishes = left <= wanted;
-      const int64_t end = finishes ? lengths_[*row] : frame + wanted * settings_.window;
-      lane_schedule.append(lane, *row, {frame, end});
+      note_turn("filling the lanes", walks++, most_walks);
+      const int64_t left = windows_in(*row) - walked;
+      lane_schedule.append(lane, *row, std::min(left, wanted));
+      walked = left <= wanted ? 0 : walked + wanted;
+      row += left <= wanted;
       wanted -= left;
-      frame = finishes ? 0 : end;
-      row += finishes;
     }
   }
   return lane_schedule;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "batchloom/core/memory.h"
 #include "batchloom/plan/detail/lane_schedule.h"
 #include "batchloom/plan/plan.h"
 
@@ -29,22 +28,23 @@ class Lanes final : public Plan {
 
  private:
   int64_t windows_in(int64_t row) const { return divide_up(lengths_[row], settings_.window); }
-  void balance();
+  Positions rows_with_frames() const;
+  Positions longest_first() const;
   LaneSchedule whole_sequences(Key key) const;
   LaneSchedule one_stream(Key key) const;
 
   std::span<const int64_t> lengths_;
   Settings settings_;
   std::vector<PadSpec> pad_specs_;
-  Indices rows_;   // with frames; longest first unless they form a stream
-  Indices lanes_;  // the lane of each of them, unless they form a stream
+  Positions lanes_;  // of the rows with frames, longest first, unless they form a stream
+  int64_t most_windows_ = 0;
   int64_t total_windows_ = 0;
   int64_t steps_ = 0;
 };
 
 // Gives each sequence of `order` to the lane that is free first, the lowest among equals. Returns
 // the lane of each.
-Indices first_free_lanes(std::span<const int64_t> order, std::span<const int64_t> lengths,
-                         int64_t lanes, int64_t window, int64_t& steps);
+Positions first_free_lanes(const Positions& order, std::span<const int64_t> lengths, int64_t lanes,
+                           int64_t window, int64_t& steps);
 
 }  // namespace batchloom

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "batchloom/order/listed_rows.h"
 #include "batchloom/plan/fixed_batches.h"
@@ -49,30 +50,41 @@ class ListedLanes final : public Plan {
  public:
   ListedLanes(std::span<const int64_t> rows, std::span<const int64_t> lengths, int64_t lanes,
               int64_t window, int64_t ragged_columns, LaneSchedule::Afterwards afterwards)
-      : lane_schedule_(lanes, window, afterwards),
+      : lengths_(lengths.begin(), lengths.end()),
         window_(window),
         pad_specs_(ragged_columns, {window}) {
-    const Indices lane_of = first_free_lanes(rows, lengths, lanes, window, steps_);
+    listable(std::ssize(lengths));
+    Positions order(rows.size());
+    std::ranges::transform(rows, order.begin(), position);
+    const Positions lane_of = first_free_lanes(order, lengths, lanes, window, steps_);
+    lane_schedule_.emplace(lengths_, window, LaneSchedule::Bounds{lanes, steps_, std::ssize(rows)},
+                           afterwards);
+    for (int64_t lane = 0; const int64_t place : first_places(lane_of, lanes)) {
+      lane_schedule_->open(lane++, place);
+    }
     for (size_t i = 0; i < rows.size(); ++i) {
-      lane_schedule_.append(lane_of[i], rows[i], {0, lengths[rows[i]]});
+      lane_schedule_->append(lane_of[i], rows[i], divide_up(lengths[rows[i]], window));
     }
   }
+  ListedLanes(const ListedLanes&) = delete;
+  ListedLanes& operator=(const ListedLanes&) = delete;
 
   int64_t steps() const override { return steps_; }
 
   Schedule schedule(Key, int64_t) const override {
     return [this](int64_t step, Selection& selection) {
-      lane_schedule_.select(step, selection);
+      lane_schedule_->select(step, selection);
       selection.pad_specs = pad_specs_;
     };
   }
 
   std::vector<ShapeClass> shape_classes() const override {
-    return {{lane_schedule_.lanes(), lane_schedule_.lanes(), steps_, {window_}}};
+    return {{lane_schedule_->lanes(), lane_schedule_->lanes(), steps_, {window_}}};
   }
 
  private:
-  LaneSchedule lane_schedule_;
+  Indices lengths_;  // which the schedule borrows
+  std::optional<LaneSchedule> lane_schedule_;
   int64_t window_;
   std::vector<PadSpec> pad_specs_;
   int64_t steps_ = 0;

@@ -13,53 +13,64 @@ MixedPacked::MixedPacked(std::span<const int64_t> lengths, std::span<const int64
     : lengths_(lengths),
       settings_(settings),
       mixer_(weights, settings.batches * settings.batch_size, Mixer::Spread::scattered,
-             settings.batch_size) {
+             settings.batch_size),
+      entries_(lengths, settings.policy) {
+  pooled_.reserve(entries_.size());
+  slots_.reserve(entries_.size());
   std::vector<int64_t> part_lines;
   for (int64_t part = 0, first = 0; part < std::ssize(part_sizes); first += part_sizes[part++]) {
     const Range rows{first, first + (weights[part] > 0 ? part_sizes[part] : 0)};
-    const std::vector<PackedEntry> entries = entries_of(lengths, rows, settings.policy);
     const int64_t lines_before = line_count();
-    add_part(entries);
+    add_part(rows);
     part_lines.push_back(line_count() - lines_before);
-    part_entries_.push_back(std::ssize(entries));
+    part_entries_.push_back(entries_.of(rows).size());
   }
   queues_.emplace(part_lines, settings.shuffle);
 }
 
-void MixedPacked::add_part(std::span<const PackedEntry> entries) {
-  if (entries.empty()) return;
-  const Bins lines = pack_lines(entries, settings_.policy.limit);
-  const Indices entry_in = lines.fill(std::nullopt);
+void MixedPacked::add_part(Range rows) {
+  const Range entries = entries_.of(rows);
+  if (entries.size() == 0) return;
   const int64_t first = std::ssize(slots_);
 
   // A slot has room for its entry, and for an equal share of what its line has left.
-  Indices sizes(entries.size());
-  Indices rooms(entries.size());
-  for (int64_t line = 0; line < lines.count(); ++line) {
-    const Range slots = lines.slots(line);
-    int64_t left = settings_.policy.limit;
-    for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
-      left -= sizes[slot] = entries[entry_in[slot]].frames.size();
+  Positions entry_in;
+  Positions sizes;
+  Positions rooms;
+  {
+    const LineBins lines = entries_.pack(rows);
+    entry_in = lines.fill(std::nullopt);
+    sizes.resize(entries.size());
+    rooms.resize(entries.size());
+    for (int64_t line = 0; line < lines.count(); ++line) {
+      note_turn("measuring the lines", line, lines.count());
+      const Range slots = lines.slots(line);
+      int64_t left = settings_.policy.limit;
+      for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+        left -= sizes[slot] = position(entries_[entries.begin + entry_in[slot]].frames.size());
+      }
+      for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+        rooms[slot] = position(sizes[slot] + left / slots.size());
+      }
+      line_starts_.push_back(position(first + slots.end));
     }
-    for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
-      rooms[slot] = sizes[slot] + left / slots.size();
-    }
-    line_starts_.push_back(first + slots.end);
   }
 
+  Positions by_size = first_positions(entries.size());
+  sort_by(by_size, settings_.policy.limit, [&](uint32_t slot) -> int64_t { return sizes[slot]; });
   slots_.resize(first + entries.size());
-  int64_t least_room = INT64_MAX;  // in the last pool
-  for (const int64_t slot : argsort(sizes)) {
-    allow_interrupt(std::ssize(entries_));
+  uint32_t least_room = UINT32_MAX;  // in the last pool
+  for (const uint32_t slot : by_size) {
+    allow_interrupt(std::ssize(pooled_));
     if (sizes[slot] > least_room) {
-      pool_starts_.push_back(std::ssize(entries_));
-      least_room = INT64_MAX;
+      pool_starts_.push_back(position(std::ssize(pooled_)));
+      least_room = UINT32_MAX;
     }
     least_room = std::min(least_room, rooms[slot]);
-    slots_[first + slot] = std::ssize(entries_);
-    entries_.push_back(entries[entry_in[slot]]);
+    slots_[first + slot] = position(std::ssize(pooled_));
+    pooled_.push_back(position(entries.begin + entry_in[slot]));
   }
-  pool_starts_.push_back(std::ssize(entries_));
+  pool_starts_.push_back(position(std::ssize(pooled_)));
 }
 
 void MixedPacked::fill_line(Key pass_key, int64_t line, std::vector<PackedEntry>& entries) const {
@@ -72,7 +83,7 @@ void MixedPacked::fill_line(Key pass_key, int64_t line, std::vector<PackedEntry>
       const Permutation trades(pool.size(), pass_key.child(kPools).child(pool.begin));
       entry = pool.begin + trades[entry - pool.begin];
     }
-    entries.push_back(entries_[entry]);
+    entries.push_back(entries_[pooled_[entry]]);
   }
   if (settings_.shuffle) shuffle(std::span(entries), pass_key.child(kWithinLines).child(line));
 }

@@ -34,17 +34,19 @@ class MixedPacked final : public Plan {
 
  private:
   int64_t line_count() const { return std::ssize(line_starts_) - 1; }
-  void add_part(std::span<const PackedEntry> entries);
+  void add_part(Range rows);
   void fill_line(Key pass_key, int64_t line, std::vector<PackedEntry>& entries) const;
 
   std::span<const int64_t> lengths_;
   Settings settings_;
   Mixer mixer_;
   std::optional<PartQueues> queues_;  // of lines
-  std::vector<PackedEntry> entries_;  // pool after pool
-  Indices pool_starts_{0};            // in `entries_`
-  Indices slots_;                     // line after line: the entry that was first packed in each
-  Indices line_starts_{0};            // in `slots_`
+  PackedEntries entries_;
+  Positions pooled_;          // entries, pool after pool
+  Positions pool_starts_{0};  // in `pooled_`
+  Positions
+      slots_;  // line after line: where in `pooled_` the entry is that was first packed in each
+  Positions line_starts_{0};  // in `slots_`
   std::vector<int64_t> part_entries_;
 };
 

@@ -15,8 +15,8 @@ Packed::Packed(std::span<const int64_t> lengths, OverlongPolicy policy, int64_t 
                bool shuffle)
     : lengths_(lengths),
       policy_(policy),
-      entries_(entries_of(lengths, {0, std::ssize(lengths)}, policy)),
-      lines_(pack_lines(entries_, policy.limit)),
+      entries_(lengths, policy),
+      lines_(entries_.pack({0, std::ssize(lengths)})),
       batch_size_(batch_size),
       shuffle_(shuffle) {}
 

@@ -18,8 +18,8 @@ class Packed final : public Plan {
  private:
   std::span<const int64_t> lengths_;
   OverlongPolicy policy_;
-  std::vector<PackedEntry> entries_;
-  Bins lines_;
+  PackedEntries entries_;
+  LineBins lines_;
   int64_t batch_size_;
   bool shuffle_;
 };

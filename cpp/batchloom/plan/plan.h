@@ -22,6 +22,9 @@ struct ShardingRules {
   bool drop_last = false;     // batches that do not fill a last step are dropped, rather than split
   bool uneven = false;        // batches vary in their number of lines, not only the last
   bool many_classes = false;  // there may be several shape classes
+  // Set by a plan of one shape class whose batches cost alike, and are dear to visit out of order.
+  // It gives a batch's lines, so that nobody has to.
+  std::function<int64_t(int64_t step)> lines_in = nullptr;
   // If set, batches of like cost share a step.
   std::function<int64_t(const Selection&)> cost = nullptr;
   bool shuffle_steps = false;
@@ -56,6 +59,8 @@ class Plan {
   // The same in every epoch.
   virtual int64_t steps() const = 0;
   virtual Schedule schedule(Key seed, int64_t epoch) const = 0;
+  // Does now, where it can be interrupted, any long work that this step would otherwise do.
+  virtual void prepare(Key /*seed*/, int64_t /*epoch*/, int64_t /*step*/) const {}
   virtual ShardingRules sharding() const { return {}; }
 
   // `Selection::shape_class` is a position in this list.

@@ -30,6 +30,7 @@ void Assembler::View::apply(const Selection& selection, Selection& view) const {
   if (unpadded && view.fixed()) view.rows.resize(view.unpadded_size);
   if (!row_map) return;
   for (int64_t& row : view.rows) row = (*row_map)[row];
+  for (Stretch& stretch : view.stretches) stretch.row = (*row_map)[stretch.row];
 }
 
 bool Assembler::View::operator==(const View& other) const {

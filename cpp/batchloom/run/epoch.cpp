@@ -33,6 +33,8 @@ Epoch::Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, in
       sharder_(shard_whole_epoch(*plan_, Key(seed), number,
                                  earlier.empty() ? ranks : earlier[0].ranks,
                                  by_class && plan_->sharding().many_classes)),
+      seed_(seed),
+      number_(number),
       augmentation_key_(augmentation_key(seed, number)),
       fixed_shapes_(std::move(fixed_shapes)),
       lanes_(plan_->sharding().lanes),
@@ -66,6 +68,10 @@ std::vector<ShapeClass> Epoch::shape_classes_for(const Plan& plan, int64_t ranks
     for (ShapeClass& each : classes) each.lines = each.entries = divide_up(each.lines, ranks);
   }
   return classes;
+}
+
+void Epoch::prepare(int64_t step) const {
+  if (step < steps()) plan_->prepare(seed_, number_, sharder_.first_batch(step));
 }
 
 void Epoch::select(int64_t step, int64_t rank, Selection& selection) const {

@@ -34,9 +34,16 @@ class Epoch {
   void select(int64_t step, int64_t rank, Selection& selection) const;
   int64_t ranks() const { return ranks_; }
 
+  // As `Plan::prepare`, for the step at which a pass begins.
+  void prepare(int64_t step) const;
+  // Whether its batches cost alike, and should be visited only in order.
+  bool prefers_order() const { return plan_->sharding().lines_in != nullptr; }
+
  private:
   std::shared_ptr<const Plan> plan_;
   Sharder sharder_;
+  Key seed_;
+  int64_t number_;
   Key augmentation_key_;
   std::vector<ShapeClass> fixed_shapes_;
   int64_t lanes_;

@@ -3,14 +3,16 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "batchloom/core/interrupt.h"
+#include "batchloom/core/progress.h"
 
 namespace batchloom {
 namespace {
 
+constexpr int64_t kBatchesPerReport = 1 << 14;
+
 void add_frames(const Selection& selection, int64_t number, const CountedColumn& column,
                 EpochStats::Frames& frames) {
-  const auto length_of = [&](int64_t row) { return column.lengths[row]; };
+  const auto length_of = [&](int64_t row) { return column.length(row); };
   for (int64_t entry = 0; entry < selection.size(); ++entry) {
     if (selection.is_filler(entry)) continue;
     frames.real += selection.frames(entry, number, length_of(selection.rows[entry])).size();
@@ -33,7 +35,7 @@ void add_to_parts(const Selection& selection, std::span<const CountedColumn> col
     EpochStats::Part& part = parts[std::ranges::upper_bound(part_ends, row) - part_ends.begin()];
     ++part.entries;
     for (int64_t i = 0; i < std::ssize(columns); ++i) {
-      part.frames[i] += selection.frames(entry, i, columns[i].lengths[row]).size();
+      part.frames[i] += selection.frames(entry, i, columns[i].length(row)).size();
     }
   }
 }
@@ -59,6 +61,10 @@ EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const Counted
   int64_t turn = 0;
   for (; found.batches < epoch.steps() * epoch.ranks(); ++found.batches) {
     epoch.select(found.batches / epoch.ranks(), found.batches % epoch.ranks(), selection);
+    if (found.batches % kBatchesPerReport == kBatchesPerReport - 1) {
+      report_progress("counting", static_cast<double>(found.batches) /
+                                      static_cast<double>(epoch.steps() * epoch.ranks()));
+    }
     const int64_t lines = selection.lines();
     found.lines += lines;
     found.fewest_lines = found.batches == 0 ? lines : std::min(found.fewest_lines, lines);

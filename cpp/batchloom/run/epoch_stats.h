@@ -5,8 +5,10 @@
 namespace batchloom {
 
 struct CountedColumn {
-  std::span<const int64_t> lengths;
+  std::span<const int64_t> lengths;  // may be empty if every entry has a window
   int64_t pad_multiple = 1;
+
+  int64_t length(int64_t row) const { return lengths.empty() ? 0 : lengths[row]; }
 };
 
 // What an epoch holds over all its ranks, found without reading any payload.

@@ -24,6 +24,7 @@ void sort_within_classes(Indices& order, const Indices& class_of) {
 }  // namespace
 
 Sharder::Shard Sharder::whole_batch(int64_t position, Selection& selection) const {
+  if (rules_.lines_in) return {batch_at(position), {0, rules_.lines_in(batch_at(position))}, 0};
   allow_interrupt(position << 6 | 63);  // a batch is about as much work as 64 rows
   selection.clear();
   schedule_(batch_at(position), selection);
@@ -128,6 +129,12 @@ bool Sharder::has_third_size() const {
     if (found != sizes.end()) found->second.insert(batch.lines.size());
   }
   return std::ranges::any_of(sizes, [](const auto& each) { return each.second.size() > 2; });
+}
+
+int64_t Sharder::first_batch(int64_t step) const {
+  const int64_t position = step * ranks_;
+  if (position < head_.size()) return batch_at(head_.begin + position);
+  return tail_[position - head_.size()].batch;
 }
 
 int64_t Sharder::select(int64_t step, int64_t rank, Selection& selection) const {

@@ -33,6 +33,9 @@ class Sharder {
 
   int64_t steps() const { return batch_count(size(), ranks_, rules_.drop_last); }
 
+  // Of the schedule, in this step.
+  int64_t first_batch(int64_t step) const;
+
   // Returns the batch of the schedule that the selection comes from.
   int64_t select(int64_t step, int64_t rank, Selection& selection) const;
 

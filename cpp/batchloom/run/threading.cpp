@@ -19,10 +19,11 @@ Batch typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps)
   Batch batch;
   Batch mean;
   int64_t sampled = 0;
+  const int64_t stride =
+      epoch.prefers_order() ? 1 : std::max<int64_t>(steps.size() / kSampledSteps, 1);
   try {
     for (; sampled < std::min(kSampledSteps, steps.size()) && mean.bytes < kBytesAhead; ++sampled) {
-      epoch.select(steps.begin + sampled * std::max<int64_t>(steps.size() / kSampledSteps, 1),
-                   batch.selection);
+      epoch.select(steps.begin + sampled * stride, batch.selection);
       assembler.measure(batch);
       mean.bytes += batch.bytes;
       mean.work += batch.work;

@@ -24,32 +24,78 @@ class Offsets:
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.source = BorrowedArray(array)
-        self.array: NDArray[Any] = self.source.values  # int32 or int64, and read-only
 
     def __len__(self) -> int:
         """The number of rows."""
-        return len(self.array) - 1
+        return len(self.source) - 1
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """int32 or int64, and read-only."""
+        return self.between(0, len(self))
 
     @cached_property
     def lengths(self) -> NDArray[np.int64]:
-        lengths = np.subtract(self.array[1:], self.array[:-1], dtype=np.int64)
+        return read_only(self.lengths_between(0, len(self)))
+
+    def between(self, first: int, end: int) -> NDArray[Any]:
+        """The offsets of these rows, and the one after them."""
+        offsets: NDArray[Any] = self.source.values[first : end + 1]
+        return offsets
+
+    def lengths_between(self, first: int, end: int) -> NDArray[np.int64]:
+        """A new array."""
+        offsets = self.between(first, end)
+        lengths: NDArray[np.int64] = np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
         # A difference can wrap round only if an offset is negative.
-        if lengths.min(initial=0) < 0 or self.array.min() < 0:
-            _require_rising(copy_counts("offsets", self.array))
-        return read_only(lengths)
+        if lengths.min(initial=0) < 0 or offsets.min() < 0:
+            _require_rising(offsets, first)
+        return lengths
 
     def require_within(self, values: int) -> None:
         """Many offsets in a file are checked only at their ends here, and the rest when used."""
-        array = self.array
-        unread = self.source.mapped and len(array) > _CHECKED_AT_ONCE
-        if not (unread and 0 <= array[0] <= array[-1] <= values):
-            if array.min() < 0:
-                copy_counts("offsets", array)  # which names the first
-            _require_rising(array)
-        if array[-1] > values:
-            at = int(np.argmax(array > values))
-            raise ValueError(f"offsets[{at}] is {array[at]}, which overruns the {values} values")
-        integer("the number of values", array[-1], maximum=MAX_LENGTH)
+        rows = len(self)
+        first, last = self.between(0, 0)[0], self.between(rows, rows)[0]
+        unread = self.source.mapped and rows >= _CHECKED_AT_ONCE
+        if not (unread and 0 <= first <= last <= values):
+            _require_rising(self.array)
+        if last > values:
+            at = int(np.argmax(self.array > values))
+            raise ValueError(
+                f"offsets[{at}] is {self.array[at]}, which overruns the {values} values"
+            )
+        integer("the number of values", last, maximum=MAX_LENGTH)
+
+    def native(self, values: int, alive: KeepAlive) -> _core.OffsetArray:
+        return _core.OffsetArray(self.source.view(alive), values, 0)
+
+
+class BytePositions(Offsets):
+    """Offsets as Megatron's index has them: int64, in bytes, and without the last.
+
+    Kernels and `Chunks` read them as they are. `array` is a copy.
+    """
+
+    def __init__(self, positions: NDArray[Any], value_bytes: int, values: int) -> None:
+        super().__init__(positions)
+        self._value_bytes, self._values = value_bytes, values
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def between(self, first: int, end: int) -> NDArray[Any]:
+        positions = self.source.values[first : end + 1]
+        offsets = np.full(end - first + 1, self._values, np.int64)
+        np.floor_divide(positions, self._value_bytes, out=offsets[: len(positions)])
+        if int(np.bitwise_or.reduce(positions)) % self._value_bytes:
+            at = int(np.argmax(positions % self._value_bytes != 0))
+            raise ValueError(
+                f"sequence {first + at} begins at byte {positions[at]}, which is inside a value"
+            )
+        return read_only(offsets)
+
+    def native(self, values: int, alive: KeepAlive) -> _core.OffsetArray:
+        return _core.OffsetArray(self.source.view(alive), self._values, self._value_bytes)
 
 
 def borrow_offsets(given: Any) -> Offsets:
@@ -57,16 +103,24 @@ def borrow_offsets(given: Any) -> Offsets:
 
     Columns that are given the same memory share one `Offsets`, and so its lengths.
     """
+    if isinstance(given, Offsets):
+        return given
     array = given if _can_borrow(given) else read_only(copy_counts("offsets", given))
     if array.size == 0:
         raise ValueError("offsets needs one entry more than there are sequences, so at least [0]")
     return _shared.setdefault((array.ctypes.data, array.size, array.dtype), Offsets(array))
 
 
+def borrow_byte_positions(positions: Any, value_bytes: int, values: int) -> Offsets:
+    """Into `values` values, whose size is a power of two. The last row ends where they do."""
+    if not (_can_borrow(positions) and positions.dtype == np.int64):
+        positions = read_only(copy_counts("offsets", positions))
+    return BytePositions(positions, value_bytes, values)
+
+
 def chunk_table(column: str, chunks: list[tuple[Offsets, int]], alive: KeepAlive) -> _core.Offsets:
     """For the kernels of one column, from each chunk's offsets and the number of its values."""
-    views = [(offsets.source.view(alive), values) for offsets, values in chunks]
-    return _core.Offsets(column, views)
+    return _core.Offsets(column, [offsets.native(values, alive) for offsets, values in chunks])
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -88,10 +142,17 @@ def _can_borrow(given: Any) -> bool:
         return False
 
 
-def _require_rising(offsets: NDArray[Any]) -> None:
+def _require_rising(offsets: NDArray[Any], first: int = 0) -> None:
+    """`first` is the number of the first of them."""
+    if offsets.min() < 0:
+        at = int(np.argmax(offsets < 0))
+        raise ValueError(
+            f"offsets must not be negative, but offsets[{first + at}] is {offsets[at]}"
+        )
     falls = offsets[1:] < offsets[:-1]
     if falls.any():
         at = int(falls.argmax()) + 1
         raise ValueError(
-            f"offsets must not fall, but offsets[{at}] is {offsets[at]} after {offsets[at - 1]}"
+            f"offsets must not fall, but offsets[{first + at}] is {offsets[at]} after "
+            f"{offsets[at - 1]}"
         )

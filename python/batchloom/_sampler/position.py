@@ -20,6 +20,12 @@ class Position(NamedTuple):
     taken: Sequence[StepsAtWorldSize] = ()
     # Whether the steps count in the order that the plan had before it was corrected.
     uncorrected: bool = False
+    # Lines that came in batches of another size. The steps count in what is left after them.
+    skipped: int = 0
+
+    @property
+    def under_way(self) -> bool:
+        return bool(self.taken or self.skipped)
 
 
 class EpochRun:

@@ -5,10 +5,13 @@ from dataclasses import asdict, dataclass
 from itertools import chain, repeat
 from typing import Any
 
+import numpy as np
+
 from batchloom._sampler.position import Position
 from batchloom._sampler.sampler import Sampler
 from batchloom._util.pickling import pack, unpack
 from batchloom._util.terminal import format_table
+from batchloom.plans._plan import traits_of
 
 _LINES_SHOWN = 12
 
@@ -121,18 +124,24 @@ def _abridged(lines: list[list[str]]) -> list[list[str]]:
 def make_report(sampler: Sampler) -> Report:
     world_size, data_sizes = sampler.ranks.world_size, sampler.data_sizes
     bound = sampler.bound(world_size)
-    epoch = sampler.epoch(Position(sampler.position.epoch), 0, world_size)
-    found = epoch.stats(
-        data_sizes.rows,
-        [(column.lengths, column.pad_multiple) for column in data_sizes.sequences.values()],
-        [rows for rows, _ in bound.parts],
-    )
+    listed = not traits_of(sampler.plan).reads_offsets
+    with sampler.planning():
+        epoch = sampler.epoch(Position(sampler.position.epoch), 0, world_size)
+        columns = [
+            (column.lengths if listed else np.empty(0, np.int64), column.pad_multiple)
+            for column in data_sizes.sequences.values()
+        ]
+        found = epoch.stats(data_sizes.rows, columns, [rows for rows, _ in bound.parts])
     buckets = bound.buckets
     if bound.drawn_boundaries:
         counts: Iterator[tuple[int, int]] = chain(found["classes"], repeat((0, 0)))
         buckets = [(top, *next(counts)) for top in bound.drawn_boundaries]
     parts = [
-        Part(rows, dict(zip(data_sizes.sequences, frames, strict=True)), rows / max(size, 1))
+        Part(
+            rows,
+            dict(zip(data_sizes.sequences, frames, strict=True)),
+            (frames[0] if bound.passes_count_frames else rows) / max(size, 1),
+        )
         for (rows, frames), (_, size) in zip(found["parts"], bound.parts, strict=True)
     ]
     return Report(

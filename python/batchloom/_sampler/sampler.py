@@ -1,15 +1,30 @@
 import warnings
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from batchloom import _core
+from batchloom._sampler import carry_over
+from batchloom._sampler.ahead import EpochRequest, EpochsAhead
 from batchloom._sampler.lightning import LightningEpoch, lightning_epoch, lightning_is_training
 from batchloom._sampler.position import EpochRun, Position, StepsAtWorldSize
+from batchloom._sampler.progress import showing_progress
 from batchloom._sampler.ranks import Ranks
-from batchloom._sampler.state import StateKey, decode, encode, fingerprint, require_same
+from batchloom._sampler.state import (
+    StateKey,
+    checked_state,
+    decode,
+    encode,
+    fingerprint,
+    key_in,
+    position_in,
+    require_same,
+    require_same_seed_and_rows,
+)
 from batchloom._schema.sizes import DataSizes, FixedShape
 from batchloom._util.checks import flag, integer, naming, random_seed
-from batchloom._util.limits import MAX_WORLD_SIZE
+from batchloom._util.limits import MAX_COUNT, MAX_WORLD_SIZE
+from batchloom.plans._lines import Lines, Origin
 from batchloom.plans._plan import (
     BoundPlan,
     Plan,
@@ -19,6 +34,9 @@ from batchloom.plans._plan import (
     settings_of,
     traits_of,
 )
+
+# Planning for fewer takes milliseconds, which are not worth a thread or a line on the terminal.
+_MANY_ROWS = 1 << 19
 
 
 class Sampler:
@@ -32,6 +50,7 @@ class Sampler:
         self, plan: Plan, data_sizes: DataSizes, seed: int, ranks: Ranks, *, static: bool = False
     ) -> None:
         self.plan = checked_plan(plan)
+        self._traits = traits_of(plan)
         self.data_sizes = data_sizes
         self.seed = random_seed(seed)
         self.ranks = ranks
@@ -42,6 +61,10 @@ class Sampler:
         )
         self._restored: StateKey | None = None  # to check again once the ranks are known
         self._lightning: tuple[LightningEpoch, int] | None = None  # its last epoch, and ours then
+        self._origin: Origin | None = None  # if it has taken over a run with other settings
+        self._epochs = EpochsAhead()
+        self._resumed: tuple[object, _core.Plan] | None = None  # the last plan made for either
+        self._lines_fingerprint: str | None = None
         self._bound: dict[str, BoundPlan] = {}
         self._keys: dict[str, StateKey] = {}
         self.bound(ranks.world_size)  # now, so that data which does not fit is refused now
@@ -55,23 +78,26 @@ class Sampler:
         whole = across_ranks(self.plan, world_size)
         key = "" if whole is self.plan else repr(whole)
         if key not in self._bound:
-            self._bound[key] = bind(whole, self.data_sizes)
+            with self.planning():
+                self._bound[key] = bind(whole, self.data_sizes)
         return self._bound[key]
+
+    def planning(self) -> AbstractContextManager[None]:
+        """Around work whose time grows with the rows."""
+        rows = self.data_sizes.rows
+        return nullcontext() if rows < _MANY_ROWS else showing_progress(f"planning {rows:,} rows")
 
     def steps(self, world_size: int) -> int:
         return _core.steps_for(self.bound(world_size).native, world_size, self.static)
 
     def shapes(self, world_size: int) -> list[FixedShape]:
         """One for each class of batches, such as a bucket."""
-        return self._shapes(self.bound(world_size).native, world_size)
+        with self.planning():
+            return self._shapes(self.bound(world_size).native, world_size)
 
     def epoch(self, start: Position, rank: int, world_size: int) -> _core.Epoch:
         """What is left of an epoch after `start`."""
-        native, number = self._native(start, world_size), integer("epoch", start.epoch)
-        shapes = [each[:3] for each in self._shapes(native, world_size)] if self.static else []
-        return _core.Epoch(
-            native, self.seed, number, rank, world_size, start.taken, self.static, shapes
-        )
+        return self._epochs.get(self._request(start, rank, world_size))
 
     def begin(self, run: EpochRun) -> None:
         """Makes `run` the next pass. If Ctrl-C stops this, nothing has happened."""
@@ -79,14 +105,14 @@ class Sampler:
         start = self._next
         if self._restored and start.taken:
             with naming("cannot go on from the loaded state"):
-                require_same(self._restored, self._key(world_size), traits_of(self.plan))
+                require_same(self._restored, self._key(world_size), self._traits)
         step = 0
         if start.taken and start.taken[-1].world_size == world_size:
             step, start = start.taken[-1].steps, start._replace(taken=start.taken[:-1])
-        epoch = self.epoch(start, rank, world_size)
-        if start.taken and epoch.steps == 0:  # drop_last took all that was left
+        epoch = self._begin_epoch(start, step, rank, world_size)
+        if start.under_way and epoch.steps == 0:  # drop_last took all that was left
             start = Position(start.epoch + 1)
-            epoch = self.epoch(start, rank, world_size)
+            epoch = self._begin_epoch(start, step, rank, world_size)
         if start.taken and step == 0 and lightning_is_training():
             warnings.warn(
                 f"resuming in mid-epoch on {world_size} ranks after {start.taken[-1].world_size}: "
@@ -142,9 +168,13 @@ class Sampler:
         world_size = self.ranks.world_size
         key = self._restored or self._key(world_size)
         state = encode(key, self.position, corrected=self._is_corrected(world_size))
+        if (lines := self.bound(world_size).lines) is not None:
+            own = self._fingerprint_of(lines), lines.batching, self._origin, self.position.skipped
+            state["lines"] = carry_over.StoredLines(*own).encode()
         return {**state, "static": True} if self.static else state
 
-    def load_state_dict(self, state: Any) -> None:
+    def load_state_dict(self, state: Any, *, strict: bool = True) -> None:
+        strict = flag("strict", strict)
         with naming("cannot load this state"):
             world_size = self.ranks.world_size
             if self.ranks.may_grow and isinstance(state, Mapping):
@@ -153,19 +183,11 @@ class Sampler:
                 )
                 same = state.get("plan") == repr(across_ranks(self.plan, saved))
                 world_size = saved if same else 1
-            key, corrected = self._key(world_size), self._is_corrected(world_size)
-            position = decode(state, key, traits_of(self.plan), corrected=corrected)
+            key = self._key(world_size)
+            position, origin = self._read_state(state, world_size, strict=strict)
             self._require_same_sharding(position, world_size, static=state.get("static") is True)
-            if len(position.taken) == 1:
-                ((size, steps),) = position.taken
-                last = _core.steps_for(self._native(position, world_size), size, self.static) - 1
-                integer("step", steps, maximum=max(last, 0))
-            elif position.taken:
-                native = self._native(position, world_size)
-                _core.Epoch(
-                    native, self.seed, position.epoch, 0, 1, position.taken, self.static
-                )  # which checks them
-        self._latest, self._next, self._restored = None, position, key
+            self._require_inside_epoch(position, origin, world_size)
+        self._latest, self._next, self._restored, self._origin = None, position, key, origin
         if (theirs := lightning_epoch()) is not None:
             self._lightning = theirs, self._epoch_for(theirs)
 
@@ -179,6 +201,7 @@ class Sampler:
             "next": _plain(self._next),
             "stopped": None if self._latest is None else _plain(self.position),
             "restored": self._restored and tuple(self._restored),
+            **({"origin": carry_over.encode_origin(self._origin)} if self._origin else {}),
         }
 
     @classmethod
@@ -187,13 +210,14 @@ class Sampler:
         sampler = cls(state["plan"], data_sizes, state["seed"], ranks, static=state["static"])
         corrected = sampler._is_corrected(sampler.ranks.world_size)
 
-        def position(epoch: int, taken: list[Any], uncorrected: bool) -> Position:
+        def position(epoch: int, taken: list[Any], uncorrected: bool, skipped: int = 0) -> Position:
             stages = [StepsAtWorldSize(*each) for each in taken]
-            return Position(epoch, stages, uncorrected and corrected and bool(stages))
+            return Position(epoch, stages, uncorrected and corrected and bool(stages), skipped)
 
         sampler._next = position(*state["next"])
         sampler._latest = state["stopped"] and position(*state["stopped"])
         sampler._restored = state["restored"] and StateKey(*state["restored"])
+        sampler._origin = carry_over.decode_origin(state["origin"]) if "origin" in state else None
         return sampler
 
     @staticmethod
@@ -211,6 +235,60 @@ class Sampler:
             "restored": vars(old)["_restored"],
         }
 
+    def _request(self, start: Position, rank: int, world_size: int) -> EpochRequest:
+        native, number = (
+            self._native(start, self._origin, world_size),
+            integer("epoch", start.epoch),
+        )
+        whole = native if start.uncorrected else self.bound(world_size).native
+        shapes = [each[:3] for each in self._shapes(whole, world_size)] if self.static else []
+        taken = tuple(start.taken)
+        return EpochRequest(native, self.seed, number, rank, world_size, taken, self.static, shapes)
+
+    def _begin_epoch(self, start: Position, step: int, rank: int, world_size: int) -> _core.Epoch:
+        slow_from = self._traits.slow_epochs_from if self.data_sizes.rows >= _MANY_ROWS else None
+        with self.planning():
+            request = self._request(start, rank, world_size)
+            if slow_from is None or world_size < slow_from or start.epoch == MAX_COUNT:
+                epoch = _core.Epoch(*request)
+            else:
+                following = self._request(Position(start.epoch + 1), rank, world_size)
+                epoch = self._epochs.begin(request, following)
+            if self._traits.reads_offsets:
+                epoch.prepare(step)
+        return epoch
+
+    def _read_state(
+        self, state: object, world_size: int, *, strict: bool
+    ) -> tuple[Position, Origin | None]:
+        key, lines = self._key(world_size), self.bound(world_size).lines
+        fields = checked_state(state)
+        if lines is None or "lines" not in fields:
+            return decode(fields, key, self._traits, corrected=self._is_corrected(world_size)), None
+        saved, saved_key = carry_over.StoredLines.decode(fields["lines"]), key_in(fields)
+        if strict:
+            require_same(saved_key, key, self._traits)
+        require_same_seed_and_rows(saved_key, key)
+        ours = self._fingerprint_of(lines)
+        carry_over.require_same_lines(saved, ours, lines.batching, saved_key.plan)
+        position = position_in(fields, corrected=False)
+        if saved.batching == lines.batching:
+            return position._replace(skipped=saved.skipped), saved.origin
+        return carry_over.carry_over(saved, position, lines, self.seed, world_size)
+
+    def _require_inside_epoch(
+        self, position: Position, origin: Origin | None, world_size: int
+    ) -> None:
+        if not position.taken:
+            return
+        native = self._native(position, origin, world_size)
+        if len(position.taken) == 1:
+            ((size, steps),) = position.taken
+            integer("step", steps, maximum=max(_core.steps_for(native, size, self.static) - 1, 0))
+        else:  # which checks them
+            with self.planning():
+                _core.Epoch(native, self.seed, position.epoch, 0, 1, position.taken, self.static)
+
     def _require_same_sharding(self, position: Position, world_size: int, *, static: bool) -> None:
         shared = any(stage.world_size > 1 for stage in position.taken)
         if static != self.static and shared and len(self.shapes(world_size)) > 1:
@@ -221,17 +299,24 @@ class Sampler:
 
     def _epoch_for(self, theirs: LightningEpoch) -> int:
         """Lightning may have ended an epoch before its last batch, under a limit."""
-        return self._next.epoch + (bool(self._next.taken) and not theirs.under_way)
+        return self._next.epoch + (self._next.under_way and not theirs.under_way)
 
     def _is_corrected(self, world_size: int) -> bool:
         return self.bound(world_size).uncorrected is not None
 
-    def _native(self, position: Position, world_size: int) -> _core.Plan:
+    def _native(self, position: Position, origin: Origin | None, world_size: int) -> _core.Plan:
         bound = self.bound(world_size)
+        if bound.lines is not None and (origin or position.skipped):
+            if self._resumed is None or self._resumed[0] != (origin, position.skipped):
+                self._resumed = (
+                    (origin, position.skipped),
+                    bound.lines.make(origin, position.skipped),
+                )
+            return self._resumed[1]
         return bound.uncorrected() if position.uncorrected and bound.uncorrected else bound.native
 
     def _shapes(self, native: _core.Plan, world_size: int) -> list[FixedShape]:
-        columns, packed = list(self.data_sizes.sequences.values()), traits_of(self.plan).packed
+        columns, packed = list(self.data_sizes.sequences.values()), self._traits.packed
         return [
             FixedShape(
                 lines,
@@ -247,7 +332,8 @@ class Sampler:
         text = repr(plan)
         if text not in self._keys:
             # A set, so that adding a column of targets beside the inputs changes nothing.
-            sizes = sorted({fingerprint(each) for each in self.data_sizes.per_row()})
+            per_row = self.data_sizes.per_row(sequences=not self._traits.reads_offsets)
+            sizes = sorted(set(map(fingerprint, per_row)))
             inputs = self.bound(world_size).inputs
             digest = fingerprint(type(plan).__name__, settings_of(plan), rows, inputs, sizes)
             if self.data_sizes.subset is not None:
@@ -255,6 +341,12 @@ class Sampler:
             self._keys[text] = StateKey(self.seed, rows, text, digest)
         return self._keys[text]
 
+    def _fingerprint_of(self, lines: Lines) -> str:
+        if self._lines_fingerprint is None:
+            self._lines_fingerprint = fingerprint(lines.identity, self.data_sizes.subset)
+        return self._lines_fingerprint
+
 
 def _plain(position: Position) -> tuple[Any, ...]:
-    return position.epoch, [tuple(stage) for stage in position.taken], position.uncorrected
+    plain = position.epoch, [tuple(stage) for stage in position.taken], position.uncorrected
+    return (*plain, position.skipped) if position.skipped else plain

@@ -1,5 +1,6 @@
 """The stored form of a position. docs/formats.md describes it; later releases must read it."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,11 +49,23 @@ def encode(key: StateKey, position: Position, *, corrected: bool) -> dict[str, A
     }
 
 
-def decode(state: object, key: StateKey, traits: Traits, *, corrected: bool) -> Position:
-    """The position in `state`, which must come from a loader with this key."""
-    state = checked_fields(state, _CORRECTED_VERSION, encode(key, Position(), corrected=False))
+def decode(state: Mapping[str, Any], key: StateKey, traits: Traits, *, corrected: bool) -> Position:
+    """The position in a checked state, which must come from a loader with this key."""
+    require_same(key_in(state), key, traits)
+    return position_in(state, corrected=corrected)
+
+
+def checked_state(state: object) -> Mapping[str, Any]:
+    keys = encode(StateKey(0, 0, "", ""), Position(), corrected=False)
+    return checked_fields(state, _CORRECTED_VERSION, keys)
+
+
+def key_in(state: Mapping[str, Any]) -> StateKey:
     seed, rows = random_seed(state["seed"]), integer("rows", state["rows"])
-    require_same(StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"])), key, traits)
+    return StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"]))
+
+
+def position_in(state: Mapping[str, Any], *, corrected: bool) -> Position:
     if not corrected:
         checked_fields(state, _VERSION, ())  # a later release has corrected this plan
     earlier = state["earlier"]
@@ -71,11 +84,15 @@ def decode(state: object, key: StateKey, traits: Traits, *, corrected: bool) -> 
     return Position(integer("epoch", state["epoch"]), taken, uncorrected)
 
 
-def require_same(saved: StateKey, ours: StateKey, traits: Traits) -> None:
+def require_same_seed_and_rows(saved: StateKey, ours: StateKey) -> None:
     if saved.seed != ours.seed:
         raise ValueError(f"it was saved with seed {saved.seed!r}, but the seed is now {ours.seed}")
     if saved.rows != ours.rows:
         raise ValueError(f"it was saved with {saved.rows!r} rows, but there are now {ours.rows}")
+
+
+def require_same(saved: StateKey, ours: StateKey, traits: Traits) -> None:
+    require_same_seed_and_rows(saved, ours)
     if saved.fingerprint == ours.fingerprint:
         return
     if saved.plan != ours.plan and traits.tied_to_ranks:
@@ -83,10 +100,11 @@ def require_same(saved: StateKey, ours: StateKey, traits: Traits) -> None:
             f"over all ranks its plan was {saved.plan}, and is now {ours.plan}; "
             f"{traits.tied_to_ranks}"
         )
+    remedy = "; for another batch_size, num_batches or mix, pass strict=False" * traits.carries_over
     if saved.plan != ours.plan:
         raise ValueError(
-            f"it was saved with the plan {saved.plan}, but the plan is now {ours.plan}"
+            f"it was saved with the plan {saved.plan}, but the plan is now {ours.plan}{remedy}"
         )
     raise ValueError(
-        "its fingerprint differs: it was saved with other weights, lengths, parts or rows"
+        f"its fingerprint differs: it was saved with other weights, lengths, parts or rows{remedy}"
     )

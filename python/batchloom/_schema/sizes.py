@@ -1,17 +1,23 @@
 """All that a plan may know of the data: counts and lengths, never payloads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from batchloom._arrays.offsets import Offsets
+from batchloom._arrays.vectors import running_offsets
+
 Counts = NDArray[np.int64]
 
 
 class Sequences:
-    """One ragged column. Its lengths may come from a function, which runs only if needed."""
+    """One ragged column. Its lengths may come from a function, which runs only if needed.
+
+    `chunks` are the column's own offsets, each with its count of values, unless it is a subset.
+    """
 
     def __init__(
         self,
@@ -20,10 +26,14 @@ class Sequences:
         time_major: bool = False,
         shift: int = 0,
         pad_left: bool = False,
+        *,
+        chunks: Sequence[tuple[Offsets, int]] | None = None,
     ) -> None:
-        self._lengths = lengths
+        self._lengths, self._chunks = lengths, chunks
         self.pad_multiple, self.time_major, self.shift = pad_multiple, time_major, shift
         self.pad_left = pad_left
+        # If equal for two columns, so are their lengths.
+        self._source: object = object() if chunks is None else [offsets for offsets, _ in chunks]
 
     @cached_property
     def lengths(self) -> Counts:
@@ -33,23 +43,45 @@ class Sequences:
     def longest(self) -> int:
         return int(self.lengths.max(initial=0))
 
+    def chunks(self) -> Sequence[tuple[Offsets, int]]:
+        """For a plan that reads offsets in place. A subset's are made here, and take memory."""
+        if self._chunks is not None:
+            return self._chunks
+        offsets = running_offsets("the lengths", self.lengths)
+        return [(Offsets(offsets), int(offsets[-1]))]
+
+    def shares_lengths_with(self, other: "Sequences") -> bool:
+        return self._source == other._source
+
+    def lengths_between(self, first: int, end: int) -> Counts:
+        """Of these rows, without listing those of all others."""
+        if self._chunks is None:
+            return self.lengths[first:end]
+        found = []
+        for offsets, _ in self._chunks:
+            if first < len(offsets) and end > 0:
+                found.append(offsets.lengths_between(max(first, 0), min(end, len(offsets))))
+            first, end = first - len(offsets), end - len(offsets)
+        return np.concatenate(found)
+
     def subset(self, rows: Counts) -> "Sequences":
-        return Sequences(
-            lambda: self.lengths[rows],
-            self.pad_multiple,
-            self.time_major,
-            self.shift,
-            self.pad_left,
-        )
+        options = self.pad_multiple, self.time_major, self.shift, self.pad_left
+        subset = Sequences(lambda: self.lengths[rows], *options)
+        subset._source = self._source, id(rows)  # the function keeps `rows` alive
+        return subset
 
 
 class GraphSizes(NamedTuple):
-    nodes: Counts
-    edges: Counts
+    # Each graph's nodes, and its edges. They are not kept, since only binding a plan needs them.
+    counts: Callable[[], tuple[Counts, Counts]]
     room: tuple[int, int, int] | None  # for real nodes, edges and graphs in a padded batch
 
     def subset(self, rows: Counts) -> "GraphSizes":
-        return GraphSizes(self.nodes[rows], self.edges[rows], self.room)
+        def counts() -> tuple[Counts, Counts]:
+            nodes, edges = self.counts()
+            return nodes[rows], edges[rows]
+
+        return GraphSizes(counts, self.room)
 
 
 class FixedShape(NamedTuple):
@@ -71,7 +103,9 @@ class DataSizes:
         self.part_sizes: dict[str, list[int]] = {}  # of each Concat
         self.subset: Counts | None = None  # the source rows, if the caller chose some
 
-    def per_row(self) -> list[Counts]:
+    def per_row(self, *, sequences: bool = True) -> Iterator[Counts]:
         """Every array that has a size for each row."""
-        of_graphs = [counts for sizes in self.graphs.values() for counts in sizes[:2]]
-        return [column.lengths for column in self.sequences.values()] + of_graphs
+        if sequences:
+            yield from (column.lengths for column in self.sequences.values())
+        for sizes in self.graphs.values():
+            yield from sizes.counts()

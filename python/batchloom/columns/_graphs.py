@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import INT32, INT64
+from batchloom._arrays.offsets import Offsets
 from batchloom._arrays.vectors import copy_counts, running_offsets
 from batchloom._schema.sizes import GraphSizes
 from batchloom._util.checks import flag, integer, mapping, naming
@@ -140,9 +141,13 @@ class Graphs(Joined):
         return {**super()._traits(), **self._options()}
 
     def _sizes(self, chunks: Sequence["Graphs"]) -> GraphSizes:
-        nodes, edges = (joined([c._axes[axis].lengths for c in chunks]) for axis in (NODE, "edge"))
+        def counts(axis: str) -> NDArray[np.int64]:
+            return joined([c._axes[axis].lengths_between(0, len(c)) for c in chunks])
+
         room = [size - reserved for size, reserved in self._padded.values()]
-        return GraphSizes(nodes, edges, (room[0], room[1], room[2]) if room else None)
+        return GraphSizes(
+            lambda: (counts(NODE), counts("edge")), (room[0], room[1], room[2]) if room else None
+        )
 
     def _state(self) -> dict[str, Any]:
         return {"options": self._options(), "arrays": self._to_stored().arrays}
@@ -196,7 +201,8 @@ def _arguments(by_role: dict[str, Any]) -> dict[str, Any]:
 
 def _checked_counts(name: str, counts: ArrayLike) -> NDArray[np.int64]:
     """As offsets."""
-    offsets = running_offsets(name, copy_counts(name, counts))
+    saved = counts.array if isinstance(counts, Offsets) else None  # as `load` gives them
+    offsets = running_offsets(name, copy_counts(name, counts)) if saved is None else saved
     integer(f"the sum of {name}", offsets[-1], maximum=MAX_LENGTH)
     return offsets
 

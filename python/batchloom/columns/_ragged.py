@@ -9,7 +9,14 @@ from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.dtype import BOOL, INT64
 from batchloom._arrays.numbers import number_dtype, require_number
-from batchloom._arrays.offsets import borrow_offsets, chunk_table, read_only
+from batchloom._arrays.offsets import (
+    BytePositions,
+    Offsets,
+    borrow_byte_positions,
+    borrow_offsets,
+    chunk_table,
+    read_only,
+)
 from batchloom._arrays.vectors import copy_counts, running_offsets
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._schema.sizes import Sequences
@@ -105,7 +112,7 @@ class Ragged(Column):
             number = range(len(self))[operator.index(row)]
         except IndexError:
             raise IndexError(f"sequence {row} is outside a Ragged of {len(self):,}") from None
-        begin, end = self._offsets.array[number : number + 2].tolist()
+        begin, end = self._offsets.between(number, number + 1).tolist()
         if not 0 <= begin <= end <= len(self._source):
             raise ValueError(f"the offsets of sequence {number}, {begin} and {end}, are damaged")
         return self.values[begin:end]
@@ -159,16 +166,14 @@ class Ragged(Column):
         def lengths() -> NDArray[np.int64]:
             return joined([chunk._offsets.lengths for chunk in chunks])
 
-        return Sequences(
-            lengths, self._pad_multiple, self._time_major, self._shift, self._pad_side == "left"
-        )
+        options = self._pad_multiple, self._time_major, self._shift, self._pad_side == "left"
+        return Sequences(lengths, *options, chunks=_extents(chunks))
 
     def _kernels(self, name: str, chunks: Sequence["Ragged"], ragged_before: int) -> list[Kernel]:
         def build(context: BuildContext) -> _core.Kernel:
             sources = [chunk._source for chunk in chunks]
             views = [source.view(context.alive) for source in sources]
-            extents = [(chunk._offsets, len(chunk._source)) for chunk in chunks]
-            offsets = chunk_table(f"column {name!r}", extents, context.alive)
+            offsets = chunk_table(f"column {name!r}", _extents(chunks), context.alive)
             options = (self._pad_item, self._pad_multiple, self._time_major, self._shift)
             left, cast = self._pad_side == "left", native_cast(name, sources, self._dtype)
             return _core.Ragged(views, offsets, *options, left, self._mask, cast, ragged_before)
@@ -189,10 +194,14 @@ class Ragged(Column):
         }
 
     def _state(self) -> dict[str, Any]:
-        return {"values": self._source, "offsets": self._offsets.source, **self._options()}
+        role = "byte_positions" if isinstance(self._offsets, BytePositions) else "offsets"
+        return {"values": self._source, role: self._offsets.source, **self._options()}
 
     def _restore(self, values: dict[str, Any]) -> None:
         arguments = {name: value for name, value in values.items() if name != "pad_bytes"}
+        if (positions := arguments.pop("byte_positions", None)) is not None:
+            frames = values["values"]
+            arguments["offsets"] = borrow_byte_positions(positions, frames.itemsize, len(frames))
         Ragged.__init__(self, **arguments)
         pad_item = bytes.fromhex(values["pad_bytes"])
         if len(pad_item) != len(self._pad_item):
@@ -219,8 +228,15 @@ class Ragged(Column):
 
 
 def offsets_of(lengths: Any, values: Any) -> NDArray[np.int64]:
-    """Of sequences that fill `values` exactly."""
-    offsets = running_offsets("lengths", copy_counts("lengths", lengths))
+    """Of sequences that fill `values` exactly. For `lengths`, `load` may give `Offsets`."""
+    if isinstance(lengths, Offsets):
+        offsets = lengths.array
+    else:
+        offsets = read_only(running_offsets("lengths", copy_counts("lengths", lengths)))
     if offsets[-1] != len(values):
         raise ValueError(f"the lengths add up to {offsets[-1]:,}, for {len(values):,} values")
-    return read_only(offsets)
+    return offsets
+
+
+def _extents(chunks: Sequence[Ragged]) -> list[tuple[Offsets, int]]:
+    return [(chunk._offsets, len(chunk._source)) for chunk in chunks]

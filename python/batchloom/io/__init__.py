@@ -2,6 +2,7 @@
 
 from batchloom.io._htk import read_htk
 from batchloom.io._kaldi.read import read_kaldi
+from batchloom.io._megatron import read_megatron
 from batchloom.io._read import read
 
-__all__ = ["read", "read_htk", "read_kaldi"]
+__all__ = ["read", "read_htk", "read_kaldi", "read_megatron"]

@@ -2,6 +2,7 @@
 
 from batchloom.plans._buckets import Buckets
 from batchloom.plans._budget import Budget
+from batchloom.plans._chunks import Chunks
 from batchloom.plans._lanes import Lanes
 from batchloom.plans._mixture import Mixture
 from batchloom.plans._packed import Packed
@@ -13,6 +14,7 @@ from batchloom.plans._windows import Windows
 __all__ = [
     "Buckets",
     "Budget",
+    "Chunks",
     "Lanes",
     "Mixture",
     "Packed",

@@ -92,6 +92,7 @@ class Buckets(Plan):
             needs_lengths=True,
             weighs_parts=self.mix is not None,
             weighs_rows=self.weights is not None,
+            slow_epochs_from=2,  # ranks then sort the batches by cost
         )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:

@@ -34,7 +34,7 @@ class Budget(Plan):
         self.by = by
 
     def _traits(self) -> Traits:
-        return Traits(whole_rows=False)
+        return Traits(whole_rows=False, slow_epochs_from=1 if self.shuffle else None)
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         names = list(data_sizes.graphs)
@@ -42,7 +42,7 @@ class Budget(Plan):
             raise TypeError("Budget batches graphs, but no column is a Graphs")
         unambiguous = self.by is None and len(names) == 1
         name = names[0] if unambiguous else choice("by, with these graph columns,", self.by, names)
-        nodes, edges, room = data_sizes.graphs[name]
+        (nodes, edges), room = data_sizes.graphs[name].counts(), data_sizes.graphs[name].room
         given = (self.max_nodes, self.max_edges, self.max_graphs)
         if not (any(given) or room):
             raise ValueError("Budget needs at least one of max_nodes, max_edges and max_graphs")

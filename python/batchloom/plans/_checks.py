@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike, NDArray
 from batchloom._arrays.vectors import copy_vector
 from batchloom._schema.sizes import DataSizes, Sequences
 
+_COMPARED_AT_ONCE = 1 << 18
+
 
 def ragged_columns(data_sizes: DataSizes, plan: str) -> dict[str, Sequences]:
     if not data_sizes.sequences:
@@ -15,15 +17,38 @@ def ragged_columns(data_sizes: DataSizes, plan: str) -> dict[str, Sequences]:
 
 def common_lengths(data_sizes: DataSizes, plan: str) -> NDArray[np.int64]:
     """The lengths that all ragged columns must have, for a plan that cuts or places frames."""
+    require_common_lengths(data_sizes, plan)
+    return next(iter(data_sizes.sequences.values())).lengths
+
+
+def require_common_lengths(data_sizes: DataSizes, plan: str) -> None:
+    """It takes little memory, and no time where the columns share their offsets."""
     first, model = next(iter(ragged_columns(data_sizes, plan).items()))
     for name, column in data_sizes.sequences.items():
-        if column.lengths is not model.lengths and (column.lengths != model.lengths).any():
-            row = int(np.argmax(column.lengths != model.lengths))
+        if column.shares_lengths_with(model):
+            continue
+        for start in range(0, data_sizes.rows, _COMPARED_AT_ONCE):
+            rows = start, min(start + _COMPARED_AT_ONCE, data_sizes.rows)
+            ours, theirs = column.lengths_between(*rows), model.lengths_between(*rows)
+            if (ours != theirs).any():
+                at = int(np.argmax(ours != theirs))
+                raise ValueError(
+                    f"{plan} needs the same lengths in all ragged columns, but sequence "
+                    f"{start + at} has {theirs[at]} frames in {first!r} and {ours[at]} in {name!r}"
+                )
+
+
+def require_packable(data_sizes: DataSizes, plan: str, length: int, *, segments: bool) -> None:
+    """Into lines of `length` frames."""
+    require_right_padding(data_sizes, plan)
+    for name, column in data_sizes.sequences.items():
+        if segments and column.time_major:
+            raise ValueError(f"column {name!r} is time-major, but cu_seqlens runs along rows")
+        if length % column.pad_multiple:
             raise ValueError(
-                f"{plan} needs the same lengths in all ragged columns, but sequence {row} has "
-                f"{model.lengths[row]} frames in {first!r} and {column.lengths[row]} in {name!r}"
+                f"length {length} is not a multiple of the pad_multiple of column "
+                f"{name!r}, {column.pad_multiple}"
             )
-    return model.lengths
 
 
 def require_right_padding(data_sizes: DataSizes, plan: str) -> None:

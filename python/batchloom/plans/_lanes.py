@@ -39,6 +39,7 @@ class Lanes(Plan):
         return Traits(
             whole_rows=False,
             needs_lengths=True,
+            slow_epochs_from=1,
             tied_to_ranks="each lane is part of the way through a sequence, so the total number of "
             "lanes must stay the same",
         )

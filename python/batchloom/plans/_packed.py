@@ -51,20 +51,16 @@ class Packed(Plan):
 
     def _traits(self) -> Traits:
         return Traits(
-            whole_rows=False, needs_lengths=True, packed=True, weighs_parts=self.mix is not None
+            whole_rows=False,
+            needs_lengths=True,
+            packed=True,
+            weighs_parts=self.mix is not None,
+            slow_epochs_from=1 if self.mix is None and self.num_batches is None else None,
         )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         lengths = _checks.common_lengths(data_sizes, "Packed")
-        _checks.require_right_padding(data_sizes, "Packed")
-        for name, column in data_sizes.sequences.items():
-            if column.time_major:
-                raise ValueError(f"column {name!r} is time-major, but cu_seqlens runs along rows")
-            if self.length % column.pad_multiple:
-                raise ValueError(
-                    f"length {self.length} is not a multiple of the pad_multiple of column "
-                    f"{name!r}, {column.pad_multiple}"
-                )
+        _checks.require_packable(data_sizes, "Packed", self.length, segments=True)
         limits = {next(iter(data_sizes.sequences)): (lengths, self.length)}
         overlong = _overlong.count_overlong(limits, self.overlong)
         if overlong and self.overlong == "split":

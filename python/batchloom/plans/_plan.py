@@ -8,6 +8,7 @@ import numpy as np
 from batchloom import _core
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import DataSizes
+from batchloom.plans._lines import Lines
 from batchloom.plans._pickling import pack_arguments, unpack_arguments
 
 
@@ -24,9 +25,11 @@ class BoundPlan(NamedTuple):
     # If buckets are drawn, and so vary by epoch, the boundary of each shape class in their place.
     drawn_boundaries: Sequence[int] = ()
     parts: Sequence[tuple[int, int]] = ()  # each one's rows, and the entries in a pass over it
+    passes_count_frames: bool = False  # whether those are frames instead
     budgets: Sequence[tuple[tuple[str, str], int]] = ()  # for a batch, on a column's axis
     # Where this plan's order has been corrected, makes the one that version 1 states count in.
     uncorrected: Callable[[], _core.Plan] | None = None
+    lines: Lines | None = None  # if a run can go on with other batches of the same lines
 
 
 class Traits(NamedTuple):
@@ -38,6 +41,12 @@ class Traits(NamedTuple):
     packed: bool = False  # whether a line holds several entries
     weighs_parts: bool = False
     weighs_rows: bool = False
+    # Whether it reads offsets in place, so that nobody should list the lengths on its behalf. Its
+    # entries then all have windows, and its `inputs` stand for the lengths.
+    reads_offsets: bool = False
+    carries_over: bool = False  # whether it is bound with `lines`
+    # The world size from which planning each epoch takes time for every row, if it ever does.
+    slow_epochs_from: int | None = None
     # Why it cannot resume after a change of world size that changes `across_ranks`.
     tied_to_ranks: str | None = None
 

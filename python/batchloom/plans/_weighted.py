@@ -45,7 +45,11 @@ class Weighted(Plan):
         return len(self.weights) if self.num_samples is None else self.num_samples
 
     def _traits(self) -> Traits:
-        return Traits(batch_size=self.batch_size, weighs_rows=True)
+        return Traits(
+            batch_size=self.batch_size,
+            weighs_rows=True,
+            slow_epochs_from=None if self.replacement else 1,
+        )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         if len(self.weights) != data_sizes.rows:

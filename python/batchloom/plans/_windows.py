@@ -9,6 +9,7 @@ from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import choice, flag, integer
 from batchloom._util.limits import MAX_LENGTH
 from batchloom.plans._checks import ragged_columns
+from batchloom.plans._lines import Batching, Lines, Mixing, Origin
 from batchloom.plans._mixing import checked_mix, parts_of
 from batchloom.plans._overlong import START
 from batchloom.plans._plan import BoundPlan, Plan, Traits
@@ -57,7 +58,12 @@ class Windows(Plan):
         self.mix, self.num_batches = checked_mix(mix, num_batches, self.batch_size)
 
     def _traits(self) -> Traits:
-        return Traits(whole_rows=False, needs_lengths=True, weighs_parts=self.mix is not None)
+        return Traits(
+            whole_rows=False,
+            needs_lengths=True,
+            weighs_parts=self.mix is not None,
+            carries_over=True,
+        )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         columns = ragged_columns(data_sizes, "Windows")
@@ -66,24 +72,37 @@ class Windows(Plan):
         counts = self._counts(columns, lengths, first_start)
         firsts = running_offsets("the windows", counts)
 
-        total = int(firsts[-1])
-        order = _core.Shuffled(total) if self.shuffle else _core.Sequential(total)
-        batches = _core.FixedBatches(order, self.batch_size, self.drop_last)
         parts = parts_of(data_sizes, self.mix, "mix")
-        reported = []
+        sizes = np.diff(firsts[running_offsets("the parts", parts.sizes)])
+        count, mixing, reported = int(firsts[-1]), None, []
         if self.mix is not None or self.num_batches is not None:
-            steps = _core.steps_for(batches, 1) if self.num_batches is None else self.num_batches
-            sizes = np.diff(firsts[running_offsets("the parts", parts.sizes)])
+            steps = count // self.batch_size if self.drop_last else -(-count // self.batch_size)
+            steps = steps if self.num_batches is None else self.num_batches
             reported = parts.for_report(sizes.tolist(), steps, "sequences as long as a window")
-            mixed = _core.MixedRows(
-                sizes, parts.weights, steps * self.batch_size, self.batch_size, True, self.shuffle
-            )
-            batches = _core.FixedBatches(mixed, self.batch_size, self.drop_last)
+            count = steps * self.batch_size
+            mixing = Mixing(round=max(count, 1), hand=self.batch_size)
+        mix = None if self.mix is None else self.mix.tolist()
+        batching = Batching(self.batch_size, count, self.drop_last, mix, mixing)
+
+        def make(origin: Origin | None, skipped: int) -> _core.Plan:
+            order: _core.Order
+            if mixing:
+                blend = batching.blend(origin, shuffle=self.shuffle)
+                order = _core.BlendedRows(blend, sizes, self.shuffle, origin and origin.first_pass)
+            else:
+                order = _core.Shuffled(count) if self.shuffle else _core.Sequential(count)
+                order = _core.Suffix(order, skipped) if skipped else order
+            batches = _core.FixedBatches(order, self.batch_size, self.drop_last)
+            return _core.Windows(batches, counts, first_start, self.stride, list(lengths.values()))
+
+        inputs = (counts, first_start, *parts.inputs)
+        identity = ("Windows", self.length, self.stride, self.shuffle, *inputs)
         return BoundPlan(
-            _core.Windows(batches, counts, first_start, self.stride, list(lengths.values())),
-            inputs=(counts, first_start, *parts.inputs),
+            make(None, 0),
+            inputs,
             generated=(START,),
             parts=reported,
+            lines=Lines(identity, self.shuffle, batching, make),
         )
 
     def _lengths(self, names: list[str]) -> dict[str, int]:

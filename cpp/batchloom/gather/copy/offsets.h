@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstring>
 #include <string>
 
+#include "batchloom/core/offset_array.h"
 #include "batchloom/core/selection.h"
 #include "batchloom/gather/copy/chunk_index.h"
 
@@ -15,24 +15,7 @@ namespace batchloom {
 // is used.
 class Offsets {
  public:
-  struct Chunk {
-    const std::byte* offsets;  // one more than there are rows; not necessarily aligned
-    bool wide;                 // int64, or else int32
-    int64_t rows;
-    int64_t values;
-    bool mapped;
-
-    int64_t operator[](int64_t row) const {
-      return wide ? load<int64_t>(row) : load<std::int32_t>(row);
-    }
-
-    template <class T>
-    T load(int64_t row) const {
-      T offset;
-      std::memcpy(&offset, offsets + row * sizeof(T), sizeof(T));
-      return offset;
-    }
-  };
+  using Chunk = OffsetArray;
 
   struct Found {
     int64_t chunk;
@@ -58,7 +41,7 @@ class Offsets {
   // Calls visit(find(row)) for each row. In the usual case the chunk is held in registers.
   template <class Visit>
   void for_each_row(std::span<const int64_t> rows, const Visit& visit) const {
-    if (only_ && only_->wide) {
+    if (only_ && only_->form == Chunk::Form::int64) {
       const Chunk chunk = *only_;
       for (const int64_t row : rows) visit(Found{0, checked(chunk, {row, row + 1}, row)});
     } else {

@@ -1,7 +1,6 @@
 // What both plans that pack have in common.
 #pragma once
 
-#include "batchloom/core/argsort.h"
 #include "batchloom/core/selection.h"
 #include "batchloom/plan/detail/bin_packing.h"
 #include "batchloom/plan/detail/overlong.h"
@@ -14,27 +13,34 @@ struct PackedEntry {
   Range frames;
 };
 
-// The entries of some rows.
-inline std::vector<PackedEntry> entries_of(std::span<const int64_t> lengths, Range rows,
-                                           OverlongPolicy policy) {
-  std::vector<PackedEntry> entries;
-  entries.reserve(rows.size());
-  policy.for_each_window(lengths.subspan(rows.begin, rows.size()), [&](int64_t row, Range window) {
-    entries.push_back({rows.begin + row, window});
-  });
-  return entries;
-}
+// Numbers the entries of all rows. It lists only the rows that have none, or several.
+class PackedEntries {
+ public:
+  // The lengths are borrowed.
+  PackedEntries(std::span<const int64_t> lengths, OverlongPolicy policy);
 
-// By best fit, longest first.
-inline Bins pack_lines(std::span<const PackedEntry> entries, int64_t line_length) {
-  std::vector<Bins::Size> sizes;
-  Indices shortfalls;
-  for (const PackedEntry& entry : entries) {
-    sizes.push_back({entry.frames.size(), 0, 0});
-    shortfalls.push_back(line_length - entry.frames.size());
-  }
-  return {sizes, {line_length, 0, 0}, argsort(std::move(shortfalls))};
-}
+  int64_t size() const { return size_; }
+  PackedEntry operator[](int64_t entry) const;
+
+  // The entries of some rows.
+  Range of(Range rows) const { return {first_of(rows.begin), first_of(rows.end)}; }
+
+  // By best fit, longest first. The bins' items count from the first entry of these rows.
+  LineBins pack(Range rows) const;
+
+ private:
+  struct OddRow {
+    uint32_t row;
+    uint32_t entries_through;  // its own, and those of all rows before it
+  };
+
+  int64_t first_of(int64_t row) const;
+
+  std::span<const int64_t> lengths_;
+  OverlongPolicy policy_;
+  LargeVector<OddRow> odd_rows_;
+  int64_t size_ = 0;
+};
 
 // Adds an entry to the end of a line, which is the selection's last or the one after that.
 inline void append(Selection& selection, int64_t line, const PackedEntry& entry) {

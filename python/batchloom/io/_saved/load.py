@@ -8,6 +8,7 @@ from batchloom.columns._stored import from_stored
 from batchloom.io._saved.folder import OpenFolder
 from batchloom.io._saved.manifest import MANIFEST, VERSION
 from batchloom.io._saved.npy import map_array
+from batchloom.io._saved.offsets import map_offsets
 
 _ATTEMPTS = 3
 
@@ -46,15 +47,19 @@ def _load(folder: OpenFolder) -> dict[str, Any]:
 
 def _load_column(folder: OpenFolder, name: str, entry: dict[str, Any], rows: int) -> Any:
     with naming(f"column {name!r}"):
+        offsets = entry.get("offsets", [{}] * len(entry["parts"]))
         parts = [
-            from_stored(
-                entry["kind"],
-                entry["options"],
-                {role: map_array(folder, file) for role, file in files.items()},
-            )
-            for files in entry["parts"]
+            from_stored(entry["kind"], entry["options"], _map_part(folder, *files))
+            for files in zip(entry["parts"], offsets, strict=True)
         ]
         column = Concat(parts) if entry["concat"] else parts[0]
         if len(column) != rows:
             raise ValueError(f"it has {len(column):,} rows, but the data set has {rows}")
     return column
+
+
+def _map_part(folder: OpenFolder, files: dict[str, Any], offsets: dict[str, Any]) -> dict[str, Any]:
+    arrays = {role: map_array(folder, file) for role, file in files.items()}
+    for role, file in offsets.items():
+        arrays[role] = map_offsets(folder, role, file, arrays[role])
+    return arrays

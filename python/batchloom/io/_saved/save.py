@@ -13,6 +13,7 @@ from batchloom.columns._table import Table
 from batchloom.io._saved.folder import draft_of, flush
 from batchloom.io._saved.manifest import MANIFEST
 from batchloom.io._saved.npy import NpyWriter
+from batchloom.io._saved.offsets import write_offsets
 
 
 def save(
@@ -59,7 +60,9 @@ class _ColumnWriter:
 
     def finish(self) -> dict[str, Any]:
         parts = [{role: file.finish() for role, file in files.items()} for files in self._files]
-        return {**self._entry, "concat": self._parts is not None, "parts": parts}
+        entry = {**self._entry, "concat": self._parts is not None, "parts": parts}
+        offsets = [write_offsets(self._prefix.parent, files) for files in parts]
+        return {**entry, "offsets": offsets} if any(offsets) else entry
 
     def _append_to(self, part: int, stored: Stored) -> None:
         # A chunk that is stored in its batches' dtype names no cast, though another may.
