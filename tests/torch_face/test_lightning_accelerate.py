@@ -3,11 +3,7 @@
 import importlib.util
 import json
 import multiprocessing
-import os
 import re
-import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -15,22 +11,10 @@ import pytest
 import batchloom as bl
 from running import RUN
 from support import ROOT, epoch_rows
+from torchrun import torchrun
 
 torch = pytest.importorskip("torch")
 EVERY_ROW = list(range(48))
-
-
-def torchrun(ranks, *command, under=()):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launcher = [sys.executable, *under, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
-    return subprocess.run(
-        [*launcher, "--master-addr=127.0.0.1", f"--master-port={port}", *map(str, command)],
-        capture_output=True,
-        text=True,
-        timeout=240,
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
-    )
 
 
 def run_under(framework, folder):
