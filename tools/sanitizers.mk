@@ -25,10 +25,11 @@ sanitize-thread: build/thread/.built
 	TSAN_OPTIONS=$(REPORTS):halt_on_error=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
 	setarch -R env $(call PRELOAD,libtsan.so) $(call SANITIZED_TESTS,$(THREAD_TESTS))
 
-ADDRESS_TESTS := blocks buckets budget cast crop deepks dense epochs every_plan golden_batches \
-	graphs hostile_input image_resizing image_shards image_sources images lanes mix packed \
+ADDRESS_TESTS := blocks buckets budget cast chunks crop deepks dense epochs every_plan golden_batches \
+	graphs hostile_input image_resizing image_shards image_sources images lanes megatron mix packed \
 	parser_fuzz pool process_faults ragged ragged_options saved_images shapes sparse speech tensors windows
-THREAD_TESTS := epochs every_plan graphs image_threads images pool process_faults ragged threads
+THREAD_TESTS := chunks epochs every_plan graphs image_threads images planning pool \
+	process_faults ragged threads
 # These take long, on native paths that other tests take too.
 REPETITIVE := each_value_of_a_manifest resume_at_every_step the_same_stream torch_gets
 sanitize-thread: REPETITIVE += a_jpeg_crop a_signal every_real

@@ -206,3 +206,14 @@ def test_a_trial_that_can_show_nothing_is_not_passed():
     model.lm_head.weight.data.zero_()
     with pytest.raises(ValueError, match="no trial can tell"):
         loader_for(tiny.dataset(5), PACKED, tokenizer=tiny.byte_tokenizer(), model=model)
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_chunks_keep_sequences_apart(static):
+    model, rows = tiny.model().eval(), tiny.sequences(8)
+    plan = bl.Chunks(2, 16, shuffle=False)
+    loader = loader_for({"input_ids": rows}, plan, tokenizer=tiny.byte_tokenizer(), static=static)
+    stream, ends = np.concatenate(rows), np.cumsum([len(ids) for ids in rows])
+    cuts = np.union1d(ends[:-1], np.arange(16, len(stream), 16))
+    pieces = [{"input_ids": piece.tolist()} for piece in np.split(stream, cuts)]
+    assert_close(epoch_loss(model, loader), tiny.mean_loss(model, pieces))
