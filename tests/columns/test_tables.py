@@ -48,12 +48,10 @@ def test_listed_rows_are_augmented_by_seed_and_epoch_as_a_plans_are():
     assert take(EVERYTHING, rows[20:30], step=2) != expected[2]
 
 
-def test_kernels_with_one_stream_draw_alike_and_others_do_not(monkeypatch):
-    streams, images = [0, 1, 1, 2], _core.Images
-    monkeypatch.setattr(
-        _core, "Images", lambda *a, **k: images(*a, **{**k, "stream": streams.pop()})
-    )
-    batch = take(Table(dict.fromkeys("abcd", CASES["every-column"].data["image"])), range(20))
+def test_kernels_with_one_stream_draw_alike_and_others_do_not():
+    image = CASES["every-column"].data["image"]
+    views = {"a": 0, "b": 1, "c": 1, "d": 2}
+    batch = take(Table({name: image.replace(view=n) for name, n in views.items()}), range(20))
     assert batch["b"] == batch["c"]
     assert len({batch[name] for name in "abcd"}) == 3
 
