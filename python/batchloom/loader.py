@@ -148,6 +148,11 @@ class Loader:
         return self
 
     @property
+    def batch_sampler(self) -> None:
+        """None: Lightning reads this from any validation loader that has a `sampler`."""
+        return None
+
+    @property
     def epoch(self) -> int:
         """The epoch in progress, from 0. It goes up as an epoch's last batch is delivered."""
         return self._sampler.position.epoch

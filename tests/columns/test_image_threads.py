@@ -66,8 +66,16 @@ for kind in (KeyboardInterrupt, TimeoutError):
 }
 
 
-@pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRAMS)
-def test_the_process_ends_well(program):
+@pytest.mark.parametrize(
+    "name",
+    [
+        # ThreadSanitizer allows no new thread after such a fork.
+        pytest.param(name, marks=[pytest.mark.uninstrumented] if name == "fork" else [])
+        for name in PROGRAMS
+    ],
+)
+def test_the_process_ends_well(name):
+    program = PROGRAMS[name]
     command = [sys.executable, "-Wignore::DeprecationWarning", "-c", PRELUDE + program]
     ended = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert (ended.returncode, ended.stderr) == (0, "")

@@ -76,6 +76,7 @@ def test_a_pass_that_was_indexed_ahead_has_the_same_lines(options):
         assert snapshots(running)[5] == snapshots(islice(fresh, 1))[0]
 
 
+@pytest.mark.uninstrumented  # ThreadSanitizer allows no new thread after such a fork
 @pytest.mark.parametrize("plan", ["bl.Packed(8, 64)", "bl.Chunks(8, 64)"])
 def test_a_fork_or_an_exit_may_come_while_planning_ahead(plan):
     script = f"""

@@ -111,14 +111,16 @@ Transform Reader::transform_for(Size size, Sample sample, const Request& request
 }
 
 std::optional<JpegHeader> Reader::header_of(const Encoded& encoded, std::string& damage) const {
-  std::optional<JpegHeader> header;
+  // Not assigned to an optional from outside the `try`: gcc 12 drops that one's first value, and a
+  // throw then leaves it holding whatever was on the stack.
   try {
-    header = read_jpeg_header(encoded.bytes);
+    const std::optional<JpegHeader> header = read_jpeg_header(encoded.bytes);
+    if (header && exceeds(header->size, options_.max_pixels)) return {};  // for the other to refuse
+    return header && header->has_exif && options_.apply_exif ? std::nullopt : header;
   } catch (const ImageError& error) {
     damage = error.what();
+    return {};
   }
-  if (header && exceeds(header->size, options_.max_pixels)) return {};  // for the other to refuse
-  return header && header->has_exif && options_.apply_exif ? std::nullopt : header;
 }
 
 std::optional<Image> Reader::decode_box(const Encoded& encoded, const JpegHeader& header, Box box,
