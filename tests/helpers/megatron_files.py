@@ -22,8 +22,9 @@ def write_megatron(prefix, lengths, tokens=None, dtype="uint16", *, repeats=1):
             index.write((starts + repeat * size).tobytes())
         if count <= _AT_ONCE:
             index.write(np.arange(count + 1, dtype="<i8").tobytes())
-        else:  # GPTDataset reads none of the documents' starts either, so they stay a hole
-            index.truncate(index.tell() + 8 * (count + 1))
+        else:  # GPTDataset reads only the last of the documents' starts, so the rest are a hole
+            index.seek(index.tell() + 8 * count)
+            index.write(struct.pack("<q", count))
     with Path(f"{prefix}.bin").open("wb") as file:
         if tokens is None:
             file.truncate(size * repeats)
