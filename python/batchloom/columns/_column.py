@@ -1,6 +1,6 @@
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -77,10 +77,6 @@ class Column(ABC):
         """Which of those rows it has, unless it has all, as they lie."""
         return None
 
-    def _chunks_to_save(self) -> Iterable["Column"]:
-        """Its rows in their order, as columns that have `_to_stored`."""
-        return (self,)
-
     def _option_names(self) -> list[str]:
         """What `replace` takes: the keyword-only arguments of our own class, not of a user's."""
         own = next((kind for kind in type(self).__mro__ if "_KIND" in vars(kind)), type(self))
@@ -107,8 +103,8 @@ class Column(ABC):
         raise TypeError(f"{self!r} cannot be saved")
 
     def _stored_pieces(self) -> Iterator[Stored]:
-        """Runs of rows, at least one. A column that may not fit in memory has several."""
-        return (chunk._to_stored() for chunk in self._chunks_to_save())
+        """Its rows in order, in one run, or in several if they may not fit in memory."""
+        yield self._to_stored()
 
     @classmethod
     def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 import operator
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -82,8 +82,8 @@ class Objects(Column):
         runs = values["runs"].values()
         self._runs = [EncodedStrings(**run) if isinstance(run, dict) else run for run in runs]
 
-    def _chunks_to_save(self) -> list["Objects"]:
-        return [self._of_run(run) for run in self._runs or [()]]
+    def _stored_pieces(self) -> Iterator[Stored]:
+        return (self._of_run(run)._to_stored() for run in self._runs or [()])
 
     def _to_stored(self) -> Stored:
         (run,) = self._runs

@@ -10,7 +10,7 @@ from batchloom.columns._arrow.buffers import BYTES, TEXT, Buffers
 from batchloom.columns._arrow.chunks import Chunk, as_chunks, copy_rows
 from batchloom.columns._arrow.files import MappedFiles, portable_vectors, restore_vectors
 from batchloom.columns._cast import Cast
-from batchloom.columns._column import Column, joined
+from batchloom.columns._column import Column, Stored, joined
 from batchloom.columns._dense import Dense
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
@@ -138,9 +138,9 @@ class ArrowColumn(Column):
     def _row_order(self) -> RowOrder | None:
         return self._own_order
 
-    def _chunks_to_save(self) -> Iterator[Column]:
+    def _stored_pieces(self) -> Iterator[Stored]:
         kind, options = type(self._own_pieces[0]), self._options()
-        return (self._piece(chunk, kind, options) for chunk in self._ordered_chunks())
+        return (self._piece(chunk, kind, options)._to_stored() for chunk in self._ordered_chunks())
 
     def _with_chunks(self, change: Callable[[Any], Column]) -> "ArrowColumn":
         """`change` keeps a piece's memory, so the first piece tells what becomes of all."""
