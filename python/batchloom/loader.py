@@ -53,31 +53,36 @@ def _call_transform(transform: Callable[[dict[str, Any]], Any], batch: dict[str,
 class Loader:
     """Iterates over batches, each a plain dict with the columns' names as keys.
 
-    Each pass is a new epoch. A batch never changes while anything refers to it, and is the caller's
-    to modify. The data is read in place, and possibly ahead: change it only between passes.
-
-    >>> from batchloom import Sequential
-    >>> [batch["x"].tolist() for batch in Loader({"x": [5, 6, 7]}, Sequential(2))]
-    [[5, 6], [7]]
+    Each pass is a new epoch. A batch never changes while anything refers to it, and is yours to
+    modify. The data is read in place, and possibly ahead, so change it only between passes.
 
     Args:
-        data: Columns by name, all with the same number of rows. A list of such tables lays them
-            end to end, each as one part.
+        data: A dict of columns by name, all with the same number of rows, or a table that
+            `from_arrow` takes. A list of such tables lays them end to end, each as one part.
         plan: Which rows make each batch, such as `Shuffled(256)`.
         seed: The same seed gives the same batches, on any machine and thread count.
-        to: The framework whose arrays the batches hold.
-        index: Whether to add `batch["index"]`, the source row numbers.
+        to: The framework whose arrays the batches hold: "numpy", "torch", "jax" or "mxnet".
+        index: Whether to add `batch["index"]`, the rows' numbers in `data`.
         threads: How many threads make batches, the calling one included. By default the loader
             chooses, from the size of a batch and the cores that this process may use.
-        rank, world_size: By default those of torch.distributed, looked up as each pass begins.
-            `world_size=1` opts out. With several ranks a batch gains `valid`, false for filler.
+        rank: This process's number among those that share each epoch. By default it is that of
+            torch.distributed, looked up as each pass begins.
+        world_size: How many processes share each epoch, by default as in torch.distributed. With
+            1, this process gets every row. With more, a batch gains `valid`, false for filler.
         pin_memory: Whether to gather into torch's pinned memory, for faster copies to a GPU.
-        rows: Only these source rows: numbers, which may repeat, a slice or a mask. No data is
-            copied, and `index` still gives source rows.
+        rows: Use only these rows of `data`: numbers, which may repeat, a slice or a mask. No data
+            is copied, and `index` still gives numbers in `data`.
         transform: Called on each batch, on the calling thread. The loader yields its result.
         static: Whether to pad every batch to the same shapes, or to one set for each bucket, for a
             compiled model. A batch gains `valid`, false for filler, whose sequences are empty.
         device: Where torch or JAX batches are moved to, one step ahead and before `transform`.
+
+    Example:
+        >>> loader = bl.Loader({"x": [5, 6, 7], "y": [0, 1, 0]}, bl.Sequential(2))
+        >>> for batch in loader:
+        ...     print(batch["x"], batch["y"])
+        [5 6] [0 1]
+        [7] [0]
     """
 
     __slots__ = (
@@ -118,6 +123,7 @@ class Loader:
         return self._sampler.steps(self._sampler.ranks.promise())
 
     def __iter__(self) -> Iterator[Any]:
+        """Starts a pass. Nothing happens, and no epoch is used up, until the first `next()`."""
         return self._batches(None)
 
     def __repr__(self) -> str:
@@ -144,12 +150,12 @@ class Loader:
 
     @property
     def sampler(self) -> "Loader":
-        """Itself: Lightning looks for `set_epoch` here."""
+        """The loader itself, because Lightning looks for `set_epoch` here."""
         return self
 
     @property
     def batch_sampler(self) -> None:
-        """None: Lightning reads this from any validation loader that has a `sampler`."""
+        """None. Lightning reads this from any validation loader that has a `sampler`."""
         return None
 
     @property
@@ -165,7 +171,10 @@ class Loader:
             self._sampler.follow_lightning(from_here=True)
 
     def seek(self, epoch: int, step: int) -> None:
-        """Makes the next pass start at this step of this epoch."""
+        """Makes the next pass start at this step of this epoch, at a cost that grows with neither.
+
+        Use it where a checkpoint has only a count of steps: `seek(*divmod(steps, len(loader)))`.
+        """
         self._sampler.seek(epoch, step)
 
     def state_dict(self) -> dict[str, Any]:
@@ -175,22 +184,26 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
         """Makes the next pass go on from `state`, which must fit this plan, seed and data.
 
-        With `strict=False`, `Chunks` and `Windows` may have another `batch_size`, `num_batches` or
-        `mix` than they had. Each part goes on where it stopped, and the epoch keeps its number.
+        Args:
+            state: What `state_dict` returned, on any rank and at any world size.
+            strict: If false, `Chunks` and `Windows` may have another `batch_size`, `num_batches` or
+                `mix` than they had. Each part goes on where it stopped, and the epoch keeps its
+                number.
         """
         self._sampler.load_state_dict(state, strict=strict)
 
     def report(self) -> Report:
-        """Steps, batch sizes, padding and rows left out, for this epoch over all ranks.
+        """Counts this epoch's steps, batch sizes, padding and rows left out, over all ranks.
 
-        It reads no payload and leaves the position alone. Print it for a table.
+        It reads none of the columns' values, and leaves the position alone. Print it for a table.
         """
         return make_report(self._sampler)
 
     def spec(self) -> dict[str, KeySpec]:
-        """Each key's `dtype`, and a `shape` that no batch of any epoch exceeds, before `transform`.
+        """Each key's `dtype`, and a `shape` that no batch of any epoch exceeds on any axis.
 
-        It reads no payload and leaves the position alone.
+        It describes batches before `transform`, with dtypes as the framework names them. It reads
+        none of the columns' values, and leaves the position alone.
         """
         return spec_for(self, find_target(self._options.to))
 

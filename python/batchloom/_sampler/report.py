@@ -18,20 +18,36 @@ _LINES_SHOWN = 12
 
 @dataclass(frozen=True)
 class Frames:
-    """Of one ragged column."""
+    """How much of one ragged column's batches is data, and how much is padding.
+
+    Attributes:
+        real: The frames that are data.
+        padded: All frames, the real ones included.
+        largest_batch: The frames of the largest batch, padding included.
+        longest_row: The greatest padded length.
+    """
 
     real: int
-    padded: int  # real ones included
+    padded: int
     largest_batch: int
-    longest_row: int  # padded
+    longest_row: int
 
     @property
     def padding(self) -> float:
+        """The share of the frames that is padding, from 0 to 1."""
         return 1 - self.real / self.padded if self.padded else 0.0
 
 
 @dataclass(frozen=True)
 class Bucket:
+    """One bucket of a `Buckets` plan.
+
+    Attributes:
+        boundary: The greatest length that belongs in it.
+        rows: How many rows it gives in the epoch.
+        batches: How many batches they make.
+    """
+
     boundary: int
     rows: int
     batches: int
@@ -39,30 +55,58 @@ class Bucket:
 
 @dataclass(frozen=True)
 class Part:
-    """What one epoch draws from a part of a `Concat`."""
+    """What one epoch draws from a part of a `Concat`.
 
-    rows: int  # or windows; one that comes twice counts twice
-    frames: dict[str, int]  # real ones, by column
-    passes: float  # over all that the part has
+    Attributes:
+        rows: The rows or windows that are drawn. One that comes twice counts twice.
+        frames: Their real frames, by column.
+        passes: How many times the epoch goes through all that the part has.
+    """
+
+    rows: int
+    frames: dict[str, int]
+    passes: float
 
 
 @dataclass(frozen=True)
 class Report:
-    """One epoch, over all ranks."""
+    """What one epoch holds, over all ranks. `Loader.report` makes it, and it prints as a table.
 
-    steps: int  # of each rank
+    Attributes:
+        steps: The batches that each rank gets.
+        world_size: The number of ranks.
+        rows: The rows that the plan chooses from.
+        left_out: How many of them do not come in this epoch.
+        truncated: How many sequences lose frames because they are too long.
+        split: How many sequences are split into several windows.
+        filler: Idle lanes, and rows that only make up a last step.
+        min_batch_size: The size of the smallest batch.
+        mean_batch_size: The mean size of a batch.
+        max_batch_size: The size of the largest batch.
+        frames: The real and the padded frames of each ragged column, by name.
+        buckets: Under `Buckets`, one entry for each bucket.
+        parts: Under a plan that weighs the parts of a `Concat`, one entry for each part.
+
+    Example:
+        >>> words = bl.Ragged.from_list([[1, 2, 3], [4], [5, 6]])
+        >>> report = bl.Loader({"words": words}, bl.Sequential(2)).report()
+        >>> report.steps, report.frames["words"].real, report.padding
+        (2, 6, 0.25)
+    """
+
+    steps: int
     world_size: int
     rows: int
-    left_out: int  # rows that do not come in this epoch
+    left_out: int
     truncated: int
     split: int
-    filler: int  # idle lanes, and rows that only make up a last step
+    filler: int
     min_batch_size: int
     mean_batch_size: float
     max_batch_size: int
-    frames: dict[str, Frames]  # by column
+    frames: dict[str, Frames]
     buckets: tuple[Bucket, ...]
-    parts: tuple[Part, ...] = ()  # for a plan that weighs them
+    parts: tuple[Part, ...] = ()
 
     @property
     def padding(self) -> float:

@@ -1,4 +1,4 @@
-"""The stored form of a position. docs/formats.md describes it; later releases must read it."""
+"""The stored form of a position, which later releases must read: docs/reference/formats.md."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -31,7 +31,24 @@ _MOST_AXES = 64
 
 
 class GraphsTuple(NamedTuple):
-    """Graphs joined into one. Senders and receivers count nodes across all of them."""
+    """Graphs joined into one.
+
+    Attributes:
+        nodes: The features of all nodes, or None.
+        edges: The features of all edges, or None.
+        receivers: The node at which each edge ends, counted across all the graphs.
+        senders: The node at which each edge starts, counted likewise.
+        globals: The features of each graph, or None.
+        n_node: The number of nodes in each graph.
+        n_edge: The number of edges in each graph.
+
+    Example:
+        >>> from batchloom.compat.graph_nets import data_dicts_to_graphs_tuple
+        >>> pair = {"nodes": np.ones((2, 4)), "senders": [0], "receivers": [1]}
+        >>> graphs = data_dicts_to_graphs_tuple([pair, pair])
+        >>> graphs.n_node.tolist(), graphs.receivers.tolist()
+        ([2, 2], [1, 3])
+    """
 
     nodes: Any
     edges: Any
@@ -42,11 +59,13 @@ class GraphsTuple(NamedTuple):
     n_edge: Any
 
     def replace(self, **kwargs: Any) -> "GraphsTuple":
+        """A copy with these fields changed."""
         return self._replace(**kwargs)
 
     def map(
         self, field_fn: Callable[[Any], Any], fields: Iterable[str] = _FEATURES
     ) -> "GraphsTuple":
+        """A copy with `field_fn` applied to each of `fields`, by default the three of features."""
         return self._replace(**{field: field_fn(getattr(self, field)) for field in fields})
 
 
@@ -58,6 +77,7 @@ def from_batch(batch: Mapping[str, Any], name: str) -> GraphsTuple:
 
 
 def data_dicts_to_graphs_tuple(data_dicts: Sequence[Mapping[str, Any]]) -> GraphsTuple:
+    """Joins graphs that are each given as a dict, with nodes numbered from 0 in each."""
     column = Graphs.from_list(data_dicts)
     return _gather(
         column, range(len(column)), data_dicts and data_dicts[0].get("senders") is not None
@@ -65,6 +85,7 @@ def data_dicts_to_graphs_tuple(data_dicts: Sequence[Mapping[str, Any]]) -> Graph
 
 
 def graphs_tuple_to_data_dicts(graph: GraphsTuple) -> list[dict[str, Any]]:
+    """Splits joined graphs into a dict for each, with nodes numbered from 0 in each."""
     local = _with_local_indices(graph)
     _column(local)  # which checks it
     counts = {"nodes": graph.n_node, **dict.fromkeys(("edges", *_INDICES), graph.n_edge)}
@@ -80,6 +101,7 @@ def graphs_tuple_to_data_dicts(graph: GraphsTuple) -> list[dict[str, Any]]:
 
 
 def get_graph(input_graphs: GraphsTuple, index: SupportsIndex | slice) -> GraphsTuple:
+    """The graph at a position, which may be negative, or the graphs of a slice."""
     graphs = range(len(input_graphs.n_node))
     rows = graphs[index] if isinstance(index, slice) else [operator.index(index)]
     return _gather(

@@ -23,6 +23,14 @@ class WideDeepLoader(Dataset[Any]):
         data: Arrays by those names. `wide` may be a SciPy sparse matrix.
         transform: Applied to each image, after it is divided by 255 as float32.
         mode: "train", or "test" for no target.
+
+    Example:
+        >>> from batchloom.compat.widedeep import WideDeepLoader
+        >>> from batchloom.torch import DataLoader
+        >>> data = {"wide": np.eye(4), "deep_dense": np.ones((4, 2)), "target": np.arange(4)}
+        >>> (wide, deep), target = next(iter(DataLoader(WideDeepLoader(data), batch_size=3)))
+        >>> wide.shape, deep.shape, target
+        (torch.Size([3, 4]), torch.Size([3, 2]), tensor([0, 1, 2]))
     """
 
     X_deep_img: Any

@@ -14,13 +14,23 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
     """Any `Loader` as an MXNet iterator, for `Module`, `BucketingModule` and Gluon loops.
 
     A batch's `bucket_key` is the padded length of the first ragged column among the keys. Filler
-    rows are counted in `pad`, except under `Lanes`. `reset()` starts the next epoch.
+    rows are counted in `pad`, except under `Lanes`.
 
     Short batches are not padded. A `Module` reshapes for them, and to do so needs its labels even
     when it predicts.
 
     Args:
-        data, label: Keys of the loader's batches, or a dict from the model's input names to keys.
+        loader: It may have any `to`, but no `transform` and no `device`.
+        data: The keys of the loader's batches that are the model's inputs, or a dict from the
+            model's input names to keys.
+        label: The same for the labels.
+
+    Example:
+        >>> from batchloom.mxnet import DataIter
+        >>> loader = bl.Loader({"x": np.ones((6, 3)), "y": np.zeros(6)}, bl.Shuffled(4))
+        >>> batches = DataIter(loader, data={"data": "x"}, label={"softmax_label": "y"})
+        >>> [batch.data[0].shape for batch in batches]
+        [(4, 3), (2, 3)]
     """
 
     def __init__(self, loader: Loader, *, data: Keys, label: Keys = ()) -> None:
@@ -49,9 +59,11 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
         self.reset()
 
     def reset(self) -> None:
+        """Starts the next epoch."""
         self._batches = batches_for(self._loader, TARGET)
 
     def next(self) -> Any:
+        """The next `DataBatch`. It raises StopIteration at the end of an epoch."""
         batch = next(self._batches)
         shapes = {key: batch[key].shape for key in self._layouts}
         padded = "valid" in batch and "reset" not in batch

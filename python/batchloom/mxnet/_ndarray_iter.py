@@ -18,6 +18,12 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
 
     Dense data is read once, when first used, and a shuffle moves only row numbers. Sparse data,
     HDF5 files, arrays on a GPU and layouts whose first axis is not the batch take MXNet's own path.
+
+    Example:
+        >>> from batchloom.mxnet import NDArrayIter
+        >>> batches = NDArrayIter(np.arange(5.0), batch_size=3)
+        >>> [(batch.data[0].asnumpy().tolist(), batch.pad) for batch in batches]
+        [([0.0, 1.0, 2.0], 0), ([3.0, 4.0, 0.0], 1)]
     """
 
     def __init__(

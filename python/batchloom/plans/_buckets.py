@@ -21,30 +21,41 @@ class Buckets(Plan):
     """Batches of sequences of like length, so that little is padding.
 
     Which rows share a batch, and the order of the batches, change each epoch. A bucket's rows are
-    shared evenly among its batches, so a batch may have fewer rows than allowed.
+    shared evenly among its batches, so a batch may have fewer rows than allowed. Give `batch_size`,
+    `max_tokens` or both.
 
     Args:
         batch_size: The most rows in a batch.
         max_tokens: The most that rows times padded length may come to, in each column of `by`
             and no other. A dict gives several columns a budget each.
-        num_buckets: How many to fit, to the exact minimum of padding to their boundaries. The
-            default grows with the root of the number of batches.
-        boundaries: Instead of fitting them, the greatest length in each bucket.
+        num_buckets: How many buckets to fit, to the exact minimum of padding to their boundaries.
+            The default is the root of five times the number of batches, but at most a quarter of
+            the batches, and at most 128, or 16 with `pad_to="boundary"`.
+        boundaries: The greatest length in each bucket, if you would rather not have them fitted.
         by: The column whose lengths decide the buckets, if several are ragged. With a tuple
             of columns, the longest of them in each row decides.
-        pad_to: The longest row of the batch, or the bucket's boundary, which gives few shapes.
-        overlong: What to do with a sequence over a budget or over the last boundary. "crop"
-            takes a random window of it, a new one each epoch, and adds `start`.
+        pad_to: Whether to pad to the "longest" row of the batch, or to the bucket's "boundary".
+            The latter gives at most two shapes for each bucket, on any number of ranks. A second
+            budget can add shapes, and so can a change of world size, until that epoch ends.
+        overlong: What to do with a sequence over a budget or over the last boundary: "error",
+            "skip", "truncate", "crop" or "split".
+        shuffle: If false, every epoch has the same batches in the same order.
         overlap: The frames that the windows of a split sequence share.
         quadratic_length: For attention: a padded length n then costs `n + n * n / this` tokens.
         mix: A weight for each part of a `Concat`: its share of what is drawn. Batches mix the
             parts. No row comes again before all others of its part and bucket have come, across
             epochs too.
-        num_batches: Full batches an epoch, over all ranks. The next epoch goes on where this one
-            stops. The default is as many as there are without `mix` and `weights`.
-        mix_by: Whether `mix` shares out rows, or frames of the column `by`.
+        num_batches: The full batches in an epoch, over all ranks. The next epoch goes on where this
+            one stops. The default is as many as there are without `mix` and `weights`.
+        mix_by: Whether `mix` shares out "rows", or "frames" of the column `by`.
         weights: One for each row. Rows are then drawn in proportion to them, with replacement, and
             under `mix` within their part.
+
+    Example:
+        >>> words = bl.Ragged.from_list([[1], [2, 2, 2, 2], [3, 3], [4, 4, 4]])
+        >>> plan = bl.Buckets(max_tokens=8, boundaries=[2, 4], shuffle=False)
+        >>> [batch["words"].tolist() for batch in bl.Loader({"words": words}, plan)]
+        [[[1, 0], [3, 3]], [[2, 2, 2, 2], [4, 4, 4, 0]]]
     """
 
     def __init__(

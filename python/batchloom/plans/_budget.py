@@ -10,12 +10,21 @@ from batchloom.plans._plan import BoundPlan, Plan, Traits
 class Budget(Plan):
     """Batches of graphs within all the limits at once, each graph once an epoch.
 
-    Batches are packed nearly full, and have other members each epoch. Without `shuffle`, graphs
-    come in order and a batch ends at the first that does not fit. The column's `pad_to` is a
-    limit too.
+    The column's `pad_to` is a limit too.
 
     Args:
+        max_nodes: The most nodes in a batch.
+        max_edges: The most edges in a batch.
+        max_graphs: The most graphs in a batch.
+        shuffle: Whether batches are packed nearly full, with other members each epoch. If not,
+            graphs come in order and a batch ends at the first that does not fit.
         by: The column that the limits are on, if several hold graphs.
+
+    Example:
+        >>> graphs = bl.Graphs(n_node=[2, 3, 4], n_edge=[1, 0, 0], senders=[0], receivers=[1])
+        >>> loader = bl.Loader({"g": graphs}, bl.Budget(max_nodes=5, shuffle=False))
+        >>> [batch["g_n_node"].tolist() for batch in loader]
+        [[2, 3], [4]]
     """
 
     def __init__(

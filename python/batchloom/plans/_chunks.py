@@ -21,24 +21,27 @@ class Chunks(Plan):
 
     This is how language models are pre-trained. Every frame comes once an epoch, and only the
     epoch's last line is padded. A column's `shift` runs on across the seams, so with `shift=1` each
-    target is the next frame of the stream. Plain columns, `x_lengths` and `index` have one entry
-    for each stretch of a sequence in a line. Empty sequences are left out.
-
-    >>> import batchloom as bl
-    >>> tokens = bl.Ragged.from_list([[1, 2, 3], [4], [5, 6, 7]])
-    >>> data = {"tokens": tokens, "labels": tokens.replace(shift=1, pad_value=-100)}
-    >>> (batch,) = bl.Loader(data, bl.Chunks(2, 4, shuffle=False))
-    >>> batch["tokens"].tolist(), batch["labels"].tolist()
-    ([[1, 2, 3, 4], [5, 6, 7, 0]], [[2, 3, 4, 5], [6, 7, -100, -100]])
+    target is the next frame of the stream. Plain columns, `x_lengths`, `index` and `valid` have one
+    entry for each stretch of a sequence in a line. Empty sequences are left out.
 
     Args:
+        batch_size: The lines in a batch.
+        length: The frames in a line.
+        shuffle: Whether sequences and lines come in a new order each epoch.
         segments: Whether to add the keys of `Packed`, which tell the sequences in a line apart.
         block: Keeps so many neighbouring sequences together, which divides the time and the memory
             that planning takes.
         mix: A weight for each part of a `Concat`: its share of the lines. Each part is cut by
             itself, one pass after another and across epochs, so no line is padded.
-        num_batches: Full batches an epoch, over all ranks. The next epoch goes on where this one
-            stops. The default is as many as there are without `mix`.
+        num_batches: The full batches in an epoch, over all ranks. The next epoch goes on where this
+            one stops. The default is as many as there are without `mix`.
+
+    Example:
+        >>> tokens = bl.Ragged.from_list([[1, 2, 3], [4], [5, 6, 7]])
+        >>> data = {"tokens": tokens, "labels": tokens.replace(shift=1, pad_value=-100)}
+        >>> (batch,) = bl.Loader(data, bl.Chunks(2, 4, shuffle=False))
+        >>> batch["tokens"].tolist(), batch["labels"].tolist()
+        ([[1, 2, 3, 4], [5, 6, 7, 0]], [[2, 3, 4, 5], [6, 7, -100, -100]])
     """
 
     def __init__(

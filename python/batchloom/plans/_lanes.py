@@ -8,15 +8,26 @@ from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Lanes(Plan):
-    """Truncated BPTT: each of `batch_size` lanes walks a sequence, `window` frames a step.
+    """Truncated backpropagation through time: each line of a batch goes on where it stopped.
 
-    A lane then takes its next sequence, and `batch["reset"]` is true for it. Every frame comes
-    once, in order. The lanes are balanced to end together; one that is idle has length 0 and index
-    -1. Empty sequences are left out.
+    Such a line is a lane. When its sequence ends it takes another, and `batch["reset"]` is true for
+    it. Every frame comes once, in order. The lanes are balanced to end together. One that is idle
+    has length 0 and index -1, and its plain columns hold some real row. Empty sequences are left
+    out, and all ragged columns need the same lengths.
 
     Args:
+        batch_size: The number of lanes.
+        window: The frames that each lane advances in a step.
+        shuffle: Whether the sequences come in a new order each epoch.
         stream: Whether to lay the sequences end to end and give each lane an equal stretch, as
             language models do with one long text. A lane may then start inside a sequence.
+
+    Example:
+        >>> text = bl.Ragged(np.arange(1, 13), [0, 12])
+        >>> for batch in bl.Loader({"x": text}, bl.Lanes(2, 3, stream=True)):
+        ...     print(batch["x"].tolist(), batch["reset"].tolist())
+        [[1, 2, 3], [7, 8, 9]] [True, True]
+        [[4, 5, 6], [10, 11, 12]] [False, False]
     """
 
     def __init__(

@@ -18,12 +18,22 @@ class Mixture(Plan):
     """Rows from the parts of a `Concat`, each part in proportion to its weight.
 
     Each part has its own shuffled queue, which runs on across epochs: no row comes again before all
-    rows of its part have come.
+    rows of its part have come. So a small part repeats while a large one is on its first round.
+    Parts get their share to within a few rows in every 64, in a random order, and any two parts can
+    meet in a batch.
 
     Args:
+        batch_size: The rows in a batch.
         weights: One for each part: its share of the draws, whatever its size.
-        num_samples: Rows an epoch. The default is the number of rows in all parts.
-        mixed: Whether a batch mixes parts. If not, each batch comes from one.
+        num_samples: The rows in an epoch. The default is the number of rows in all parts.
+        mixed: Whether a batch mixes parts. If not, each batch comes from one part, and the weights
+            share out batches.
+
+    Example:
+        >>> web, books = {"x": np.zeros(9000)}, {"x": np.ones(100)}
+        >>> batch = next(iter(bl.Loader([web, books], bl.Mixture(64, [3, 1]))))
+        >>> int(batch["x"].sum())  # a quarter of the batch is from the books
+        16
     """
 
     def __init__(

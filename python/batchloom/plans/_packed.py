@@ -12,21 +12,33 @@ from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Packed(Plan):
-    """Several sequences in each row of `length` frames, with other neighbours each epoch.
+    """Several whole sequences in each line of a batch, chosen by best fit.
 
-    A batch gains `segment_ids` (from 1 in each row; 0 is padding), `position_ids` (from 0 in each
-    sequence), and `cu_seqlens` and `max_seqlen` over the flattened batch, where a row's padding
-    counts as a segment. Plain columns, `x_lengths` and `index` have one entry for each sequence.
+    A batch gains `segment_ids` (from 1 in each line; 0 is padding), `position_ids` (from 0 in each
+    sequence), and `cu_seqlens` and `max_seqlen` over the flattened batch, where a line's padding
+    counts as a segment. Plain columns, `x_lengths` and `index` have one entry for each sequence, in
+    the order of the segments. All ragged columns need the same lengths.
 
     Args:
-        overlong: What to do with a sequence longer than a row. "crop" takes a random window
-            of it, a new one each epoch, and adds `start`.
+        batch_size: The lines in a batch.
+        length: The frames in a line.
+        overlong: What to do with a sequence longer than a line: "error", "skip", "truncate", "crop"
+            or "split".
+        shuffle: Whether sequences get other neighbours, and lines another order, each epoch.
         overlap: The frames that the windows of a split sequence share.
-        mix: A weight for each part of a `Concat`: its share of the rows of the batches. Each part
-            is packed by itself. No sequence comes again before all others of its part have come,
-            across epochs too.
-        num_batches: Full batches an epoch, over all ranks. The next epoch goes on where this one
-            stops. The default is as many as there are without `mix`.
+        mix: A weight for each part of a `Concat`: its share of the lines. Each part is packed by
+            itself. No sequence comes again before all others of its part have come, across epochs
+            too.
+        num_batches: The full batches in an epoch, over all ranks. The next epoch goes on where this
+            one stops. The default is as many as there are without `mix`.
+
+    Example:
+        >>> tokens = bl.Ragged.from_list([[1, 2, 3], [4, 5]])
+        >>> (batch,) = bl.Loader({"x": tokens}, bl.Packed(1, 6, shuffle=False))
+        >>> batch["x"].tolist(), batch["segment_ids"].tolist(), batch["position_ids"].tolist()
+        ([[1, 2, 3, 4, 5, 0]], [[1, 1, 1, 2, 2, 0]], [[0, 1, 2, 0, 1, 0]])
+        >>> batch["cu_seqlens"].tolist(), batch["max_seqlen"]
+        ([0, 3, 5, 6], 3)
     """
 
     def __init__(

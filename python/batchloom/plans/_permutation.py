@@ -14,11 +14,19 @@ _ITERATION_CHUNK = 4096
 class Permutation:
     """A shuffle of `range(n)` that takes constant memory and is read at any position.
 
-    It is the order in which `Shuffled` visits `n` rows with the same seed and epoch.
+    It is the order in which `Shuffled` visits `n` rows with the same seed and epoch. Index it with
+    an integer or a slice, or iterate over it.
 
-    >>> order = Permutation(10**12, seed=7)
-    >>> order[-3:].tolist() == [order[-3], order[-2], order[-1]]
-    True
+    Args:
+        n: How many numbers to shuffle.
+        seed: Chooses the order.
+        epoch: Each epoch has another order for the same seed.
+
+    Example:
+        >>> list(bl.Permutation(5, seed=1))
+        [1, 0, 3, 4, 2]
+        >>> bl.Permutation(10**12)[-2:].tolist()
+        [444242037710, 740018821467]
     """
 
     def __init__(self, n: int, *, seed: int = 0, epoch: int = 0) -> None:

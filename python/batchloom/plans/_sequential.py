@@ -5,7 +5,16 @@ from batchloom.plans._plan import BoundPlan, Plan
 
 
 class Sequential(Plan):
-    """Every row, in order. The last batch is shorter, or left out with `drop_last`."""
+    """Every row, in order.
+
+    Args:
+        batch_size: The rows in a batch.
+        drop_last: Whether to leave out the last batch if it is short.
+
+    Example:
+        >>> [batch["x"] for batch in bl.Loader({"x": np.arange(5)}, bl.Sequential(2))]
+        [array([0, 1]), array([2, 3]), array([4])]
+    """
 
     def __init__(self, batch_size: int, *, drop_last: bool = False) -> None:
         self.batch_size = integer("batch_size", batch_size, minimum=1)

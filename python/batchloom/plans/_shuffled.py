@@ -7,13 +7,21 @@ from batchloom.plans._plan import BoundPlan, Plan
 class Shuffled(Plan):
     """Every row once an epoch, in a new order each epoch.
 
-    The last batch is shorter, or left out with `drop_last`. The order takes no memory and no time
-    to prepare, however many rows there are.
+    The order takes no memory and no time to prepare, however many rows there are.
 
     Args:
+        batch_size: The rows in a batch.
+        drop_last: Whether to leave out the last batch if it is short.
         block: For data larger than memory. Blocks of this many consecutive rows come in random
             order, and the rows of every 16 blocks are shuffled together. A block of a few megabytes
             reads about as fast as the whole file in order.
+
+    Example:
+        >>> loader = bl.Loader({"x": np.arange(5)}, bl.Shuffled(3), seed=1)
+        >>> [batch["x"].tolist() for batch in loader]
+        [[1, 0, 3], [4, 2]]
+        >>> [batch["x"].tolist() for batch in loader]  # the next epoch
+        [[3, 2, 0], [4, 1]]
     """
 
     def __init__(

@@ -9,13 +9,19 @@ from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
 class Weighted(Plan):
-    """Rows drawn in proportion to their weights, which need not sum to one.
+    """Rows drawn at random, in proportion to their weights.
 
     Args:
-        weights: One for each row. A row of weight zero never comes.
-        num_samples: Draws an epoch. The default is the number of rows.
+        batch_size: The rows in a batch.
+        weights: One for each row. They need not sum to one, and a row of weight zero never comes.
+        num_samples: The draws in an epoch. The default is the number of rows.
         replacement: Whether a row may come more than once in an epoch. If not, each draw is by
             weight among the rows that are left.
+
+    Example:
+        >>> plan = bl.Weighted(8, [3, 0, 1], num_samples=8)
+        >>> next(iter(bl.Loader({"x": [10, 20, 30]}, plan)))["x"].tolist()
+        [30, 10, 10, 30, 10, 30, 30, 10]
     """
 
     def __init__(

@@ -19,24 +19,27 @@ class Windows(Plan):
     """Every window of `length` frames that lies wholly inside a sequence, once an epoch.
 
     A column with a `shift` has its window that much later, and that too lies inside the sequence,
-    so nothing is padded. A batch gains `start`, the frame at which each window begins. Plain
-    columns and `index` give the window's sequence. No window is listed, so there may be any number.
-
-    >>> import numpy as np
-    >>> import batchloom as bl
-    >>> series = np.arange(6)
-    >>> data = {"past": bl.Ragged(series, [0, 6]), "next": bl.Ragged(series, [0, 6], shift=3)}
-    >>> (batch,) = bl.Loader(data, bl.Windows(8, {"past": 3, "next": 2}, shuffle=False))
-    >>> batch["past"].tolist(), batch["next"].tolist()
-    ([[0, 1, 2], [1, 2, 3]], [[3, 4], [4, 5]])
+    so nothing is padded. A batch gains `start`, the frame at which each unshifted window begins.
+    Plain columns and `index` give the window's sequence. No window is listed, so there may be any
+    number.
 
     Args:
+        batch_size: The windows in a batch.
         length: The frames in a window, or a dict with those of each ragged column.
         stride: The frames from one window's start to the next.
+        shuffle: Whether the windows come in a new order each epoch.
+        drop_last: Whether to leave out the last batch if it is short.
         mix: A weight for each part of a `Concat`: its share of the windows that are drawn. No
             window comes again before all others of its part have come, across epochs too.
-        num_batches: Full batches an epoch, over all ranks. The next epoch goes on where this one
-            stops. The default is as many as there are without `mix`.
+        num_batches: The full batches in an epoch, over all ranks. The next epoch goes on where this
+            one stops. The default is as many as there are without `mix`.
+
+    Example:
+        >>> series = bl.Ragged(np.arange(6), [0, 6])
+        >>> data = {"past": series, "next": series.replace(shift=3)}
+        >>> (batch,) = bl.Loader(data, bl.Windows(8, {"past": 3, "next": 2}, shuffle=False))
+        >>> batch["past"].tolist(), batch["next"].tolist()
+        ([[0, 1, 2], [1, 2, 3]], [[3, 4], [4, 5]])
     """
 
     def __init__(

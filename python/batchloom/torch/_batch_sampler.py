@@ -17,7 +17,14 @@ from batchloom.plans._plan import Plan, checked_plan, traits_of
 
 
 class Filler(int):
-    """An index that repeats a row so that every rank has a last step. Metrics should skip it."""
+    """An index that repeats a row so that every rank has a last step. Metrics should skip it.
+
+    Example:
+        >>> from batchloom.torch import BatchSampler, Filler
+        >>> ((row,),) = BatchSampler(bl.Sequential(1), 1, rank=1, world_size=2)
+        >>> row, isinstance(row, Filler)  # rank 0 has the only real row
+        (0, True)
+    """
 
 
 class BatchSampler(data.Sampler[list[int]]):
@@ -26,10 +33,22 @@ class BatchSampler(data.Sampler[list[int]]):
     Its epochs and its state behave as a `Loader`'s do.
 
     Args:
+        plan: One that takes whole rows, such as `Buckets` or `Mixture`.
         lengths_or_count: The number of rows, or each row's length, or such lengths by name.
-        parts: For `Mixture`, the number of rows in each part.
-        rank, world_size: It does not shard unless asked, since frameworks may do so themselves.
-            `world_size=None` takes both from torch.distributed.
+        seed: The same seed gives the same batches.
+        parts: For a plan that mixes parts, the number of rows in each.
+        rank: This process's number among those that share each epoch.
+        world_size: How many processes share each epoch. It does not shard unless asked, since
+            frameworks may do so themselves. None takes this and the rank from torch.distributed.
+
+    Example:
+        >>> import torch
+        >>> from batchloom.torch import BatchSampler
+        >>> texts = ["a", "bbbb", "cc", "ddd"]
+        >>> plan = bl.Buckets(max_tokens=8, boundaries=[2, 4], shuffle=False)
+        >>> sampler = BatchSampler(plan, [len(text) for text in texts])
+        >>> list(torch.utils.data.DataLoader(texts, batch_sampler=sampler))
+        [['a', 'cc'], ['bbbb', 'ddd']]
     """
 
     __slots__ = ("_pass_has_ended", "_sampler")
@@ -57,17 +76,20 @@ class BatchSampler(data.Sampler[list[int]]):
 
     @property
     def sampler(self) -> "BatchSampler":
-        """Itself: Lightning and Accelerate look for `set_epoch` here."""
+        """The batch sampler itself, because Lightning and Accelerate look for `set_epoch` here."""
         return self
 
     @property
     def epoch(self) -> int:
+        """The epoch in progress, from 0."""
         return self._sampler.position.epoch
 
     def __len__(self) -> int:
+        """The number of batches that this rank gets in a whole epoch."""
         return self._sampler.steps(self._sampler.ranks.promise())
 
     def __iter__(self) -> Iterator[list[int]]:
+        """Starts a pass, which gives a list of row numbers for each batch."""
         if self._pass_has_ended:
             self._pass_has_ended = False
             return iter(())
@@ -90,6 +112,7 @@ class BatchSampler(data.Sampler[list[int]]):
         return f"<BatchSampler {self._sampler.plan!r} over {self._sampler.data_sizes.rows:,} rows>"
 
     def set_epoch(self, epoch: int) -> None:
+        """Makes the next pass this epoch. Naming a restored state's epoch keeps its position."""
         if not (lightning_is_setting_the_epoch() and self._sampler.follow_lightning()):
             self._sampler.set_epoch(epoch)
 
@@ -98,6 +121,7 @@ class BatchSampler(data.Sampler[list[int]]):
         return self._sampler.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from `state`, which must fit this plan, seed and data."""
         self._sampler.load_state_dict(state)
         self._pass_has_ended = not self._sampler.position.taken and _torchdata_pass_has_ended()
 

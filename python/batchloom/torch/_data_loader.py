@@ -21,15 +21,24 @@ class DataLoader(data.DataLoader[_Sample]):
     """Torch's DataLoader, with the same arguments, batches and use of the random generator.
 
     It gathers in C++ from tensors, `TensorDataset`, `Subset`, `ConcatDataset` and `StackDataset`,
-    nested in any way, from datasets whose samples it can prove to be pieces of arrays, and from any
-    dataset with a method `__batchloom_columns__()`. That returns arrays or tensors, nested in
-    tuples, lists or dicts as a sample's values are, or None to decline. `num_workers` above 0 then
-    means threads that look ahead, not processes.
+    nested in any way, from datasets whose samples it can prove to be pieces of arrays, from many of
+    torchvision's and Hugging Face's, and from any dataset with a method `__batchloom_columns__()`.
+    `num_workers` above 0 then means threads that look ahead, not processes.
 
     Anything else takes torch's own path. `explain()` says which runs, and why.
+
+    Example:
+        >>> import torch
+        >>> from batchloom.torch import DataLoader
+        >>> loader = DataLoader(torch.arange(5), batch_size=3)
+        >>> list(loader)
+        [tensor([0, 1, 2]), tensor([3, 4])]
+        >>> loader.explain().startswith("C++ gather")
+        True
     """
 
     def __iter__(self) -> Any:
+        """Starts a pass, on the path that `explain` names."""
         begin_pass = self._resume.begin_pass
         pinned = self.pin_memory and can_pin()
         if (fast := fast_iterator(self, begin_pass, pinned=pinned, opted_in=True)) is not None:

@@ -25,10 +25,11 @@ def loader_for(
     Args:
         dataset: A tokenised `datasets.Dataset`, Arrow table or dict of columns, or a list of them
             to mix.
+        plan: Which rows make each batch.
         tokenizer: It tells the pad token and the side to pad.
         model: The model that gets the batches. Give it with a plan that packs: a model that cannot
             keep the sequences apart is then refused, and the others get their quickest layout.
-        loader_options: Those of `Loader`. A `transform` gets the finished batch, and `index=True`
+        **loader_options: Those of `Loader`. A `transform` gets the finished batch, and `index=True`
             adds a key that is not for the model.
     """
     if (to := loader_options.pop("to", "torch")) != "torch":

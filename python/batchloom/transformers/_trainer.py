@@ -27,13 +27,26 @@ else:
 
 
 class TrainerMixin(_Base):  # type: ignore[misc]
-    """Adds `plan=` to a trainer of transformers or TRL. Name it before that trainer:
-
-        class Trainer(TrainerMixin, trl.SFTTrainer): ...
+    """Adds `plan=` to a trainer of transformers or TRL. Name it before that trainer's class.
 
     Without a plan nothing changes. With one, the plan takes the place of the sampler, the collator
     and `per_device_train_batch_size`. Every target of an optimiser step weighs the same, however
     they are spread over batches and ranks. Evaluation gives each row once, in the data set's order.
+
+    Its methods override those of `transformers.Trainer`, and are called by it.
+
+    Args:
+        *args: Those of the trainer.
+        plan: Which rows make each training batch, such as `Packed(4, 1024)`.
+        **kwargs: Those of the trainer.
+
+    Example:
+        >>> import trl
+        >>> from batchloom.transformers import TrainerMixin
+        >>> class PackingTrainer(TrainerMixin, trl.SFTTrainer):
+        ...     pass
+        >>> PackingTrainer.get_train_dataloader is TrainerMixin.get_train_dataloader
+        True
     """
 
     def __init__(self, *args: Any, plan: Plan | None = None, **kwargs: Any) -> None:
@@ -207,7 +220,23 @@ class TrainerMixin(_Base):  # type: ignore[misc]
 
 
 class Trainer(TrainerMixin, transformers.Trainer):  # type: ignore[misc]
-    """The `Trainer` of transformers, with `plan=`. See `TrainerMixin`."""
+    """The `Trainer` of transformers, with the `plan=` that `TrainerMixin` describes.
+
+    Example:
+        >>> import transformers as hf
+        >>> from datasets import Dataset
+        >>> from batchloom.transformers import Trainer
+        >>> model = hf.GPT2LMHeadModel(hf.GPT2Config(n_embd=4, n_layer=1, n_head=1))
+        >>> trainer = Trainer(
+        ...     model,
+        ...     hf.TrainingArguments("run"),
+        ...     train_dataset=Dataset.from_dict({"input_ids": [[5, 6, 7], [8, 9], [4, 3, 2]]}),
+        ...     processing_class=hf.ByT5Tokenizer(),
+        ...     plan=bl.Packed(1, 8),
+        ... )
+        >>> [batch["position_ids"].tolist() for batch in trainer.get_train_dataloader()]
+        [[[0, 1, 2, 0, 1, 2, 0, 1]]]
+    """
 
 
 @contextmanager

@@ -32,6 +32,7 @@ def sorted_nicely(l: Iterable[str]) -> list[str]:  # noqa: E741 - the name is pa
 
 
 def create_folder_for_run(runs_folder: str, experiment_name: str) -> str:
+    """Makes a dated folder with `checkpoints` and `images` inside, and returns its path."""
     run = Path(runs_folder, " ".join([experiment_name, time.strftime("%Y.%m.%d--%H-%M-%S")]))
     for part in ("checkpoints", "images"):
         (run / part).mkdir(parents=True)
@@ -39,6 +40,7 @@ def create_folder_for_run(runs_folder: str, experiment_name: str) -> str:
 
 
 def last_checkpoint_from_folder(folder: str) -> str:
+    """The path of the last file, by `sorted_nicely`, that is named like `name--epoch-1.pyt`."""
     names = [path.name for path in Path(folder).iterdir() if _CHECKPOINT.fullmatch(path.name)]
     if not names:
         raise FileNotFoundError(f"{folder} has no checkpoint named like name--epoch-1.pyt")
@@ -71,11 +73,13 @@ def save_checkpoint(
 
 
 def load_last_checkpoint(checkpoint_folder: str) -> tuple[dict[str, Any], str]:
+    """The contents and the path of the folder's last checkpoint."""
     path = last_checkpoint_from_folder(checkpoint_folder)
     return torch.load(path), path
 
 
 def model_from_checkpoint(hidden_net: Any, checkpoint: Mapping[str, Any]) -> None:
+    """Restores both networks and their optimisers."""
     for key, part in _PARTS.items():
         getattr(hidden_net, part).load_state_dict(checkpoint[key])
 
@@ -89,16 +93,19 @@ def load_options(options_file_name: str) -> tuple[Any, Any, Any]:
 
 
 def log_progress(losses_accu: Mapping[str, Any]) -> None:
+    """Logs the mean of each loss."""
     log_print_helper(losses_accu, logging.info)
 
 
 def print_progress(losses_accu: Mapping[str, Any]) -> None:
+    """Prints the mean of each loss."""
     log_print_helper(losses_accu, print)
 
 
 def log_print_helper(
     losses_accu: Mapping[str, Any], log_or_print_func: Callable[[str], Any]
 ) -> None:
+    """Calls the function with a line of text for the mean of each loss."""
     width = max(map(len, losses_accu), default=0) + 4
     for name, meter in losses_accu.items():
         log_or_print_func(f"{name:{width}}{meter.avg:.4f}")

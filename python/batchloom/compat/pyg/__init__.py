@@ -20,9 +20,17 @@ class _Flattened(NamedTuple):
 class DataLoader(_TorchDataLoader[Any], loader.DataLoader):  # type: ignore[misc]
     """Gives the same `Batch` objects as `torch_geometric.loader.DataLoader`, in the same order.
 
-    It flattens the graphs once, when first used, so later edits to them are not seen. What it
-    cannot gather natively, such as a dataset with a transform, takes PyG's own path: `explain()`
-    says why.
+    It takes that class's arguments, and has the added methods of `batchloom.torch.DataLoader`. It
+    flattens the graphs once, when first used, so later edits to them are not seen. What it cannot
+    gather natively, such as a dataset with a transform, takes PyG's own path: `explain()` says why.
+
+    Example:
+        >>> import torch
+        >>> from torch_geometric.data import Data
+        >>> from batchloom.compat.pyg import DataLoader
+        >>> pair = Data(x=torch.ones(2, 4), edge_index=torch.tensor([[0], [1]]))
+        >>> next(iter(DataLoader([pair] * 3, batch_size=3))).edge_index.tolist()
+        [[0, 2, 4], [1, 3, 5]]
     """
 
     _flattened: _Flattened | None = None
