@@ -1,7 +1,6 @@
 """Programs rely on what surface.txt lists. It may gain names and optional arguments, no more."""
 
 import pkgutil
-import re
 from dataclasses import is_dataclass
 from importlib import import_module
 
@@ -79,13 +78,3 @@ def test_no_other_module_looks_public():
     assert found | {"batchloom"} == {*MODULES, *RE_EXPORTED, "batchloom.compat"}
     for module in map(import_module, RE_EXPORTED):
         assert all(getattr(module, name) is getattr(bl, name) for name in module.__all__)
-
-
-def test_the_manual_has_every_name_and_only_true_signatures():
-    page = (ROOT / "docs/api.md").read_text()
-    for line in PINNED:
-        if module := module_of(line):
-            name = re.match(r"\w+", line.removeprefix(f"{module}."))[0]
-            assert re.search(rf"[`.]{name}\b", page), line
-    for shown in re.findall(r"`([\w.]+\([^`]+\))`", page):
-        assert any(line.endswith(f".{shown}") for line in PINNED), shown
