@@ -20,15 +20,18 @@ class Cast(Column):
     Values are rounded as torch's `Tensor.to` rounds them. One that does not fit an integer dtype,
     such as 300 for uint8 or NaN for int64, makes its batch raise a ValueError.
 
-    >>> import numpy as np
-    >>> Cast(np.zeros((5, 2), np.uint8), "float32")
-    Cast(uint8[5, 2], float32)
-
     Args:
         values: An array, memmap or tensor, which is not copied; or a data frame, which becomes one
             matrix now. A `Concat` of arrays gives a `Concat` of their casts.
         dtype: bool, an integer type, float16, bfloat16, float32 or float64: by name, or as NumPy,
             torch or ml_dtypes has it.
+
+    Example:
+        >>> stored = np.array([[0, 128], [255, 64]], np.uint8)
+        >>> loader = bl.Loader({"x": bl.Cast(stored, "float32")}, bl.Sequential(2))
+        >>> next(iter(loader))["x"]
+        array([[  0., 128.],
+               [255.,  64.]], dtype=float32)
     """
 
     __slots__ = ("_dtype", "_source", "_wraps")
@@ -62,7 +65,7 @@ class Cast(Column):
 
     @property
     def values(self) -> Any:
-        """As they are stored."""
+        """The array or tensor as it is stored, before the cast."""
         return self._source.values
 
     def __len__(self) -> int:

@@ -44,7 +44,14 @@ class Column(ABC):
         self._restore({name: _from_portable(value) for name, value in values.items()})
 
     def replace(self: _Self, **options: Any) -> _Self:
-        """A column over the same memory, with these keyword arguments of its class changed."""
+        """A column over the same memory, with these keyword arguments of its class changed.
+
+        Example:
+            >>> tokens = bl.Ragged.from_list([[5, 6, 7]])
+            >>> data = {"targets": tokens.replace(shift=1, pad_value=-100)}
+            >>> next(iter(bl.Loader(data, bl.Sequential(1))))["targets"].tolist()
+            [[6, 7, -100]]
+        """
         if not options:
             return self
         known = self._option_names()

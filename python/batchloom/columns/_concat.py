@@ -14,8 +14,14 @@ class Concat:
     The parts must agree in dtype and in the shape of a row; their strides and byte orders may
     differ, and so may the dtypes that they are cast from. `Mixture` draws from the parts by weight.
 
-    >>> len(Concat([[1, 2, 3], [4, 5]]))
-    5
+    Args:
+        parts: The columns, in order: arrays, tensors, lists or any of the column classes. A
+            `Concat` among them counts as one part.
+
+    Example:
+        >>> column = bl.Concat([np.array([1, 2, 3]), np.array([4, 5])])
+        >>> [batch["x"].tolist() for batch in bl.Loader({"x": column}, bl.Sequential(2))]
+        [[1, 2], [3, 4], [5]]
     """
 
     __slots__ = ("__dict__", "__weakref__", "_column")

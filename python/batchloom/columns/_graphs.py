@@ -31,10 +31,15 @@ class Graphs(Joined):
     field. The arrays are not copied, except the counts and indices other than int32 or int64.
 
     Args:
-        n_node, n_edge: The counts of each graph.
-        senders, receivers: For each edge, a node, numbered from 0 within its own graph.
-        nodes, edges, globals: Features, with a row for each node, edge or graph.
-        node_fields, edge_fields: Further features, by name.
+        n_node: The number of nodes in each graph.
+        n_edge: The number of edges in each graph.
+        senders: For each edge, the node that it leaves, numbered from 0 within its own graph.
+        receivers: For each edge, the node that it reaches, numbered in the same way.
+        nodes: Features, with a row for each node.
+        edges: Features, with a row for each edge.
+        globals: Features, with a row for each graph.
+        node_fields: Further features of the nodes, by name.
+        edge_fields: Further features of the edges, by name.
         index_fields: Further node numbers, such as faces, by name, each a `Ragged` with a sequence
             for each graph. They are offset like senders, and `x_n_<name>` has their counts.
             `pad_to` does not pad them.
@@ -42,6 +47,15 @@ class Graphs(Joined):
         pad_to: Fixed numbers of nodes, edges and graphs for each batch. As in jraph, one extra
             graph owns all the padding, so a batch must leave a node and a graph spare. Adds
             `x_node_mask`, `x_edge_mask` and `x_graph_mask`, which are false for padding.
+
+    Example:
+        >>> graphs = bl.Graphs(
+        ...     n_node=[2, 3], n_edge=[1, 2], senders=[0, 0, 1], receivers=[1, 1, 2],
+        ...     nodes=np.ones((5, 4), np.float32),
+        ... )
+        >>> batch = next(iter(bl.Loader({"g": graphs}, bl.Sequential(2))))
+        >>> batch["g_nodes"].shape, batch["g_senders"].tolist(), batch["g_receivers"].tolist()
+        ((5, 4), [0, 2, 3], [1, 3, 4])
     """
 
     __slots__ = ()
@@ -111,15 +125,31 @@ class Graphs(Joined):
         index_fields: Sequence[str] = (),
         **options: Any,
     ) -> "Graphs":
-        """Copies graph_nets' data dicts into flat arrays. The `_fields` name further keys."""
+        """Copies graph_nets' data dicts into flat arrays.
+
+        Args:
+            dicts: One for each graph, with any of `nodes`, `edges`, `globals`, `senders`,
+                `receivers`, `n_node` and `n_edge`.
+            node_fields: Further keys, whose values have a row for each node.
+            edge_fields: Further keys, whose values have a row for each edge.
+            index_fields: Further keys, whose values are node numbers.
+            **options: `graph_index` and `pad_to`, as in `Graphs`.
+
+        Example:
+            >>> pair = {"nodes": np.ones((2, 4)), "senders": [0], "receivers": [1]}
+            >>> bl.Graphs.from_list([pair, pair, pair])
+            Graphs(3 graphs, 6 nodes, 3 edges)
+        """
         return cls(**flatten_dicts(dicts, node_fields, edge_fields, index_fields), **options)
 
     @property
     def n_node(self) -> NDArray[np.int64]:
+        """The number of nodes in each graph."""
         return self._axes[NODE].lengths.copy()
 
     @property
     def n_edge(self) -> NDArray[np.int64]:
+        """The number of edges in each graph."""
         return self._axes["edge"].lengths.copy()
 
     def __repr__(self) -> str:

@@ -29,13 +29,14 @@ _Run = tuple[Any, ...] | EncodedStrings
 class Objects(Column):
     """Any Python values, such as strings. A batch holds a list of them, whatever the target.
 
-    >>> from batchloom import Loader, Sequential
-    >>> next(iter(Loader({"x": Objects(["a", None, {"b": 1}])}, Sequential(3))))
-    {'x': ['a', None, {'b': 1}]}
-
     Args:
         values: One for each row. The list is copied, but batches share the values themselves.
             Arrow's strings stay in its buffers until a batch needs them.
+
+    Example:
+        >>> notes = bl.Objects(["a", None, {"b": 1}])
+        >>> next(iter(bl.Loader({"notes": notes}, bl.Sequential(3))))
+        {'notes': ['a', None, {'b': 1}]}
     """
 
     __slots__ = ("_runs",)

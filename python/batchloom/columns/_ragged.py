@@ -36,9 +36,6 @@ class Ragged(Column):
 
     For a column called `x`, a batch holds `x`, padded, and `x_lengths`.
 
-    >>> Ragged([7, 8, 9], [0, 1, 3])[1].tolist()
-    [8, 9]
-
     Args:
         values: All frames, end to end, with any trailing shape. They are not copied.
         offsets: One more than there are sequences. They are copied, unless they are int32 or
@@ -51,6 +48,17 @@ class Ragged(Column):
         dtype: Of a batch, if the values are to be converted as `Cast` does it.
         pad_side: "left" puts each sequence at the end of its line, as text generation needs.
         mask: Whether to add `x_mask`, which is false wherever `x` holds padding, also a shift's.
+
+    Example:
+        >>> tokens = bl.Ragged(np.array([7, 8, 9]), offsets=[0, 1, 3], pad_value=-1)
+        >>> tokens[1]
+        array([8, 9])
+        >>> batch = next(iter(bl.Loader({"tokens": tokens}, bl.Sequential(2))))
+        >>> batch["tokens"]
+        array([[ 7, -1],
+               [ 8,  9]])
+        >>> batch["tokens_lengths"]
+        array([1, 2])
     """
 
     __slots__ = (
@@ -87,20 +95,32 @@ class Ragged(Column):
 
     @classmethod
     def from_list(cls, arrays: Iterable[Any], **options: Any) -> "Ragged":
-        """Copies arrays, tensors or lists into one. The options are those of `Ragged`."""
+        """Copies arrays, tensors or lists into one column.
+
+        Args:
+            arrays: The sequences, which differ only in the length of their first axis.
+            **options: Those of `Ragged`.
+
+        Example:
+            >>> bl.Ragged.from_list([[7], [8, 9], []]).lengths
+            array([1, 2, 0])
+        """
         return cls(*join_rows(arrays, "sequence"), **options)
 
     @property
     def values(self) -> Any:
+        """All frames, end to end, as they are stored."""
         return self._source.values
 
     @property
     def offsets(self) -> NDArray[np.int64]:
+        """Where each sequence begins, and where the last ends. Read-only."""
         offsets = self._offsets.array
         return offsets.view() if offsets.dtype == np.int64 else read_only(offsets.astype(np.int64))
 
     @property
     def lengths(self) -> NDArray[np.int64]:
+        """The number of frames in each sequence. Read-only."""
         return self._offsets.lengths.view()
 
     def __len__(self) -> int:

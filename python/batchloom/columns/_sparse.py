@@ -26,6 +26,13 @@ class Sparse(Column):
         matrix: A `csr_array` or a `csr_matrix`. It is neither copied nor changed.
         dense: Whether a batch is a dense array.
         dtype: Of a batch, if the values are to be converted as `Cast` does it.
+
+    Example:
+        >>> from scipy.sparse import csr_array
+        >>> counts = bl.Sparse(csr_array([[0, 2, 0], [1, 0, 0]]), dense=True, dtype="float32")
+        >>> next(iter(bl.Loader({"counts": counts}, bl.Sequential(2))))["counts"]
+        array([[0., 2., 0.],
+               [1., 0., 0.]], dtype=float32)
     """
 
     __slots__ = ("_dense", "_dtype", "_matrix", "_may_move", "_shape", "_stored_dtype")

@@ -28,8 +28,21 @@ def from_arrow(table: Any, columns: Iterable[str] | None = None) -> dict[str, An
     Each column has `len`, `[row]` and `replace`, and a column of lists has `lengths`.
 
     Args:
+        table: A `pyarrow.Table` or `RecordBatch`, a `polars.DataFrame` or a `datasets.Dataset`.
+            A null in one of its rows is refused, with the column's name and the row's number.
         columns: The names to take, in this order. By default all, or those that the format of a
             `Dataset` selects.
+
+    Returns:
+        The columns by name, as `Loader` and `save` take them.
+
+    Example:
+        >>> import pyarrow as pa
+        >>> columns = bl.from_arrow(pa.table({"tokens": [[7], [8, 9]], "label": [0, 1]}))
+        >>> columns["tokens"] = columns["tokens"].replace(pad_value=-1)
+        >>> batch = next(iter(bl.Loader(columns, bl.Sequential(2))))
+        >>> batch["tokens"].tolist(), batch["label"].tolist()
+        ([[7, -1], [8, 9]], [0, 1])
     """
     if type(table) is dict and ArrowColumn.is_state(table):  # see `ArrowColumn.__reduce__`
         return ArrowColumn.from_state(table)  # type: ignore[return-value]

@@ -32,10 +32,6 @@ class Images(Column):
     Resized pixels equal Pillow 13's. A float32 pixel is `(value / 255 - mean) / std`, bit for bit
     as torchvision computes it.
 
-    >>> import numpy as np
-    >>> Images(np.zeros((5, 48, 64, 3), np.uint8), size=32, crop="random_resized", flip=True)
-    Images(uint8[5, 48, 64, 3], size=(32, 32))
-
     Args:
         source: Paths of image files or of uncompressed tar shards; encoded images as a list of
             bytes, a `Ragged` or an Arrow column; a uint8 array of shape (images, height, width,
@@ -44,7 +40,8 @@ class Images(Column):
         crop: Where the crop lies. "random_resized" resizes a box of random area and shape. Random
             crops and flips follow the loader's seed and epoch.
         flip: Whether to mirror half of the crops.
-        mean, std: One number, or one for each channel.
+        mean: What to subtract from each pixel: one number, or one for each channel.
+        std: What to divide each pixel by after that, given in the same way.
         dtype: float32, float16 or bfloat16; or uint8, uint16, int32 or int64 for the values as
             they are.
         exif: Whether to turn an image as its EXIF data says.
@@ -52,11 +49,12 @@ class Images(Column):
             is taken for it.
         resize: The length of the shorter side, or (height, width).
         padding: Black pixels on every side, so that a random crop has room to move.
-        scale, ratio: For "random_resized", the ranges of the box's share of the area, and of its
-            width over its height.
+        scale: For "random_resized", the range of the box's share of the image's area.
+        ratio: For "random_resized", the range of the box's width over its height.
         interpolation: Of any resizing. Masks need "nearest".
         mode: "RGB", "L" for grey, or "raw" for a file's own channels and values, such as palette
-            indices and 16-bit levels. Raw values are not divided by 255.
+            indices and 16-bit levels. Raw values are not divided by 255. The other two modes give
+            a palette's colours, and scale 16-bit levels to 8 bits.
         channels_last: Whether a batch is (images, height, width, channels).
         view: Columns with the same view make the same random draws, as an image and its mask must.
         cache_bytes: How much memory each loader may keep decoded images in.
@@ -64,6 +62,13 @@ class Images(Column):
     Attributes:
         classes: After `from_folder`, the names of the classes.
         labels: After `from_folder`, or from the `.cls` files of tar shards, each image's class.
+
+    Example:
+        >>> pixels = np.zeros((5, 48, 64, 3), np.uint8)
+        >>> images = bl.Images(pixels, size=32, crop="random_resized", flip=True)
+        >>> batch = next(iter(bl.Loader({"image": images}, bl.Shuffled(4))))
+        >>> batch["image"].shape, batch["image"].dtype
+        ((4, 3, 32, 32), dtype('float32'))
     """
 
     __slots__ = ("_channels", "_options", "_source")
@@ -104,7 +109,21 @@ class Images(Column):
     def from_folder(cls, path: str | os.PathLike[str], **options: Any) -> "Images":
         """A folder with a subfolder for each class, in the order of torchvision's `ImageFolder`.
 
-        Hidden files and folders are left out. The options are those of `Images`.
+        Hidden files and folders are left out.
+
+        Args:
+            path: The folder. A class's images may lie at any depth below its subfolder.
+            **options: Those of `Images`, of which `size` is required.
+
+        Example:
+            >>> from pathlib import Path
+            >>> from PIL import Image
+            >>> for name in ("cat", "dog"):
+            ...     Path("pets", name).mkdir(parents=True)
+            ...     Image.new("RGB", (64, 48)).save(f"pets/{name}/0.png")
+            >>> images = bl.Images.from_folder("pets", size=32)
+            >>> images.classes, images.labels.tolist()
+            (['cat', 'dog'], [0, 1])
         """
         found = scan_folder(os.path.expanduser(path))  # noqa: PTH111
         images = cls([file for files in found.values() for file in files], **options)
