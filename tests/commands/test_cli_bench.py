@@ -4,7 +4,8 @@ import json
 import numpy as np
 import pytest
 
-from batchloom.cli import _bench, main
+from batchloom.cli import main
+from batchloom.cli._bench import check
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 
@@ -45,8 +46,8 @@ def test_data_that_torch_cannot_hold(capsys, tmp_path):
 
 def test_the_check_notices_a_wrong_batch(capsys, tmp_path, monkeypatch):
     np.save(tmp_path / "x.npy", np.arange(100))
-    real = _bench.Permutation
-    monkeypatch.setattr(_bench, "Permutation", lambda n, epoch: real(n, seed=1))
+    real = check.Permutation
+    monkeypatch.setattr(check, "Permutation", lambda n, epoch: real(n, seed=1))
     status, output, errors = bench(capsys, tmp_path / "x.npy")
     assert (status, output) == (1, "")
     assert "column 'x' is wrong in batch 1" in errors
@@ -62,7 +63,7 @@ def _cut_short(path, save):
     ("write", "message"),
     [
         (lambda path: None, "No such file"),
-        (lambda path: path.mkdir(), "Is a directory"),
+        (lambda path: path.mkdir(), "It holds nothing"),
         (lambda path: path.write_text("1,2\n"), "bad.npy is not a .npy or .npz file"),
         (lambda path: path.touch(), "bad.npy is not a .npy or .npz file"),
         (lambda path: _cut_short(path, np.save), "cannot read"),

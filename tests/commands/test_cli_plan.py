@@ -6,7 +6,7 @@ import pytest
 
 import batchloom as bl
 from batchloom.cli import main
-from batchloom.cli._read_lengths import read_lengths
+from batchloom.cli._lengths import read_lengths
 
 FORMS = {
     "numbers": b"120\n5\n1300\n",

@@ -14,7 +14,7 @@ import pytest
 
 import batchloom as bl
 import hostile
-from batchloom.cli._read_lengths import read_lengths
+from batchloom.cli._lengths import read_lengths
 from batchloom.compat.speech import DataReadStream
 from batchloom.io import read_htk, read_kaldi
 from fuzzing import WORDS, Parser, holds, survives_mutations

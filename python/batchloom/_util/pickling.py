@@ -1,4 +1,4 @@
-"""The versioned state that public classes pickle as. docs/formats.md describes it.
+"""The versioned state that public classes pickle as. docs/reference/formats.md describes it.
 
 Such a class keeps its own fields in `__slots__`. What is in its `__dict__` was put there by a user
 or a subclass, and travels as it is.

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 _REDRAW_SECONDS = 0.1
+_BAR_WIDTH = 30
 
 
 def format_table(rows: Sequence[Sequence[str]]) -> str:
@@ -12,6 +13,22 @@ def format_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
     return "\n".join("  ".join(cells).rstrip() for cells in lines)
+
+
+def format_count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.{unit != 'bytes':d}f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def format_bar(share: float) -> str:
+    return f"[{'#' * int(share * _BAR_WIDTH):{_BAR_WIDTH}}] {int(share * 100):3}%"
 
 
 class StatusLine:

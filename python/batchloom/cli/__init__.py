@@ -5,16 +5,18 @@ import sys
 from collections.abc import Sequence
 
 from batchloom._core import version
-from batchloom.cli import _bench, _plan, _run
+from batchloom.cli import _bench, _convert, _plan, _run
 
 __all__ = ["main"]
+
+_COMMANDS = {"bench": _bench, "convert": _convert, "plan": _plan, "run": _run}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="batchloom", description="Try batchloom on your data.")
     parser.add_argument("--version", action="version", version=f"batchloom {version}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in {"bench": _bench, "plan": _plan, "run": _run}.items():
+    for name, command in _COMMANDS.items():
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

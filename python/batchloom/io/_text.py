@@ -1,56 +1,103 @@
-"""Files as people save them."""
+"""Text files as people save them: compressed or not, in the usual encodings and line endings."""
 
 import codecs
 import io
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import TextIO
 
-_GZIP_MAGIC = b"\x1f\x8b"
+from batchloom._util.limits import MAX_LINE
+from batchloom.io._compressed import unpacking
 
-
-@contextmanager
-def unpacking(packed: io.BufferedIOBase, path: object) -> Iterator[io.BufferedIOBase]:
-    """The contents of a gzipped file. The path is for the error message."""
-    import gzip  # slow to import
-    import zlib
-
-    try:
-        with gzip.GzipFile(fileobj=packed) as file:
-            yield file
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise OSError(f"{path} is cut short or corrupt: {error}") from error
+_BLOCK = 1 << 20
+_END_OF_FILE = "\x1a"  # as DOS marks it
+WESTERN = "cp1252"
 
 
-def is_gzipped(path: str | os.PathLike[str]) -> bool:
-    with Path(path).open("rb") as file:
-        return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+class TextFile:
+    """A file that can be read again and again, a line at a time."""
+
+    def __init__(self, path: Path, name: object) -> None:
+        self._path, self._name = path, name
+        self._packed: io.BufferedReader | None = None
+        with path.open("rb") as packed, unpacking(packed, name) as file:
+            self.encoding = _encoding_of(file)
+
+    @property
+    def progress(self) -> float:
+        """The share of the file that the latest reader has passed."""
+        if self._packed is None or self._packed.closed:
+            return 1.0
+        return self._packed.tell() / max(self._path.stat().st_size, 1)
+
+    @contextmanager
+    def open(self) -> Iterator[TextIO]:
+        with self._path.open("rb") as packed, unpacking(packed, self._name) as file:
+            self._packed = packed
+            try:
+                with io.TextIOWrapper(file, self.encoding, newline="") as text:  # type: ignore[type-var]
+                    yield text
+            except UnicodeError as error:
+                raise ValueError(f"it is not text in UTF-8 ({error}); save it as that") from None
+
+    def lines(self) -> Generator[str, None, None]:
+        """With their endings."""
+        with self.open() as text:
+            yield from _checked_lines(text)
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """The file, unpacked if it is gzipped."""
-    data = Path(path).read_bytes()
-    if not data.startswith(_GZIP_MAGIC):
-        return data
-    with unpacking(io.BytesIO(data), path) as file:
+    """The file, unpacked if it is compressed. It is read once, so it may be a pipe."""
+    with unpacking(io.BytesIO(Path(path).read_bytes()), path) as file:
         return file.read()
 
 
 def numbered_lines(
     path: str | os.PathLike[str], *, names_files: bool = False
 ) -> list[tuple[int, str]]:
-    """The lines that are not blank, with their numbers. Takes gzip, a BOM and any line ending.
+    """The lines that are not blank, with their numbers.
 
     Bytes that are not UTF-8 are read as Latin-1, or kept as they are if the text names files.
     """
     data = read_bytes(path)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         text = os.fsdecode(data) if names_files else data.decode("latin-1")
-    if "\0" in text:
-        raise ValueError(f"{path} is not a text file")
-    lines = text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    return [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+    try:
+        lines = list(_checked_lines(io.StringIO(text, newline="")))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    return [(number, line.rstrip("\r\n")) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def _checked_lines(text: TextIO) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 2), ""), 1):
+        if "\0" in line:
+            raise ValueError(f"it is not a text file: line {number:,} holds a null character")
+        if len(line) > MAX_LINE and len(line.rstrip("\r\n")) > MAX_LINE:
+            raise ValueError(f"line {number:,} is longer than the limit of {MAX_LINE:,} characters")
+        yield line.rstrip(_END_OF_FILE)
+
+
+def _encoding_of(file: io.BufferedIOBase) -> str:
+    """What the first bytes show, or that of Western Windows for a file that is not UTF-8.
+
+    This reads to the end, so a file that unpacks to too much is refused before it is parsed.
+    """
+    block = file.read(_BLOCK)
+    encoding: str = json.detect_encoding(block)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    while block:
+        following = file.read(_BLOCK)
+        try:
+            if encoding == "utf-8":
+                decoder.decode(block, final=not following)
+        except UnicodeDecodeError:
+            encoding = WESTERN
+        block = following
+    return encoding

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from batchloom.io._compressed import is_compressed, unpacking
 from batchloom.io._records import locate
-from batchloom.io._text import is_gzipped, numbered_lines, unpacking
+from batchloom.io._text import numbered_lines
 
 _PREFIX = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
 _LOCATION = re.compile(r"(.*?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
@@ -89,7 +90,7 @@ class Opener:
             self._run(name, made)
             return made
         path = locate(name, listed_in) if listed_in else Path(name)
-        if is_gzipped(path):
+        if is_compressed(path):
             _unpack(path, made)
         else:
             made.symlink_to(path.absolute())

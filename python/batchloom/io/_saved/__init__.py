@@ -1,4 +1,4 @@
-"""Data sets as plain .npy files with a JSON manifest. docs/formats.md describes the format."""
+"""Data sets as plain .npy files with a JSON manifest. docs/reference/formats.md has more."""
 
 from batchloom.io._saved.load import load
 from batchloom.io._saved.save import save

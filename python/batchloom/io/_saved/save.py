@@ -37,7 +37,7 @@ def save(
         raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
     chunks: Iterable[Any] = [data] if hasattr(data, "items") else data
     with draft_of(Path(folder).resolve(), overwrite=flag("overwrite", overwrite)) as draft:
-        _write(draft, chunks)
+        write_chunks(draft, chunks)
 
 
 class _ColumnWriter:
@@ -77,7 +77,7 @@ class _ColumnWriter:
             files[role].append(source)
 
 
-def _write(folder: Path, chunks: Iterable[Any]) -> None:
+def write_chunks(folder: Path, chunks: Iterable[Any]) -> None:
     import json
 
     writers: dict[str, _ColumnWriter] = {}

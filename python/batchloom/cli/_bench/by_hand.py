@@ -1,0 +1,229 @@
+"""Each kind of column as people batch it without batchloom. It is both a peer and the check."""
+
+import io
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchloom._util.optional import require
+from batchloom.columns import Cast, Graphs, Images, Objects, Ragged, Sparse
+from batchloom.columns._chunked import ChunkedColumn
+from batchloom.columns._concat import as_chunked
+from batchloom.columns._stored import to_stored
+from batchloom.io._source import IMAGE_SIZE, require_memory
+from batchloom.loader import Loader
+from batchloom.plans import Sequential
+
+Rows = NDArray[np.int64]
+Fields = dict[str, Any]  # by what a batch's key has after the column's name
+
+MOST_IMAGES = 1024
+SHORTER_SIDE = 256
+
+
+class ByHand:
+    """`column` is the same data for batchloom, with the options that `join` has."""
+
+    library = "NumPy"
+    column: Any
+
+    def item(self, row: int) -> Any:
+        """What a dataset's `__getitem__` would give."""
+        raise NotImplementedError
+
+    def join(self, items: Sequence[Any]) -> Fields:
+        raise NotImplementedError
+
+    def take(self, rows: Rows) -> Fields:
+        return self.join([self.item(row) for row in rows.tolist()])
+
+
+class Array(ByHand):
+    def __init__(self, column: Any, values: NDArray[Any], dtype: Any = None) -> None:
+        self.column, self.values, self.dtype = column, np.asarray(values), dtype
+
+    def item(self, row: int) -> Any:
+        return self.values[row]
+
+    def join(self, items: Sequence[Any]) -> Fields:
+        return {"": np.array(items, self.dtype or self.values.dtype.newbyteorder("="))}
+
+    def take(self, rows: Rows) -> Fields:
+        # take() is the fastest way, except that it first copies the whole of a strided array.
+        taken = self.values.take(rows, 0) if self.values.flags.c_contiguous else self.values[rows]
+        return {"": taken.astype(self.dtype) if self.dtype else taken}
+
+
+class _List(ByHand):
+    def __init__(self, column: ChunkedColumn) -> None:
+        self.column = column
+        batches = Loader({"x": column}, Sequential(1 << 16))
+        self._values = [value for batch in batches for value in batch["x"]]
+
+    def item(self, row: int) -> Any:
+        return self._values[row]
+
+    def join(self, items: Sequence[Any]) -> Fields:
+        return {"": list(items)}
+
+    def take(self, rows: Rows) -> Fields:
+        return {"": list(map(self._values.__getitem__, rows.tolist()))}
+
+
+class _Sequences(ByHand):
+    def __init__(self, column: ChunkedColumn) -> None:
+        plain = {"pad_value": 0, "pad_multiple": 1, "time_major": False, "shift": 0, "dtype": None}
+        self.column = column.map(lambda each: each.replace(**plain, pad_side="right", mask=False))
+        arrays = _arrays_of(column)
+        self._values, self._offsets = arrays["values"], _offsets(arrays["lengths"])
+
+    def item(self, row: int) -> Any:
+        return self._values[self._offsets[row] : self._offsets[row + 1]]
+
+    def join(self, items: Sequence[Any]) -> Fields:
+        lengths = np.array([len(each) for each in items])
+        padded = np.zeros((len(items), lengths.max(), *self._values.shape[1:]), self._values.dtype)
+        for line, each in zip(padded, items, strict=True):
+            line[: len(each)] = each
+        return {"": padded, "_lengths": lengths}
+
+
+class _SparseRows(ByHand):
+    library = "SciPy"
+
+    def __init__(self, column: ChunkedColumn) -> None:
+        scipy = require("scipy.sparse", "timing sparse rows", "sparse")
+        self.column = column.map(lambda each: each.replace(dense=False, dtype=None))
+        arrays = _arrays_of(column)
+        shape = len(column), next(to_stored(column.chunks[0])).options["width"]
+        parts = arrays["values"], arrays["indices"], _offsets(arrays["lengths"])
+        self._matrix = scipy.csr_matrix(parts, shape)
+
+    def item(self, row: int) -> Any:
+        return row  # SciPy is far quicker at taking them together
+
+    def join(self, items: Sequence[Any]) -> Fields:
+        return self.take(np.array(items))
+
+    def take(self, rows: Rows) -> Fields:
+        return {"": self._matrix[rows]}
+
+
+class _JoinedGraphs(ByHand):
+    def __init__(self, column: ChunkedColumn) -> None:
+        self.column = column.map(lambda each: each.replace(graph_index=False, pad_to=None))
+        arrays = _arrays_of(column)
+        nodes, edges = _offsets(arrays["n_node"]), _offsets(arrays["n_edge"])
+        axes = {"nodes": nodes, "node": nodes, "edges": edges, "edge": edges}
+        axes |= {"senders": edges, "receivers": edges}
+        self._fields, self._indices = {}, {"_senders", "_receivers"}
+        for role, values in arrays.items():
+            group, _, name = role.partition(":")
+            key = f"_n_{name}" if group == "count" else f"_{name or group}"
+            offsets = axes.get(group, np.arange(len(column) + 1))
+            if group == "index":
+                offsets = _offsets(arrays[f"count:{name}"])
+                self._indices.add(key)
+            self._fields[key] = values, offsets
+
+    def item(self, row: int) -> Any:
+        return {key: values[at[row] : at[row + 1]] for key, (values, at) in self._fields.items()}
+
+    def join(self, items: Sequence[Any]) -> Fields:
+        joined = {key: np.concatenate([each[key] for each in items]) for key in self._fields}
+        starts = _offsets(joined["_n_node"])[:-1]
+        for key in self._indices:
+            shifts = np.repeat(starts, [len(each[key]) for each in items])
+            joined[key] = (joined[key].T + shifts).T
+        return joined
+
+
+class Pictures(ByHand):
+    """The usual recipe for evaluation. Of encoded images, only the first are kept."""
+
+    library = "Pillow"
+
+    def __init__(self, column: ChunkedColumn) -> None:
+        require("PIL.Image", "timing images", "images")
+        self.column = column.map(lambda each: Images(each, size=IMAGE_SIZE, resize=SHORTER_SIDE))
+        self.sources = list(
+            islice(chain.from_iterable(map(_images_in, column.chunks)), MOST_IMAGES)
+        )
+
+    def item(self, row: int) -> Any:
+        from PIL import Image
+
+        source = self.sources[row]
+        if isinstance(source, np.ndarray):  # with any number of channels
+            planes = [Image.fromarray(plane) for plane in source.transpose(2, 0, 1)]
+            pixels = np.stack([_centre(plane) for plane in planes])
+        else:
+            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+                pixels = _centre(image.convert("RGB")).transpose(2, 0, 1)
+        return pixels.astype(np.float32, order="C") / np.float32(255)
+
+    def join(self, items: Sequence[Any]) -> Fields:
+        return {"": np.stack(items)}
+
+
+def by_hand(given: Any, *, mmap: bool) -> ByHand:
+    if isinstance(given, np.memmap) and not mmap:
+        require_memory(given.nbytes, "pass --mmap to leave it on disk")
+        given = np.array(given)
+    if isinstance(given, np.ndarray):
+        return Array(given, given)
+    column = as_chunked(given)
+    first = column.pieces[0]
+    kinds = {Objects: _List, Ragged: _Sequences, Sparse: _SparseRows, Graphs: _JoinedGraphs}
+    for kind, helper in {**kinds, Images: Pictures}.items():
+        if isinstance(first, kind):
+            return helper(column)
+    values = _arrays_of(column)["values"]
+    if isinstance(first, Cast):
+        return Array(column, values, np.dtype(next(to_stored(first)).options["dtype"]))
+    # A tensor may have a dtype that NumPy lacks, whose bits are then batched as integers.
+    return Array(values if hasattr(given, "detach") else column, values)
+
+
+def _arrays_of(column: ChunkedColumn) -> dict[str, NDArray[Any]]:
+    """Each in one piece."""
+    stored = [each.arrays for chunk in column.chunks for each in to_stored(chunk)]
+    pieces = {role: [np.asarray(each[role].array()) for each in stored] for role in stored[0]}
+    if len(stored) == 1:
+        return {role: only for role, (only,) in pieces.items()}
+    require_memory(sum(piece.nbytes for each in pieces.values() for piece in each))
+    return {role: np.concatenate(each) for role, each in pieces.items()}
+
+
+def _offsets(lengths: NDArray[Any]) -> Rows:
+    return np.concatenate([[0], lengths.cumsum()])
+
+
+def _images_in(images: Any) -> Iterator[Any]:
+    """Each as a path, a file's bytes or an array."""
+    if images.paths:
+        yield from images.paths
+        return
+    for stored in to_stored(images):
+        values = stored.arrays["values"].array()
+        if "lengths" in stored.arrays:
+            ends = _offsets(stored.arrays["lengths"].array())
+            yield from (values[start:end].tobytes() for start, end in pairwise(ends))
+        else:
+            yield from values
+
+
+def _centre(image: Any) -> NDArray[np.uint8]:
+    """As torchvision's `Resize` and `CenterCrop` make it."""
+    from PIL.Image import Resampling
+
+    short = min(image.size)
+    size = [
+        SHORTER_SIDE if side == short else int(SHORTER_SIDE * side / short) for side in image.size
+    ]
+    left, top = (round((side - IMAGE_SIZE) / 2) for side in size)
+    resized = image.resize(size, Resampling.BILINEAR)
+    return np.asarray(resized.crop((left, top, left + IMAGE_SIZE, top + IMAGE_SIZE)))

@@ -1,0 +1,1 @@
+"""A `Source` for each binary format and kind of folder."""

@@ -1,0 +1,41 @@
+from collections.abc import Iterator, Sequence
+
+from batchloom._util.limits import MAX_COLUMNS
+from batchloom.io._json.rows import JsonRows, Row
+from batchloom.io._source import CHUNK_BYTES, Columns, TextSource
+from batchloom.io._values import ValueType
+
+_MOST_CELLS = 1 << 20  # of a chunk, since rows may lack most keys
+
+
+class JsonSource(TextSource):
+    """Read for the names, the types and the values, since a key may first come in the last row."""
+
+    def open(self) -> list[str]:
+        self.rows = JsonRows(self.open_text(), self.suffix, self.note)
+        names: dict[str, object] = {}
+        for row in self.rows.rows():
+            names.update(row.fields)
+            if len(names) > MAX_COLUMNS:
+                raise ValueError(f"{row.place} brings more than the limit of {MAX_COLUMNS:,} keys")
+        return list(names)
+
+    def parse(self, names: Sequence[str]) -> Iterator[Columns]:
+        types = {name: ValueType(name, self) for name in names}
+        for rows in self._in_chunks(names):
+            self.progress = self.text.progress / 2
+            for name, each in types.items():
+                each.see([row.fields.get(name) for row in rows])
+        for rows in self._in_chunks(names):
+            self.progress = 0.5 + self.text.progress / 2
+            yield {n: t.convert([row.fields.get(n) for row in rows]) for n, t in types.items()}
+
+    def _in_chunks(self, names: Sequence[str]) -> Iterator[list[Row]]:
+        chunk, size = [], 0
+        for row in self.rows.rows(names):
+            chunk.append(row)
+            size += row.size + 32
+            if size > CHUNK_BYTES or len(chunk) * len(names) > _MOST_CELLS:
+                yield chunk
+                chunk, size = [], 0
+        yield chunk
