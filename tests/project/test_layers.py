@@ -74,7 +74,8 @@ def upward_imports(trees):
 def private_uses(trees):
     owners = defaultdict(set)  # another library's names have none
     for path, tree in trees.items():
-        for name in filter(is_private, {path.stem, *defined_in(tree)} - ALSO_IN_OTHER_LIBRARIES):
+        names = {*path.parent.parts, path.stem, *defined_in(tree)}
+        for name in filter(is_private, names - ALSO_IN_OTHER_LIBRARIES):
             owners[name].add(package_of(path))
     found = []
     for path, tree in trees.items():
