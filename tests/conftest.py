@@ -14,3 +14,8 @@ settings.load_profile("seeded")
 def reference():
     """The folder of real data and reference loaders."""
     return reference_folder()
+
+
+@pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -4,8 +4,10 @@ import json
 import numpy as np
 import pytest
 
+import batchloom as bl
 from batchloom.cli import main
 from batchloom.cli._bench import check
+from sample_files import WRITERS, write
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 
@@ -35,6 +37,43 @@ def test_files_to_json(capsys, tmp_path, options):
     assert list(result["columns"].values()) == [">f4[3]", "int64[]", "bool[]"]
     assert len(result["results"]) == (4 if HAS_TORCH else 2)
     assert all(entry["rows_per_second"] > 0 for entry in result["results"])
+
+
+@pytest.mark.usefixtures("in_empty_folder")
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_beside_the_usual_way_to_load_it(capsys, name):
+    expected = write(name)
+    status, output, errors = bench(capsys, name, "--json", "--batch-size", 2, "--threads", 1)
+    assert status == 0, errors
+    result = json.loads(output)
+    assert (result["rows"], result["columns"].keys()) == (3, expected.keys())
+    assert result["checked_batches"] >= 2
+    assert [each["name"] == "batchloom" for each in result["results"]] == [True, False] * (
+        1 + HAS_TORCH
+    )
+
+
+def test_a_saved_set_of_graphs_and_of_columns_with_options(capsys, tmp_path):
+    graphs = [
+        {"nodes": [[1.5]] * size, "senders": [0], "receivers": [size - 1], "marked": [size - 1]}
+        for size in (1, 3, 2)
+    ]
+    data = {
+        "graph": bl.Graphs.from_list(graphs, index_fields=["marked"], graph_index=True),
+        "cast": bl.Cast(np.arange(3), "float32"),
+        "tokens": bl.Ragged(np.arange(7), [0, 2, 4, 7], shift=1, pad_value=-1, pad_side="left"),
+    }
+    bl.save(tmp_path / "set", data)
+    status, output, _ = bench(capsys, tmp_path / "set", "--batch-size", 2)
+    assert status == 0
+    assert "graph graphs, cast int64[], tokens sequences of int64" in output
+
+
+@pytest.mark.parametrize("path", ["tabular/adult.csv.gz", "images/coco/train"])
+def test_real_data_as_it_is(capsys, reference, path):
+    status, output, _ = bench(capsys, reference / "data" / path, "--batch-size", 4)
+    assert status == 0
+    assert "by hand" in output
 
 
 def test_data_that_torch_cannot_hold(capsys, tmp_path):

@@ -1,74 +1,25 @@
-import gzip
 import json
+import re
 
 import numpy as np
 import pytest
 
 import batchloom as bl
 from batchloom.cli import main
-from batchloom.cli._lengths import read_lengths
+from batchloom.cli._plan.candidates import compare
+from batchloom.cli._plan.plot import make_figure
+from support import lengths_only
 
-FORMS = {
-    "numbers": b"120\n5\n1300\n",
-    "windows": b"\xef\xbb\xbflength\r\n120 \r\n\r\n5.0\r\n1.3e3",
-    "utf16": "120\r\n5\r\n1300\r\n".encode("utf-16"),
-    "utt2num_frames": b"a-1 120\nb-2  5\nc-3\t1300\n",
-    "utt2dur": b"a 1.2\nb 0.05\nc 13\n",
-    "commas.csv": b'id,text,Num Frames\n1,"a, b",120\n2,"c\nd",5\n3,,1300\n',
-    "semicolons.csv": b"sep=;\nMy corpus;;\n;;\nname;Duration (s);age\n"
-    b"\xe4;1,2;30\nb;0,05;31\nc;13;32\n;;\n",
-    "tabs.tsv": b"path\tsize\na b.wav\t120\nc,d.wav\t5\ne.wav\t1300\n",
-    "manifest.jsonl": b'{"id": 1, "duration": 1.2}\n\n{"duration": 0.05}\n{"duration": "13"}\n',
-    "tokens.jsonl.gz": gzip.compress(
-        "\n".join(json.dumps({"input_ids": [0] * n}) for n in (120, 5, 1300)).encode()
-    ),
-}
-
-
-@pytest.mark.parametrize("name", FORMS)
-def test_lengths_as_people_save_them(tmp_path, name):
-    (tmp_path / name).write_bytes(FORMS[name])
-    assert read_lengths(tmp_path / name).values.tolist() == [120, 5, 1300]
-
-
-def test_options_choose_the_column_and_the_rate(tmp_path):
-    np.save(tmp_path / "a.npy", [0.5, 2])
-    assert read_lengths(tmp_path / "a.npy", frame_rate=10).values.tolist() == [5, 20]
-    (tmp_path / "b.csv").write_text("src,tgt\n1,2\n3,4\n")
-    for column in ("TGT", "2"):
-        assert read_lengths(tmp_path / "b.csv", column).values.tolist() == [2, 4]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("1\n\nmany\n", "line 3 has 'many', which is not a number"),
-        ("1\n-2\n", "line 2 has -2"),
-        ("1\n2.5\n", "line 2 has 2.5, .* --frame-rate"),
-        ("id;length\na;1.234\n", "line 2 has '1.234', which may be thousands"),
-        ("a 1\nb\nc 3\n", "line 2 has 1 fields"),
-        ("id,length\na,1\nb,1,234\nc,2\n", "line 3 has 3 fields"),
-        ("id,length\na,1\nTotal,1\n", "line 3 is a total"),
-        ("src,tgt\n1,2\n", "pass --column"),
-        ('{"length": 1}\n{"length": 2\n', "line 2 is not JSON"),
-        ('{"length": 1}\n{}\n', "line 2 has no 'length'"),
-        ("length\n", "no lengths"),
-    ],
-)
-def test_a_bad_line_is_named(tmp_path, text, message):
-    (tmp_path / "lengths").write_text(text)
-    with pytest.raises(ValueError, match=f"lengths: .*{message}"):
-        read_lengths(tmp_path / "lengths")
+LENGTHS = np.random.default_rng(0).lognormal(4, 0.7, 5000).astype(int)
 
 
 def test_the_recommendation_is_a_plan_with_the_reported_figures(tmp_path, capsys):
-    lengths = np.random.default_rng(0).lognormal(4, 0.7, 5000).astype(int)
-    np.save(tmp_path / "lengths.npy", lengths)
+    np.save(tmp_path / "lengths.npy", LENGTHS)
     arguments = ["plan", str(tmp_path / "lengths.npy"), "--max-tokens", "4000"]
     assert main([*arguments, "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     plan = eval(result["recommended"], vars(bl).copy())
-    report = bl.Loader({"x": bl.Ragged.from_list(map(np.ones, lengths))}, plan).report()
+    report = bl.Loader({"x": lengths_only(LENGTHS)}, plan).report()
     assert report.padding < 0.15 < result["candidates"][0]["padding"]
 
     pytest.importorskip("matplotlib")
@@ -77,3 +28,51 @@ def test_the_recommendation_is_a_plan_with_the_reported_figures(tmp_path, capsys
     assert (tmp_path / "plan.png").read_bytes().startswith(b"\x89PNG")
     assert main([*arguments[:-1], "100"]) == 2
     assert "too long" in capsys.readouterr().err
+
+
+def test_packing_and_the_cost_of_no_buckets(tmp_path, capsys):
+    np.save(tmp_path / "lengths.npy", LENGTHS)
+    arguments = ["plan", str(tmp_path / "lengths.npy"), "--max-tokens", "4000"]
+    main([*arguments, "--json"])
+    result = json.loads(capsys.readouterr().out)
+    reports = {}
+    for name in ("packed", "within_budget"):
+        plan = eval(result[name]["plan"], vars(bl).copy())
+        reports[name] = report = bl.Loader({"x": lengths_only(LENGTHS)}, plan).report()
+        assert (report.steps, report.padding) == (result[name]["steps"], result[name]["padding"])
+        assert report.frames["x"].largest_batch <= 4000
+    assert reports["packed"].padding < 0.02
+
+    main(arguments)
+    output = capsys.readouterr().out
+    best = next(each for each in result["candidates"] if each["plan"] == result["recommended"])
+    assert f"in {reports['within_budget'].steps / best['steps']:.2f} times the steps" in output
+    assert f"bl.{result['packed']['plan']} pads less" in output
+
+
+@pytest.mark.parametrize("lengths", [[0], [7], [5, 5, 5], [0, 0, 10**6]], ids=str)
+def test_lengths_with_little_to_choose(tmp_path, capsys, lengths):
+    pytest.importorskip("matplotlib")
+    np.save(tmp_path / "lengths.npy", lengths)
+    assert main(["plan", str(tmp_path / "lengths.npy"), "--plot", str(tmp_path / "a.svg")]) == 0
+    output = capsys.readouterr().out
+    assert "Recommended" in output
+    assert not re.search(r"\b1 (buckets|sequences|steps)", output)
+
+
+@pytest.mark.parametrize("counts", [None, [1]])
+def test_the_plot(counts):
+    pytest.importorskip("matplotlib")
+    limits = {"batch_size": None, "max_tokens": 4000, "overlong": "error"}
+    comparison = compare(LENGTHS, limits, counts)
+    figure = make_figure(LENGTHS, comparison)
+    figure.draw_without_rendering()
+    histogram, padding, steps = figure.axes
+    reports = [each.report for each in comparison.bucketed]
+    assert list(steps.lines[0].get_ydata()) == [each.steps for each in reports]
+    assert list(padding.lines[0].get_ydata()) == [100 * each.padding for each in reports]
+    assert histogram.collections[0].zorder > histogram.patches[0].zorder
+    assert not histogram.get_title().endswith(" 1 buckets")
+    for axes in figure.axes:
+        labels = [*axes.get_xticklabels(which="both"), *axes.get_yticklabels(which="both")]
+        assert all(re.fullmatch(r"\u2212?[\d,]*", label.get_text()) for label in labels)

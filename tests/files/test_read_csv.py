@@ -1,0 +1,163 @@
+"""Tables in text, as people save them."""
+
+import csv
+import io
+import logging
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from batchloom.io import read
+from sample_files import rows_of
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
+ROWS = {"name": ["Zoë", "b c", "d"], "count": [3, 1200, -5], "share": [0.5, 0.25, 10]}
+PLAIN = "name,count,share\nZoë,3,0.5\nb c,1200,0.25\nd,-5,10\n"
+FORMS = {
+    "CRLF and a byte order mark": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "no last newline": PLAIN.strip(),
+    "UTF-16": PLAIN.encode("utf-16"),
+    "Windows-1252": PLAIN.encode("cp1252"),
+    "tabs": PLAIN.replace(",", "\t"),
+    "bars": PLAIN.replace(",", "|"),
+    "spaces after commas": PLAIN.replace(",", ", "),
+    "a comma at each end": PLAIN.replace("\n", ",\n"),
+    "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
+    "Excel's hint": "sep=;\n" + PLAIN.replace(",", ";"),
+    "titles": "Report,,\nmade in May\n\n" + PLAIN + ",,\n",
+    "comments": "# one\n# two, three\n" + PLAIN + "# the end\n",
+    "aligned": 'name   count  share\nZoë        3    0.5\n"b c"   1200   0.25\nd         -5     10',
+    "grouped thousands": PLAIN.replace("1200", '"1,200"'),
+    "the header again": PLAIN.replace("d,", "name,count,share\nd,"),
+}
+
+
+def rows_in(contents, name="table.csv"):
+    Path(name).write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    return rows_of(read(name))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_forms_of_one_table(form):
+    assert rows_in(FORMS[form]) == ROWS
+
+
+def test_only_a_guess_that_is_not_routine_is_a_warning(caplog):
+    caplog.set_level(logging.INFO, "batchloom")
+    rows_in(PLAIN)
+    rows_in(FORMS["titles"].replace(",", ";"))
+    assert [(each.levelname, each.message) for each in caplog.records] == [
+        ("INFO", "table.csv: separated by commas, with names in line 1"),
+        ("WARNING", "table.csv: separated by semicolons, with names in line 4"),
+        ("WARNING", "table.csv: line 1 and 1 more are above the table, and left out"),
+        ("WARNING", "table.csv: line 8 is blank, and left out"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["9007199254740993", "1"], np.array([2**53 + 1, 1])),
+        (["9223372036854775809", "5"], np.array([2**63 + 1, 5], np.uint64)),
+        (["1", "2.5e3"], np.array([1, 2500.0])),
+        (["1", "NA", "-inf"], np.array([1, np.nan, -np.inf])),
+        (["TRUE", "false"], np.array([True, False])),
+        (["9007199254740993", "NA"], None),
+        (["9007199254740993", "0.5"], None),
+        (["9223372036854775809", "-1"], None),
+        (["007", "7"], None),
+        (["12e45678", "1"], None),
+        (["1_000", "1"], None),
+        (["true", ""], None),
+    ],
+)
+def test_each_cell_keeps_its_value_or_the_column_stays_text(cells, expected):
+    Path("a.csv").write_text("n,x\n" + "".join(f"5,{cell}\n" for cell in cells))
+    columns = read("a.csv")
+    if expected is None:
+        assert rows_of(columns)["x"] == cells
+    else:
+        assert columns["x"].dtype == expected.dtype
+        np.testing.assert_array_equal(columns["x"], expected)
+
+
+def test_a_type_is_decided_by_the_whole_file(caplog):
+    lines = [f"{'x' * 1000},{n}\n" for n in range(5000)]
+    assert rows_in("a,b\n" + "".join(lines) + "y,0.5\n")["b"] == [*range(5000), 0.5]
+    assert rows_in("a,b\n" + "".join(lines) + "y,many\n")["b"][0] == "0"
+    assert "'b' is text, since line 5,002 has 'many'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.tsv", 's\tn\n"open\t1\nb\t2\nclosed"\t3\n', ['"open', "b", 'closed"']),
+        ("a.tsv", 's\tn\n"a" b\t1\nb\t2\nc\t3\n', ['"a" b', "b", "c"]),
+        ("a.csv", 's,n\n"a\nb",1\n"c ""d""",2\n5" e,3\n', ["a\nb", 'c "d"', '5" e']),
+        ("a.csv", 's,n\n"a \\"b\\", c",1\nd,2\ne,3\n', ['a "b", c', "d", "e"]),
+        ("a.csv", "s,n\n#a,1\nb,2\n# c,3\n", ["#a", "b", "# c"]),
+        ("a.csv", f"s,n\n{'a' * 140_000},1\nb,2\nc,3\n", ["a" * 140_000, "b", "c"]),
+        ("a.csv", "s|n\na, b|1\nc, d|2\ne, f|3\n", ["a, b", "c, d", "e, f"]),
+    ],
+    ids=["never quoted", "inner", "doubled", "backslash", "hashtags", "long", "bars"],
+)
+def test_quotes_and_marks_as_the_writer_meant_them(name, text, expected):
+    assert rows_in(text, name) == {"s": expected, "n": [1, 2, 3]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1,2.5\n3,4\n", {"1": [1, 3], "2": [2.5, 4]}),
+        ("a,2\nb,4\n", {"1": ["a", "b"], "2": [2, 4]}),
+        ("# x y\n1 2\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
+        (",0\n0,70\n1,90\n", {"1": [0, 1], "0": [70, 90]}),
+        (",0,1\n0,70,5\n1,90,6\n", {"Unnamed: 1": [0, 1], "0": [70, 90], "1": [5, 6]}),
+        ("0,1\n0.5,7.5\n2.5,3.5\n", {"0": [0.5, 2.5], "1": [7.5, 3.5]}),
+        ('"x"\t"y"\n"1"\t5\t6\n"2"\t7\t8\n', {"1": [1, 2], "x": [5, 7], "y": [6, 8]}),
+    ],
+)
+def test_headers_that_are_missing_or_unusual(text, expected):
+    assert rows_in(text) == expected
+
+
+def test_an_empty_cell_of_the_only_column_is_a_row():
+    np.testing.assert_array_equal(rows_in('x\n1\n""\n3\n')["x"], [1, np.nan, 3])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 field"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 fields, but most have 2"),
+        ("a,a\n1,2\n", "two columns are called 'a'"),
+        ("a,b\n" + "1,2\n" * 2000 + "\0\0\0\n", "line 2,002 holds a null"),
+    ],
+)
+def test_a_bad_line_is_named(text, message):
+    with pytest.raises(ValueError, match=f"table.csv: .*{message}"):
+        rows_in(text)
+
+
+@given(
+    st.lists(st.text('ab ,;\t|"\n\\#\'é', max_size=8).map("x{}y".format), min_size=1, max_size=8),
+    st.sampled_from([("a.csv", ","), ("a.tsv", "\t"), ("a.csv", ";")]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+)
+def test_what_the_csv_module_wrote_comes_back(texts, form, quoting):
+    (name, separator), file = form, io.StringIO()
+    writer = csv.writer(file, delimiter=separator, quoting=quoting)
+    writer.writerows([("n", "text"), *enumerate(texts, 10)])
+    expected = {"n": list(range(10, 10 + len(texts))), "text": texts}
+    assert rows_in(file.getvalue(), name) == expected
+
+
+def test_the_adult_census_table_as_pandas_reads_it(reference):
+    pandas = pytest.importorskip("pandas")
+    path = reference / "data/tabular/adult.csv.gz"
+    assert rows_of(read(path)) == pandas.read_csv(path, keep_default_na=False).to_dict("list")
