@@ -117,7 +117,7 @@ def test_quotes_and_marks_as_the_writer_meant_them(name, text, expected):
         ("a,2\nb,4\n", {"1": ["a", "b"], "2": [2, 4]}),
         ("# x y\n1 2\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
         (",0\n0,70\n1,90\n", {"1": [0, 1], "0": [70, 90]}),
-        (",0,1\n0,70,5\n1,90,6\n", {"Unnamed: 1": [0, 1], "0": [70, 90], "1": [5, 6]}),
+        (",0,1\n0,70,5\n1,90,6\n", {"unnamed 1": [0, 1], "0": [70, 90], "1": [5, 6]}),
         ("0,1\n0.5,7.5\n2.5,3.5\n", {"0": [0.5, 2.5], "1": [7.5, 3.5]}),
         ('"x"\t"y"\n"1"\t5\t6\n"2"\t7\t8\n', {"1": [1, 2], "x": [5, 7], "y": [6, 8]}),
     ],
@@ -145,7 +145,7 @@ def test_a_bad_line_is_named(text, message):
 
 
 @given(
-    st.lists(st.text('ab ,;\t|"\n\\#\'é', max_size=8).map("x{}y".format), min_size=1, max_size=8),
+    st.lists(st.text("ab ,;\t|\"\n\\#'é", max_size=8).map("x{}y".format), min_size=1, max_size=8),
     st.sampled_from([("a.csv", ","), ("a.tsv", "\t"), ("a.csv", ";")]),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
 )

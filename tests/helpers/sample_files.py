@@ -32,7 +32,7 @@ def write(name):
 
 
 def rows_of(columns):
-    """As a loader gives them. An image, which has one colour, stands as its first level."""
+    """As a loader gives them. An image, which has one colour, stands as the level at its centre."""
     (batch,) = bl.Loader(columns, bl.Sequential(1 << 20), to="numpy")
     rows = {}
     for name in columns:
@@ -43,7 +43,7 @@ def rows_of(columns):
         elif isinstance(values, list):
             rows[name] = values
         elif values.ndim == 4:
-            rows[name] = np.rint(255 * values[:, 0, 0, 0]).tolist()
+            rows[name] = np.rint(255 * values[:, 0, 112, 112]).tolist()
         else:
             rows[name] = (values.toarray() if hasattr(values, "toarray") else values).tolist()
     return rows
@@ -209,7 +209,7 @@ def _shards(path):
                 member = tarfile.TarInfo(f"{number}.{extension}")
                 member.size = len(data)
                 tar.addfile(member, io.BytesIO(data))
-    return {"png": GREYS, "cls": [0, 1, 2], "txt": NAMES}
+    return {"__key__": list("012"), "png": GREYS, "cls": [0, 1, 2], "txt": NAMES}
 
 
 @_writes("saved")

@@ -1,5 +1,6 @@
 """Which format a file or a folder is in: by its first bytes, and else by its name."""
 
+import codecs
 import json
 import os
 import re
@@ -56,6 +57,7 @@ _TABLE_SUFFIXES = (
     ".idx",
     *_TEXT_SUFFIXES,
 )
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _KALDI_SPECIFIER = re.compile(r"(\w+,)*(ark|scp)(,\w+)*:")
 _KALDI_RECORD = re.compile(rb"[!-~]+ (\0B| ?\[\r?\n)")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|-?[\d.]+\s*[,\]]))')
@@ -93,6 +95,8 @@ def _format_of(path: Path) -> type[Source]:
     suffix = plain_name(path).suffix.lower()
     if suffix in _BINARY_SUFFIXES:
         raise ValueError(f"{path} is not {_BINARY_SUFFIXES[suffix]}")
+    if len(start) < _START_BYTES and not start.strip():
+        raise ValueError(f"{path} is empty")
     return _among_texts(path, suffix, start)
 
 
@@ -107,7 +111,9 @@ def _among_texts(path: Path, suffix: str, start: bytes) -> type[Source]:
         )
     if suffix == ".ark" or _KALDI_RECORD.match(start):
         return KaldiSource
-    if "\0" in text:
+    # Of texts only UTF-16 has null bytes, and without its mark almost any bytes pass for it.
+    may_have_nulls = start.startswith(_BYTE_ORDER_MARKS) or text[:16].isascii()
+    if "\0" in text or (b"\0" in start and not may_have_nulls):
         raw = "; map raw tokens with numpy.memmap" if suffix == ".bin" else ""
         raise ValueError(f"{path} is neither text nor in a format that batchloom reads{raw}")
     is_json = _JSON_START.match(text) and (
@@ -156,12 +162,13 @@ def _in_folder(folder: Path) -> list[Found]:
         raise ValueError(
             f"{folder} is not one data set; name the files or the folder to read. It holds {found}"
         )
-    return [
-        f
-        for e in entries
-        if e.is_file() and plain_name(e).suffix.lower() in kinds
-        for f in detect(e)
-    ]
+    files = [e for e in entries if e.is_file() and plain_name(e).suffix.lower() in kinds]
+    return [found for file in sorted(files, key=_with_padded_numbers) for found in detect(file)]
+
+
+def _with_padded_numbers(path: Path) -> str:
+    """So that part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.name)
 
 
 def _first_suffix(folders: list[Path]) -> str | None:

@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,18 @@ from batchloom._util.checks import naming
 from batchloom.columns import Concat
 from batchloom.io._detect import detect
 from batchloom.io._formats.mapped import ShardSource
-from batchloom.io._source import Columns, Note, Options, Source, listed, require_equal_rows
+from batchloom.io._source import (
+    Columns,
+    Note,
+    Options,
+    Source,
+    TextSource,
+    listed,
+    require_equal_rows,
+)
+
+# For each source that is needed, from its own names to those that are given out.
+_Chosen = list[tuple[Source, dict[str, str]]]
 
 
 class Files:
@@ -82,7 +93,7 @@ class Files:
 
     def read(self, columns: Sequence[str] | None = None) -> Columns:
         tables = []
-        for source, names in self._chosen(columns):
+        for source, names in self._alike(self._chosen(columns)):
             with naming(source.label):
                 table = source.read(list(names))
                 require_equal_rows({name: len(each) for name, each in table.items()})
@@ -101,7 +112,7 @@ class Files:
         if not self.end_to_end:
             yield self.read(columns)
             return
-        for number, (source, names) in enumerate(self._chosen(columns)):
+        for number, (source, names) in enumerate(self._alike(self._chosen(columns))):
             self._current = number
             with naming(source.label):
                 for chunk in source.chunks(list(names)):
@@ -112,8 +123,21 @@ class Files:
     def _stored_bytes(self) -> int:
         return sum(source.stored_bytes() for source in self.sources)
 
-    def _chosen(self, columns: Sequence[str] | None) -> list[tuple[Source, dict[str, str]]]:
-        """For each source that is needed, from its own names to those that are given out."""
+    def _alike(self, chosen: _Chosen) -> _Chosen:
+        """Gives a column one type in all of several text files, as if they were one."""
+        if not self.end_to_end or len({type(each) for each in self.sources}) > 1:
+            return chosen
+        by_name = defaultdict(list)
+        for source, names in chosen:
+            if len(chosen) > 1 and isinstance(source, TextSource):
+                with naming(source.label):
+                    for name, column_type in source.types_of(list(names)).items():
+                        by_name[name].append(column_type)
+        for first, *others in by_name.values():
+            first.unify(others)
+        return chosen
+
+    def _chosen(self, columns: Sequence[str] | None) -> _Chosen:
         if columns is not None and not columns:
             raise ValueError("columns must name at least one column")
         with naming(self.label):

@@ -20,6 +20,10 @@ class NumberRange:
     def see_floats(self) -> None:
         self._floats = True
 
+    def include(self, other: "NumberRange") -> None:
+        self.see_integers([other._least, other._greatest])
+        self._floats |= other._floats
+
     def dtype(self, *, missing: bool = False) -> Any:
         """None if there is none. A missing value needs floats, for NaN."""
         if self._floats or missing:

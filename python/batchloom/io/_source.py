@@ -122,19 +122,29 @@ class TextSource(Source):
 
     def open_text(self) -> TextFile:
         self.text = TextFile(self.path, self.label)
+        self._types: dict[tuple[str, ...], dict[str, Any]] = {}
         if self.text.encoding == WESTERN:
             self.note("it is not UTF-8, and is read as Windows-1252")
         return self.text
 
-    def parse(self, names: Sequence[str]) -> Iterator[Columns]:
+    def survey(self, names: Sequence[str]) -> dict[str, Any]:
+        """Reads the whole file for the type of each column."""
         raise NotImplementedError
 
+    def parse(self, types: dict[str, Any]) -> Iterator[Columns]:
+        raise NotImplementedError
+
+    def types_of(self, names: Sequence[str]) -> dict[str, Any]:
+        if tuple(names) not in self._types:
+            self._types[tuple(names)] = self.survey(names)
+        return self._types[tuple(names)]
+
     def read(self, names: Sequence[str]) -> Columns:
-        chunks = list(self.parse(names))
+        chunks = list(self.parse(self.types_of(names)))
         return self.as_columns({n: _joined([c.pop(n) for c in chunks]) for n in list(chunks[0])})
 
     def chunks(self, names: Sequence[str]) -> Iterator[Columns]:
-        return map(self.as_columns, self.parse(names))
+        return map(self.as_columns, self.parse(self.types_of(names)))
 
 
 def plain_name(path: str | Path) -> Path:

@@ -40,6 +40,17 @@ class ValueType:
             if float in types:
                 self._range.see_floats()
 
+    def unify(self, others: Sequence["ValueType"]) -> None:
+        """Gives this column one type here and in other files."""
+        for other in others:
+            self._outer |= other._outer
+            self._inner |= other._inner
+            self._shapes |= other._shapes
+            self._range.include(other._range)
+        for other in others:
+            other._outer, other._inner = self._outer, self._inner
+            other._shapes, other._range = self._shapes, self._range
+
     def convert(self, values: Sequence[Any]) -> Any:
         """An array, a `Ragged`, or a list for `Objects`."""
         if self._outer == {list} and len(self._shapes) <= 1 and None not in self._shapes:

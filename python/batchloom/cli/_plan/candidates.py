@@ -42,7 +42,9 @@ class Comparison(NamedTuple):
         return [each for each in every if each]
 
 
-def compare(lengths: Lengths, limits: dict[str, Any], counts: Sequence[int | None] | None) -> Comparison:
+def compare(
+    lengths: Lengths, limits: dict[str, Any], counts: Sequence[int | None] | None
+) -> Comparison:
     """`limits` are arguments of `Buckets`."""
     by_count: dict[int, Candidate] = {}
     with StatusLine(delay=0.5) as status:

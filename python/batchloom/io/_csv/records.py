@@ -24,6 +24,7 @@ class Dialect(NamedTuple):
 class Record(NamedTuple):
     line: int  # on which it begins
     cells: list[str]
+    is_empty_cell: bool = False  # whether the line is "", which is a row if there is one column
 
     @property
     def is_blank(self) -> bool:
@@ -70,7 +71,7 @@ def split(lines: Iterable[str], dialect: Dialect, first_line: int = 1) -> Iterat
         for cells in reader:
             if len(cells) > MAX_COLUMNS:
                 raise SplitError(line, f"has more than the limit of {MAX_COLUMNS:,} cells")
-            yield Record(line, cells or [""])
+            yield Record(line, cells or [""], cells == [""])
             line = first_line + reader.line_num
     except csv.Error as error:
         if "limit" in str(error):

@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from batchloom.io._csv.records import Record
 from batchloom.io._csv.table import TextTable, column_names
@@ -27,9 +27,12 @@ class CsvSource(TextSource):
             )
         return column_names(self.table)
 
-    def parse(self, names: Sequence[str]) -> Iterator[Columns]:
-        places = {name: at for at, name in enumerate(self.names)}
-        types = self.table.scan(partial(self._survey, {places[name]: name for name in names}))
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
+
+    def survey(self, names: Sequence[str]) -> dict[str, ColumnType]:
+        types = self.table.scan(partial(self._see, {self._places[name]: name for name in names}))
         self.add_notes(self.table.notes())
         if len(types) == len(self.names) > 1:  # a separator at the end of each line adds a column
             unnamed = {
@@ -41,13 +44,15 @@ class CsvSource(TextSource):
         marks = {mark for each in types.values() if (mark := each.proven_mark)}
         for each in types.values():
             self.add_notes(each.settle(self.table.dialect.separator, marks))
+        return {each.name: each for each in types.values()}
+
+    def parse(self, types: dict[str, ColumnType]) -> Iterator[Columns]:
+        places = {self._places[name]: each for name, each in types.items()}
         for rows in self.table.rows():
             self.progress = 0.5 + self.text.progress / 2
-            yield {t.name: t.convert([row.cells[at] for row in rows]) for at, t in types.items()}
+            yield {t.name: t.convert([row.cells[at] for row in rows]) for at, t in places.items()}
 
-    def _survey(
-        self, names: dict[int, str], chunks: Iterator[list[Record]]
-    ) -> dict[int, ColumnType]:
+    def _see(self, names: dict[int, str], chunks: Iterator[list[Record]]) -> dict[int, ColumnType]:
         types = {at: ColumnType(name, self.options.decimal) for at, name in names.items()}
         last = None
         for rows in chunks:

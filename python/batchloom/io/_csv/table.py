@@ -7,6 +7,7 @@ from contextlib import closing
 from itertools import islice
 from typing import TypeVar
 
+from batchloom._util.terminal import format_count
 from batchloom.io._csv.header import find_top, is_row
 from batchloom.io._csv.records import NONE, QUOTINGS, Dialect, Record, SplitError, long_cells, split
 from batchloom.io._csv.separator import BY_SUFFIX, NAMES, find_separator, fits
@@ -121,7 +122,8 @@ class TextTable:
     def _counts(self, record: Record) -> bool:
         """Whether a line that is out of the ordinary is a row."""
         if record.is_blank:
-            return self._report(record, "blank, and left out")
+            is_missing = record.is_empty_cell and self.width == 1
+            return is_missing or self._report(record, "blank, and left out")
         if self._top.evident and [c.strip().lstrip("\ufeff") for c in record.cells] == self.header:
             return self._report(record, "the header again, and left out")
         if record.has_comment_mark:
@@ -132,7 +134,7 @@ class TextTable:
                 return self._report(record, "taken for a comment, and left out")
             self._report(record, "counted, though beginning with #")
         if not fits(record, self.width):
-            count = f"has {len(record.cells):,} fields, but most have {self.width:,}"
+            count = f"has {format_count(len(record.cells), 'field')}, but most have {self.width:,}"
             raise SplitError(record.line, count)
         if not self._allows_spans and self._spans_rows(record):
             raise _SpansRowsError(record.line, "has a quote that runs on over other rows")
@@ -162,7 +164,9 @@ class TextTable:
 def column_names(table: TextTable) -> list[str]:
     """A column without a name is called by its number, from 1."""
     names = table.header or [""] * table.width
-    names = [name or str(number) for number, name in enumerate(names, 1)]
+    numbers = {str(at) for at, name in enumerate(names, 1) if not name}
+    prefix = "unnamed " * (not numbers.isdisjoint(names))
+    names = [name or f"{prefix}{at}" for at, name in enumerate(names, 1)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise ValueError(f"two columns are called {name!r:.80}; rename one")

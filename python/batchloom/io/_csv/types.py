@@ -104,6 +104,21 @@ class ColumnType:
             )
         return notes
 
+    def unify(self, others: Sequence["ColumnType"]) -> None:
+        """Gives this column one type here and in other files. All are settled."""
+        every = [self, *others]
+        filled = [each for each in every if each._filled]
+        dtypes = {each._dtype for each in filled}
+        missing = any(each._missing for each in every)
+        dtype = np.bool_ if dtypes == {np.bool_} and not missing else None
+        if filled and dtypes.isdisjoint([None, np.bool_]):
+            numbers = NumberRange()
+            for each in filled:
+                numbers.include(each._ranges[each.marks])
+            dtype = numbers.dtype(missing=missing)
+        for each in every:
+            each.marks, each._dtype = each.marks[0], dtype
+
     def convert(self, cells: Sequence[str]) -> Any:
         """An array, or a list of strings."""
         if self._dtype is None:

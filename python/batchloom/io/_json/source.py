@@ -20,13 +20,16 @@ class JsonSource(TextSource):
                 raise ValueError(f"{row.place} brings more than the limit of {MAX_COLUMNS:,} keys")
         return list(names)
 
-    def parse(self, names: Sequence[str]) -> Iterator[Columns]:
+    def survey(self, names: Sequence[str]) -> dict[str, ValueType]:
         types = {name: ValueType(name, self) for name in names}
         for rows in self._in_chunks(names):
             self.progress = self.text.progress / 2
             for name, each in types.items():
                 each.see([row.fields.get(name) for row in rows])
-        for rows in self._in_chunks(names):
+        return types
+
+    def parse(self, types: dict[str, ValueType]) -> Iterator[Columns]:
+        for rows in self._in_chunks(list(types)):
             self.progress = 0.5 + self.text.progress / 2
             yield {n: t.convert([row.fields.get(n) for row in rows]) for n, t in types.items()}
 
