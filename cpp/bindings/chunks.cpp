@@ -67,6 +67,7 @@ void bind_chunks(py::module_& module) {
       }))
       .def("parts", [](const BorrowingCorpora& self) {
         std::vector<std::pair<int64_t, uint64_t>> parts;
+        parts.reserve(self.corpora->size());
         for (int64_t part = 0; part < self.corpora->size(); ++part) {
           parts.emplace_back((*self.corpora)[part].frames(), (*self.corpora)[part].digest());
         }

@@ -76,7 +76,7 @@ void bind_columns(py::module_& module) {
   py::classh<OffsetArray>(module, "OffsetArray").def(py::init(&make_offset_array));
   py::classh<Offsets>(module, "Offsets").def(py::init<std::string, std::vector<OffsetArray>>());
 
-  py::classh<Kernel>(module, "Kernel");
+  const py::classh<Kernel> base_kernel(module, "Kernel");
   py::classh<Dense, Kernel>(module, "Dense").def(py::init<Views>());
   py::classh<ColumnCast>(module, "ColumnCast").def(py::init(&make_cast));
   py::classh<Cast, Kernel>(module, "Cast").def(py::init<Views, ColumnCast>());

@@ -11,6 +11,7 @@ py::dict epoch_stats(const Epoch& epoch, int64_t rows,
                      const std::vector<std::pair<py::object, int64_t>>& ragged,
                      const std::vector<int64_t>& part_sizes) {
   std::vector<CountedColumn> columns;
+  columns.reserve(ragged.size());
   for (const auto& [lengths, multiple] : ragged) {
     columns.push_back({borrow<int64_t>(lengths), multiple});
   }

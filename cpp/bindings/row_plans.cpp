@@ -36,7 +36,7 @@ Mixer::Spread spread_of(bool scatter) {
 }
 
 void bind_orders(py::module_& module) {
-  py::classh<Order>(module, "Order");
+  const py::classh<Order> base_order(module, "Order");
   py::classh<Sequential, Order>(module, "Sequential").def(py::init<int64_t>());
   py::classh<Shuffled, Order>(module, "Shuffled").def(py::init<int64_t>());
   py::classh<BlockShuffled, Order>(module, "BlockShuffled").def(py::init<int64_t, int64_t>());
@@ -68,7 +68,7 @@ void bind_row_plans(py::module_& module) {
 
   bind_orders(module);
 
-  py::classh<Plan>(module, "Plan");
+  const py::classh<Plan> base_plan(module, "Plan");
   py::classh<FixedBatches, Plan>(module, "FixedBatches")
       .def(py::init<std::shared_ptr<const Order>, int64_t, bool>());
   py::classh<MixedBatches, Plan>(module, "MixedBatches")

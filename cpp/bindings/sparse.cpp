@@ -17,6 +17,7 @@ SparseRows make_rows(const std::vector<std::tuple<ArrayView, ArrayView, char>>& 
                      std::shared_ptr<const Offsets> offsets, int64_t width,
                      std::optional<ColumnCast> cast) {
   std::vector<SparseRows::Chunk> chunks;
+  chunks.reserve(given.size());
   for (const auto& [indices, values, kind] : given) {
     chunks.push_back({Rows(indices), Rows(values), kind_named(kind)});
   }

@@ -100,6 +100,7 @@ py::object transform_images(const Exporter& exporter, const std::vector<Part>& p
                             const py::object& draw_box) {
   Files files{std::move(paths), max_pixels, decode};
   std::vector<std::optional<ArrayView>> views;
+  views.reserve(parts.size());
   for (const Part& part : parts) {
     views.push_back(part.second ? std::optional(view_of(*part.second)) : std::nullopt);
   }

@@ -8,12 +8,13 @@
 namespace batchloom {
 namespace {
 
+// Not a std::exception, so that no handler inside the task takes it for a failure of its own.
 struct Cancelled {};
 
 thread_local const std::atomic<bool>* own_task_is_cancelled = nullptr;
 
 void stop_if_cancelled() {
-  if (*own_task_is_cancelled) throw Cancelled();
+  if (*own_task_is_cancelled) throw Cancelled();  // NOLINT(bugprone-std-exception-baseclass)
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ struct LargeAllocator {
 
   LargeAllocator() = default;
   template <class Other>
-  LargeAllocator(const LargeAllocator<Other>&) {}
+  explicit LargeAllocator(const LargeAllocator<Other>&) {}
 
   T* allocate(size_t count) {
     if (void* memory = allocate_aligned(count * sizeof(T))) return static_cast<T*>(memory);

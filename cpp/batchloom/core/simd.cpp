@@ -20,6 +20,7 @@ Simd supported_level() {
 }
 
 Simd allowed_level() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): read once, as the module is imported
   const char* variable = std::getenv("BATCHLOOM_SIMD");
   const std::string name = variable ? variable : "";
   if (name.empty()) return Simd::avx512;

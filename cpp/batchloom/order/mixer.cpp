@@ -91,8 +91,8 @@ Mixer::Hand Mixer::hand_at(Key key, int64_t epoch, int64_t position) const {
   deal(key.child(kHalvings), {0, parts_}, all, hand);
 
   std::uint8_t* next = hand.share_at.data();
-  for (std::uint8_t share = 0; share < hand.share_count; ++share) {
-    next = std::fill_n(next, hand.shares[share].turns, share);
+  for (int64_t share = 0; share < hand.share_count; ++share) {
+    next = std::fill_n(next, hand.shares[share].turns, static_cast<std::uint8_t>(share));
   }
   shuffle(std::span(hand.share_at.data(), next), key.child(kShuffling).child(all.turns.begin));
   return hand;

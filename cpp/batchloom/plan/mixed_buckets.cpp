@@ -75,6 +75,7 @@ MixedBuckets::Reader MixedBuckets::reader(Key seed, int64_t epoch) const {
   require_countable(epoch, most_draws_);
   const MixKeys keys(seed, rules_.settings().shuffle);
   std::vector<RowReader> weighted;
+  weighted.reserve(weighted_.size());
   for (const WeightedDraws& cell : weighted_) {
     weighted.push_back(cell.reader(keys.queues, std::ssize(weighted)));
   }
@@ -140,6 +141,7 @@ ShardingRules MixedBuckets::sharding() const {
 
 std::vector<ShapeClass> MixedBuckets::shape_classes() const {
   std::vector<ShapeClass> classes;
+  classes.reserve(buckets_.size());
   for (const DrawnBucket& bucket : buckets_) {
     classes.push_back({bucket.rows_per_batch, bucket.rows_per_batch,
                        bucket_mixer_->most_turns(std::ssize(classes)), bucket.widths});
@@ -149,6 +151,7 @@ std::vector<ShapeClass> MixedBuckets::shape_classes() const {
 
 std::vector<int64_t> MixedBuckets::boundaries() const {
   std::vector<int64_t> boundaries;
+  boundaries.reserve(buckets_.size());
   for (const DrawnBucket& bucket : buckets_) boundaries.push_back(bucket.boundary);
   return boundaries;
 }

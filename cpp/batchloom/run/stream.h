@@ -62,8 +62,8 @@ class Stream {
   bool may_begin() const;
   bool do_one_task(Lock& lock);
   void start_batch(Lock& lock);
-  void fill_task(Slot& slot, Lock& lock);
-  void finish(Slot& slot);
+  void fill_task(Slot& open, Lock& lock);
+  void finish(Slot& done);
   void run_worker();
 
   const std::shared_ptr<const Epoch> epoch_;

@@ -11,7 +11,7 @@ void translate_exception(std::exception_ptr thrown) {
   // pybind11 would pass on the C++ library's own words, and length_error as a ValueError.
   constexpr const char* kNoMemory = "there is not enough memory for a batch or a plan of this size";
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const DataError& error) {
     PyObject* const kinds[] = {PyExc_ValueError, PyExc_IndexError, PyExc_OSError};
     // A path need not be UTF-8.

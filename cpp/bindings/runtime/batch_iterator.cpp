@@ -222,7 +222,7 @@ void bind_batch_iterator(py::module_& module) {
       .def_readwrite("end", &Cursor::end)
       .def_readonly("finished", &Cursor::finished)
       .def("advance", &Cursor::advance);
-  py::classh<BatchSource>(module, "BatchSource");
+  const py::classh<BatchSource> base_source(module, "BatchSource");
   module.attr("BatchIterator") = iterator_type();
 }
 

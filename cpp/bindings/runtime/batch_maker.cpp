@@ -90,6 +90,7 @@ void bind_batch_maker(py::module_& module) {
       .def(py::init([](const std::vector<KernelAndMap>& given, BatchMaker::Exporters exporters,
                        py::object borrowed, bool as_list, bool fixed_shapes) {
         std::vector<TableKernel> kernels;
+        kernels.reserve(given.size());
         for (const auto& [kernel, map] : given) {
           kernels.push_back(
               {kernel, map.is_none() ? std::nullopt : std::optional(borrow<int64_t>(map))});
@@ -115,6 +116,7 @@ void bind_batch_maker(py::module_& module) {
              }
              self.assembler().measure(batch);
              std::vector<std::vector<int64_t>> shapes;
+             shapes.reserve(batch.arrays.size());
              for (const Array& array : batch.arrays) shapes.push_back(array.shape);
              return shapes;
            })

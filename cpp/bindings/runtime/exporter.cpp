@@ -55,7 +55,8 @@ py::object Exporter::hand_over(Array& array) const {
   if (std::ssize(array.shape) != rank_) throw std::logic_error("an array has the wrong rank");
   if (exchange_) return to_tensor(array);
   py::object result = to_numpy(array);
-  return convert_.is_none() ? result : call(convert_, result);
+  if (convert_.is_none()) return result;
+  return call(convert_, result);
 }
 
 // NumPy's C API directly: py::array's constructor would allocate vectors for shape and strides.

@@ -74,7 +74,8 @@ class StreamSource final : public BatchSource {
         maker_->hand_over(*batch, allocated_.empty() ? py::handle() : allocated_.front());
     if (!allocated_.empty()) allocated_.pop_front();
     stream_->pop();
-    return transform_.is_none() ? result : call(transform_, result);
+    if (transform_.is_none()) return result;
+    return call(transform_, result);
   }
 
   bool ended() const override { return stream_->finished(); }

@@ -87,7 +87,8 @@ bool float_to_integer(const std::byte* from, std::byte* to, int64_t count, Bound
   using Word = std::conditional_t<sizeof(From) == 4, uint32_t, uint64_t>;
   // Both are 0 or a power of two, and so exact.
   constexpr auto kLeast = static_cast<From>(std::numeric_limits<To>::min());
-  constexpr auto kEnd = static_cast<From>(std::numeric_limits<To>::max() / 2 + 1) * 2;
+  constexpr To kHalfEnd = std::numeric_limits<To>::max() / 2 + 1;
+  constexpr auto kEnd = static_cast<From>(kHalfEnd) * 2;
   const auto convert = [](From value, Word& flags) BATCHLOOM_INLINE {
     // Far from zero, kLeast - 1 rounds to kLeast.
     const bool fits = (kLeast - 1 < kLeast ? value > kLeast - 1 : value >= kLeast) & (value < kEnd);

@@ -60,10 +60,11 @@ int64_t BucketRules::default_bucket_count(std::span<const LengthCount> counts) c
     batches += static_cast<double>(count) / static_cast<double>(capacity(length));
   }
   const int64_t most = settings_.pad_to_boundary ? kMostDefaultShapes : kMostDefaultBuckets;
+  const auto enough_for = [batches](double buckets) {
+    return buckets * buckets <= 5 * batches && 4 * buckets <= batches;
+  };
   int64_t count = 1;
-  for (double next = 2; count < most && next * next <= 5 * batches && 4 * next <= batches; ++next) {
-    ++count;
-  }
+  while (count < most && enough_for(static_cast<double>(count + 1))) ++count;
   return count;
 }
 
@@ -144,6 +145,7 @@ std::vector<PadSpec> BucketRules::pad_specs(std::span<const int64_t> rows, int64
                                           ? widths(rows, width)
                                           : std::vector(columns_.size(), PadSpec::kLongest);
   std::vector<PadSpec> specs;
+  specs.reserve(columns_.size());
   for (size_t i = 0; i < columns_.size(); ++i) specs.push_back({padded[i], columns_[i].limit});
   return specs;
 }

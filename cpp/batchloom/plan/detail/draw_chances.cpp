@@ -32,6 +32,7 @@ std::vector<LengthCount> DrawChances::weigh(std::vector<LengthCount> counts) con
   std::vector<double> chances(counts.size());
   double total = 0;
   std::vector<int64_t> lengths;
+  lengths.reserve(counts.size());
   for (const LengthCount& each : counts) lengths.push_back(each.length);
   const BoundarySearch position_of(lengths);
   for_each([&](int64_t part, int64_t row, int64_t frames) {
