@@ -13,8 +13,10 @@ namespace {
 
 using namespace py::literals;
 
-Bytes bytes_in(const py::handle& bytes) {
-  const auto text = bytes.cast<py::bytes>().operator std::string_view();
+// They last as long as the caller's object.
+Bytes bytes_in(const py::handle& object) {
+  const auto bytes = object.cast<py::bytes>();
+  const auto text = bytes.operator std::string_view();
   return {reinterpret_cast<const uint8_t*>(text.data()), text.size()};
 }
 

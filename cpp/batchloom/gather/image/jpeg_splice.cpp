@@ -37,9 +37,9 @@ std::optional<AllCodes> complete_tables(JpegLayout& layout) {
     HuffmanTable& table = layout.tables[number];
     if (table.symbols.empty()) continue;
     const int needed = number < JpegLayout::kTablesOfAKind ? kDcSizes : kEndOfBlock + 1;
-    for (uint8_t symbol = 0; symbol < needed; ++symbol) {
+    for (int symbol = 0; symbol < needed; ++symbol) {
       if (std::ranges::find(table.symbols, symbol) != table.symbols.end()) continue;
-      table.symbols.push_back(symbol);
+      table.symbols.push_back(static_cast<uint8_t>(symbol));
       if (++table.counts.back() == 0 || table.symbols.size() > 256) return {};
     }
     const auto codes = table.codes();

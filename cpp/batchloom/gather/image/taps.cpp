@@ -55,8 +55,10 @@ void Taps::weigh(int64_t from, double scale, Range wanted, Interpolation interpo
   weights_.reserve(wanted.size() * static_cast<int64_t>(2 * reach + 1));
   for (int64_t place = wanted.begin; place < wanted.end; ++place) {
     const double centre = (static_cast<double>(place) + 0.5) * scale;
+    // NOLINTBEGIN(bugprone-incorrect-roundings): these are Pillow's
     const int64_t first = std::max<int64_t>(static_cast<int64_t>(centre - reach + 0.5), 0);
     const int64_t end = std::min(static_cast<int64_t>(centre + reach + 0.5), from);
+    // NOLINTEND(bugprone-incorrect-roundings)
     double total = 0;
     for (int64_t tap = first; tap < end; ++tap) {
       const double distance = std::abs((static_cast<double>(tap) - centre + 0.5) * shrink);

@@ -36,7 +36,7 @@ BATCHLOOM_INLINE inline void transpose_tile(const uint8_t* from, int64_t from_st
 #pragma GCC unroll 32
   for (int step = 0; step < 32; ++step) {
     const int old = step / 8 % 2;
-    const int i = step % 8;
+    const int64_t i = step % 8;
     rows[1 - old][2 * i] = interleave<0>(rows[old][i], rows[old][i + 8]);
     rows[1 - old][2 * i + 1] = interleave<8>(rows[old][i], rows[old][i + 8]);
   }
