@@ -38,7 +38,7 @@ plugins:
             allow_inspection: false
             docstring_options: { warn_missing_types: false }
             docstring_section_style: list
-            extensions: [tools/docs/example_sections.py]
+            extensions: [tools/docs/docstrings.py]
             filters: ["!^_", "^__(len|iter|next|getitem|batchloom_columns)__$"]
             inherited_members: true
             line_length: 80
@@ -47,7 +47,7 @@ plugins:
             separate_signature: true
             show_attribute_values: false
             show_bases: false
-            show_if_no_docstring: true
+            show_labels: false
             show_root_heading: true
             show_root_full_path: false
             show_source: false

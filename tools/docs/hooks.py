@@ -1,4 +1,4 @@
-"""MkDocs hooks. They let the pages link to the repository, and check that the reference is whole."""
+"""MkDocs hooks: they let pages link to the repository, and check that the reference is whole."""
 
 import logging
 import os
@@ -52,7 +52,7 @@ def on_page_markdown(markdown, page, **_):
 
 
 def on_post_build(config):
-    """Every line of the pinned surface must have its place in the built reference."""
+    """Every line of the pinned surface must be in the reference, which takes a docstring."""
     site = "".join(page.read_text() for page in Path(config.site_dir).glob("reference/*.html"))
     commands = (DOCS / "reference/commands.md").read_text()
     for line in (ROOT / "tests/stability/surface.txt").read_text().splitlines():

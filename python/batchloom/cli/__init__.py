@@ -13,6 +13,7 @@ _COMMANDS = {"bench": _bench, "convert": _convert, "plan": _plan, "run": _run}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the `batchloom` command on `argv`, or else on `sys.argv`, and returns its status."""
     parser = argparse.ArgumentParser(prog="batchloom", description="Try batchloom on your data.")
     parser.add_argument("--version", action="version", version=f"batchloom {version}")
     commands = parser.add_subparsers(dest="command", required=True)

@@ -43,6 +43,7 @@ class Concat:
         self._column = _alike(chunked)
 
     def __len__(self) -> int:
+        """The number of rows in all parts."""
         return len(self._column)
 
     def __repr__(self) -> str:

@@ -49,6 +49,7 @@ class Objects(Column):
         return sum(map(len, self._runs))
 
     def __getitem__(self, row: SupportsIndex) -> Any:
+        """The value in this row."""
         try:
             number = range(len(self))[operator.index(row)]
         except IndexError:

@@ -62,9 +62,11 @@ class WideDeepLoader(Dataset[Any]):
                 )
 
     def __len__(self) -> int:
+        """The number of samples."""
         return int(self.X_wide.shape[0]) if _is_sparse(self.X_wide) else len(self.X_wide)
 
     def __getitem__(self, idx: int) -> Any:
+        """One sample, as NumPy's values."""
         inputs = [self.X_wide[[idx]].toarray()[0] if _is_sparse(self.X_wide) else self.X_wide[idx]]
         inputs += [getattr(self, f"X_{name}")[idx] for name in self._deep]
         if "deep_img" in self._deep:
@@ -73,6 +75,7 @@ class WideDeepLoader(Dataset[Any]):
         return (tuple(inputs), self.Y[idx]) if self.mode == "train" else tuple(inputs)
 
     def __batchloom_columns__(self) -> Any:
+        """The whole arrays, nested as a sample is, for the drop-in's fast path."""
         inputs = [self.X_wide, *(getattr(self, f"X_{name}") for name in self._deep)]
         if any(isinstance(column, (list, tuple, dict)) for column in [*inputs, self.Y]):
             return None  # which would read as a nesting of columns

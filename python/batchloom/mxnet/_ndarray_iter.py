@@ -50,7 +50,7 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
 
     @property
     def data(self) -> Named:
-        """In the order of the batches, as in MXNet."""
+        """The names and arrays of the data, in the order of the batches, as in MXNet."""
         return self._in_order(self._data)
 
     @data.setter
@@ -59,6 +59,7 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
 
     @property
     def label(self) -> Named:
+        """The names and arrays of the labels, in the same order."""
         return self._in_order(self._label)
 
     @label.setter
@@ -67,13 +68,16 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
 
     @property
     def provide_data(self) -> Any:
+        """The name, shape and dtype of each data array in a batch."""
         return self._described(self._data)
 
     @property
     def provide_label(self) -> Any:
+        """The name, shape and dtype of each label array in a batch."""
         return self._described(self._label)
 
     def next(self) -> Any:
+        """The next `DataBatch`. After the last it raises `StopIteration`, until `reset()`."""
         start = self.cursor + self.batch_size
         if self._batcher is None or not 0 <= start <= self.num_data - self.batch_size:
             return super().next()  # which pads, discards or rolls over, through _getdata
@@ -82,9 +86,11 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
         return mx.io.DataBatch(arrays[: len(self._data)], arrays[len(self._data) :], pad=0)
 
     def getdata(self) -> Any:
+        """The data arrays of the current batch."""
         return self._batchify(self._data)
 
     def getlabel(self) -> Any:
+        """The label arrays of the current batch."""
         return self._batchify(self._label)
 
     def _getdata(self, data_source: Any, start: int | None = None, end: int | None = None) -> Any:

@@ -36,6 +36,7 @@ class Permutation:
         self._native = _core.Permutation(self._n, self._seed, self._epoch)
 
     def __len__(self) -> int:
+        """`n`."""
         return self._n
 
     @overload
@@ -43,6 +44,7 @@ class Permutation:
     @overload
     def __getitem__(self, position: slice) -> NDArray[np.int64]: ...
     def __getitem__(self, position: SupportsIndex | slice) -> int | NDArray[np.int64]:
+        """The number at a position, or an array of those in a slice."""
         try:
             chosen = range(self._n)[position]
         except IndexError:
@@ -57,6 +59,7 @@ class Permutation:
         )
 
     def __iter__(self) -> Iterator[int]:
+        """All the numbers, in their shuffled order."""
         for first in range(0, self._n, _ITERATION_CHUNK):
             yield from self[first : first + _ITERATION_CHUNK].tolist()
 

@@ -60,6 +60,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             self.add_callback(PlanCheck())
 
     def get_train_dataloader(self) -> Any:
+        """This rank's share of the plan's batches."""
         if self.plan is None or self.train_dataset is None:
             return super().get_train_dataloader()
         args, data = self.args, self._tokenised(self.train_dataset)
@@ -71,27 +72,32 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return TrainingBatches(loader, self.train_dataset, len(data.lengths))
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        """Goes on after so many batches, without reading them."""
         if not isinstance(dataloader, TrainingBatches):
             return super().get_resumed_dataloader(dataloader, num_batches)
         return dataloader.resumed(num_batches)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        """Padded batches in which each row comes once, over all ranks."""
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
         if self.plan is None or dataset is None:
             return super().get_eval_dataloader(eval_dataset)
         return self._every_row(self.eval_dataset[dataset] if isinstance(dataset, str) else dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
+        """Batches for `predict`, made as for `evaluate`."""
         if self.plan is None:
             return super().get_test_dataloader(test_dataset)
         return self._every_row(test_dataset)
 
     def num_examples(self, dataloader: Any) -> Any:
+        """The number of rows in the data set."""
         if isinstance(dataloader, TrainingBatches):
             return dataloader.rows
         return super().num_examples(dataloader)
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        """The batches of one optimiser step, each with its share of that step's targets."""
         batches, count = super().get_batch_samples(*args, **kwargs)
         if batches and isinstance(batches[0], Inputs):
             (total,) = self._summed(sum(inputs.targets for inputs in batches))
@@ -100,6 +106,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return batches, count
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        """Trains on one batch, with its loss weighed by its number of targets."""
         if not isinstance(inputs, Inputs):
             return super().training_step(model, inputs, num_items_in_batch)
         if self._separation_is_unchecked:  # only now can a sharded model run
@@ -119,6 +126,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             return super().training_step(model, inputs, count)
 
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
+        """Logs, with `train_samples_per_second` counted from the sequences that were trained."""
         if self.plan is not None and "train_samples_per_second" in logs:
             (samples,) = self._summed(self._samples_trained)
             logs["train_samples_per_second"] = round(samples / logs["train_runtime"], 3)
@@ -132,6 +140,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         ignore_keys: list[str] | None = None,
         metric_key_prefix: str = "eval",
     ) -> Any:
+        """Evaluates without filler. The loss is the mean over all targets of all ranks."""
         arguments = dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
         if not isinstance(dataloader, EvaluationBatches):
             return super().evaluation_loop(*arguments)
