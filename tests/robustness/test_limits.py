@@ -1,4 +1,4 @@
-"""The table of limits in docs/reference/limits.md: each is reached, and one more is refused cheaply."""
+"""Each limit in docs/reference/limits.md is reached, and one more is refused cheaply."""
 
 import struct
 import tracemalloc
