@@ -10,6 +10,7 @@ import pytest
 from support import ROOT, run_python
 
 TUTORIAL = ROOT / "docs/tutorial.md"
+VERSIONS = ROOT / "docs/reference/versions.md"
 
 
 def blocks(page, heading):
@@ -23,6 +24,7 @@ PAGES = [
 
 
 # In this process, since importing the frameworks for each page would take most of the time.
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`")  # as torch_geometric is imported
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_code_of_a_page(page, tmp_path, monkeypatch):
     pytest.importorskip("torch")
@@ -51,3 +53,19 @@ def test_the_tutorial(tmp_path):
 def test_the_pictures_show_what_the_plans_do():
     pictures = runpy.run_path(str(ROOT / "tools/docs/draw_plans.py"))["pictures"]()
     assert {path: path.read_text() for path in ROOT.glob("docs/pictures/*.svg")} == pictures
+
+
+def test_every_extra_is_listed():
+    tomllib = pytest.importorskip("tomllib")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = re.findall(r"^\| `([\w-]+)` \|", VERSIONS.read_text(), re.M)
+    assert sorted(listed) == sorted(project["optional-dependencies"])
+
+
+@pytest.mark.parametrize("library", ["torch", "torchvision", "datasets", "transformers"])
+def test_the_tested_versions_include_those_that_are_pinned(library):
+    requirements = "".join(path.read_text() for path in ROOT.glob("requirements/*.txt"))
+    pinned = re.findall(rf"^{library}==(\d+\.\d+)", requirements, re.M)
+    (stated,) = re.findall(rf"^\| {library} \| (.*?) \|", VERSIONS.read_text(), re.M)
+    assert pinned
+    assert set(pinned) <= set(re.findall(r"\d+\.\d+", stated))
