@@ -25,6 +25,7 @@ FORMS = {
     "open_quote.tsv": b'text\tlength\n"Well\t120\nso\t5\nyes"\t1300\n',
     "hashtags.csv": b"text,length\n#a,120\nb,5\n# c,1300\n",
     "series.csv": b"0\n120\n5\n1300\n",
+    "series_with_commas.csv": b"# source: the web\n0,\n120,\n5,\n1300,\n",
     "series_with_index.csv": b",0\n0,120\n1,5\n2,1300\n",
     "speech_shape": b"a 120,80\nb 5,80\nc 1300,80\n",
     "clips.tsv": b"clip\tduration[ms]\na\t1200\nb\t50\nc\t13000\n",
@@ -62,6 +63,7 @@ def test_options_choose_the_column_and_the_rate(tmp_path):
     ("text", "message"),
     [
         ("1\n\nmany\n", "line 3 has 'many', which is not a number"),
+        ("text,length\n#a,\n#b,5\nc,7\n", "line 2 has ''"),
         ("1\n-2\n", "line 2 has -2"),
         ("1\n2.5\n", "line 2 has 2.5, .* --frame-rate"),
         ("id;length\na;1.234\n", "line 2 has '1.234', which may be thousands"),

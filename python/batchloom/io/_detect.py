@@ -113,7 +113,8 @@ def _among_texts(path: Path, suffix: str, start: bytes) -> type[Source]:
         return KaldiSource
     # Of texts only UTF-16 has null bytes, and without its mark almost any bytes pass for it.
     may_have_nulls = start.startswith(_BYTE_ORDER_MARKS) or text[:16].isascii()
-    if "\0" in text or (b"\0" in start and not may_have_nulls):
+    is_binary = "\0" in text or (b"\0" in start and not may_have_nulls)
+    if is_binary and suffix not in _TEXT_SUFFIXES:  # whose readers name the line
         raw = "; map raw tokens with numpy.memmap" if suffix == ".bin" else ""
         raise ValueError(f"{path} is neither text nor in a format that batchloom reads{raw}")
     is_json = _JSON_START.match(text) and (

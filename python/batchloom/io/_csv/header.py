@@ -79,6 +79,8 @@ def _among(above: list[Record], trial: Trial) -> Record | None:
 
 def _as_header(record: Record, trial: Trial, last: Record) -> Record | None:
     cells, width = record.cells, trial.width
+    if record.has_comment_mark and ": " in " ".join(cells):  # as in "# source: the web"
+        return None
     if record.has_comment_mark and record is last:  # as numpy.savetxt writes one
         bare = cells[0].strip().lstrip("#").strip()
         if bare or trial.dialect.separator == SPACES:
@@ -106,10 +108,10 @@ def _is_new(first: Record, trial: Trial) -> bool:
 
 def _has_numbers_as_names(first: Record, trial: Trial, options: Options, is_csv: bool) -> bool:
     """pandas calls nameless columns 0, 1, 2, and people call them by years."""
-    cells = [cell.strip() for cell in first.cells[: trial.width]]
-    start = int(trial.width > 1 and not cells[0].isdecimal())
+    cells = _bare(first)
+    start = int(len(cells) > 1 and not cells[0].isdecimal())
     names = cells[start:]
-    below = [each.cells[start:] for each in trial.body if each.line > first.line]
+    below = [_bare(each)[start:] for each in trial.body if each.line > first.line]
     if not (below and all(name.isascii() and name.isdecimal() and len(name) < 7 for name in names)):
         return False
     counted = [str(int(names[0]) + at) for at in range(len(names))] == names
@@ -118,7 +120,7 @@ def _has_numbers_as_names(first: Record, trial: Trial, options: Options, is_csv:
         return False
     if start and not cells[0]:  # the corner above pandas' index
         return True
-    columns = [[row[at].strip() for row in below] for at in range(len(names))]
+    columns = [[row[at] for row in below if at < len(row)] for at in range(len(names))]
     if options.for_lengths and len(names) == 1 and "0" not in columns[0]:
         return is_csv or not _is_near(0, columns[0])
     if not all(_is_near(int(name), column) for name, column in zip(names, columns, strict=True)):
@@ -127,6 +129,14 @@ def _has_numbers_as_names(first: Record, trial: Trial, options: Options, is_csv:
         doubt = f"line {first.line:,} may be a row, or name the columns by numbers"
         raise question(doubt, "--header or --no-header", "header=...")
     return False
+
+
+def _bare(record: Record) -> list[str]:
+    """Its cells, without a separator at the end of the line."""
+    cells = [cell.strip() for cell in record.cells]
+    while len(cells) > 1 and not cells[-1]:
+        cells.pop()
+    return [*cells[:-1], cells[-1].removesuffix(",")]
 
 
 def _is_near(value: int, column: list[str]) -> bool:

@@ -53,7 +53,11 @@ class CsvSource(TextSource):
             yield {t.name: t.convert([row.cells[at] for row in rows]) for at, t in places.items()}
 
     def _see(self, names: dict[int, str], chunks: Iterator[list[Record]]) -> dict[int, ColumnType]:
-        types = {at: ColumnType(name, self.options.decimal) for at, name in names.items()}
+        numeric = set(self.table.numeric)
+        types = {
+            at: ColumnType(name, self.options.decimal, looks_numeric=at in numeric)
+            for at, name in names.items()
+        }
         last = None
         for rows in chunks:
             self.progress = self.text.progress / 2

@@ -43,6 +43,7 @@ class TextTable:
         )
         self._titles = [each.line for each in above if not each.is_blank]
         self._skipped: dict[str, list[int]] = {}  # by kind: the first line, and how many
+        self._has_hashtags = any(e.has_comment_mark and self._is_whole(e) for e in self.sample)
         self._allows_spans = options.quotes is True
 
     def scan(self, use: Callable[[Iterator[list[Record]]], _Result]) -> _Result:
@@ -127,10 +128,7 @@ class TextTable:
         if self._top.evident and [c.strip().lstrip("\ufeff") for c in record.cells] == self.header:
             return self._report(record, "the header again, and left out")
         if record.has_comment_mark:
-            has_number = any(
-                record.cells[at].strip() for at in self.numeric if at < len(record.cells)
-            )
-            if not is_row(record, self.width, self.numeric) or (self.numeric and not has_number):
+            if not (self._is_whole(record) or (self._has_hashtags and fits(record, self.width))):
                 return self._report(record, "taken for a comment, and left out")
             self._report(record, "counted, though beginning with #")
         if not fits(record, self.width):
@@ -139,6 +137,12 @@ class TextTable:
         if not self._allows_spans and self._spans_rows(record):
             raise _SpansRowsError(record.line, "has a quote that runs on over other rows")
         return True
+
+    def _is_whole(self, record: Record) -> bool:
+        """Whether it is a row for sure, rather than a comment that is padded with separators."""
+        if not is_row(record, self.width, self.numeric):
+            return False
+        return not self.numeric or any(record.cells[at].strip() for at in self.numeric)
 
     def _spans_rows(self, record: Record) -> bool:
         separator = self.dialect.separator

@@ -12,7 +12,6 @@ from batchloom.io._csv.numbers import (
     MISSING,
     choose_mark,
     for_python,
-    is_number,
     marks_that_fit,
 )
 from batchloom.io._numbers import NumberRange
@@ -30,15 +29,14 @@ Place = tuple[int, str]  # a line, and its cell
 class ColumnType:
     """Sees all cells, is settled, and then converts them."""
 
-    def __init__(self, name: str, decimal: str | None) -> None:
-        self.name = name
+    def __init__(self, name: str, decimal: str | None, *, looks_numeric: bool) -> None:
+        self.name, self._looks_numeric = name, looks_numeric
         self.marks = decimal or ".,"  # with which all cells so far are numbers
         self._ranges = {mark: NumberRange() for mark in self.marks}
         self._boolean, self._filled = True, False
         self._missing: Place | None = None
         self._marked: Place | None = None  # the first with a point or a comma
         self._text: Place | None = None  # the first that keeps the column from being numbers
-        self._starts_with_number: bool | None = None
         self._dtype: Any = None
 
     @property
@@ -63,8 +61,7 @@ class ColumnType:
             self._missing = first(MISSING)
         if not (values := distinct - MISSING):
             return
-        if not self._filled:
-            self._filled, self._starts_with_number = True, is_number(first(values)[1])
+        self._filled = True
         self._boolean = self._boolean and all(value.lower() in _BOOLEANS for value in values)
         integers = set(filter(_PLAIN_INTEGER.fullmatch, values))
         for each in self._ranges.values():
@@ -84,7 +81,7 @@ class ColumnType:
         if self._text or not self._filled:
             line, cell = self._text or (0, "")
             why = f"{subject} is text, since line {line:,} has {cell!r:.60}"
-            return [Note(why, False)] if self._starts_with_number else []
+            return [Note(why, False)] if self._text and self._looks_numeric else []
         if self._marked and len(self.marks) > 1:
             self.marks = choose_mark(*self._marked, separator, marks_elsewhere)
         self.marks = self.marks[0]

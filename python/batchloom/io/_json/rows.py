@@ -11,6 +11,7 @@ from batchloom.io._text import TextFile
 
 VALUE = "value"  # the column, if a row is a bare number or list
 KEY = "key"
+_OF_LINES = (".jsonl", ".ndjson")
 
 
 class Row(NamedTuple):
@@ -22,14 +23,14 @@ class Row(NamedTuple):
 class JsonRows:
     def __init__(self, text: TextFile, suffix: str, note: Callable[[str], None]) -> None:
         self._text, self._note = text, note
-        self._is_array = suffix not in (".jsonl", ".ndjson") and _is_one_array(text)
+        self._is_array = _is_one_array(text, suffix)
         with closing(self._values()) as values:
             first = list(islice(values, 2))
         self._whole: dict[str, Any] | None = None
         if not self._is_array and len(first) == 1 and isinstance(first[0].value, dict):
             record = first[0].value
             nested = all(isinstance(each, dict) for each in record.values())
-            if suffix == ".json" or (suffix not in (".jsonl", ".ndjson") and nested):
+            if suffix == ".json" or (suffix not in _OF_LINES and nested):
                 self._whole = record
 
     def rows(self, names: Sequence[str] | None = None) -> Generator[Row, None, None]:
@@ -78,13 +79,15 @@ class JsonRows:
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
 
-def _is_one_array(text: TextFile) -> bool:
+def _is_one_array(text: TextFile, suffix: str) -> bool:
     """Rather than JSON Lines with an array in each."""
     with text.open() as file:
         start = file.read(1 << 20).lstrip()
     line, _, rest = start.partition("\n")
     closed = line.rstrip().endswith("]") and line.count("[") == line.count("]")
-    return start.startswith("[") and not (closed and rest.lstrip().startswith("["))
+    if not start.startswith("[") or (closed and rest.lstrip().startswith("[")):
+        return False
+    return suffix not in _OF_LINES or line.strip() == "[" or line[1:].lstrip().startswith("{")
 
 
 def _is_split(lists: dict[str, list[Any]]) -> bool:
