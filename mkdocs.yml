@@ -42,7 +42,7 @@ plugins:
             filters: ["!^_", "^__(len|iter|next|getitem|batchloom_columns)__$"]
             inherited_members: true
             line_length: 80
-            members_order: source
+            members_order: [__all__, source]
             merge_init_into_class: true
             separate_signature: true
             show_attribute_values: false

@@ -91,12 +91,14 @@ TORCHS_OWN = {
     "`with_transform`": lambda: tokenised(change=lambda d: d.with_transform(dict)),
     "streaming": lambda: tokenised(change=lambda d: d.to_iterable_dataset()),
     "`mlm=True`": lambda: tokenised("DataCollatorForLanguageModeling", mlm=True),
+    "`worker_init_fn`": lambda: {**tokenised(), "num_workers": 1, "worker_init_fn": int},
 }
 
 
 def column(heading):
-    lines = (ROOT / "README.md").read_text().partition("| your data |")[2].partition("\n\n")[0]
-    headings, *rows = [line.split("|")[-3:-1] for line in lines.splitlines()]
+    table = (ROOT / "README.md").read_text().partition("| your program has |")[2]
+    lines = table.partition("\n\n")[0].splitlines()
+    headings, *rows = [line.split("|")[-3:-1] for line in lines]
     return "".join(row[headings.index(f" {heading} ")] for row in rows)
 
 

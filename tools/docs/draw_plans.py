@@ -39,7 +39,7 @@ def packing():
 
 def chunks():
     column = sequences(2, 6, 3, 5, 4, 7)
-    return column, batches(column, bl.Chunks(2, 8))
+    return column, batches(column, bl.Chunks(2, 8, shuffle=False))
 
 
 def lanes():

@@ -27,9 +27,15 @@ def save(
     Of several processes that save to one folder at once, all but one get a FileExistsError.
 
     Args:
+        folder: Where the data set goes.
         data: Columns by name, or a table that `from_arrow` takes. For data larger than memory, an
             iterable of those, whose rows are appended.
         overwrite: Whether to replace a data set that was saved there before.
+
+    Example:
+        >>> bl.save("corpus", {"words": bl.Ragged.from_list([[4, 8], [15]]), "label": [0, 1]})
+        >>> bl.load("corpus")["words"][0].tolist()
+        [4, 8]
     """
     if is_arrow_table(data):
         data = from_arrow(data)
