@@ -9,7 +9,7 @@ import pytest
 import batchloom as bl
 import surface
 from batchloom._sampler import report
-from batchloom.cli import _bench, _plan, _run
+from batchloom.cli import _COMMANDS
 from support import ROOT
 
 PINNED = (ROOT / "tests/stability/surface.txt").read_text().splitlines()
@@ -56,8 +56,7 @@ def report_lines():
 
 
 def command_lines():
-    commands = {"bench": _bench, "plan": _plan, "run": _run}
-    return [line for each in commands.items() for line in surface.of_command(*each)]
+    return [line for each in _COMMANDS.items() for line in surface.of_command(*each)]
 
 
 def test_what_a_report_holds():

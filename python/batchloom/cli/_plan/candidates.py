@@ -15,7 +15,7 @@ from batchloom.plans import Buckets, Packed, Shuffled
 from batchloom.plans._plan import Plan
 
 _BUCKET_COUNTS = [2, 5, 10, 20, 30, 50, 80, 128]
-_EXTRA_STEPS = 1.1  # more buckets pad less, but leave more batches part empty
+EXTRA_STEPS = 1.1  # more buckets pad less, but leave more batches part empty
 _CLOSE_ENOUGH = 0.01
 _SHORTEST_LINE = 4  # of a packed batch, in mean lengths; shorter ones are hard to fill
 _MOST_PACKED_FRAMES = 2**31 - 1
@@ -59,13 +59,9 @@ def compare(
         status.show("trying packing, and no buckets")
         rows = limits["batch_size"] or max(round(best.report.mean_batch_size), 1)
         unbucketed = _shuffled("no buckets", rows, lengths)
-        within_budget = None
-        if (budget := limits["max_tokens"]) and unbucketed.report.frames[
-            "x"
-        ].largest_batch > budget >= lengths.max():
-            within_budget = _shuffled(
-                "no buckets, within budget", budget // int(lengths.max()), lengths
-            )
+        budget, longest, within_budget = limits["max_tokens"], int(lengths.max()), None
+        if budget and longest <= budget < unbucketed.report.frames["x"].largest_batch:
+            within_budget = _shuffled("no buckets, within budget", budget // longest, lengths)
         packed = _packed(lengths, budget or round(rows * lengths.mean()), limits, best)
     return Comparison(unbucketed, within_budget, bucketed, best, packed)
 
@@ -95,6 +91,6 @@ def _packed(
 def _recommend(candidates: list[Candidate]) -> Candidate:
     """The fewest buckets that pad about as little as any, among those with few steps."""
     fewest_steps = min(each.report.steps for each in candidates)
-    quick = [each for each in candidates if each.report.steps <= _EXTRA_STEPS * fewest_steps]
+    quick = [each for each in candidates if each.report.steps <= EXTRA_STEPS * fewest_steps]
     least = min(each.report.padding for each in quick)
     return next(each for each in quick if each.report.padding <= least + _CLOSE_ENOUGH)

@@ -100,7 +100,9 @@ def _table(comparison: Comparison) -> str:
                 f"{report.steps:,}",
                 f"{report.padding:.1%}",
                 f"{report.frames['x'].padded:,}",
-                f"{report.min_batch_size:,} to {report.max_batch_size:,}",
+                " to ".join(
+                    f"{n:,}" for n in sorted({report.min_batch_size, report.max_batch_size})
+                ),
                 f"{report.frames['x'].largest_batch:,}",
                 f"{report.left_out:,}",
             ]
