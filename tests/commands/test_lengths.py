@@ -24,6 +24,7 @@ FORMS = {
     "manifest.jsonl": b'{"id": 1, "duration": 1.2}\n\n{"duration": 0.05}\n{"duration": "13"}\n',
     "open_quote.tsv": b'text\tlength\n"Well\t120\nso\t5\nyes"\t1300\n',
     "hashtags.csv": b"text,length\n#a,120\nb,5\n# c,1300\n",
+    "prose.csv": b"a few words,120\nsome more,5\nthe last,1300\n",
     "series.csv": b"0\n120\n5\n1300\n",
     "series_with_commas.csv": b"# source: the web\n0,\n120,\n5,\n1300,\n",
     "series_with_index.csv": b",0\n0,120\n1,5\n2,1300\n",
@@ -131,6 +132,14 @@ def test_each_question_is_settled_by_the_option_that_it_names(text, options, spa
     assert options[0] in capsys.readouterr().err
     assert main(["plan", "a.csv", *options]) == 0
     assert f"\n{span} frames" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("reco2dur", "a 700\nb 900\n"), ("a.csv", "duration\n700.001\n900\n")]
+)
+def test_long_recordings_in_seconds(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_lengths(tmp_path / name).values.tolist() == [70_000, 90_000]
 
 
 def test_each_guess_is_printed(tmp_path, capsys):

@@ -135,7 +135,7 @@ def _guess(table: _Csv | _Json, file_name: str) -> list[int]:
         raise about.ask_for_column(names, doubt)
     if not (about.speaks_of_lengths(names[others[0]]) or about.speaks_of_lengths(file_name)):
         prose = any(2 * sum(" " in cell for cell in cells) > len(cells) for cells in samples)
-        if prose or _are_classes(samples[others[0]]):
+        if _may_be_labels(samples[others[0]], beside_prose=prose):
             raise about.ask_for_column(names, "its only numbers may be labels")
     return others
 
@@ -149,10 +149,15 @@ def _counts_rows(cells: list[str]) -> bool:
     return any(cells == [str(first + at) for at in range(len(cells))] for first in (0, 1))
 
 
-def _are_classes(cells: list[str]) -> bool:
+def _may_be_labels(cells: list[str], *, beside_prose: bool) -> bool:
+    """Labels are small or few, or count from 0 or 1."""
     classes = set(cells)
     small = classes <= {str(number) for number in range(-1, _MOST_CLASSES)}
-    return small and ("0" in classes or "1" in classes) and len(classes) < len(cells)
+    from_the_start = not classes.isdisjoint(["0", "1"])
+    if beside_prose:
+        few = len(classes) <= min(len(cells) / 2, _MOST_CLASSES)
+        return small or few or from_the_start
+    return small and from_the_start and len(classes) < len(cells)
 
 
 def _are_segments(samples: list[list[str]], numeric: list[int], file_name: str) -> bool:

@@ -48,7 +48,8 @@ def in_frames(numbers: Numbers, request: Request) -> tuple[NDArray[np.int64], st
     frames: Any = values
     conversion = ""
     if unit != "frames":
-        if not (numbers.unit or request.unit or request.frame_rate or unit_of(numbers.name)):
+        stated = numbers.unit or request.unit or request.frame_rate or unit_of(numbers.name)
+        if not stated and "2dur" not in numbers.name:  # Kaldi's files are always in seconds
             _require_seconds(values)
         rate = request.frame_rate or _DEFAULT_FRAME_RATE
         with np.errstate(over="ignore"):  # infinity is refused next
@@ -65,7 +66,8 @@ def in_frames(numbers: Numbers, request: Request) -> tuple[NDArray[np.int64], st
 
 
 def _require_seconds(durations: NDArray[np.float64]) -> None:
-    if len(durations) and (median := np.median(durations)) >= _TOO_LONG_FOR_SECONDS:
+    whole = len(durations) and (durations == np.rint(durations)).all()
+    if whole and (median := np.median(durations)) >= _TOO_LONG_FOR_SECONDS:
         raise ValueError(
             f"a typical duration is {median:,.0f}, which may be seconds, milliseconds or frames; "
             "say which with --unit"

@@ -55,6 +55,8 @@ class JsonRows:
             if others := [name for name in whole if name not in lists]:
                 self._note(f"only its lists are read, not {listed(others)}")
             return self._from_lists(lists, names)
+        if len({(type(each) is dict, type(each) is str) for each in whole.values()}) > 1:
+            return [whole]  # the fields of one row, since they differ in kind
         inner = [each for each in whole.values() if isinstance(each, dict)]
         if len(inner) == len(whole) > 0 and _are_columns(inner):
             self._note("each key is a column, with the values by row number")
