@@ -23,7 +23,7 @@ from support import snapshots
 FRAMES = np.arange(12, dtype=np.float32).reshape(4, 3)
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore:.* repeats the key"),
+    pytest.mark.filterwarnings("ignore:.* (repeats the key|may be cut short)"),
     pytest.mark.filterwarnings("ignore:Reading `.npy` or `.npz` file required additional"),
 ]
 

@@ -1,20 +1,24 @@
-"""From what a user names to a table that kaldi-native-io can safely open.
+"""From what a user names to plain files.
 
-That library runs any name that ends in `|` as a command. So it is shown only names that we made, in
-a scratch folder: links to plain files, unpacked copies, and the output of permitted commands.
+kaldi-native-io runs any name that ends in `|` as a command. So it is shown only names that we made,
+in a scratch folder: links to plain files, unpacked copies, and the output of permitted commands.
 """
 
+import codecs
+import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from batchloom.io._compressed import is_compressed, unpacking
+from batchloom.io._compressed import SUFFIXES, is_compressed, unpacking
+from batchloom.io._kaldi.other_files import holds_audio, names_audio
 from batchloom.io._records import locate
 from batchloom.io._text import numbered_lines
 
 _PREFIX = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
+_LIST_ENDINGS = tuple(f".scp{suffix}" for suffix in ("", *SUFFIXES))
 _LOCATION = re.compile(r"(.*?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
 
 
@@ -58,29 +62,43 @@ class Opener:
         options = match[1].split(",") if match else []
         if "p" in options or {"ark", "scp"} <= set(options):
             raise ValueError(f"the options {','.join(options)} of {specifier} are not supported")
-        listed = "scp" in options if match else name.removesuffix(".gz").lower().endswith(".scp")
+        listed = "scp" in options if match else name.lower().endswith(_LIST_ENDINGS)
         if listed_in and not name.endswith("|"):
             name = str(locate(name, listed_in))
         file = self._plain_file(name, None)
-        return self._clean_list(name, file) if listed else KaldiTable(name, file, None)
+        if listed:
+            return KaldiTable(name, file, self._read_list(name, file))
+        return KaldiTable(name, self._as_utf8(name, file), None)
 
-    def _clean_list(self, name: str, file: Path) -> KaldiTable:
+    def _as_utf8(self, name: str, file: Path) -> Path:
+        """An archive, which Windows may have saved as UTF-16 if it is text."""
+        with file.open("rb") as stream:
+            if stream.read(2) not in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+                return file
+        lines, narrow = dict(_lines(name, file)), self._scratch / "narrow"
+        text = "".join(f"{lines.get(number + 1, '')}\n" for number in range(max(lines, default=0)))
+        narrow.write_bytes(os.fsencode(text))
+        return narrow
+
+    def _read_list(self, name: str, file: Path) -> list[Entry]:
         entries: list[Entry] = []
-        lines: list[str] = []
-        for number, line in numbered_lines(file, names_files=True):
+        for number, line in _lines(name, file):
             key, *rest = line.split(maxsplit=1)
             location = _LOCATION.fullmatch(rest[0].strip()) if rest else None
             if location is None:
                 raise ValueError(
                     f"line {number} of {name} needs a key and a file, not {line!r:.80}"
                 )
-            target = self._plain_file(location[1], name)
+            try:
+                target = self._plain_file(location[1], name)
+            except (FileNotFoundError, ValueError) as error:
+                if names_audio(location[1]):  # so finding the file or running it would not help
+                    kind = ValueError if isinstance(error, ValueError) else OSError
+                    raise kind(holds_audio(name)) from None
+                raise
             offset = int(location[2] or 0)
             entries.append(Entry(key, target, offset, location[0], location[3] or ""))
-            lines.append(f"{len(lines)} {target}:{offset}\n")
-        cleaned = self._scratch / "list"
-        cleaned.write_text("".join(lines))
-        return KaldiTable(name, cleaned, entries)
+        return entries
 
     def _plain_file(self, name: str, listed_in: str | None) -> Path:
         if name in self._made:
@@ -105,6 +123,13 @@ class Opener:
             status = subprocess.run(command[:-1], shell=True, stdout=file).returncode
         if status != 0:
             raise OSError(f"the command {command!r} ended with status {status}")
+
+
+def _lines(name: str, file: Path) -> list[tuple[int, str]]:
+    try:
+        return numbered_lines(file, names_files=True)
+    except ValueError as error:  # which names the scratch file
+        raise ValueError(str(error).replace(str(file), name)) from None
 
 
 def _unpack(path: Path, output: Path) -> None:
