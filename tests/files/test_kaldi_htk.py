@@ -1,4 +1,5 @@
 import gzip
+import re
 import struct
 from itertools import count, takewhile
 
@@ -50,6 +51,10 @@ def test_every_form_reads_alike(tmp_path, kind, form):
         assert as_dict(read_kaldi(name)) == expected(kind)
 
 
+def ends_like_a_line_of_labels(data):
+    return re.search(rb"(?m)^\w+(( \d+)+|( \[ \d+ 1 \])+) ?\Z", data) is not None
+
+
 @pytest.mark.parametrize("kind", CONTENTS)
 @pytest.mark.parametrize("form", ["ark,scp", "ark,t,scp"])
 def test_an_archive_cut_anywhere_but_between_records_is_an_error(tmp_path, kind, form):
@@ -60,6 +65,8 @@ def test_an_archive_cut_anywhere_but_between_records_is_an_error(tmp_path, kind,
         ends = [end - missing for end in ends for missing in (0, 1)]
     for size in range(len(whole)):
         ark.write_bytes(whole[:size])
+        if kind != "FloatMatrix" and ",t," in form and ends_like_a_line_of_labels(whole[:size]):
+            continue  # see the next test
         for name in (ark, scp):
             if size in ends and (name == ark or size >= len(whole) - 1):
                 assert as_dict(read_kaldi(name)).items() <= expected(kind).items()
@@ -67,6 +74,19 @@ def test_an_archive_cut_anywhere_but_between_records_is_an_error(tmp_path, kind,
             with pytest.raises(OSError, match=name.name):
                 # A posterior that is cut in its first record can be a whole record of another kind.
                 read_kaldi(name, kind="posterior" if kind == "Posterior" else None)
+
+
+@pytest.mark.parametrize("kind", ["Int32Vector", "Posterior"])
+def test_text_labels_cut_between_two_frames_are_reported(tmp_path, kind):
+    ark, _ = write(tmp_path, kind, "ark,t,scp")
+    whole = ark.read_bytes()
+    cuts = [whole[:size] for size in range(whole.index(b"\n") + 1, len(whole))]
+    for data in filter(ends_like_a_line_of_labels, cuts):
+        ark.write_bytes(data)
+        with pytest.warns(UserWarning, match="has no newline, so it may be cut short"):
+            found = as_dict(read_kaldi(ark))
+        assert all(labels == LABELS[key][: len(labels)] for key, labels in found.items())
+    assert found == LABELS
 
 
 @pytest.mark.parametrize("method", ["kSpeechFeature", "kTwoByteAuto", "kOneByteAuto"])
@@ -199,20 +219,51 @@ def write_htk(path, matrix, order=">"):
     return path
 
 
+def with_checksum(body, order):
+    remainder = 0
+    for (word,) in struct.iter_unpack(f"{order}H", body):
+        remainder = (remainder * 65536 + word) % 36897
+    return body + struct.pack(f"{order}H", remainder)
+
+
+@pytest.mark.parametrize(("order", "name"), [(">", "big"), ("<", "little")])
+def test_an_htk_checksum(tmp_path, order, name):
+    matrix, path = MATRICES["utt9"] / 7, tmp_path / "a.htk"
+    header = struct.pack(f"{order}iihh", 9, 100_000, 12, 9 | 0o10000)
+    whole = header + with_checksum(matrix.astype(f"{order}f4").tobytes(), order)
+    path.write_bytes(whole)
+    assert_same(read_htk(path, byte_order=name)[1][0], matrix)
+    for at in range(len(header), len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(OSError, match=r"a\.htk is corrupt: .* checksum"):
+            read_htk(path, byte_order=name)
+
+
+@pytest.mark.parametrize("frames", [0x8B1F, 0x088B1F, 0x685A42])  # as gzip and bzip2 files begin
+def test_an_htk_file_that_begins_like_a_compressed_one(tmp_path, frames):
+    matrix = np.arange(frames, dtype="f4")[:, None]
+    path = write_htk(tmp_path / "a.htk", matrix, "<")
+    with pytest.raises(OSError, match="it fits byte_order='little'"):
+        read_htk(path)
+    assert_same(read_htk(path, byte_order="little")[1][0], matrix)
+
+
 def test_htk_forms_and_faults(tmp_path):
     matrix, path = MATRICES["utt9"], tmp_path / "a.htk"
     assert_same(read_htk(write_htk(path, matrix, "<"), byte_order="little")[1][0], matrix)
     with pytest.raises(OSError, match=r"a\.htk is cut short, or is not a big-endian"):
         read_htk(path)
     scale_and_bias = np.array([[8] * 3, [5] * 3], ">f4").tobytes()
-    body = scale_and_bias + (matrix * 8 - 5).astype(">i2").tobytes() + b"ck"
+    body = with_checksum(scale_and_bias + (matrix * 8 - 5).astype(">i2").tobytes(), ">")
     path.write_bytes(gzip.compress(struct.pack(">iihh", 13, 1, 6, 9 | 0o12000) + body))
     assert_same(read_htk(path)[1][0], matrix)
 
 
 def read_all(arguments, width=3):
-    stream = DataReadStream(arguments, width)
-    stream.initialize_read()
+    return rest_of(DataReadStream(arguments, width))
+
+
+def rest_of(stream):
     records = takewhile(lambda record: record[2], iter(stream.load_next_seq, object()))
     return [(f.tolist(), None if y is None else y.tolist(), key) for f, y, key in records]
 
@@ -248,11 +299,39 @@ def test_a_stream_of_htk_files(tmp_path):
         np.savetxt(tmp_path / f"{key}.lab", LABELS[key], "%d")
     (tmp_path / "list").write_text("".join(f"{key} {key}.lab\n" for key in MATRICES))
     arguments = {"lst_file": tmp_path / "list", "file_format": "htk_little"}
-    in_order = read_all(arguments)
+    in_order = read_all({**arguments, "shuffle": "False"})
     assert in_order == [(matrix.tolist(), LABELS[key], key) for key, matrix in MATRICES.items()]
-    shuffled = read_all({**arguments, "shuffle": True, "seed": 0})
-    assert shuffled == [in_order[at] for at in np.random.RandomState(0).permutation(3)] != in_order
     assert {labels for _, labels, _ in read_all({**arguments, "has_labels": False})} == {None}
+
+
+@pytest.mark.parametrize("seed", [3, "3"])
+def test_each_pass_shuffles_the_list_afresh_from_the_constructor_on(tmp_path, seed):
+    for name in "abcdef":
+        write_htk(tmp_path / name, MATRICES["utt1"])
+    (tmp_path / "list").write_text("\n".join("abcdef"))
+    arguments = {"lst_file": tmp_path / "list", "file_format": "htk", "has_labels": "0"}
+    stream, random = DataReadStream({**arguments, "seed": seed}, 3), np.random.RandomState(3)
+    for _ in range(3):
+        assert [name for *_, name in rest_of(stream)] == random.permutation([*"abcdef"]).tolist()
+        assert stream.load_next_seq() == (None, None, None)
+        stream.initialize_read()
+
+
+def test_label_files_and_starting_again_after_a_bad_one(tmp_path):
+    write_htk(tmp_path / "a", MATRICES["utt2"])
+    (tmp_path / "list").write_text("a a.lab")
+    stream = DataReadStream({"lst_file": tmp_path / "list", "file_format": "htk"}, 3)
+    for bad in ("7.5", "1_0", "sil", "nan", "7,8"):
+        (tmp_path / "a.lab").write_text(f"7\n{bad}\n")
+        with pytest.raises(
+            ValueError, match=rf"line 2 of .*a\.lab must hold integers, not '{bad}'"
+        ):
+            stream.load_next_seq()
+        with pytest.raises(ValueError, match=r"call initialize_read\(\)"):
+            stream.load_next_seq()
+        stream.initialize_read()
+    np.savetxt(tmp_path / "a.lab", [7, 2**31 - 1], header="states")
+    assert_same(stream.load_next_seq()[1], np.int32([7, 2**31 - 1]))
 
 
 @pytest.mark.parametrize(

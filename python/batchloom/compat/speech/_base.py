@@ -28,7 +28,22 @@ def read_content(path: str) -> str:
 
 
 class SimpleBatch:
-    """A batch as MXNet's modules take it, with the ids and lengths of its utterances."""
+    """A batch as MXNet's modules take it, with the ids and lengths of its utterances.
+
+    Args:
+        data_names: Of the arrays in `data`: the features, and then the states.
+        label_names: Of the arrays in `label`.
+        bucket_key: The length that the batch is padded to.
+        utt_id: The name of each row's utterance.
+        utt_len: The frames of each row.
+        effective_sample_count: The number of frames that are not padding.
+
+    Example:
+        >>> from batchloom.compat.speech import SimpleBatch
+        >>> features, labels = np.zeros((2, 50, 40)), np.zeros((2, 50))
+        >>> SimpleBatch(["data"], [features], ["label"], [labels], bucket_key=50).provide_data
+        [('data', (2, 50, 40))]
+    """
 
     is_pad: list[bool]  # for each lane of a truncated batch, whether it has run out of utterances
 
@@ -51,10 +66,12 @@ class SimpleBatch:
 
     @property
     def provide_data(self) -> Shapes:
+        """The name and shape of each input."""
         return _shapes(self.data_names, self.data)
 
     @property
     def provide_label(self) -> Shapes | None:
+        """The name and shape of each label array, or None if there is none."""
         return _shapes(self.label_names, self.label) if self.label_names else None
 
 
@@ -71,11 +88,14 @@ class SpeechIter(_DataIter):  # type: ignore[misc, valid-type]
         raise NotImplementedError
 
     def __next__(self) -> SimpleBatch:
+        """The same as `next()`."""
         return self.next()
 
     def next(self) -> SimpleBatch:
+        """The next batch of the pass that `reset()` starts."""
         self._stepped = self._stepped or iter(self)
         return next(self._stepped)
 
     def reset(self) -> None:
+        """Starts the pass of `next()` again."""
         self._stepped = None

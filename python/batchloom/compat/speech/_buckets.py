@@ -76,11 +76,13 @@ class _Bucketed(_base.SpeechIter):
         self.bucket_idx_all = list(map(np.random.permutation, self.bucket_sizes))
 
     def reset(self) -> None:
+        """Starts again, in a new order only with `reshuffle`."""
         super().reset()
         if self._reshuffle:
             self.make_data_iter_plan()
 
     def __iter__(self) -> Iterator[SimpleBatch]:
+        """A whole pass, in the current order."""
         shuffled = [
             rows[order] for rows, order in zip(self._members, self.bucket_idx_all, strict=True)
         ]
@@ -111,9 +113,31 @@ class SimpleIter(_Bucketed):
     Without labels, the label array holds lengths.
 
     Args:
+        train_sets: A `DataReadStream`, or anything with its two methods.
+        batch_size: The utterances in a batch.
+        init_states: The name and shape of each state array of the network.
+        delay: By how many frames the labels lag.
+        feat_dim: The width of a frame.
+        label_dim: Unused, as is `load_label_mean`.
         label_mean_sets: A stream whose first record counts the labels, for `label_mean`.
+        data_name: The features' name in `provide_data`.
+        label_name: The labels' name in `provide_label`.
+        has_label: Whether the stream has labels. If so, an utterance without any is skipped.
         to: The framework of the batches and the state arrays.
         reshuffle: Whether `reset()` draws a new order.
+
+    Example:
+        >>> from batchloom.compat.speech import SimpleIter
+        >>> class Stream:  # or a DataReadStream
+        ...     def initialize_read(self):
+        ...         self.left = [(np.ones((n, 40)), np.zeros(n), f"utt{n}") for n in (30, 30)]
+        ...
+        ...     def load_next_seq(self):
+        ...         return self.left.pop() if self.left else (None, None, None)
+        >>> states = [("h", (2, 8))]
+        >>> batches = SimpleIter(Stream(), 2, states, load_label_mean=False, to="numpy")
+        >>> [batch.data[0].shape for batch in batches]
+        [(2, 30, 40)]
     """
 
     _gives_lengths = True
@@ -159,8 +183,30 @@ class BucketSentenceIter(_Bucketed):
     array holds lengths.
 
     Args:
+        train_sets: A `DataReadStream`, or anything with its two methods.
+        buckets: The lengths to pad to.
+        batch_size: The utterances in a batch.
+        init_states: The name and shape of each state array of the network.
+        delay: By how many frames the labels lag.
+        feat_dim: The width of a frame.
+        data_name: The features' name in `provide_data`.
+        label_name: The labels' name in `provide_label`.
+        has_label: Whether the stream has labels. If so, an utterance without any is skipped.
         to: The framework of the batches and the state arrays.
         reshuffle: Whether `reset()` draws a new order.
+
+    Example:
+        >>> from batchloom.compat.speech import BucketSentenceIter
+        >>> class Stream:  # or a DataReadStream
+        ...     def initialize_read(self):
+        ...         self.left = [(np.ones((n, 40)), np.zeros(n), f"utt{n}") for n in (30, 35, 90)]
+        ...
+        ...     def load_next_seq(self):
+        ...         return self.left.pop() if self.left else (None, None, None)
+        >>> states = [("h", (2, 8))]
+        >>> batches = BucketSentenceIter(Stream(), [50, 100], 2, states, to="numpy")
+        >>> sorted(batch.data[0].shape for batch in batches)
+        [(2, 50, 40), (2, 100, 40)]
     """
 
     _gives_lengths = False

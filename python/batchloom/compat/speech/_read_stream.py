@@ -38,17 +38,32 @@ class DataReadStream:
 
     Args:
         dataset_args: `lst_file` and `file_format` (kaldi, htk or htk_little); and optionally
-            `separate_lines`, `has_labels`, `offset_labels` (subtract 1), `shuffle` and `seed` (of
-            the entries) and `train_stat` (a file of means and inverse deviations).
+            `separate_lines`, `has_labels`, `offset_labels` (subtract 1), `shuffle` (of the entries,
+            unless it is false), `seed` and `train_stat` (a file of means and inverse deviations).
+            Flags and numbers may be strings, as a config file gives them.
         n_ins: The width of the features.
         allow_pipes: Whether a name that ends in `|` may run as a shell command.
+
+    Example:
+        >>> from pathlib import Path
+        >>> from batchloom.compat.speech import DataReadStream
+        >>> header = np.array([2, 100_000], ">i4").tobytes() + np.array([12, 9], ">i2").tobytes()
+        >>> _ = Path("a.htk").write_bytes(header + np.ones((2, 3), ">f4").tobytes())
+        >>> _ = Path("a.lab").write_text("7 8")
+        >>> _ = Path("train.lst").write_text("a.htk a.lab")
+        >>> stream = DataReadStream({"lst_file": "train.lst", "file_format": "htk"}, n_ins=3)
+        >>> features, labels, name = stream.load_next_seq()
+        >>> features.shape, labels.tolist(), name
+        ((2, 3), [7, 8], 'a.htk')
+        >>> stream.load_next_seq()
+        (None, None, None)
     """
 
     def __init__(
         self, dataset_args: Mapping[str, Any], n_ins: int, *, allow_pipes: bool = False
     ) -> None:
         for key in dataset_args:
-            choice("a key of dataset_args", key, _KEYS)  # gpu_chunk only tunes a buffer
+            choice("a key of dataset_args", key, _KEYS)  # gpu_chunk only sizes the demo's buffer
         if "lst_file" not in dataset_args:
             raise ValueError("dataset_args needs lst_file")
         self.n_ins = integer("n_ins", n_ins, minimum=1)
@@ -56,33 +71,37 @@ class DataReadStream:
         self.file_format = choice(
             "file_format", dataset_args.get("file_format"), ["kaldi", "htk", "htk_little"]
         )
-        self.has_labels = flag("has_labels", dataset_args.get("has_labels", True))
-        self.separate_lines = flag("separate_lines", dataset_args.get("separate_lines", False))
-        self.offset_labels = flag("offset_labels", dataset_args.get("offset_labels", False))
-        self.shuffle = flag("shuffle", dataset_args.get("shuffle", False))
-        self._random = np.random.RandomState(dataset_args.get("seed"))
+        self.has_labels = _flag(dataset_args, "has_labels", True)
+        self.separate_lines = _flag(dataset_args, "separate_lines", False)
+        self.offset_labels = _flag(dataset_args, "offset_labels", False)
+        self.shuffle = _flag(dataset_args, "shuffle", True)
+        seed = dataset_args.get("seed")
+        numeral = isinstance(seed, str) and seed.strip().isdecimal()
+        self._random = np.random.RandomState(int(str(seed)) if numeral else seed)
         self._allow_pipes = flag("allow_pipes", allow_pipes)
         statistics = dataset_args.get("train_stat")
         self._statistics = (
             None if statistics is None else _read_statistics(Path(statistics), self.n_ins)
         )
         self._entries = self._read_list()
-        self._utterances: Iterator[Utterance] | None = None
+        self.initialize_read()
 
     def initialize_read(self) -> None:
+        """Starts again. As in the demo, the constructor has drawn one order already."""
+        self._order = list(self._entries)
         if self.shuffle:
-            self._entries = [
-                self._entries[at] for at in self._random.permutation(len(self._entries))
-            ]
-        self._utterances = self._read_all()
+            self._random.shuffle(self._order)  # type: ignore[arg-type]
+        self._utterances: Iterator[Utterance] | None = None
+        self._failed = False
 
     def load_next_seq(self) -> Utterance | tuple[None, None, None]:
         """An utterance's features, labels or None, and name; at the end, three Nones."""
-        if self._utterances is None:
-            raise ValueError("call initialize_read() first, and again after an error")
-        utterances, self._utterances = self._utterances, None
-        result = next(utterances, (None, None, None))
-        self._utterances = utterances
+        if self._failed:
+            raise ValueError("call initialize_read() to start again after an error")
+        self._utterances = self._utterances or self._read_all()
+        self._failed = True
+        result = next(self._utterances, (None, None, None))
+        self._failed = False
         return result
 
     def _read_list(self) -> list[tuple[str, str | None]]:
@@ -101,7 +120,7 @@ class DataReadStream:
             words = [names] if self.separate_lines else names.split()
             if not (1 + self.has_labels <= len(words) <= 2):
                 raise ValueError(
-                    f"line {number} of {self.lst_file} must be `features labels`, not {line!r}"
+                    f"line {number} of {self.lst_file} must be `features labels`, not {line!r:.80}"
                 )
             entries.append((words[0], words[1] if self.has_labels else None))
         return entries
@@ -113,14 +132,14 @@ class DataReadStream:
         if first != _NO_TRANSFORM or not rest:
             raise ValueError(
                 f"line {number} of {self.lst_file} must read `{_NO_TRANSFORM} scp:feats.scp`; "
-                f"a feature transform such as {first!r} is not supported"
+                f"a feature transform such as {first!r:.80} is not supported"
             )
         return rest[0]
 
     def _read_all(self) -> Iterator[Utterance]:
         read = self._read_kaldi if self.file_format == "kaldi" else self._read_htk
         names: list[str] = []
-        for entry in self._entries:
+        for entry in self._order:
             own = set()
             for features, labels, name in read(*entry):
                 own.add(name)
@@ -153,15 +172,24 @@ class DataReadStream:
         yield matrix, _read_integers(locate(labels, self.lst_file)) if labels else None, path.name
 
 
+def _flag(arguments: Mapping[str, Any], name: str, default: bool) -> bool:
+    value = arguments.get(name, default)
+    words = {"true": True, "1": True, "false": False, "0": False}
+    return flag(name, words.get(value.strip().lower(), value) if isinstance(value, str) else value)
+
+
 def _read_integers(path: Path) -> Array:
-    values: list[int] = []
+    """The demo takes them in any notation, such as the 7.0e+00 of `numpy.savetxt`."""
+    values: list[float] = []
     for number, line in numbered_lines(path):
+        numerals = line.partition("#")[0]
         try:
-            values += map(int, line.split())
+            found = list(map(float, numerals.split()))
         except ValueError:
-            raise ValueError(
-                f"line {number} of {path} must hold integers, not {line!r:.80}"
-            ) from None
+            found = [np.nan]
+        if "_" in numerals or not all(map(float.is_integer, found)):
+            raise ValueError(f"line {number} of {path} must hold integers, not {line!r:.80}")
+        values += found
     if max(map(abs, values), default=0) >= 2**31:
         raise ValueError(f"{path} has a label past int32")
     return np.array(values, np.int32)

@@ -27,8 +27,32 @@ class TruncatedSentenceIter(_base.SpeechIter):
     rows there as it hands out the batch in which that lane starts again.
 
     Args:
+        train_sets: A `DataReadStream`, or anything with its two methods.
+        batch_size: The lanes in a batch.
+        init_states: The name and shape of each state array of the network.
+        truncate_len: The frames of each lane in a batch.
+        delay: By how many frames the labels lag.
+        feat_dim: The width of a frame.
+        data_name: The features' name in `provide_data`.
+        label_name: The labels' name in `provide_label`.
+        has_label: Whether the stream has labels. If so, an utterance without any is skipped.
+        do_shuffling: Whether each `reset()` draws a new order of utterances.
         pad_zeros: Whether a lane that has run out gives zeros, rather than repeat an utterance.
+        time_major: Whether time is the first axis.
         to: The framework of the batches and the state arrays.
+
+    Example:
+        >>> from batchloom.compat.speech import TruncatedSentenceIter
+        >>> class Stream:  # or a DataReadStream
+        ...     def initialize_read(self):
+        ...         self.left = [(np.ones((n, 40)), np.zeros(n), f"utt{n}") for n in (30, 35)]
+        ...
+        ...     def load_next_seq(self):
+        ...         return self.left.pop() if self.left else (None, None, None)
+        >>> states = [("h", (2, 8))]
+        >>> batches = TruncatedSentenceIter(Stream(), 2, states, truncate_len=20, to="numpy")
+        >>> [(batch.data[0].shape, batch.effective_sample_count) for batch in batches]
+        [((2, 20, 40), 40), ((2, 20, 40), 25)]
     """
 
     def __init__(
@@ -80,6 +104,7 @@ class TruncatedSentenceIter(_base.SpeechIter):
 
     @cached_property
     def features(self) -> list[Array]:
+        """Of each utterance, as float32."""
         return np.split(self._ragged["x"].values, self._ragged["x"].offsets[1:-1])
 
     @cached_property
@@ -91,11 +116,13 @@ class TruncatedSentenceIter(_base.SpeechIter):
         )
 
     def reset(self) -> None:
+        """Starts again, in a new order unless `do_shuffling` is false."""
         super().reset()
         count = len(self.utt_ids)
         self._data_plan = np.random.permutation(count) if self.do_shuffling else np.arange(count)  # noqa: NPY002
 
     def __iter__(self) -> Iterator[SimpleBatch]:
+        """A whole pass, in the current order."""
         lengths, lanes, window = self._ragged["x"].lengths, self.batch_size, self.truncate_len
         plan = _core.ListedLanes(
             self._data_plan, lengths, lanes, window, len(self._ragged), not self.pad_zeros
