@@ -38,6 +38,7 @@ add_library(batchloom STATIC
   cpp/batchloom/core/background.cpp
   cpp/batchloom/core/fork.cpp
   cpp/batchloom/core/memory.cpp
+  cpp/batchloom/core/parallel.cpp
   cpp/batchloom/core/permutation.cpp
   cpp/batchloom/core/pool.cpp
   cpp/batchloom/core/random.cpp
