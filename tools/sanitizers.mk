@@ -28,7 +28,7 @@ sanitize-thread: build/thread/.built
 ADDRESS_TESTS := blocks buckets budget cast chunks crop deepks dense epochs every_plan golden_batches \
 	graphs hostile_input image_resizing image_shards image_sources images lanes megatron mix packed \
 	parser_fuzz pool process_faults ragged ragged_options saved_images shapes sparse speech tensors windows
-THREAD_TESTS := chunks epochs every_plan graphs image_threads images planning pool \
+THREAD_TESTS := chunks deepks_threads epochs every_plan graphs image_threads images planning pool \
 	process_faults ragged threads
 # These take long, on native paths that other tests take too.
 REPETITIVE := each_value_of_a_manifest resume_at_every_step the_same_stream torch_gets

@@ -312,8 +312,9 @@ class Tally:
 class FrameQueue:
     batch_size: int
     def __init__(
-        self, order: Sequence[int], used: int, batch_size: int, cumulative: bool, /
+        self, frames: int, order: Sequence[int], used: int, batch_size: int, cumulative: bool, /
     ) -> None: ...
+    def refill(self, order: Sequence[int], /) -> None: ...
     @property
     def used(self) -> int: ...
     @property
@@ -335,10 +336,12 @@ class FrameSource(BatchSource):
         makers: Sequence[BatchMaker],
         group_chances: Sequence[float],
         systems_per_batch: int,
+        threads: int,
         tally: Tally | None,
         /,
     ) -> None: ...
 
+def take_frames(maker: BatchMaker, rows: Sequence[int], threads: int, /) -> dict[str, Any]: ...
 def lane_fill(
     arrays: Sequence[Sequence[int]], lanes: Sequence[int], value: float, /
 ) -> tuple[int, int, int]: ...

@@ -11,7 +11,8 @@ namespace batchloom {
 
 // Hands out a system's frames a batch at a time, and reshuffles when less than a batch is left.
 struct FrameQueue {
-  std::vector<int64_t> order;
+  int64_t frames = 0;
+  std::vector<int64_t> order;  // of all frames, unless the caller has listed some
   int64_t used = 0;
   int64_t batch_size = 1;   // at most the number of frames
   bool cumulative = false;  // whether each shuffle starts from the last, rather than afresh
@@ -19,7 +20,10 @@ struct FrameQueue {
   // Appends the next batch, with `first_row` added to each frame number.
   void draw(const NumpyRandom& random, int64_t first_row, std::vector<int64_t>& rows) {
     if (used + batch_size > std::ssize(order)) {
-      if (!cumulative) std::iota(order.begin(), order.end(), 0);
+      if (!cumulative) {
+        order.resize(frames);
+        std::iota(order.begin(), order.end(), 0);
+      }
       random.shuffle(order);
       used = 0;
     }

@@ -1,4 +1,6 @@
 #include "batchloom/compat/deepks_order.h"
+#include "batchloom/core/parallel.h"
+#include "batchloom/run/threading.h"
 #include "bindings/python/gil.h"
 #include "bindings/runtime/batch_maker.h"
 #include "bindings/runtime/batch_source.h"
@@ -44,6 +46,26 @@ class GlobalGenerator {
   const NumpyRandom* random_ = nullptr;
 };
 
+// A reader cannot look ahead, so threads can help only with the batch at hand.
+py::object make_on_threads(const BatchMaker& maker, Batch& batch, int64_t threads) {
+  const Assembler& assembler = maker.assembler();
+  assembler.measure(batch);
+  const py::object allocated = maker.allocate(batch);
+  const int64_t entries = batch.selection.size();
+  const int64_t tasks = threads > 1 ? task_count(batch) : 1;
+  const auto fill = [&](int64_t task) { assembler.fill(batch, even_share(entries, tasks, task)); };
+  // Filling touches no Python object, and the batch is this thread's own.
+  if (tasks > 1) {
+    without_gil([&] { run_in_parallel(tasks, threads, fill); });
+  } else if (assembler.quick(batch.work)) {
+    fill(0);
+  } else {
+    without_gil([&] { fill(0); });
+  }
+  assembler.finish(batch);
+  return maker.hand_over(batch, allocated);
+}
+
 // Draws each batch as a DeePKS reader would, when it is asked for.
 class FrameSource final : public BatchSource {
  public:
@@ -52,12 +74,13 @@ class FrameSource final : public BatchSource {
   // that is null, has run past its limit.
   FrameSource(std::vector<SystemGroup> groups,
               std::vector<std::shared_ptr<const BatchMaker>> makers,
-              std::vector<double> group_chances, int64_t systems_per_batch,
+              std::vector<double> group_chances, int64_t systems_per_batch, int64_t threads,
               std::shared_ptr<Tally> tally)
       : groups_(std::move(groups)),
         makers_(std::move(makers)),
         group_chances_(std::move(group_chances)),
         systems_per_batch_(systems_per_batch),
+        threads_(threads),
         tally_(std::move(tally)) {}
 
   bool ended() const override { return tally_ && tally_->frames > tally_->limit; }
@@ -75,7 +98,7 @@ class FrameSource final : public BatchSource {
       }
       return chosen;
     });
-    py::object result = makers_[group]->make(batch_);
+    py::object result = make_on_threads(*makers_[group], batch_, threads_);
     if (tally_) tally_->frames += std::ssize(rows);
     return result;
   }
@@ -85,6 +108,7 @@ class FrameSource final : public BatchSource {
   std::vector<std::shared_ptr<const BatchMaker>> makers_;
   std::vector<double> group_chances_;
   int64_t systems_per_batch_;
+  int64_t threads_;
   std::shared_ptr<Tally> tally_;
   GlobalGenerator generator_;
   Batch batch_;
@@ -99,7 +123,12 @@ void bind_deepks(py::module_& module) {
       .def_readonly("limit", &Tally::limit);
 
   py::classh<FrameQueue>(module, "FrameQueue")
-      .def(py::init<std::vector<int64_t>, int64_t, int64_t, bool>())
+      .def(py::init<int64_t, std::vector<int64_t>, int64_t, int64_t, bool>())
+      .def("refill",
+           [](FrameQueue& self, std::vector<int64_t> order) {
+             self.order = std::move(order);
+             self.used = 0;
+           })
       .def_readonly("used", &FrameQueue::used)
       .def_readwrite("batch_size", &FrameQueue::batch_size)
       .def_property_readonly("order", [](const FrameQueue& self) {
@@ -112,7 +141,15 @@ void bind_deepks(py::module_& module) {
 
   py::classh<FrameSource, BatchSource>(module, "FrameSource")
       .def(py::init<std::vector<SystemGroup>, std::vector<std::shared_ptr<const BatchMaker>>,
-                    std::vector<double>, int64_t, std::shared_ptr<Tally>>());
+                    std::vector<double>, int64_t, int64_t, std::shared_ptr<Tally>>());
+
+  // The caller has checked the rows.
+  module.def("take_frames",
+             [](const BatchMaker& maker, std::vector<int64_t> rows, int64_t threads) {
+               Batch batch;
+               batch.selection.rows = std::move(rows);
+               return make_on_threads(maker, batch, threads);
+             });
 }
 
 }  // namespace batchloom

@@ -14,8 +14,19 @@ from batchloom._util.checks import integer
 from batchloom.columns._table import Table
 from batchloom.compat.deepks import _statistics
 from batchloom.compat.deepks._draws import Draws, endless_batches, epochs_of_batches
+from batchloom.compat.deepks._files import Array, note
+from batchloom.compat.deepks._labels import with_data_shape
 from batchloom.compat.deepks._readers import Reader, SimpleReader
-from batchloom.compat.deepks._system import PICKLE_VERSION, Array, System, checked_pickle, note
+from batchloom.compat.deepks._system import PICKLE_VERSION, System, checked_pickle
+
+# Later versions of DeePKS read these whatever `extra_label` says: by keyword, the usual file.
+_LATER_LABELS = {
+    "s_name": "l_s_delta",
+    "o_name": "l_o_delta",
+    "h_name": "l_h_delta",
+    "hr_name": "l_hr_delta",
+    "hamiltonian_name": None,
+}
 
 
 class _Sampler(NamedTuple):
@@ -25,15 +36,32 @@ class _Sampler(NamedTuple):
     uncounted: Iterator[Batch]
 
     @classmethod
-    def of(cls, draws: Draws, tally: _core.Tally) -> "_Sampler":
-        return cls(epochs_of_batches(draws, tally), endless_batches(draws))
+    def of(cls, draws: Draws, tally: _core.Tally, readers: list[System]) -> "_Sampler":
+        both = epochs_of_batches(draws, tally), endless_batches(draws)
+        if any(reader._gives_data_shape for reader in readers):
+            return cls(*(map(with_data_shape, batches) for batches in both))
+        return cls(*both)
 
 
 class GroupReader:
     """Batches from several systems, each chosen in proportion to its frames.
 
-    With `group_batch` above 1, a batch joins that many draws from systems of one shape. Further
-    keywords go to each system's reader.
+    Args:
+        path_list: A system's folder, or several.
+        batch_size: The frames in a draw from one system.
+        group_batch: How many draws, from systems of one shape, are joined into a batch.
+        extra_label: Whether each system gets a `Reader`, and not a `SimpleReader`. A list as
+            `d_name` also chooses the latter.
+        kwargs: For each system's reader.
+
+    Example:
+        >>> from batchloom.compat.deepks import GroupReader
+        >>> np.save("l_e_delta.npy", np.zeros(5))
+        >>> np.save("dm_eig.npy", np.ones((5, 3, 18)))
+        >>> reader = GroupReader(["."], batch_size=2)  # doctest: +ELLIPSIS
+        # load 1 systems with fields ...
+        >>> [tuple(batch["eig"].shape) for batch in reader]
+        [(2, 3, 18), (2, 3, 18), (2, 3, 18)]
     """
 
     def __init__(
@@ -61,6 +89,8 @@ class GroupReader:
         forces = kwargs.get("f_name", "l_f_delta")
         if extra_label and not one_descriptor and any(each._file(forces) for each in self.readers):
             warnings.warn("d_name is a list, so the force labels are not read", stacklevel=2)
+        if kind is SimpleReader:
+            _warn_of_unread_labels(self.readers, kwargs, one_descriptor)
 
         self.path_list = [reader.data_path for reader in self.readers]
         self.nframes = [reader.nframes for reader in self.readers]
@@ -94,10 +124,12 @@ class GroupReader:
         return self._epochs() if type(self).__next__ is GroupReader.__next__ else self
 
     def __next__(self) -> Batch:
+        """The next batch of the epoch."""
         return next(self._epochs())
 
     @property
     def group_batch(self) -> int:
+        """How many draws make a batch."""
         return self._group_batch
 
     @group_batch.setter
@@ -106,20 +138,32 @@ class GroupReader:
         self._forget_group_sampler()
 
     def sample_idx(self) -> int:
+        """Draws the number of a system, in proportion to its frames."""
         return int(np.random.choice(self.nsystems, p=self.sys_prob))  # noqa: NPY002
 
-    def sample_train(self, idx: int | None = None) -> Batch:
+    def sample_train(
+        self, idx: int | None = None, index_list: Sequence[int] | Array | None = None
+    ) -> Batch:
+        """A batch of system `idx`, or of a drawn one. `index_list` is as for `Reader`."""
+        if index_list is not None:
+            reader = self.readers[self.sample_idx() if idx is None else idx]
+            if not isinstance(reader, Reader):
+                raise ValueError("index_list needs extra_label=True and a single d_name")
+            return reader.sample_train(index_list)
         if idx is None:
             return next(self._system_sampler.uncounted)
         return self.readers[idx].sample_train()
 
     def sample_train_group(self) -> Batch:
+        """A batch that joins `group_batch` draws from systems of one shape."""
         return next(self._group_sampler.uncounted)
 
     def sample_all(self, idx: int | None = None) -> Batch:
+        """A copy of all frames of system `idx`, or of a drawn one."""
         return self.readers[self.sample_idx() if idx is None else idx].sample_all()
 
     def sample_all_batch(self, idx: int | None = None) -> Iterator[Batch]:
+        """Each frame of system `idx`, or of all systems, once and without a draw."""
         size = self.batch_size * self.group_batch
         for reader in self.readers if idx is None else [self.readers[idx]]:
             frames = reader._frame_order()
@@ -127,12 +171,15 @@ class GroupReader:
                 yield reader._take(frames[first : first + size])
 
     def get_train_size(self) -> int:
+        """The number of converged frames in all systems."""
         return self._train_size
 
     def get_batch_size(self) -> int:
+        """The number of frames in a draw."""
         return self.batch_size
 
     def compute_data_stat(self, symm_sections: Sequence[int] | None = None) -> tuple[Array, Array]:
+        """The mean and deviation of each descriptor, pooled in sections of these sizes."""
         return _statistics.descriptor_moments(self.readers, symm_sections)
 
     def compute_prefitting(
@@ -142,12 +189,14 @@ class GroupReader:
         ridge_alpha: float = 1e-8,
         symm_sections: Sequence[int] | None = None,
     ) -> tuple[Array, Any]:
+        """The weights and the bias of a ridge regression of energies on scaled descriptors."""
         if shift is None or scale is None:
             mean, deviation = self.compute_data_stat(symm_sections)
             shift, scale = mean if shift is None else shift, deviation if scale is None else scale
         return _statistics.fit_energies(self.readers, shift, scale, ridge_alpha, symm_sections)
 
     def collect_elems(self, elem_list: Any = None) -> Any:
+        """Counts these elements, or all that occur, in each frame. Returns the elements."""
         if elem_list is None:
             elem_list = np.unique(np.concatenate([np.unique(r._elements()) for r in self.readers]))
         for reader in self.readers:
@@ -155,14 +204,17 @@ class GroupReader:
         return elem_list
 
     def compute_elem_const(self, ridge_alpha: float = 0.0) -> tuple[Array, Array]:
+        """The elements, and a fitted energy for an atom of each."""
         return self.collect_elems(), _statistics.fit_element_constants(self.readers, ridge_alpha)
 
     def subtract_elem_const(self, elem_const: Any) -> None:
+        """Takes those energies from the labels of every system."""
         for reader in self.readers:
             reader.subtract_elem_const(elem_const)
         self._forget_group_sampler()
 
     def revert_elem_const(self) -> None:
+        """Undoes every subtraction."""
         for reader in self.readers:
             reader.revert_elem_const()
         self._forget_group_sampler()
@@ -179,7 +231,7 @@ class GroupReader:
         groups = [_core.SystemGroup([reader._queue], [0], [1.0]) for reader in self.readers]
         makers = [reader._batcher.maker() for reader in self.readers]
         return _Sampler.of(
-            (groups, makers, _cumulative(self.sys_prob, len(groups)), 0), self._tally
+            (groups, makers, _cumulative(self.sys_prob, len(groups)), 0), self._tally, self.readers
         )
 
     @cached_property
@@ -191,7 +243,18 @@ class GroupReader:
             groups.append(_core.SystemGroup([each._queue for each in members], first_rows, chances))
             makers.append(Batcher(_joined_table(members), TARGET).maker())
         chances = _cumulative(list(self.group_prob.values()), len(groups))
-        return _Sampler.of((groups, makers, chances, self.group_batch), self._tally)
+        return _Sampler.of((groups, makers, chances, self.group_batch), self._tally, self.readers)
+
+
+def _warn_of_unread_labels(
+    readers: list[System], keywords: dict[str, Any], one_descriptor: bool
+) -> None:
+    stems = [keywords.get(name, usual) for name, usual in _LATER_LABELS.items()]
+    stems += keywords.get("hamiltonian_level_names") or ()
+    unread = [stem for stem in stems if stem not in readers[0]._extra_fields.values()]
+    if path := next((path for each in readers for path in map(each._file, unread) if path), None):
+        remedy = "extra_label=True" if one_descriptor else "extra_label=True and a single d_name"
+        warnings.warn(f"the labels in {path} are read only with {remedy}", stacklevel=3)
 
 
 def _group_by_shape(readers: list[System]) -> dict[tuple[Any, ...], list[System]]:

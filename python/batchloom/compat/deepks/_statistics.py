@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from batchloom.compat.deepks._system import Array, System
+from batchloom.compat.deepks._files import Array
+from batchloom.compat.deepks._system import System
 
 
 def descriptor_moments(

@@ -1,26 +1,39 @@
 """What both readers of one system share: its files, its frames and its element constants."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
 from batchloom import _core
 from batchloom._batcher.batcher import Batch, Batcher
-from batchloom._batcher.iterator import BatchIterator
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._util.checks import checked_fields, flag, integer, naming
 from batchloom.columns._table import Table
-from batchloom.compat.deepks._draws import endless_batches
-
-Array = NDArray[Any]
+from batchloom.compat.deepks._draws import endless_batches, thread_count
+from batchloom.compat.deepks._files import Array, Field, Files, mapped, note
+from batchloom.compat.deepks._labels import with_data_shape
+from batchloom.io._text import numbered_lines
 
 PICKLE_VERSION = 1
 _CHUNK_BYTES = 16 << 20
+# Keywords of DeePKS-L's reader. Others that we do not know are passed over, as it does.
+_UNSUPPORTED = {
+    "orb_list": "computing overlaps from orbital files",
+    "alpha_list": "computing overlaps from orbital files",
+    "csr_hr_name": "reading sparse Hamiltonians",
+}
+_FIRST_KEYS = ("lb_e", "eig", "lb_f", "gvx", "eg0", "gveg", "gldv")  # which no extra field replaces
+_CACHES = ("_batcher", "_sampler", "_threads")
+
+
+def refuse_unsupported(keywords: Mapping[str, Any]) -> None:
+    for name, purpose in _UNSUPPORTED.items():
+        if keywords.get(name) is not None:
+            raise ValueError(f"{name} is for {purpose}, which is not supported; leave it out")
 
 
 def checked_pickle(state: dict[str, Any]) -> dict[str, Any]:
@@ -31,18 +44,19 @@ def checked_pickle(state: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def note(*words: object) -> None:
-    print("#", *words, file=sys.stderr)
-
-
 class System:
     _reshuffles_in_place: bool
     _descriptor_names: Sequence[str]
     _fields: dict[str, tuple[Array, Array | None]]  # with the rows to use, if it is mapped
+    _gives_data_shape = False
 
     def __init__(
         self, data_path: str, batch_size: int, extra_fields: Mapping[str, str] | None, mmap: bool
     ) -> None:
+        if os.path.isfile(os.fspath(data_path)):  # noqa: PTH113
+            raise FileNotFoundError(
+                f"{data_path} is a file, not a system folder; if it lists folders, pass those"
+            )
         if not os.path.isdir(os.fspath(data_path)):  # noqa: PTH112
             raise FileNotFoundError(f"the system folder {data_path} does not exist")
         self.data_path = data_path
@@ -51,9 +65,7 @@ class System:
         self._mmap = flag("mmap", mmap)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
-            key: value for key, value in vars(self).items() if key not in ("_batcher", "_sampler")
-        }
+        state = {key: value for key, value in vars(self).items() if key not in _CACHES}
         return {
             **state,
             "_version": PICKLE_VERSION,
@@ -66,6 +78,7 @@ class System:
 
     @property
     def batch_size(self) -> int:
+        """The number of frames in a batch, which is at most `nframes`."""
         return self._batch_size
 
     @batch_size.setter
@@ -74,38 +87,44 @@ class System:
         self._queue.batch_size = self._batch_size
 
     def check_exist(self, fname: str | None) -> str | None:
+        """The path of this file in the folder, or None if there is none."""
         path = None if fname is None else os.path.join(self.data_path, fname)  # noqa: PTH118
         return path if path is not None and os.path.exists(path) else None  # noqa: PTH110
 
     def load_meta(self) -> None:
+        """Reads `natm` and `nproj` from system.raw, or else from the descriptors' shape."""
         numbers = self._read_system_raw()
         if not numbers:
-            note(self.data_path, "no system.raw, infer meta from data")
-            name = self._descriptor_names[0]
-            numbers = list(self._read(name).shape[1:])
+            lack = "no usable" if self.check_exist("system.raw") else "no"
+            note(self.data_path, f"{lack} system.raw, infer meta from data")
+            path = Files(self.data_path, self._file).path(self._descriptor_names[0])
+            numbers = list(mapped(path).shape[1:])
             if len(numbers) != 2:
                 raise ValueError(
-                    f"without system.raw, {name}.npy in {self.data_path} must have the shape "
-                    f"(frames, atoms, projections), not {self._read(name).shape}"
+                    f"with {lack} system.raw, {path} must have the shape "
+                    f"(frames, atoms, projections), not {mapped(path).shape}"
                 )
         self.natm, self.nproj = numbers[0], numbers[-1]
         self.ndesc = self.nproj
 
     def sample_train(self) -> Batch:
-        batch: Batch = next(self._sampler)
-        return batch
+        """The next batch."""
+        return next(self._sampler)
 
     def sample_all(self) -> Batch:
         """A copy of all frames."""
         return self._take(self._frame_order())
 
     def get_train_size(self) -> int:
+        """The number of converged frames."""
         return self.nframes
 
     def get_batch_size(self) -> int:
+        """The same as `batch_size`."""
         return self.batch_size
 
     def get_nframes(self) -> int:
+        """The number of converged frames."""
         return self.nframes
 
     def collect_elems(self, elem_list: Sequence[int] | Array) -> Array:
@@ -127,6 +146,7 @@ class System:
         return np.asarray(info["nelem"])
 
     def subtract_elem_const(self, elem_const: Any) -> None:
+        """Takes an energy for each atom from the labels, by the elements of `collect_elems`."""
         if "nelem" not in self.atom_info:
             raise ValueError("call collect_elems before subtract_elem_const")
         offsets = (self.atom_info["nelem"] @ elem_const).reshape(-1, 1)
@@ -148,40 +168,37 @@ class System:
         if path is None:
             return []
         try:
-            with open(path, encoding="utf-8-sig") as lines:  # noqa: PTH123
-                words = [word for line in lines for word in line.partition("#")[0].split()]
-            return [int(float(word)) for word in words]
+            lines = [line.partition("#")[0] for _, line in numbered_lines(path)]
+            numbers = [int(float(word)) for line in lines for word in line.split()]
         except (ValueError, OverflowError):
             return []
+        return numbers if len(numbers) > 1 and min(numbers[0], numbers[-1]) > 0 else []
 
     def _file(self, stem: str | None) -> str | None:
         return None if stem is None else self.check_exist(f"{stem}.npy")
 
-    def _read(self, stem: str, *shape: int) -> Array:
-        """Mapped, so that nothing is read until it is needed."""
-        path = self._file(stem)
-        if path is None:
-            raise FileNotFoundError(f"{stem}.npy is missing from {self.data_path}")
-        try:
-            with np.errstate(over="raise"):
-                array: Array = np.lib.format.open_memmap(path, "r")
-            if array.size == 0:
-                shape = tuple(
-                    max(size, 0) if axis == 0 else abs(size) for axis, size in enumerate(shape)
-                )
-            return array.reshape(shape) if shape else array
-        except OSError:
-            raise
-        except Exception as error:  # NumPy's header parser raises errors of many types
+    def _open_files(self, e_name: str) -> Files:
+        """With the sizes that all files must agree on. Its frames may be converged or not."""
+        files, d_name = Files(self.data_path, self._file), self._descriptor_names[0]
+        origin = "system.raw" if self._read_system_raw() else f"{d_name}.npy"
+        files.set_size("atoms", self.natm, origin)
+        files.set_size("descriptors", self.nproj, origin)
+        energies, descriptors = mapped(files.path(e_name)), mapped(files.path(d_name))
+        stacked = descriptors.ndim == 3 and descriptors.shape[1] == self.natm
+        if stacked and len(descriptors) != energies.size:
             raise ValueError(
-                f"cannot read {path}{f' as {shape}' if shape else ''}: {error}"
-            ) from error
+                f"{files.path(e_name)} must have one energy for each frame, but it has the shape "
+                f"{energies.shape}, and {d_name}.npy has {len(descriptors)} frames"
+            )
+        files.read(e_name, "frames", 1)
+        return files
 
-    def _load_labels(self, e_name: str, conv_name: str | None, atom_name: str | None) -> int:
-        """Returns the number of frames in the files, converged or not."""
-        energies = self._read(e_name, -1, 1)
+    def _load_labels(
+        self, files: Files, e_name: str, conv_name: str | None, atom_name: str | None
+    ) -> None:
+        energies = files.read(e_name, "frames", 1)
         stored = len(energies)
-        converged = self._read(conv_name, stored) if conv_name and self._file(conv_name) else None
+        converged = files.read(conv_name, "frames") if self._file(conv_name) else None
         self._kept = np.arange(stored) if converged is None else np.flatnonzero(converged)
         self._energies = np.asarray(energies)[self._kept]
         self._subtractions: list[tuple[Array, Array]] = []
@@ -191,35 +208,33 @@ class System:
             self._batch_size = self.nframes
             note(self.data_path, f"reset batch size to {self.nframes}")
         self.atom_info: dict[str, Any] = {}
-        if atom_name and self._file(atom_name):
-            atoms = np.asarray(self._read(atom_name, stored, self.natm, 4))[self._kept]
+        if self._file(atom_name):
+            atoms = np.asarray(files.read(atom_name, "frames", "atoms", 4))[self._kept]
             if not (np.abs(atoms[..., 0]) < 2**31).all():
                 raise ValueError(f"{self._file(atom_name)} has an element that is not an integer")
             self.atom_info = {"elems": np.rint(atoms[..., 0]).astype(int), "coords": atoms[..., 1:]}
-        return stored
 
-    def _add_field(self, key: str, stored: Array) -> None:
-        if self._mmap:
+    def _add_field(self, key: str, field: Field) -> None:
+        stored = field.array
+        if field.converged:
+            self._fields[key] = np.ascontiguousarray(stored), None
+        elif self._mmap:
             self._fields[key] = stored, None if len(stored) == self.nframes else self._kept
         else:
             self._fields[key] = np.ascontiguousarray(np.asarray(stored)[self._kept]), None
 
-    def _finish_loading(self, stored: int) -> None:
+    def _finish_loading(self, files: Files) -> None:
         for key, stem in self._extra_fields.items():
-            array = self._read(stem)
-            if key in self._fields or array.shape[:1] != (stored,):
-                raise ValueError(
-                    f"the extra field {key!r} needs a new name and {stored} frames, "
-                    f"but {stem}.npy in {self.data_path} has the shape {array.shape}"
-                )
-            self._add_field(key, array)
-        for cached in ("_batcher", "_sampler"):
+            if key in self._fields and key in _FIRST_KEYS:
+                raise ValueError(f"the extra field {key!r} needs a new name")
+            self._add_field(key, Field(files.read_frames(stem)))
+        for cached in _CACHES:
             vars(self).pop(cached, None)
         self._start_queue(np.arange(self.nframes), 0 if self._reshuffles_in_place else self.nframes)
 
     def _start_queue(self, order: Array, used: int) -> None:
         self._queue = _core.FrameQueue(
-            order.tolist(), used, self.batch_size, self._reshuffles_in_place
+            self.nframes, order.tolist(), used, self.batch_size, self._reshuffles_in_place
         )
 
     def _table(self, dtypes: Mapping[str, Any] | None = None) -> Table:
@@ -239,11 +254,10 @@ class System:
 
     def _take(self, frames: Array) -> Batch:
         if len(frames):
-            batch: Batch = self._batcher.take(frames)
-            return batch
-        import torch
-
-        return {key: torch.tensor(self._values(key)) for key in self._fields}
+            batch = _core.take_frames(self._batcher.maker(), frames.tolist(), self._threads)
+        else:
+            batch = {key: torch.tensor(self._values(key)) for key in self._fields}
+        return with_data_shape(batch) if self._gives_data_shape else batch
 
     def _descriptor_chunks(self) -> Iterator[Array]:
         array, rows = self._fields["eig"]
@@ -261,8 +275,13 @@ class System:
         return Batcher(self._table(), TARGET)
 
     @cached_property
-    def _sampler(self) -> BatchIterator:
+    def _threads(self) -> int:
+        return thread_count()
+
+    @cached_property
+    def _sampler(self) -> Iterator[Batch]:
         if self.nframes == 0:
             raise ValueError(f"{self.data_path} has no converged frames")
         group = _core.SystemGroup([self._queue], [0], [1.0])
-        return endless_batches(([group], [self._batcher.maker()], [], 0))
+        batches = endless_batches(([group], [self._batcher.maker()], [], 0))
+        return map(with_data_shape, batches) if self._gives_data_shape else batches
