@@ -76,6 +76,7 @@ nav:
       - migration/datasets.md
       - migration/torchvision.md
       - migration/hugging-face.md
+      - migration/deepks.md
       - migration/legacy.md
   - Reference:
       - reference/loader.md

@@ -1,1 +1,1 @@
-"""Drop-ins for other projects' loaders, one module each. See docs/migration/legacy.md."""
+"""Drop-ins for other projects' loaders, one module each. See docs/migration/."""
