@@ -126,6 +126,17 @@ def test_headers_that_are_missing_or_unusual(text, expected):
     assert rows_in(text) == expected
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("lines", [1000, 8000])
+def test_cells_of_very_many_lines(separator, lines):
+    texts = [f'def f{n}():\n    return "a b"\n' * (lines // 2) for n in range(20)]
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator).writerows(
+        [("code", "n"), *zip(texts, range(5, 25), strict=True)]
+    )
+    assert rows_in(file.getvalue()) == {"code": texts, "n": list(range(5, 25))}
+
+
 def test_an_empty_cell_of_the_only_column_is_a_row():
     np.testing.assert_array_equal(rows_in('x\n1\n""\n3\n')["x"], [1, np.nan, 3])
 

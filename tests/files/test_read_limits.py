@@ -36,6 +36,13 @@ def test_columns():
             read(name)
 
 
+def test_rows_that_share_few_keys():
+    Path("a.jsonl").write_text("".join(f'{{"id": 1, "word {n}": 1}}\n' for n in range(5000)))
+    with pytest.raises(ValueError, match=r"share so few of their 5,001 keys.*columns="):
+        read("a.jsonl")
+    assert rows_of(read("a.jsonl", columns=["id"])) == {"id": [1] * 5000}
+
+
 @pytest.mark.parametrize("depth", [100, 101, 100_000])
 def test_nesting(depth):
     Path("a.jsonl").write_text('{"a":' * depth + '"[[[["' + "}" * depth)

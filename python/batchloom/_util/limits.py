@@ -11,6 +11,7 @@ MAX_CELL = 2**24
 MAX_JSON_VALUE = 2**28
 MAX_DEPTH = 100
 MAX_COLUMNS = 2**17
+MAX_CELLS_A_VALUE = 100  # of a large table whose rows lack most keys
 # A compressed file may unpack to this many bytes, or to this many times its size if that is more.
 MAX_UNPACKED = 2**28
 MAX_UNPACKED_RATIO = 200

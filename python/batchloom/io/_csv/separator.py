@@ -69,10 +69,14 @@ def find_separator(lines: Sequence[str], first_line: int, suffix: str, given: st
 def _best_quoting(lines: Sequence[str], first_line: int, separator: str) -> Trial:
     parted = [line for line in lines if separator in line and not line.startswith("#")]
     spaced = sum(line.count(separator) == line.count(f"{separator} ") for line in parted)
-    padded = separator in ",;|" and len(parted) > 1 and spaced >= len(parted) - (len(parted) > 3)
+    padded = separator in ",;|" and len(parted) > 1 and spaced >= len(parted) - (len(parted) > 8)
     quotings = QUOTINGS if any('"' in line for line in lines) else QUOTINGS[:1]
-    trials = (_split(lines, first_line, Dialect(separator, each, padded)) for each in quotings)
-    return min(trials, key=lambda trial: trial.misfits)
+    trials = [_split(lines, first_line, Dialect(separator, each, padded)) for each in quotings]
+    # Taken apart at every line end, cells of many lines would pass for a table of one column.
+    best = min((t for t in trials if t.width > 1 or trials[0].width == 1), key=lambda t: t.misfits)
+    if padded and best.width == 1:  # those marks were inside quotes
+        return _split(lines, first_line, best.dialect._replace(padded=False))
+    return best
 
 
 def _split(lines: Sequence[str], first_line: int, dialect: Dialect) -> Trial:

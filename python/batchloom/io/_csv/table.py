@@ -14,8 +14,9 @@ from batchloom.io._csv.separator import BY_SUFFIX, NAMES, find_separator, fits
 from batchloom.io._source import CHUNK_BYTES, Note, Options, question
 from batchloom.io._text import TextFile
 
-_SAMPLE_LINES = 300
+_SAMPLE_ROWS, _FEWEST_ROWS = 300, 8
 _SAMPLE_CHARACTERS = 1 << 18
+_MOST_SAMPLE_LINES, _MOST_SAMPLE_CHARACTERS = 20_000, 1 << 22  # a quote may never be closed
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?\W*')
 _Result = TypeVar("_Result")
 
@@ -178,11 +179,16 @@ def column_names(table: TextTable) -> list[str]:
 
 
 def _sample(text: TextFile) -> list[str]:
-    sample, size = [], 0
+    """The lines of the first rows, each of which may have many inside its quotes."""
+    sample, size, quotes, rows = [], 0, 0, 0
     with closing(text.lines()) as lines:
-        for line in islice(lines, _SAMPLE_LINES):
+        for line in islice(lines, _MOST_SAMPLE_LINES):
             sample.append(line)
-            size += len(line)
-            if size > _SAMPLE_CHARACTERS and len(sample) >= 8:
+            size, quotes = size + len(line), quotes + line.count('"')
+            if quotes % 2 == 0:
+                rows += 1
+                if rows >= (_FEWEST_ROWS if size > _SAMPLE_CHARACTERS else _SAMPLE_ROWS):
+                    break
+            if size > _MOST_SAMPLE_CHARACTERS and len(sample) >= _FEWEST_ROWS:
                 break
     return sample

@@ -1,10 +1,11 @@
 from collections.abc import Iterator, Sequence
 
-from batchloom._util.limits import MAX_COLUMNS
+from batchloom._util.limits import MAX_CELLS_A_VALUE, MAX_COLUMNS
 from batchloom.io._json.rows import JsonRows, Row
 from batchloom.io._source import CHUNK_BYTES, Columns, TextSource
 from batchloom.io._values import ValueType
 
+_FEW_CELLS = 1 << 24
 _MOST_CELLS = 1 << 20  # of a chunk, since rows may lack most keys
 
 
@@ -14,13 +15,22 @@ class JsonSource(TextSource):
     def open(self) -> list[str]:
         self.rows = JsonRows(self.open_text(), self.suffix, self.note)
         names: dict[str, object] = {}
+        self._row_count = self._value_count = 0
         for row in self.rows.rows():
             names.update(row.fields)
+            self._row_count += 1
+            self._value_count += len(row.fields)
             if len(names) > MAX_COLUMNS:
                 raise ValueError(f"{row.place} brings more than the limit of {MAX_COLUMNS:,} keys")
         return list(names)
 
     def survey(self, names: Sequence[str]) -> dict[str, ValueType]:
+        allowed = max(_FEW_CELLS, MAX_CELLS_A_VALUE * self._value_count)
+        if self._row_count * len(names) > allowed:
+            raise ValueError(
+                f"its rows share so few of their {len(names):,} keys that nearly all cells would "
+                "be missing; choose among them with columns=[...] or --columns"
+            )
         types = {name: ValueType(name, self) for name in names}
         for rows in self._in_chunks(names):
             self.progress = self.text.progress / 2
