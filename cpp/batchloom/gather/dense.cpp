@@ -15,26 +15,16 @@ bool consecutive(std::span<const int64_t> rows) {
 
 }  // namespace
 
-Dense::Dense(std::span<const ArrayView> chunks) : shape_(chunks.front().shape) {
-  for (const ArrayView& chunk : chunks) {
-    if (chunk.shape.front() == 0) continue;  // its strides are arbitrary
-    chunks_.emplace_back(chunk);
-    bytes_ += chunk.shape.front() * chunks_.back().row_bytes();
-    index_.append(chunk.shape.front());
-    one_layout_ = one_layout_ && chunks_.back().layout() == chunks_.front().layout();
-  }
-}
-
-void Dense::measure(const Selection& selection, std::span<Array> arrays) const {
-  arrays[0].shape = shape_;
-  arrays[0].shape.front() = selection.size();
-}
+Dense::Dense(std::span<const ArrayView> arrays)
+    : ArrayKernel(arrays), one_layout_(std::ranges::all_of(chunks(), [&](const Rows& chunk) {
+        return chunk.layout() == chunks().front().layout();
+      })) {}
 
 void Dense::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
   for (int64_t first = entries.begin; first < entries.end; first += kRowsAtOnce) {
     const auto rows =
         std::span(selection.rows).subspan(first, std::min(kRowsAtOnce, entries.end - first));
-    const int64_t row_bytes = chunks_.front().row_bytes();
+    const int64_t row_bytes = chunks().front().row_bytes();
     std::byte* out = arrays[0].memory + first * row_bytes;
     if (RunCopier::streams(selection.size() * row_bytes, row_bytes)) {
       stream(rows, out, selection.size() * row_bytes);
@@ -46,34 +36,28 @@ void Dense::fill(const Selection& selection, Range entries, std::span<const Arra
 
 void Dense::stream(std::span<const int64_t> rows, std::byte* out, int64_t array_bytes) const {
   RunCopier copier(array_bytes);
-  const int64_t row_bytes = chunks_.front().row_bytes();
+  const int64_t row_bytes = chunks().front().row_bytes();
   for (size_t i = 0; i < rows.size(); ++i) {
-    const auto [chunk, row] = index_.find(rows[i]);
-    copier.add(chunks_[chunk], {row, row + 1}, out + i * row_bytes, row_bytes);
+    const auto [chunk, row] = find(rows[i]);
+    copier.add(chunks()[chunk], {row, row + 1}, out + i * row_bytes, row_bytes);
   }
   copier.flush();
 }
 
 void Dense::copy(std::span<const int64_t> rows, std::byte* out) const {
-  const Rows& first = chunks_.front();
+  const Rows& first = chunks().front();
   const std::byte* sources[kRowsAtOnce];
-  if (chunks_.size() == 1) {
+  if (chunks().size() == 1) {
     if (consecutive(rows)) return first.copy({rows.front(), rows.back() + 1}, out);
     std::ranges::transform(rows, sources, [&](int64_t row) { return first.at(row); });
-    return first.layout().copy({sources, rows.size()}, out, bytes_ <= kStaysCached);
+    return first.layout().copy({sources, rows.size()}, out, cached());
   }
   for (size_t i = 0; i < rows.size(); ++i) {
-    const auto [chunk, row] = index_.find(rows[i]);
-    sources[i] = chunks_[chunk].at(row);
-    if (!one_layout_) chunks_[chunk].copy({row, row + 1}, out + i * first.row_bytes());
+    const auto [chunk, row] = find(rows[i]);
+    sources[i] = chunks()[chunk].at(row);
+    if (!one_layout_) chunks()[chunk].copy({row, row + 1}, out + i * first.row_bytes());
   }
-  if (one_layout_) first.layout().copy({sources, rows.size()}, out, bytes_ <= kStaysCached);
-}
-
-bool Dense::mapped() const { return std::ranges::any_of(chunks_, &Rows::mapped); }
-
-void Dense::read_ahead(Range rows) const {
-  index_.for_each_chunk(rows, [&](int64_t chunk, Range own) { chunks_[chunk].read_ahead(own); });
+  if (one_layout_) first.layout().copy({sources, rows.size()}, out, cached());
 }
 
 }  // namespace batchloom
