@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -232,3 +233,10 @@ def test_polars():
         bl.from_arrow(frame.lazy())
     with pytest.raises(TypeError, match=r"column 'o': .*Object"):
         bl.from_arrow(pl.DataFrame({"o": pl.Series([object()], dtype=pl.Object)}))
+
+
+def test_the_process_mappings_are_listed_once_for_a_table(monkeypatch):
+    paths, read = [], Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: paths.append(str(path)) or read(path))
+    assert len(bl.from_arrow(pa.table({name: [1] for name in "abc"}))) == 3
+    assert paths.count("/proc/self/maps") == 1

@@ -28,8 +28,8 @@ class ArrowColumn(Column):
 
     __slots__ = ("_buffers", "_chunks", "_own_order", "_own_pieces", "_starts", "_table_order")
 
-    def __init__(self, buffers: Buffers, order: RowOrder | None) -> None:
-        self._borrow(buffers, order)
+    def __init__(self, buffers: Buffers, order: RowOrder | None, files: MappedFiles) -> None:
+        self._borrow(buffers, order, files)
         if buffers.dtype in (TEXT, BYTES):
             self._build(Objects, {})
         elif buffers.offsets:
@@ -99,9 +99,9 @@ class ArrowColumn(Column):
         column.__setstate__(given["column"])
         return column
 
-    def _borrow(self, buffers: Buffers, order: RowOrder | None) -> None:
+    def _borrow(self, buffers: Buffers, order: RowOrder | None, files: MappedFiles) -> None:
         self._buffers, self._table_order, self._own_order = buffers, order, order
-        self._chunks = as_chunks(buffers, MappedFiles())
+        self._chunks = as_chunks(buffers, files)
         rows = [len(values if offsets is None else offsets) for values, offsets in self._chunks]
         self._starts = np.cumsum([0, *rows])
         if buffers.codes:  # a dictionary is an order of its entries
@@ -174,7 +174,7 @@ class ArrowColumn(Column):
         vectors = {name: restore_vectors(values["buffers"][name]) for name in _VECTORS}
         runs = restore_vectors(values["order"])
         buffers = Buffers(**{**values["buffers"], **vectors})
-        self._borrow(buffers, shared_order(runs) if runs else None)
+        self._borrow(buffers, shared_order(runs) if runs else None, MappedFiles())
         self._build(_KINDS[values["kind"]], values["options"])
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
-from batchloom.columns._arrow.buffers import BufferReader, is_list
+from batchloom.columns._arrow.buffers import BufferReader, Buffers, is_list
 from batchloom.columns._arrow.column import ArrowColumn
+from batchloom.columns._arrow.files import MappedFiles
 from batchloom.columns._arrow.tables import ArrowTable, open_table
 from batchloom.columns._row_order import RowOrder, shared_order
 
@@ -50,13 +51,13 @@ def from_arrow(table: Any, columns: Iterable[str] | None = None) -> dict[str, An
     order = None
     if opened.indices is not None:
         order = shared_order(BufferReader(opened.indices).buffers.values)
-    converted = {}
+    converted, files = {}, MappedFiles()
     for path, column in _chosen(opened, columns):
         name = ".".join(path)
         with naming(f"column {name!r}"):
             if name in converted:
                 raise ValueError("two columns have this name; rename one, or ask for it once")
-            converted[name] = _convert(opened, path, column, order)
+            converted[name] = ArrowColumn(_buffers_of(opened, path, column, order), order, files)
     return converted
 
 
@@ -120,7 +121,7 @@ def _require_undecoded(table: ArrowTable, path: _Path, named: int) -> None:
             )
 
 
-def _convert(table: ArrowTable, path: _Path, column: Any, order: RowOrder | None) -> ArrowColumn:
+def _buffers_of(table: ArrowTable, path: _Path, column: Any, order: RowOrder | None) -> Buffers:
     as_objects = f"give it as Objects(table[{path[0]!r}]), or {_LEAVE_OUT}"
     try:
         reader = BufferReader(column, path[1:])
@@ -130,7 +131,7 @@ def _convert(table: ArrowTable, path: _Path, column: Any, order: RowOrder | None
         order.require_within(len(column))
     row = _first(reader.bad_rows, len(column), order)
     if row is None:
-        return ArrowColumn(reader.buffers, order)
+        return reader.buffers
     value = column[row if order is None else int(order.rows[row])].as_py()
     if value is None:
         remedy = f"drop such rows with {table.without_nulls.format(path[0])}"

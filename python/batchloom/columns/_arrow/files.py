@@ -4,11 +4,12 @@ Arrow does not tell which file a buffer is mapped from, but Linux does. On other
 counts as mapped.
 """
 
+import os
 import weakref
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,36 +23,33 @@ _BY_VALUE = -1  # in place of a file's number
 _unpickled: "weakref.WeakValueDictionary[str, NDArray[Any]]" = weakref.WeakValueDictionary()
 
 
-class _Region(NamedTuple):
-    start: int
-    end: int
-    offset: int  # in the file
-    path: str  # that of a removed file ends in " (deleted)"
-
-
 class MappedFiles:
-    """The files that this process has mapped now, and whose mappings show what the file holds."""
+    """The files that this process has mapped now, and whose mappings show what the file holds.
+
+    Linux takes a while to list them, so one of these should serve a whole table.
+    """
 
     def __init__(self) -> None:
         try:
-            lines = Path("/proc/self/maps").read_text(errors="surrogateescape").split("\n")
+            self._lines = Path("/proc/self/maps").read_bytes().split(b"\n")[:-1]
         except OSError:
-            lines = []
-        self._regions = []
-        for fields in (line.split(maxsplit=5) for line in lines):
-            if fields[5:] and fields[5].startswith("/") and fields[1] in ("r--p", "r--s", "rw-s"):
-                start, end = (int(address, 16) for address in fields[0].split("-"))
-                self._regions.append(_Region(start, end, int(fields[2], 16), fields[5]))
-        self._starts = [region.start for region in self._regions]
+            self._lines = []
 
     def find(self, vector: NDArray[Any]) -> tuple[str, int] | None:
-        """The file that holds a contiguous array, and at which byte."""
+        """The file that holds a contiguous array, and at which byte.
+
+        The path of a removed file ends in " (deleted)".
+        """
         address = vector.ctypes.data
-        at = bisect_right(self._starts, address) - 1
-        if at < 0 or not vector.size or address + vector.nbytes > self._regions[at].end:
+        at = bisect_right(self._lines, address, key=lambda line: int(line[: line.index(b"-")], 16))
+        if at == 0 or not vector.size:
             return None
-        region = self._regions[at]
-        return region.path, region.offset + address - region.start
+        span, access, offset, _, _, *path = self._lines[at - 1].split(maxsplit=5)
+        start, end = (int(each, 16) for each in span.split(b"-"))
+        shows_file = path and path[0].startswith(b"/") and access in (b"r--p", b"r--s", b"rw-s")
+        if not shows_file or address + vector.nbytes > end:
+            return None
+        return os.fsdecode(path[0]), int(offset, 16) + address - start
 
 
 def portable_vectors(vectors: Sequence[NDArray[Any]], files: MappedFiles) -> dict[str, Any]:
