@@ -1,11 +1,12 @@
 """Training batches from arrays, sequences, graphs and images, planned and gathered in C++."""
 
-from batchloom import _core, _old_pickles, io
-from batchloom._config import build_config
+from typing import TYPE_CHECKING
+
+from batchloom import _core, _old_pickles
 from batchloom._sampler.report import Report
+from batchloom._util.on_demand import import_on_demand
 from batchloom._util.pickling import publish
-from batchloom.columns import Cast, Concat, Graphs, Images, Objects, Ragged, Sparse, from_arrow
-from batchloom.io._saved import load, save
+from batchloom.columns import Cast, Concat, Graphs, Objects, Ragged, Sparse
 from batchloom.loader import Loader
 from batchloom.plans import (
     Buckets,
@@ -20,6 +21,13 @@ from batchloom.plans import (
     Windows,
 )
 from batchloom.plans._permutation import Permutation
+
+if TYPE_CHECKING:
+    from batchloom import io
+    from batchloom._config import build_config
+    from batchloom.columns import Images, from_arrow
+    from batchloom.io._saved.load import load
+    from batchloom.io._saved.save import save
 
 __version__: str = _core.version
 
@@ -51,5 +59,15 @@ __all__ = [
     "save",
 ]
 
-publish(globals(), __all__)
+_ON_DEMAND = {
+    "Images": "batchloom.columns",
+    "build_config": "batchloom._config",
+    "from_arrow": "batchloom.columns",
+    "io": "batchloom.io",
+    "load": "batchloom.io._saved",
+    "save": "batchloom.io._saved",
+}
+
+import_on_demand(globals(), _ON_DEMAND)
+publish(globals(), set(__all__) - _ON_DEMAND.keys())
 _old_pickles.register()

@@ -1,12 +1,14 @@
 """Mapping a file, and finding out which file a mapping shows."""
 
+# pathlib would be a fifth of the time that `import batchloom` takes.
+# ruff: noqa: PTH115, PTH116
+
 import ctypes
 import errno
 import math
 import mmap
 import os
 from functools import cache
-from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
@@ -39,6 +41,8 @@ def map_file(
 
     `path` is the absolute path of `file`. The array must not be empty.
     """
+    from pathlib import Path
+
     status = os.fstat(file.fileno())
     end = offset + math.prod(shape) * dtype.itemsize
     if end > status.st_size:
@@ -74,7 +78,7 @@ def identify(whole: "np.memmap[Any, Any]") -> FileIdentity | None:
     if not path:
         return None
     try:
-        status = Path(path).stat()
+        status = os.stat(path)
     except OSError:
         return None
     confirmed = name is not None and _name_in_kernel(mapping) == name
@@ -86,7 +90,7 @@ def _name_in_kernel(mapping: mmap.mmap) -> str | None:
     start = _address_of(mapping)
     end = start + -(-len(mapping) // mmap.PAGESIZE) * mmap.PAGESIZE
     try:
-        return str(Path(f"/proc/self/map_files/{start:x}-{end:x}").readlink())
+        return os.readlink(f"/proc/self/map_files/{start:x}-{end:x}")
     except OSError:
         return None
 

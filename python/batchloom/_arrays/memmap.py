@@ -1,9 +1,11 @@
 """Arrays that are mapped from files, and how they travel to another process."""
 
+# pathlib would be a fifth of the time that `import batchloom` takes.
+# ruff: noqa: PTH123
+
 import mmap
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -50,7 +52,7 @@ def reference_to(array: NDArray[Any], identity: FileIdentity | None) -> dict[str
     if whole.mode != "r":
         whole.flush()  # or further writes to its dirty pages would leave the file's time as it is
     try:
-        with Path(identity.path).open("rb") as file:
+        with open(identity.path, "rb") as file:
             status = os.fstat(file.fileno())
             if (status.st_dev, status.st_ino) != (identity.device, identity.inode):
                 return None
@@ -83,7 +85,7 @@ def map_again(reference: Mapping[str, Any]) -> NDArray[Any]:
     path, offset, size = reference["path"], reference["offset"], reference["size"]
     expected = reference["stamp"]
     try:
-        with Path(path).open("rb") as file:
+        with open(path, "rb") as file:
             if expected.items() <= _stamp(file, offset, size).items():
                 memory = map_file(file, path, _BYTE, (size,), offset)
                 layout = (reference["start"], reference["strides"])

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from batchloom._util.checks import optional_integer
-from batchloom._util.cores import available_threads
 
 _MAX_THREADS = 1024
 
@@ -15,5 +14,7 @@ class Threads(NamedTuple):
 
 
 def choose_threads(requested: int | None = None) -> Threads:
+    from batchloom._util.cores import available_threads  # which imports pathlib, slowly
+
     count = optional_integer("threads", requested, minimum=1, maximum=_MAX_THREADS)
     return Threads(count, use_all=True) if count else Threads(available_threads())

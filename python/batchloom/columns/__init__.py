@@ -1,12 +1,21 @@
 """Columns: data left where it lies. Plain arrays and tensors need no wrapper."""
 
-from batchloom.columns._arrow import from_arrow
+from typing import TYPE_CHECKING
+
+from batchloom._util.on_demand import import_on_demand
 from batchloom.columns._cast import Cast
 from batchloom.columns._concat import Concat
 from batchloom.columns._graphs import Graphs
-from batchloom.columns._images import Images
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 from batchloom.columns._sparse import Sparse
 
+if TYPE_CHECKING:
+    from batchloom.columns._arrow import from_arrow
+    from batchloom.columns._images import Images
+
 __all__ = ["Cast", "Concat", "Graphs", "Images", "Objects", "Ragged", "Sparse", "from_arrow"]
+
+import_on_demand(
+    globals(), {"Images": "batchloom.columns._images", "from_arrow": "batchloom.columns._arrow"}
+)

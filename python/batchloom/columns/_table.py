@@ -9,7 +9,6 @@ import numpy as np
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
-from batchloom.columns._arrow import from_arrow, is_arrow_table
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._concat import as_chunked
 
@@ -23,8 +22,10 @@ class Table:
     """
 
     def __init__(self, data: Any, row_maps: Mapping[str, Counts | None] | None = None) -> None:
-        if is_arrow_table(data):
-            data = from_arrow(data)
+        if type(data) is not dict:  # which spares most programs this import
+            from batchloom.columns._arrow import from_arrow, is_arrow_table
+
+            data = from_arrow(data) if is_arrow_table(data) else data
         if not hasattr(data, "items"):
             raise TypeError(
                 f"data must map names to columns, as in {{'x': x}}, not be a {type(data).__name__}"
@@ -33,7 +34,7 @@ class Table:
         names = []
         for name, column in data.items():
             if not isinstance(name, str):
-                raise TypeError(f"a column's name must be a string, not {name!r}")
+                raise TypeError(f"a column's name must be a string, not {name!r:.60}")
             names.append(name)
             with naming(f"column {name!r}"):
                 self.columns[name] = as_chunked(column)

@@ -245,6 +245,7 @@ class Images(Column):
         return column
 
 
+Images.__module__ = "batchloom"  # as pickles name it
 _DEFAULTS = Images.__init__.__kwdefaults__ or {}
 
 
