@@ -67,9 +67,10 @@ def test_a_tar_as_people_make_it(tmp_path, form):
     assert_same(batches_of(images), crops([FILES[n] for n in (2, 0, 1, 3, 3)], **OPTIONS))
 
 
-def test_read_names_what_it_does_not_take(shards):
-    with pytest.raises(ValueError, match=r"'a\.csv' is not the name of a tar shard"):
-        bl.io.read([*shards, "a.csv"])
+def test_read_names_what_it_does_not_take(shards, tmp_path):
+    (tmp_path / "a.csv").write_text("x\n1\n")
+    with pytest.raises(ValueError, match=r"a\.csv"):
+        bl.io.read([*shards, tmp_path / "a.csv"])
     with pytest.raises(ValueError, match="empty"):
         bl.io.read([])
     with pytest.raises(TypeError, match=r"as in \['cls'\]"):

@@ -87,7 +87,7 @@ def test_what_is_not_a_list_of_rows(values):
         bl.Objects(values)
 
 
-@pytest.mark.parametrize("strings", [WORDS, [b"a\0", b""]])
+@pytest.mark.parametrize("strings", [PLAIN_WORDS, [b"\0a", b""]])
 def test_a_list_of_strings_is_an_array_only_under_numpy(strings, tmp_path):
     pytest.importorskip("torch")
     halves = bl.Concat([strings[:1], strings[1:]])

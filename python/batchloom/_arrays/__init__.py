@@ -1,10 +1,14 @@
 """The caller's memory, which is read where it lies."""
 
-from batchloom._arrays.borrowed import BorrowedArray, as_array, is_tensor
+from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.convert import as_rows
+from batchloom._arrays.libraries import is_tensor
+
+__all__ = ["borrow", "is_tensor"]
 
 
-def borrow(values: object) -> BorrowedArray:
-    """Wraps an array or a tensor without copying it. Anything else is converted, once."""
+def borrow(values: object, *, rounds: bool = False) -> BorrowedArray:
+    """Wraps an array or a tensor without copying it. Anything else is converted by `as_array`."""
     if isinstance(values, BorrowedArray):
         return values
     if is_tensor(values):
@@ -12,7 +16,7 @@ def borrow(values: object) -> BorrowedArray:
 
         source: BorrowedArray = BorrowedTensor(values)
     else:
-        source = BorrowedArray(as_array(values))
+        source = BorrowedArray(as_rows(values, rounds=rounds))
     if not source.shape:
         raise ValueError("expected an array of rows, not a single value")
     return source

@@ -1,7 +1,6 @@
 """SciPy's CSR matrices, read where they lie. SciPy is not imported."""
 
 import copy
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.keepalive import ChangeCheck
+from batchloom._arrays.libraries import is_scipy_sparse
 from batchloom._arrays.offsets import Offsets
 from batchloom._util.checks import integer, naming
 
@@ -84,11 +84,6 @@ class BorrowedCsr:
         if vector.ctypes.data != given.ctypes.data:
             self.checks.append(ChangeCheck(object, None))  # a copy is outdated at once
         return vector
-
-
-def is_scipy_sparse(values: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # if nobody imported it, there are no such matrices
-    return sparse is not None and bool(sparse.issparse(values))
 
 
 def scipy_may_reorder(matrix: Any) -> bool:

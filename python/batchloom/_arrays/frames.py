@@ -1,29 +1,23 @@
-"""Data frames of pandas, polars and Arrow as matrices. None of those libraries is imported."""
+"""Series and frames of pandas, polars and Arrow as the numbers that a cast starts from."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
+from batchloom._arrays.convert import as_array
 from batchloom._arrays.dtype import DType, swapped_fields
+from batchloom._arrays.exact import require_exact_floats
+from batchloom._arrays.libraries import named_series
 from batchloom._arrays.numbers import is_float, require_number
 from batchloom._util.checks import naming
-
-
-def is_frame(values: object) -> bool:
-    return hasattr(type(values), "columns") and hasattr(type(values), "shape")
-
-
-def is_series(values: object) -> bool:
-    return hasattr(type(values), "to_numpy") and not is_frame(values)
 
 
 def frame_as_matrix(frame: Any, dtype: DType) -> NDArray[Any]:
     """Each column goes straight to `dtype`. A common type on the way could round its values."""
     matrix = np.empty(frame.shape, dtype.numpy)
-    for number, (name, series) in enumerate(_named_series(frame)):
+    for number, (name, series) in enumerate(named_series(frame)):
         with naming(f"the frame's column {name!r}"):
             values = series_as_array(series, dtype)
             if values.ndim != 1:
@@ -35,41 +29,30 @@ def frame_as_matrix(frame: Any, dtype: DType) -> NDArray[Any]:
 
 def series_as_array(series: Any, dtype: DType) -> NDArray[Any]:
     """Its numbers, to be cast to `dtype`. Only a float can stand for a missing value, as NaN."""
-    values = np.asarray(series)
+    values = as_array(series, rounds=True)
     if values.dtype == object:
-        values = _unboxed(series, values)
+        values = _as_floats(series, values)
     require_number(DType(values.dtype))
-    if values.dtype.kind == "f" and not is_float(dtype) and np.isnan(values).any():
-        row = np.argwhere(np.isnan(values))[0, 0]
-        raise ValueError(
-            f"row {row:,} is missing, which {dtype} cannot say; fill it in, or cast to floats"
-        )
+    if values.dtype.kind == "f" and not is_float(dtype):
+        if np.isnan(values).any():
+            row = np.argwhere(np.isnan(values))[0, 0]
+            raise ValueError(
+                f"row {row:,} is missing, which {dtype} cannot say; fill it in, or cast to floats"
+            )
+        require_exact_floats(series, values)
     return values
 
 
-def _unboxed(series: Any, objects: NDArray[Any]) -> NDArray[Any]:
-    """Nullable booleans, and in older pandas all nullable types, come as Python objects."""
-    missing = np.asarray(series.isna()) if hasattr(series, "isna") else objects == np.array(None)
-    present = objects[~missing].tolist()
-    for value in present:
+def _as_floats(series: Any, objects: NDArray[Any]) -> NDArray[Any]:
+    """Booleans with nulls, and in older pandas all nullable types, come as Python objects."""
+    from_pandas = hasattr(series, "isna") and objects.ndim == 1
+    missing = np.asarray(series.isna()) if from_pandas else objects == np.array(None)
+    for value in objects[~missing]:
         if not isinstance(value, (int, float, np.number, np.bool_)):
             raise TypeError(
                 f"it holds {value!r:.40}, which is not a number; encode such values as numbers, "
                 "or leave them out"
             )
-    numbers = np.array(present)
-    if numbers.dtype == object or numbers.tolist() != present:
-        raise TypeError("no one dtype holds all its numbers; convert it with astype")
-    if not missing.any():
-        return numbers
-    floats = np.full(len(objects), np.nan)
-    floats[~missing] = numbers
-    return floats
-
-
-def _named_series(frame: Any) -> Iterable[tuple[Any, Any]]:
-    if hasattr(type(frame), "column_names"):  # Arrow
-        return zip(frame.column_names, frame.columns, strict=True)
-    if hasattr(type(frame), "items"):  # pandas, where a name may repeat
-        return list(frame.items())
-    return ((name, frame[name]) for name in frame.columns)
+        if isinstance(value, int) and not -(2**63) <= value < 2**64:
+            raise TypeError(f"it holds {value!r:.40}, which is past 64 bits; convert it to floats")
+    return np.where(missing, np.nan, objects).astype(np.float64)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.libraries import as_arrow
 from batchloom._arrays.offsets import borrow_offsets, read_only
 from batchloom._arrays.vectors import running_offsets
 
@@ -43,18 +44,8 @@ def encode_strings(strings: Sequence[Any]) -> EncodedStrings:
     return EncodedStrings(np.frombuffer(b"".join(encoded), np.uint8), read_only(offsets), is_text)
 
 
-def as_arrow(values: Any) -> Any:
-    """The Arrow array that `values` is, or that pandas keeps it in. Otherwise None."""
-    arrow = sys.modules.get("pyarrow")  # if nobody imported it, there are no such arrays
-    if arrow is None:
-        return None
-    if getattr(getattr(values, "dtype", None), "storage", None) == "pyarrow":
-        return arrow.array(values)
-    return values if isinstance(values, (arrow.Array, arrow.ChunkedArray)) else None
-
-
 def as_arrow_strings(values: Any) -> Any:
-    """The same if it holds strings or bytes, in a layout that has offsets. Otherwise None."""
+    """As `as_arrow`, but only of strings or bytes, and in a layout that has offsets."""
     array = as_arrow(values)
     if array is None:
         return None

@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._arrays.borrowed import as_array, is_tensor
+from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.convert import as_rows
+from batchloom._arrays.libraries import is_tensor
+from batchloom._util.checks import naming
 
 
 def copy_vector(name: str, values: Any, kinds: str, what: str) -> NDArray[Any]:
@@ -13,9 +16,14 @@ def copy_vector(name: str, values: Any, kinds: str, what: str) -> NDArray[Any]:
     if is_tensor(values):
         values = values.detach().cpu()
         values = values.double() if values.is_floating_point() else values
-    vector = np.array(as_array(values))
+    elif isinstance(values, BorrowedArray):
+        values = values.array()
+    with naming(name):
+        vector = np.array(as_rows(values, rounds="f" in kinds))
     if vector.dtype.kind not in kinds and vector.size:
-        raise TypeError(f"{name} must be {what}, not {vector.dtype}")
+        gaps = np.flatnonzero(vector.dtype.kind == "f" and np.isnan(vector))
+        gap = f": {name}[{gaps[0]}] is missing" if len(gaps) else ""
+        raise TypeError(f"{name} must be {what}, not {vector.dtype}{gap}")
     if vector.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, not of shape {vector.shape}")
     return vector
@@ -23,10 +31,12 @@ def copy_vector(name: str, values: Any, kinds: str, what: str) -> NDArray[Any]:
 
 def copy_counts(name: str, values: Any) -> NDArray[np.int64]:
     """A read-only copy of integers that are not negative."""
-    counts = copy_vector(name, values, "iu", "integers").astype(np.int64, copy=False)
+    given = copy_vector(name, values, "iu", "integers")
+    counts = given.astype(np.int64, copy=False)
     if counts.size and counts.min() < 0:
         at = int(np.argmax(counts < 0))
-        raise ValueError(f"{name} must not be negative, but {name}[{at}] is {counts[at]}")
+        rule = "not be negative" if given[at] < 0 else "be below 2^63"
+        raise ValueError(f"{name} must {rule}, but {name}[{at}] is {given[at]}")
     counts.flags.writeable = False
     return counts
 

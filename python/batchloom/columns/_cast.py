@@ -4,10 +4,10 @@ from typing import Any
 from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
-from batchloom._arrays.csr import is_scipy_sparse
 from batchloom._arrays.dtype import DType
-from batchloom._arrays.frames import frame_as_matrix, is_frame, is_series, series_as_array
-from batchloom._arrays.numbers import number_dtype, require_number
+from batchloom._arrays.frames import frame_as_matrix, series_as_array
+from batchloom._arrays.libraries import is_frame, is_scipy_sparse, is_series
+from batchloom._arrays.numbers import is_float, number_dtype, require_number
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._util.checks import flag
 from batchloom.columns._column import Column, Stored
@@ -47,18 +47,19 @@ class Cast(Column):
         if isinstance(values, Dense):
             self._source = values.source
         elif isinstance(values, Column):
-            remedy = "cast its values" if isinstance(values, Cast) else "try its replace(dtype=...)"
-            raise TypeError(f"Cast takes an array, a tensor or a frame, not {values!r}; {remedy}")
+            remedy = "; try its replace(dtype=...)" if "dtype" in values._option_names() else ""
+            remedy = "; cast its values" if isinstance(values, Cast) else remedy
+            raise TypeError(f"Cast takes an array, a tensor or a frame, not {values!r}{remedy}")
         elif is_scipy_sparse(values):
             raise TypeError("Cast takes no sparse matrix; use Sparse(matrix, dtype=...)")
         elif is_frame(values):
             # Where NumPy lacks bfloat16, the way to it leads through float32 anyway.
             held = number_dtype("float32") if self._dtype.torch_only else self._dtype
             self._source = borrow(frame_as_matrix(values, held))
+        elif is_series(values):
+            self._source = borrow(series_as_array(values, self._dtype))
         else:
-            self._source = borrow(
-                series_as_array(values, self._dtype) if is_series(values) else values
-            )
+            self._source = borrow(values, rounds=is_float(self._dtype))
         require_number(self._source.dtype)
 
     __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # the signature that help() shows

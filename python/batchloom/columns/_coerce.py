@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
-from batchloom._arrays.csr import is_scipy_sparse
-from batchloom._arrays.frames import is_series
+from batchloom._arrays.convert import as_array
+from batchloom._arrays.exact import ends_in_zero
+from batchloom._arrays.libraries import is_scipy_sparse, is_series
 from batchloom._arrays.strings import as_arrow_strings
-from batchloom.columns._arrow import ArrowColumn
 from batchloom.columns._cast import Cast
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
@@ -22,19 +20,24 @@ def as_column(values: Any) -> Column:
     if is_scipy_sparse(values):
         return Sparse(values)
     if is_string_list(values):
-        return StringList(values)
+        return _strings_as_column(values)
     return _series_as_column(values) if is_series(values) else Dense(values)
 
 
 def in_company(column: Column, kinds: set[type]) -> Column:
     """A plain array or list as the kind that it must be beside other chunks of these kinds."""
-    if isinstance(column, ArrowColumn):
-        return column._with_chunks(lambda piece: in_company(piece, kinds))
+    if hasattr(column, "_with_chunks"):  # from Arrow
+        changed: Column = column._with_chunks(lambda piece: in_company(piece, kinds))
+        return changed
     if isinstance(column, StringList) and kinds != {StringList}:
         return Objects(column.strings) if Objects in kinds else column.as_dense()
     if isinstance(column, Dense) and Cast in kinds:
         return Cast(column, column.source.dtype.name)
     return column
+
+
+def _strings_as_column(strings: Any) -> Column:
+    return Objects(strings) if any(map(ends_in_zero, strings)) else StringList(strings)
 
 
 def _series_as_column(series: Any) -> Column:
@@ -44,16 +47,16 @@ def _series_as_column(series: Any) -> Column:
         if arrow.null_count:
             raise _not_a_string(arrow.to_pylist())
         return Objects(arrow)
-    array = np.asarray(series)
+    array = as_array(series)
     if array.dtype.kind == "U" and hasattr(series, "to_list") and len(array):  # polars
-        return StringList(series.to_list())
+        return _strings_as_column(series.to_list())
     if array.dtype != object or array.ndim != 1:
-        return Dense(series)
+        return Dense(array)
     values = array.tolist()
     are_strings = {issubclass(kind, (str, bytes)) for kind in set(map(type, values))}
     if are_strings == {True, False}:
         raise _not_a_string(values)
-    return Dense(series) if False in are_strings else Objects(values)
+    return Dense(array) if False in are_strings else Objects(values)
 
 
 def _not_a_string(values: list[Any]) -> ValueError:

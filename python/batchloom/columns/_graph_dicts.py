@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._arrays.borrowed import is_tensor
+from batchloom._arrays.convert import as_array
+from batchloom._arrays.libraries import is_tensor
 from batchloom._arrays.vectors import copy_counts
 from batchloom._util.checks import naming
 from batchloom.columns._lists import join_rows
@@ -72,7 +73,7 @@ def _column(graphs: list[Mapping[str, Any]], key: str) -> list[Any] | None:
 
 
 def _as_row(value: Any) -> Any:
-    return (value if is_tensor(value) else np.asarray(value))[None]
+    return (value if is_tensor(value) else as_array(value))[None]
 
 
 def _common_counts(
@@ -84,7 +85,7 @@ def _common_counts(
     if any(count is not None for count in stated):
         known = next(iter(counts.values()), stated)
         filled = [own if count is None else count for count, own in zip(stated, known, strict=True)]
-        counts[name] = copy_counts(name, np.array(filled).ravel())
+        counts[name] = copy_counts(name, as_array(filled).ravel())
     first, expected = next(iter(counts.items()), ("", None))
     for key, found in counts.items():
         if expected is not None and not np.array_equal(found, expected):

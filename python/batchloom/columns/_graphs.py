@@ -251,7 +251,7 @@ def _checked_padding(pad_to: Any) -> dict[str, PaddedAxis]:
     if pad_to is None:
         return {}
     if not isinstance(pad_to, Sequence) or len(pad_to) != len(_RESERVED):
-        raise TypeError(f"pad_to must be (nodes, edges, graphs), not {pad_to!r}")
+        raise TypeError(f"pad_to must be (nodes, edges, graphs), not {pad_to!r:.60}")
     sizes = (
         integer("the nodes of pad_to", pad_to[0], minimum=1),
         integer("the edges of pad_to", pad_to[1]),
@@ -266,5 +266,7 @@ def _as_indices(values: Any) -> BorrowedArray:
         return source
     if len(source) and (source.dtype.torch_only or source.dtype.numpy.kind not in "iu"):
         raise TypeError(f"node numbers must be integers, not {source.dtype}")
+    if len(source) and source.dtype.numpy == np.uint64:
+        integer("a node number", source.array().max(initial=0), maximum=2**63 - 1)
     wide = len(source) and source.dtype.numpy.itemsize >= 4
     return borrow(source.array().astype(np.int64 if wide else np.int32))

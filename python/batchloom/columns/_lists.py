@@ -7,13 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._arrays.borrowed import is_tensor
+from batchloom._arrays import exact
+from batchloom._arrays.convert import UnevenRowsError, as_array
+from batchloom._arrays.libraries import is_tensor
 from batchloom._arrays.vectors import running_offsets
+from batchloom._util.checks import naming
 
 
-def join_rows(pieces: Iterable[Any], noun: str) -> tuple[Any, NDArray[np.int64]]:
-    """The pieces end to end, and their offsets. `noun` is what errors call a piece."""
-    arrays = [_as_rows(piece, noun, number) for number, piece in enumerate(pieces)]
+def join_rows(
+    pieces: Iterable[Any], noun: str, *, rounds: bool = False
+) -> tuple[Any, NDArray[np.int64]]:
+    """The pieces end to end, and their offsets. `noun` is what errors call a piece.
+
+    `rounds` is as for `as_array`.
+    """
+    arrays = [_as_rows(piece, noun, number, rounds) for number, piece in enumerate(pieces)]
     offsets = running_offsets("the lengths", np.fromiter(map(len, arrays), np.int64, len(arrays)))
     # An empty list has no dtype or trailing shape of its own.
     telling = {number: array for number, array in enumerate(arrays) if len(array) or array.ndim > 1}
@@ -26,23 +34,54 @@ def join_rows(pieces: Iterable[Any], noun: str) -> tuple[Any, NDArray[np.int64]]
                 f"{noun} {number} has the trailing shape {tuple(array.shape[1:])}, "
                 f"but {noun} {first} has {tuple(model.shape[1:])}"
             )
-    filled = [array for array in telling.values() if len(array)] or [model]
-    if all(map(is_tensor, filled)):
-        return sys.modules["torch"].cat(filled), offsets
-    dtypes = {np.asarray(array).dtype for array in filled}
-    kinds = {dtype.kind for dtype in dtypes}
-    if len(kinds) > 1 and (
-        kinds - set("biufc") or (kinds <= set("iu") and np.result_type(*dtypes).kind == "f")
-    ):
-        raise TypeError(f"no one dtype holds every {noun}: they are {sorted(map(str, dtypes))}")
-    return np.concatenate(filled), offsets
+    filled = {number: array for number, array in telling.items() if len(array)} or {first: model}
+    join = _join_tensors if all(map(is_tensor, filled.values())) else _join_arrays
+    return join(filled, noun, rounds), offsets
 
 
-def _as_rows(piece: Any, noun: str, number: int) -> Any:
+def _as_rows(piece: Any, noun: str, number: int, rounds: bool) -> Any:
     try:
-        array = piece if is_tensor(piece) else np.asarray(piece)
-    except ValueError as error:
+        kept = type(piece) is np.ndarray or is_tensor(piece)
+        array = piece if kept else as_array(piece, rounds=rounds)
+    except UnevenRowsError as error:
         raise ValueError(f"the rows of {noun} {number} differ in shape") from error
+    except (TypeError, ValueError):
+        with naming(f"{noun} {number}"):  # only now, since it costs more than a short piece does
+            raise
     if array.ndim == 0:
         raise TypeError(f"{noun} {number} must be an array or a list, not {piece!r:.40}")
     return array
+
+
+def _join_tensors(tensors: dict[int, Any], noun: str, rounds: bool) -> Any:
+    """torch gives integers the dtype of the floats beside them, however narrow that is."""
+    joined = sys.modules["torch"].cat(list(tensors.values()))
+    for number, tensor in () if rounds else tensors.items():
+        if tensor.dtype != joined.dtype and not (tensor.is_floating_point() or tensor.is_complex()):
+            changed = tensor[tensor.to(joined.dtype).real.to(tensor.dtype) != tensor]
+            if len(changed):
+                raise exact.rounding_error(f"{noun} {number}", changed[0].item(), joined.dtype)
+    return joined
+
+
+def _join_arrays(pieces: dict[int, Any], noun: str, rounds: bool) -> NDArray[Any]:
+    arrays = list(map(np.asarray, pieces.values()))
+    if any(array.dtype.hasobject for array in arrays):
+        for number, array in zip(pieces, arrays, strict=True):
+            with naming(f"{noun} {number}"):
+                exact.require_fixed_size(array)
+    dtype = exact.common_dtype(arrays, noun)
+    if dtype.kind == "f" and all(array.dtype.kind in "biu" for array in arrays):
+        # Some need uint64, and NumPy takes the others for signed.
+        if any(array.min(initial=0) < 0 for array in arrays):
+            raise TypeError(
+                f"no one dtype holds every {noun}: some are uint64, and some negative; convert "
+                "them to one"
+            )
+        return np.concatenate(arrays, dtype=np.uint64, casting="unsafe")
+    joined = np.concatenate(arrays)
+    if not rounds and any(a.dtype != dtype for a in arrays) and exact.has_large_floats(joined):
+        for number, array in zip(pieces, arrays, strict=True):
+            if (rounded := exact.first_rounded(array)) is not None:
+                raise exact.rounding_error(f"{noun} {number}", rounded, dtype)
+    return joined

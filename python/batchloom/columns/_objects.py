@@ -8,12 +8,11 @@ import numpy as np
 from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.dtype import INT64
-from batchloom._arrays.frames import is_frame
 from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.libraries import as_arrow, is_frame, is_series
 from batchloom._arrays.offsets import chunk_table
 from batchloom._arrays.strings import (
     EncodedStrings,
-    as_arrow,
     as_arrow_strings,
     borrow_arrow_strings,
     encode_strings,
@@ -131,6 +130,8 @@ def _as_runs(values: Any) -> list[_Run]:
         return [*borrow_arrow_strings(strings)]
     if values is not None and as_arrow(values) is values:
         return [tuple(values.to_pylist())]
+    if is_series(values) and hasattr(values, "to_arrow"):  # polars, whose lists would be series
+        return [tuple(values.to_list())]
     unordered = isinstance(values, (Mapping, set, frozenset))
     if unordered or isinstance(values, (str, bytes)) or is_frame(values) or not np.iterable(values):
         raise TypeError(

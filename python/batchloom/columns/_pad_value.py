@@ -8,6 +8,7 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._arrays.dtype import DType
+from batchloom._arrays.exact import require_unmasked
 from batchloom._arrays.numbers import is_float
 
 
@@ -18,14 +19,15 @@ def as_item(value: Any, dtype: DType) -> bytes:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
+            require_unmasked(value)
             item = _encode(value, dtype)
             if item is not None and not (is_float(dtype) and _overflowed(value, item, dtype)):
                 return item
     except (TypeError, ValueError, OverflowError, RuntimeError, Warning):
         pass
     raise ValueError(
-        f"pad_value {value!r} is not a value of dtype {dtype}; choose another, or a dtype= that "
-        "holds it"
+        f"pad_value {value!r:.60} is not a value of dtype {dtype}; choose another, or a dtype= "
+        "that holds it"
     )
 
 
@@ -48,6 +50,8 @@ def _encode(value: Any, dtype: DType) -> bytes | None:
         _core.convert(_core.ArrayView(wide, [], False), wide.dtype.name, dtype.name, narrow)
         return narrow.tobytes()
     item = np.array(value, dtype.numpy)
+    if isinstance(value, (np.datetime64, np.timedelta64)) and not np.isnat(value):
+        return item.tobytes() if item.astype(value.dtype) == value else None
     rounds = dtype.numpy.kind not in "biuSU" and not isinstance(value, (str, type(None)))
     return item.tobytes() if item.ndim == 0 and (rounds or item.item() == value) else None
 

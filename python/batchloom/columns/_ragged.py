@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.dtype import BOOL, INT64
-from batchloom._arrays.numbers import number_dtype, require_number
+from batchloom._arrays.numbers import is_float, number_dtype, require_number
 from batchloom._arrays.offsets import (
     BytePositions,
     Offsets,
@@ -88,7 +88,7 @@ class Ragged(Column):
         mask: bool = False,
     ) -> None:
         with naming("values"):
-            self._source = borrow(values)
+            self._source = borrow(values, rounds=_is_float(dtype))
         self._offsets = borrow_offsets(offsets)
         self._offsets.require_within(len(self._source))
         self._set_options(pad_value, pad_multiple, time_major, shift, dtype, pad_side, mask)
@@ -105,7 +105,9 @@ class Ragged(Column):
             >>> bl.Ragged.from_list([[7], [8, 9], []]).lengths
             array([1, 2, 0])
         """
-        return cls(*join_rows(arrays, "sequence"), **options)
+        return cls(
+            *join_rows(arrays, "sequence", rounds=_is_float(options.get("dtype"))), **options
+        )
 
     @property
     def values(self) -> Any:
@@ -256,6 +258,10 @@ def offsets_of(lengths: Any, values: Any) -> NDArray[np.int64]:
     if offsets[-1] != len(values):
         raise ValueError(f"the lengths add up to {offsets[-1]:,}, for {len(values):,} values")
     return offsets
+
+
+def _is_float(dtype: Any) -> bool:
+    return dtype is not None and is_float(number_dtype(dtype))
 
 
 def _extents(chunks: Sequence[Ragged]) -> list[tuple[Offsets, int]]:

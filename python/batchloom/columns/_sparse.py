@@ -5,8 +5,9 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._arrays import borrow
-from batchloom._arrays.csr import BorrowedCsr, CsrArrays, is_scipy_sparse, scipy_may_reorder
+from batchloom._arrays.csr import BorrowedCsr, CsrArrays, scipy_may_reorder
 from batchloom._arrays.keepalive import ChangeCheck
+from batchloom._arrays.libraries import is_scipy_sparse
 from batchloom._arrays.numbers import number_dtype, require_number
 from batchloom._arrays.offsets import chunk_table
 from batchloom._schema.fields import BuildContext, Field, Kernel

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
+from batchloom._arrays.convert import as_array
+from batchloom._arrays.exact import common_dtype, require_exact_floats
 from batchloom._arrays.vectors import copy_counts, running_offsets
 from batchloom._batcher.batcher import Batcher
 from batchloom._batcher.targets.numpy import TARGET
-from batchloom._util.checks import integer
+from batchloom._util.checks import integer, naming
 from batchloom.columns import Concat, Graphs
 from batchloom.columns._graph_dicts import narrowed
 from batchloom.columns._table import Table
@@ -119,17 +121,15 @@ def concat(
     for field in (*_FEATURES, *_INDICES):
         if len({getattr(graph, field) is None for graph in input_graphs}) > 1:
             raise ValueError(f"{field} must be None in all graphs or in none")
+    features = {
+        field: _promoted(field, [getattr(graph, field) for graph in input_graphs])
+        for field in _FEATURES
+        if getattr(first, field) is not None
+    }
     if integer("axis", axis, minimum=-_MOST_AXES, maximum=_MOST_AXES) == 0:
-        dtypes = {
-            field: np.result_type(*(np.asarray(getattr(graph, field)) for graph in input_graphs))
-            for field in _FEATURES
-            if getattr(first, field) is not None
-        }
         promoted = [
-            graph._replace(
-                **{f: np.asarray(getattr(graph, f), dtype) for f, dtype in dtypes.items()}
-            )
-            for graph in input_graphs
+            graph._replace(**{field: arrays[number] for field, arrays in features.items()})
+            for number, graph in enumerate(input_graphs)
         ]
         column = Concat([_column(_with_local_indices(graph)) for graph in promoted])
         return _gather(column, range(len(column)), first.senders is not None)
@@ -138,10 +138,7 @@ def concat(
             raise ValueError(
                 f"features can be joined only for the same graphs, but {field} differs"
             )
-    present = [field for field in _FEATURES if getattr(first, field) is not None]
-    return first._replace(
-        **{f: np.concatenate([getattr(g, f) for g in input_graphs], axis) for f in present}
-    )
+    return first._replace(**{f: np.concatenate(arrays, axis) for f, arrays in features.items()})
 
 
 def to_sofie(graph: GraphsTuple) -> dict[str, NDArray[Any]]:
@@ -150,11 +147,22 @@ def to_sofie(graph: GraphsTuple) -> dict[str, NDArray[Any]]:
         if getattr(graph, field) is None:
             raise ValueError(f"SOFIE needs {field}, which is None")
     return {
-        "node_data": np.ascontiguousarray(graph.nodes, np.float32),
-        "edge_data": np.ascontiguousarray(graph.edges, np.float32),
-        "global_data": np.ascontiguousarray(graph.globals, np.float32),
-        "edge_index": np.array([np.asarray(graph.receivers), np.asarray(graph.senders)], np.int32),
+        "node_data": np.ascontiguousarray(as_array(graph.nodes, rounds=True), np.float32),
+        "edge_data": np.ascontiguousarray(as_array(graph.edges, rounds=True), np.float32),
+        "global_data": np.ascontiguousarray(as_array(graph.globals, rounds=True), np.float32),
+        "edge_index": np.array([as_array(graph.receivers), as_array(graph.senders)], np.int32),
     }
+
+
+def _promoted(field: str, features: list[Any]) -> list[NDArray[Any]]:
+    """To one dtype, which must hold them all."""
+    with naming(field):
+        arrays = [as_array(each) for each in features]
+        dtype = common_dtype(arrays, "graph")
+        promoted = [array.astype(dtype, copy=False) for array in arrays]
+        for array, own in zip(arrays, promoted, strict=True):
+            require_exact_floats(array, own)
+    return promoted
 
 
 def _with_local_indices(graph: GraphsTuple) -> GraphsTuple:
@@ -167,7 +175,7 @@ def _with_local_indices(graph: GraphsTuple) -> GraphsTuple:
         if (shape := np.shape(getattr(graph, name))) != (edges,):
             raise ValueError(f"{name} has the shape {shape}, but n_edge adds up to {edges:,}")
     starts = np.repeat(n_node.cumsum() - n_node, n_edge)
-    return graph.map(lambda indices: narrowed(np.asarray(indices) - starts), _INDICES)
+    return graph.map(lambda indices: narrowed(as_array(indices) - starts), _INDICES)
 
 
 def _column(local: GraphsTuple) -> Graphs:

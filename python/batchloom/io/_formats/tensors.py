@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from batchloom._arrays.borrowed import is_tensor
+from batchloom._arrays import is_tensor
 from batchloom._util.limits import MAX_DEPTH
 from batchloom._util.optional import require
 from batchloom.columns import Ragged
