@@ -18,7 +18,7 @@ def integer(name: str, value: Any, *, minimum: int = 0, maximum: int = MAX_COUNT
     except TypeError:
         number = None
     if number is None or isinstance(value, (bool, np.bool_)):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
+        raise TypeError(f"{name} must be an integer, not {value!r:.60}")
     if number < minimum:
         raise ValueError(f"{name} must be at least {minimum:,}, not {number:,}")
     if number > maximum:
@@ -40,14 +40,14 @@ def flag(name: str, value: object) -> bool:
     # Not bool(value), which would read the string "false" from a config file as true.
     if isinstance(value, (int, np.integer, np.bool_)) and value in (0, 1):
         return bool(value)
-    raise TypeError(f"{name} must be True or False, not {value!r}")
+    raise TypeError(f"{name} must be True or False, not {value!r:.60}")
 
 
 def choice(name: str, value: object, options: Sequence[_Text]) -> _Text:
     for option in options:
         if isinstance(value, str) and value == option:
             return option
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r:.60}")
 
 
 def mapping(name: str, value: Any) -> Any:

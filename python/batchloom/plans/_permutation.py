@@ -50,7 +50,9 @@ class Permutation:
         except IndexError:
             raise IndexError(f"position {position} is outside a Permutation of {self._n}") from None
         except TypeError:
-            raise TypeError(f"a position must be an integer or a slice, not {position!r}") from None
+            raise TypeError(
+                f"a position must be an integer or a slice, not {position!r:.60}"
+            ) from None
         if isinstance(chosen, int):
             return self._native.at(chosen)
         count = len(chosen)

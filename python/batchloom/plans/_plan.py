@@ -110,7 +110,7 @@ class Plan(ABC):
 
 def checked_plan(plan: object) -> Plan:
     if not isinstance(plan, Plan):
-        raise TypeError(f"plan must be a plan such as Shuffled(32), not {plan!r}")
+        raise TypeError(f"plan must be a plan such as Shuffled(32), not {plan!r:.60}")
     return plan
 
 

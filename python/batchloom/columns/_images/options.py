@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from batchloom._arrays.exact import require_unmasked
 from batchloom._arrays.numbers import is_float, number_dtype
 from batchloom._util.checks import choice, flag, integer, naming
 
@@ -116,8 +117,9 @@ def _per_channel(name: str, given: Any, channels: int) -> list[float] | None:
         return None
     try:
         with naming(name), np.errstate(over="ignore"):
+            require_unmasked(given)
             values = np.asarray(given, np.float32).ravel()
-    except OverflowError:
+    except (OverflowError, ValueError):  # whose message may quote all of it
         values = np.full(1, np.inf, np.float32)
     if len(values) not in (1, channels) or not np.isfinite(values).all():
         counts = "" if channels == 1 else f", or {channels}"

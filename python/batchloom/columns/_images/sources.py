@@ -85,6 +85,10 @@ def _from_list(items: list[Any]) -> Listed:
 
 def _checked_path(item: Any) -> str:
     path = os.fsdecode(item)
+    if len(path) > _LONGEST_PATH:
+        raise ValueError(
+            f"{path[:40]!r}... is too long for a path; if it is an image in base64, decode it"
+        )
     if "\0" in path:
         raise ValueError(f"the path {path!r:.200} holds a null character")
     return path
