@@ -226,7 +226,7 @@ class Loader:
         if self._sampler.static and varying:
             raise ValueError(
                 f"static=True cannot fix the shape of {next(iter(varying))!r}; give Graphs pad_to "
-                "and no index_fields, and Sparse dense=True"
+                "and no index_fields"
             )
 
     def _new_batcher(self, world_size: int, target: Target, **options: Any) -> Batcher:

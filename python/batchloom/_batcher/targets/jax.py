@@ -82,7 +82,8 @@ def _numpy_dtype(field: Field) -> np.dtype[Any]:
 def _narrowed(dtype: np.dtype[Any]) -> np.dtype[Any]:
     narrow: np.dtype[Any] = jax.dtypes.canonicalize_dtype(dtype)
     if narrow != dtype and dtype.kind not in "iu":
-        remedy = "Cast(values, 'float32')" if dtype.kind == "f" else f"astype('{narrow}')"
+        to_floats = "Cast(values, 'float32') or dtype='float32'"
+        remedy = to_floats if dtype.kind == "f" else f"astype('{narrow}')"
         raise TypeError(f"JAX would round {dtype} to {narrow}; use {remedy}, or set jax_enable_x64")
     return narrow
 

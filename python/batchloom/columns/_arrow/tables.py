@@ -46,11 +46,13 @@ def open_table(table: Any) -> ArrowTable:
             f"{type(table).__name__}"
         )
     arrow = require("pyarrow", "from_arrow", "arrow")
+    remedy = "filter(pyarrow.compute.field({0!r}).is_valid()), or fill them in with fill_null"
+    if _is(table, "pandas.DataFrame"):
+        remedy = "dropna(subset=[{0!r}]), or fill them in with fillna"
     if isinstance(table, arrow.RecordBatch):
         table = arrow.Table.from_batches([table])
     elif not isinstance(table, arrow.Table):
         table = arrow.table(table)
-    remedy = "filter(pyarrow.compute.field({0!r}).is_valid()), or fill them in with fill_null"
     return ArrowTable(table.column_names, table.column_names, table.column, remedy)
 
 
@@ -74,8 +76,8 @@ def _open_dataset(dataset: Any) -> ArrowTable:
     form, stock = dataset.format, sys.modules["datasets"].Dataset
     if form["type"] == "custom":
         raise ValueError(
-            "the Dataset has a transform, which runs in Python on each row; apply it once with "
-            "map, and remove it with with_format(None)"
+            "the Dataset has a transform, which runs in Python on each row; remove it with "
+            "with_format(None), and apply it once with map"
         )
     if type(dataset).__getitem__ is not stock.__getitem__:
         raise TypeError(
