@@ -27,7 +27,8 @@ def orthogonaliser(overlap: Array, method: int, path: str, frames: Array) -> Arr
     matrices = torch.from_numpy(overlap)
     if method == 2:
         weights, vectors = torch.linalg.eigh(matrices)
-        return _array(vectors * (1 / weights.clamp(min=_LEAST_EIGENVALUE).sqrt())[..., None, :])
+        scales = 1 / weights.clamp(min=_LEAST_EIGENVALUE).sqrt()
+        return _array((vectors * scales[..., None, :]).contiguous())
     factors, failures = torch.linalg.cholesky_ex(matrices)
     if failures.any():
         raise ValueError(
