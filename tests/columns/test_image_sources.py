@@ -127,6 +127,22 @@ def test_modes(kind, own, mode):
         assert_same(crops(decoded(file)[None], mode="L", **OPTIONS), expected)
 
 
+def test_the_columns_that_readers_give(tmp_path, paths):
+    pa, datasets = pytest.importorskip("pyarrow"), pytest.importorskip("datasets")
+    names, lists = list(map(str, paths)), [np.frombuffer(file, "u1") for file in FILES]
+    table = pa.table({"bytes": FILES, "paths": names, "lists": lists})
+    backwards = datasets.Dataset(table[::-1]).select(range(len(FILES))[::-1])
+    bl.save(tmp_path / "set", {"bytes": bl.Objects(FILES), "paths": bl.Objects(names)})
+    columns = [bl.Objects(FILES), bl.Concat([bl.Objects(FILES[:2]), bl.Objects(FILES[2:])])]
+    for data in (bl.from_arrow(table), bl.from_arrow(backwards), bl.load(tmp_path / "set")):
+        columns += data.values()
+    expected = crops(FILES, **OPTIONS)
+    for column in columns:
+        assert_same(crops(column, **OPTIONS), expected)
+    with pytest.raises(TypeError, match="must be a Ragged or Objects of bytes, not Cast"):
+        bl.Images(bl.Cast([1], "uint8"), size=8)
+
+
 def twelve_bit_tiff(levels):
     """Of one row with an even number of pixels."""
     data = bytes.fromhex("".join(f"{level:03x}" for level in levels))

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,11 @@ from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import DType
 from batchloom.columns._chunked import ChunkedColumn
+from batchloom.columns._column import Column
 from batchloom.columns._concat import Concat, as_chunked
 from batchloom.columns._images.encoded import Encoded, Joined, Listed
 from batchloom.columns._images.shards import Shards, is_shard
+from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 
 _MAX_CHANNELS = 16
@@ -34,8 +36,9 @@ class Source(NamedTuple):
 def as_source(given: Any) -> Source:
     if isinstance(given, Source):
         return given
-    if isinstance(given, (Ragged, Concat, ChunkedColumn)):
-        return Source(encoded=tuple(map(_from_ragged, as_chunked(given).chunks)))
+    if isinstance(given, (Column, Concat, ChunkedColumn)):
+        chunks = as_chunked(given).chunks
+        return Source(encoded=tuple(run for chunk in chunks for run in _from_column(chunk)))
     if is_shard(given):
         given = [given]
     if isinstance(given, (str, bytes, os.PathLike)) or not isinstance(given, Iterable):
@@ -43,8 +46,8 @@ def as_source(given: Any) -> Source:
             f"expected a list of files or of bytes, or an array, not {given!r:.60}; "
             "for a folder, use Images.from_folder"
         )
-    if (chunks := _arrow_chunks(given)) is not None:
-        return Source(encoded=tuple(map(_from_arrow, chunks)))
+    if (arrays := _arrow_chunks(given)) is not None:
+        return Source(encoded=tuple(map(_from_arrow, arrays)))
     if getattr(given, "ndim", 1) == 1:
         given = list(given)
         if given and all(map(is_shard, given)):
@@ -94,10 +97,29 @@ def _checked_path(item: Any) -> str:
     return path
 
 
-def _from_ragged(chunk: Any) -> Encoded:
-    if not isinstance(chunk, Ragged):
-        raise TypeError(f"encoded images must be a Ragged of bytes, not {chunk!r}")
-    return Joined({"values": chunk.values, "offsets": chunk._offsets.array})
+def _from_column(column: Any) -> Iterator[Encoded]:
+    """Such as `from_arrow` and `load` give. Bytes stay where they lie if the rows are in order."""
+    for piece in column._pieces():
+        if not isinstance(piece, (Ragged, Objects)):
+            raise TypeError(f"encoded images must be a Ragged or Objects of bytes, not {piece!r}")
+    if column._row_order() is not None:
+        rows = (column[row] for row in range(len(column)))
+        yield _from_list([each.data if _is_bytes(each) else each for each in rows])
+        return
+    for piece in column._pieces():
+        if isinstance(piece, Ragged):
+            yield Joined({"values": piece.values, "offsets": piece._offsets.array})
+            continue
+        for run in piece._runs:
+            if isinstance(run, tuple) or run.is_text.array().any():
+                own = Objects._of_run(run)
+                yield _from_list([own[row] for row in range(len(own))])
+            else:
+                yield Joined({"values": run.values.values, "offsets": run.offsets.array})
+
+
+def _is_bytes(row: object) -> bool:
+    return isinstance(row, np.ndarray) and row.dtype == np.uint8 and row.ndim == 1
 
 
 def _arrow_chunks(given: Any) -> list[Any] | None:
