@@ -1,11 +1,18 @@
 """What is done with each kind of stored pickle. The release that wrote them did the same."""
 
+import io
+import pickle
+import re
 from itertools import islice
 
 import numpy as np
+import pytest
 
 import batchloom as bl
 from plan_cases import CASES
+from support import digest
+
+PUBLIC_MODULES = re.compile(r"batchloom(\.(torch|mxnet|compat\.[a-z]+))?")
 
 
 def _two_passes(loader):
@@ -37,3 +44,29 @@ USES = {
     "deepks": _seeded_numpy,
     "value": lambda value, name: (str(value), list(islice(value, 5)) if "Perm" in name else None),
 }
+
+
+class NameRecorder(pickle.Unpickler):
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.names = set()
+
+    def find_class(self, module, name):
+        self.names.add((module, name))
+        return super().find_class(module, name)
+
+
+def check_pickle(name, stored, expected):
+    """It gives what it gave, and is pickled again by public names."""
+    if needed := re.search(r"\((\w+)\)", name):
+        pytest.importorskip(needed[1])
+    if np.__version__ < "2":
+        pytest.skip("the arrays in it were pickled by NumPy 2")
+    kind, _, own = name.partition("/")
+    assert digest(USES[kind](pickle.loads(stored), own)) == expected
+
+    again = NameRecorder(pickle.dumps(pickle.loads(stored)))
+    assert digest(USES[kind](again.load(), own)) == expected
+    ours = [each for each in again.names if each[0].startswith("batchloom")]
+    assert ours
+    assert all(PUBLIC_MODULES.fullmatch(module) and name[0] != "_" for module, name in ours), ours

@@ -1,4 +1,5 @@
 import copy
+import json
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import tiny_models as tiny
 
 import batchloom as bl
 from batchloom.transformers import Trainer, TrainerMixin
+from support import ROOT
 
 PACKED, BUCKETS = bl.Packed(2, 24), bl.Buckets(max_tokens=48)
 CLASSIFIER = transformers.AutoModelForSequenceClassification
@@ -182,6 +184,17 @@ def test_resuming_with_other_batches_is_refused(tmp_path, changed, message):
     assert (
         resumable(tmp_path, **changed, stop=2, ignore_data_skip=True).train(True).global_step == 2
     )
+
+
+def test_a_checkpoint_of_the_second_release_resumes(tmp_path):
+    resumable(tmp_path, PACKED, stop=1).train()
+    (path,) = tmp_path.rglob("trainer_state.json")
+    state = json.loads(path.read_text())
+    stored = ROOT / "tests/stability/stored/version-2/trainer-callback.json"
+    state["stateful_callbacks"]["PlanCheck"] = json.loads(stored.read_text())
+    path.write_text(json.dumps(state))
+    resumed = resumable(tmp_path, PACKED, stop=2, restore_callback_states_from_checkpoint=True)
+    assert resumed.train(resume_from_checkpoint=True).global_step == 2
 
 
 def test_samples_a_second_are_the_rows_that_were_trained(tmp_path):

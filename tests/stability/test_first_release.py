@@ -1,9 +1,7 @@
-"""What earlier releases stored still opens. The files in stored/ are never written again."""
+"""What the first release stored still opens. The files in stored/ are never written again."""
 
-import io
 import json
 import pickle
-import re
 import zipfile
 
 import numpy as np
@@ -11,7 +9,7 @@ import pytest
 
 import batchloom as bl
 from corrected_cases import CORRECTED
-from pickled_uses import USES
+from pickled_uses import check_pickle
 from plan_cases import CASES
 from support import ROOT, counting_loader, digest, snapshots
 
@@ -19,7 +17,6 @@ VERSION_1 = ROOT / "tests/stability/stored/version-1"
 STATES = json.loads((VERSION_1 / "loader-states.json").read_text())
 PICKLES = json.loads((VERSION_1 / "pickles.json").read_text())
 CORRECTED_STATES = json.loads((VERSION_1 / "corrected-states.json").read_text())
-PUBLIC_MODULES = re.compile(r"batchloom(\.(torch|mxnet|compat\.[a-z]+))?")
 
 
 def every_kind_of_column():
@@ -84,35 +81,13 @@ def unpacked(tmp_path_factory):
     return folder
 
 
-class NameRecorder(pickle.Unpickler):
-    def __init__(self, data):
-        super().__init__(io.BytesIO(data))
-        self.names = set()
-
-    def find_class(self, module, name):
-        self.names.add((module, name))
-        return super().find_class(module, name)
-
-
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("name", PICKLES)
 def test_a_pickle_gives_what_it_gave_and_is_pickled_again_by_public_names(
     name, unpacked, monkeypatch
 ):
-    if needed := re.search(r"\((\w+)\)", name):
-        pytest.importorskip(needed[1])
-    if np.__version__ < "2":
-        pytest.skip("the arrays in it were pickled by NumPy 2")
     monkeypatch.chdir(unpacked)
-    kind, _, own = name.partition("/")
-    stored = (unpacked / f"{name}.pickle").read_bytes()
-    assert digest(USES[kind](pickle.loads(stored), own)) == PICKLES[name]
-
-    again = NameRecorder(pickle.dumps(pickle.loads(stored)))
-    assert digest(USES[kind](again.load(), own)) == PICKLES[name]
-    ours = [each for each in again.names if each[0].startswith("batchloom")]
-    assert ours
-    assert all(PUBLIC_MODULES.fullmatch(module) and name[0] != "_" for module, name in ours), ours
+    check_pickle(name, (unpacked / f"{name}.pickle").read_bytes(), PICKLES[name])
 
 
 def test_a_pickled_mapping_of_the_first_release(tmp_path):
