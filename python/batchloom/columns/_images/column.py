@@ -34,8 +34,9 @@ class Images(Column):
 
     Args:
         source: Paths of image files or of uncompressed tar shards; encoded images as a list of
-            bytes, a `Ragged` or an Arrow column; a uint8 array of shape (images, height, width,
-            channels) or (images, height, width); or other `Images`, whose options are ignored.
+            bytes or a `Ragged`; a column of bytes or paths from Arrow, `Objects` or `load`; a uint8
+            array of shape (images, height, width, channels) or (images, height, width); or other
+            `Images`, whose options are ignored.
         size: Of the crop: a side, or (height, width). A smaller image is padded with black.
         crop: Where the crop lies. "random_resized" resizes a box of random area and shape. Random
             crops and flips follow the loader's seed and epoch.
