@@ -30,7 +30,8 @@ class Race:
         self._brief = brief or gate or scale > 1
         self._turn_seconds = 0.2 if gate else 1.0
         self._info = benchmark.extra_info
-        self._info.update(contenders={}, targets=[], scale=scale)
+        self._info.update(contenders={}, targets=[], scale=scale, brief=self._brief)
+        self._info["complete"] = False  # until the workload has passed all of its checks
         self._info["threads"] = bl.build_config()["threads"]
 
     def run(
@@ -59,7 +60,7 @@ class Race:
         entries = {name: (build, None) for name, build in builders.items()}
         if not self._brief and hasattr(os, "sched_setaffinity"):
             fewer = [count for count in (1, 2) if count < self._info["threads"]]
-            entries |= {on_threads(count): (builders[OURS], count) for count in fewer}
+            entries |= {_on_threads(count): (builders[OURS], count) for count in fewer}
 
         contenders = {}
         for name, (build, cores) in entries.items():
@@ -85,9 +86,12 @@ class Race:
         for times, prefix, ours in targets:
             named = [each for name, each in peers.items() if name.startswith(prefix)]
             self._compare(f"{ours} against {prefix}", contenders.get(ours), named, times)
-        rivals = [each for name, each in peers.items() if name not in limits]
-        if rivals and not self._brief:
-            self._compare(f"{OURS} against the fastest peer", contenders[OURS], rivals, 1)
+        field = [name for name in builders if not name.startswith(OURS) and name not in limits]
+        if len(field) > 1 and not self._brief:
+            # Nobody is the fastest of a field from which one is absent.
+            rivals = [peers[name] for name in field] if peers.keys() >= set(field) else []
+            what = f"{OURS} against the fastest of {len(field)} peers"
+            self._compare(what, contenders[OURS], rivals, 1)
 
     def measure(self, function):
         """For a workload that has figures but no contenders."""
@@ -105,6 +109,7 @@ class Race:
 
     def judge(self):
         """Targets are set for the plain size."""
+        self._info["complete"] = True
         missed = [
             f"{each['what']} is {each['value']:.6g}, not {each['sense']} {each['bound']:.6g}"
             for each in self._info["targets"]
@@ -124,7 +129,7 @@ class Race:
         self.record(what, ratio, at_least=times * (_GATE_SHARE if self._gate else 1), unit="x")
 
 
-def on_threads(count):
+def _on_threads(count):
     return f"{OURS}, {count} thread{'s' * (count > 1)}"
 
 

@@ -1,24 +1,29 @@
 """Benchmark results as tables. Each function takes the workloads' figures by name."""
 
+from statistics import median
+
+import numpy as np
+
 from batchloom._util.terminal import format_table
-from harness.race import OURS, on_threads
+from harness.race import OURS
+
+PROGRAMS, CONTENDERS = "Whole programs", "Every contender"
 
 
 def plain_text(workloads):
-    tables = contender_rows(workloads), training_rows(workloads), target_rows(workloads)
-    return "\n\n".join(format_table(rows) for rows in tables if len(rows) > 1)
+    makers = contender_rows, program_rows, training_rows, target_rows
+    return "\n\n".join(format_table(rows) for make in makers if len(rows := make(workloads)) > 1)
 
 
-def contender_rows(workloads, bandwidth=None):
+def contender_rows(workloads):
     heading = ["workload", "contender", "a batch", "spread", "against ours", "first batch"]
-    rows = [[*heading, "CPU time", "peak memory", "of copy bandwidth"]]
+    rows = [[*heading, "CPU time", "peak memory", "GB/s"]]
     for name, info in workloads.items():
         for contender, result in info["contenders"].items():
             if result is None:
                 rows.append([name, contender, "absent", *[""] * 6])
                 continue
-            seconds, peak = result["seconds"], result["peak_bytes"]
-            share = bandwidth and info["batch_bytes"] and info["batch_bytes"] / seconds / bandwidth
+            seconds, peak, size = result["seconds"], result["peak_bytes"], info["batch_bytes"]
             rows.append(
                 [
                     name,
@@ -29,10 +34,10 @@ def contender_rows(workloads, bandwidth=None):
                     duration(result["first_batch_seconds"]),
                     duration(result["cpu_seconds"]),
                     "" if peak is None else f"{max(peak, 0) / 1e6:,.0f} MB",
-                    f"{share:.0%}" if share else "",
+                    f"{size / seconds / 1e9:.2g}" if size else "",
                 ]
             )
-    return rows if bandwidth else [row[:-1] for row in rows]
+    return rows
 
 
 def target_rows(workloads):
@@ -60,25 +65,39 @@ def training_rows(workloads):
     return rows
 
 
-def scaling_rows(plain, scaled):
-    """Our time a batch on few threads and at a larger size, with the first target's figure."""
-    threads = max(info["threads"] for info in plain.values())
-    scale = max(info["scale"] for info in scaled.values())
-    counts = sorted({1, min(2, threads), threads})
-    labels = [on_threads(count).removeprefix(f"{OURS}, ") for count in counts]
-    rows = [["workload", *labels, f"{scale}x the size", "figure", "plain", f"at {scale}x"]]
-    for name, large in scaled.items():
-        info = plain[name]
-        names = [OURS if count == threads else on_threads(count) for count in counts]
-        results = [*map(info["contenders"].get, names), large["contenders"].get(OURS)]
-        times = [duration(each["seconds"]) if each else "" for each in results]
-        first = next((each for each in large["targets"] if each["value"] is not None), None)
-        figures = ["", "", ""]
-        if first:
-            same = next(each for each in info["targets"] if each["what"] == first["what"])
-            values = [number(each["value"]) + each["unit"] for each in (same, first)]
-            figures = [first["what"].removeprefix(f"{OURS} "), *values]
-        rows.append([name, *times, *figures])
+def program_rows(workloads):
+    rows = [["program", "python", "spread", "batchloom run", "its spread", "gain", "runs"]]
+    for info in workloads.values():
+        if program := info.get("program"):
+            plain, ours = program["plain"], program["ours"]
+            cells = [
+                cell
+                for runs in (plain, ours)
+                for cell in (f"{median(runs):.1f} s", f"{np.ptp(runs) / median(runs):.0%}")
+            ]
+            gain = f"{median(plain) / median(ours):.2f}x"
+            rows.append([program["name"], *cells, gain, str(len(ours))])
+    return rows
+
+
+def scaled_rows(workloads):
+    """Our time a batch, and the first target's figure."""
+    rows = [["workload", "size", "a batch", "figure", "measured"]]
+    for name, info in workloads.items():
+        time = duration(_our_seconds(info)) if OURS in info["contenders"] else ""
+        figure = ["", ""]
+        if first := next((each for each in info["targets"] if each["value"] is not None), None):
+            what = first["what"].removeprefix(f"{OURS} ")
+            figure = [what, number(first["value"]) + first["unit"]]
+        rows.append([name, f"{info['scale']}x", time, *figure])
+    return rows
+
+
+def origin_rows(workloads):
+    rows = [["workload", "commit", "machine", "run"]]
+    for name, info in workloads.items():
+        brief = info["brief"] and info["contenders"]
+        rows.append([name, info["commit"], info["machine"], "brief" if brief else "full"])
     return rows
 
 

@@ -1,0 +1,85 @@
+"""docs/speed.png. It is drawn from the published tables, so that the two cannot disagree."""
+
+from matplotlib.figure import Figure
+
+from harness.race import OURS
+from reporting.page import as_dicts
+from reporting.tables import CONTENDERS, PROGRAMS, number
+
+PROGRAM_LABELS = {
+    "mnist": "MNIST with torchvision, a small CNN",
+    "imagenet": "ImageNet's recipe, a small CNN",
+    "forecast": "forecasting from sliding windows",
+    "skorch": "skorch, an MLP on a table",
+    "tabnet": "TabNet on a table",
+}
+# A workload, the start of the name of the loader that it replaces, and its label.
+LOADERS = [
+    ("table", "torch DataLoader", "a table, against DataLoader"),
+    ("dataset", "datasets", "Arrow rows, against datasets"),
+    ("collator[padding]", "torch DataLoader", "padded tokens, against DataLoader"),
+    ("pretraining_lines", "Megatron", "pre-training lines, against Megatron"),
+    ("graphs", "PyG", "graphs, against PyG"),
+    ("sparse[kept]", "SciPy", "sparse rows, against SciPy"),
+    ("buckets", "pad_sequence", "speech buckets, against pad_sequence"),
+    ("image_recipe[train-420]", "ImageFolder", "JPEG files, against ImageFolder"),
+]
+_USUAL, _OURS, _RIVAL = "#b4b9c0", "#1f6fb5", "#e08a1e"
+
+
+def draw(tables, path):
+    figure = Figure(figsize=(8, 6.6), layout="constrained")
+    above, below = figure.subplots(2, height_ratios=[1, 1.05])
+    _draw_programs(above, as_dicts(tables[PROGRAMS]))
+    _draw_loaders(below, as_dicts(tables[CONTENDERS]))
+    for axes in (above, below):
+        axes.invert_yaxis()
+        axes.tick_params(axis="y", length=0)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(loc="lower right", frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def _draw_programs(axes, rows):
+    rows = sorted(rows, key=lambda row: -_figure(row["gain"]))
+    plain, ours = ([_figure(row[key]) for row in rows] for key in ("python", "batchloom run"))
+    _bars(axes, -0.2, plain, [row["python"] for row in rows], "python", _USUAL)
+    texts = [f"{row['batchloom run']}, {row['gain']} as fast" for row in rows]
+    _bars(axes, 0.2, ours, texts, "batchloom run", _OURS)
+    axes.set_yticks(range(len(rows)), [PROGRAM_LABELS[row["program"]] for row in rows])
+    axes.set(xlim=(0, 1.3 * max(plain)), xlabel="seconds from start to exit; shorter is better")
+    axes.set_title("Unmodified programs, with the same results", loc="left", weight="bold")
+
+
+def _draw_loaders(axes, rows):
+    ratios = {}
+    for workload, replaced, label in LOADERS:
+        peers = {
+            row["contender"]: _figure(row["against ours"])
+            for row in rows
+            if row["workload"] == workload and row["against ours"]
+            if OURS not in row["contender"]
+        }
+        if named := [ratio for name, ratio in peers.items() if name.startswith(replaced)]:
+            ratios[label] = min(named), min(peers.values())
+    labels = sorted(ratios, key=ratios.get, reverse=True)
+    usual, best = zip(*map(ratios.get, labels), strict=True)
+    for shift, values, name, colour in [
+        (-0.2, usual, "against that loader", _OURS),
+        (0.2, best, "against the best way measured", _RIVAL),
+    ]:
+        _bars(axes, shift, values, [f"{number(each)}x" for each in values], name, colour)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(xscale="log", xlim=(1, 2.5 * max(usual)), xlabel="times as many batches a second")
+    axes.xaxis.set_major_formatter("{x:.0f}")
+    axes.set_title("The loader alone", loc="left", weight="bold")
+
+
+def _bars(axes, shift, values, texts, label, colour):
+    places = [place + shift for place in range(len(values))]
+    bars = axes.barh(places, values, 0.4, label=label, color=colour)
+    axes.bar_label(bars, texts, padding=3, fontsize=8)
+
+
+def _figure(cell):
+    return float(cell.rstrip(" sx").replace(",", ""))
