@@ -75,6 +75,17 @@ def test_an_epoch_is_one_stream_of_whole_sequences(lengths, length, shift, block
     assert all((batch["z_mask"] == (batch["z"] > 0)).all() for batch in batches)
 
 
+@pytest.mark.parametrize("block", [None, 3])
+@pytest.mark.parametrize("cuts", [[], [256], [255, 768, 769, 2500]])
+def test_a_corpus_of_many_sequences_is_one_stream(block, cuts):
+    """Lengths are read 256 blocks at a time, in another way where a chunk ends among them."""
+    lengths = np.random.RandomState(1).randint(0, 6, 4000)
+    firsts = np.cumsum([1, *lengths])[[0, *cuts]]
+    tokens = bl.Concat(list(map(corpus, np.split(lengths, cuts), firsts)))
+    stream = stream_of(list(bl.Loader(with_shift(tokens), bl.Chunks(8, 16, block=block))))
+    assert sorted(order_of(stream, lengths)) == np.flatnonzero(lengths).tolist()
+
+
 def test_the_shifts_of_other_columns_change_no_line():
     tokens, plan = corpus(LENGTHS), bl.Chunks(4, 32)
     assert lines(bl.Loader({"x": tokens}, plan)) == lines(bl.Loader(with_shift(tokens, -9), plan))

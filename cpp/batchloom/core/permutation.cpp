@@ -31,9 +31,9 @@ Permutation::Permutation(int64_t size, Key key) : size_(size), key_(key) {
 }
 
 // Rounds add rather than xor: rows are not a power of two, and xor gives only even permutations.
-template <size_t kLanes>
-BATCHLOOM_INLINE inline void Permutation::encrypt(uint64_t first, uint64_t stride,
-                                                  uint64_t* cells) const {
+template <Permutation::Direction kDirection, size_t kLanes>
+BATCHLOOM_INLINE inline void Permutation::run_rounds(uint64_t first, uint64_t stride,
+                                                     uint64_t* cells) const {
   const int bits = column_bits_;
   const uint32_t mask = ~uint32_t{0} >> (32 - bits);
   const uint32_t height = grid_rows_;
@@ -43,57 +43,84 @@ BATCHLOOM_INLINE inline void Permutation::encrypt(uint64_t first, uint64_t strid
     rows[i] = static_cast<uint32_t>(first >> bits);
     columns[i] = static_cast<uint32_t>(first) & mask;
   }
+  const auto column_step = [&](size_t i, uint64_t keys) BATCHLOOM_INLINE {
+    return round_hash(rows[i], static_cast<uint32_t>(keys)) >> (32 - bits);
+  };
+  const auto row_step = [&](size_t i, uint64_t keys) BATCHLOOM_INLINE {
+    const uint64_t hash = round_hash(columns[i], static_cast<uint32_t>(keys >> 32));
+    return static_cast<uint32_t>(hash * height >> 32);
+  };
+  // Each min() is % height: what is negative wraps high.
   for (int pair = 0; pair < round_pairs_; ++pair) {
-    const auto column_key = static_cast<uint32_t>(round_keys_[pair]);
-    const auto row_key = static_cast<uint32_t>(round_keys_[pair] >> 32);
-    for (size_t i = 0; i < kLanes; ++i) {
-      columns[i] = (columns[i] + (round_hash(rows[i], column_key) >> (32 - bits))) & mask;
-    }
-    for (size_t i = 0; i < kLanes; ++i) {
-      const uint64_t scaled = uint64_t{round_hash(columns[i], row_key)} * height;
-      const uint32_t sum = rows[i] + static_cast<uint32_t>(scaled >> 32);
-      rows[i] = std::min(sum, sum - height);  // sum % height: a negative difference wraps high
+    if constexpr (kDirection == Direction::forward) {
+      const uint64_t keys = round_keys_[pair];
+      for (size_t i = 0; i < kLanes; ++i) columns[i] = (columns[i] + column_step(i, keys)) & mask;
+      for (size_t i = 0; i < kLanes; ++i) {
+        const uint32_t sum = rows[i] + row_step(i, keys);
+        rows[i] = std::min(sum, sum - height);
+      }
+    } else {
+      const uint64_t keys = round_keys_[round_pairs_ - 1 - pair];
+      for (size_t i = 0; i < kLanes; ++i) {
+        const uint32_t difference = rows[i] - row_step(i, keys);
+        rows[i] = std::min(difference, difference + height);
+      }
+      for (size_t i = 0; i < kLanes; ++i) columns[i] = (columns[i] - column_step(i, keys)) & mask;
     }
   }
   for (size_t i = 0; i < kLanes; ++i) cells[i] = uint64_t{rows[i]} << bits | columns[i];
 }
 
-void Permutation::read(int64_t first, std::span<int64_t> values, int64_t stride) const {
-  if (size_ <= kLargestExact) return read_exact(first, values, stride);
+template <Permutation::Direction kDirection>
+void Permutation::map(int64_t first, std::span<int64_t> results, int64_t stride) const {
+  if (size_ <= kLargestExact) return map_exact(kDirection, first, results, stride);
   vectorised([&](auto) BATCHLOOM_INLINE {
     const auto size = static_cast<uint64_t>(size_);
-    for (size_t done = 0; done < values.size(); done += kBlock) {
-      const size_t count = std::min(kBlock, values.size() - done);
-      const uint64_t position = first + done * stride;
+    for (size_t done = 0; done < results.size(); done += kBlock) {
+      const size_t count = std::min(kBlock, results.size() - done);
+      const uint64_t start = first + done * stride;
       uint64_t cells[kBlock];
       // Lanes past `count` are computed and ignored.
       if (count == 1) {
-        encrypt<1>(position, stride, cells);
+        run_rounds<kDirection, 1>(start, stride, cells);
       } else if (count <= kBlock / 2) {
-        encrypt<kBlock / 2>(position, stride, cells);
+        run_rounds<kDirection, kBlock / 2>(start, stride, cells);
       } else {
-        encrypt<kBlock>(position, stride, cells);
+        run_rounds<kDirection, kBlock>(start, stride, cells);
       }
       uint64_t largest = 0;
       for (size_t i = 0; i < count; ++i) {
         largest = std::max(largest, cells[i]);
-        values[done + i] = static_cast<int64_t>(cells[i]);
+        results[done + i] = static_cast<int64_t>(cells[i]);
       }
       if (largest < size) continue;
       for (size_t i = 0; i < count; ++i) {
-        while (cells[i] >= size) encrypt<1>(cells[i], 0, &cells[i]);
-        values[done + i] = static_cast<int64_t>(cells[i]);
+        while (cells[i] >= size) run_rounds<kDirection, 1>(cells[i], 0, &cells[i]);
+        results[done + i] = static_cast<int64_t>(cells[i]);
       }
     }
   });
 }
 
-void Permutation::read_exact(int64_t first, std::span<int64_t> values, int64_t stride) const {
-  std::array<std::uint8_t, kLargestExact> storage;
+void Permutation::map_exact(Direction direction, int64_t first, std::span<int64_t> results,
+                            int64_t stride) const {
+  std::array<std::uint8_t, kLargestExact> storage{};
   const std::span table(storage.data(), static_cast<size_t>(size_));
   std::iota(table.begin(), table.end(), std::uint8_t{0});
   shuffle(table, key_);
-  for (size_t i = 0; i < values.size(); ++i) values[i] = table[first + i * stride];
+  if (direction == Direction::inverse) {
+    const auto values = storage;
+    for (size_t at = 0; at < table.size(); ++at) table[values[at]] = static_cast<std::uint8_t>(at);
+  }
+  for (size_t i = 0; i < results.size(); ++i) results[i] = table[first + i * stride];
+}
+
+void Permutation::read(int64_t first, std::span<int64_t> values, int64_t stride) const {
+  map<Direction::forward>(first, values, stride);
+}
+
+void Permutation::find(int64_t first, std::span<int64_t> positions) const {
+  map<Direction::inverse>(first, positions, 1);
 }
 
 }  // namespace batchloom

@@ -22,6 +22,9 @@ class Permutation {
   // The values at positions first, first + stride, ..., which must all be inside [0, size).
   void read(int64_t first, std::span<int64_t> values, int64_t stride = 1) const;
 
+  // The inverse: the positions of the values first, first + 1, ..., all inside [0, size).
+  void find(int64_t first, std::span<int64_t> positions) const;
+
   int64_t operator[](int64_t position) const {
     int64_t value = 0;
     read(position, {&value, 1});
@@ -31,9 +34,14 @@ class Permutation {
  private:
   static constexpr int kMaxRoundPairs = 8;
 
-  void read_exact(int64_t first, std::span<int64_t> values, int64_t stride) const;
-  template <size_t kLanes>
-  void encrypt(uint64_t first, uint64_t stride, uint64_t* cells) const;
+  enum class Direction { forward, inverse };
+
+  template <Direction kDirection>
+  void map(int64_t first, std::span<int64_t> results, int64_t stride) const;
+  void map_exact(Direction direction, int64_t first, std::span<int64_t> results,
+                 int64_t stride) const;
+  template <Direction kDirection, size_t kLanes>
+  void run_rounds(uint64_t first, uint64_t stride, uint64_t* cells) const;
 
   int64_t size_;
   Key key_;

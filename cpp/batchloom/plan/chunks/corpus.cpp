@@ -1,6 +1,7 @@
 #include "batchloom/plan/chunks/corpus.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "batchloom/core/data_error.h"
@@ -31,14 +32,40 @@ Corpus::Corpus(std::string column, std::span<const OffsetArray> chunks, Range ro
 
   // In stored order, which also brings the offsets from the disk faster than a shuffle would.
   uint64_t digest = 0;
-  for (int64_t number = 0, start = 0; number < blocks_; ++number) {
-    note_turn("reading the lengths", number, blocks_);
-    const int64_t end = start_of(rows_of(number).end);
-    if (end < start || end > frames_) refuse(rows_of(number));
-    digest = std::rotl((digest + static_cast<uint64_t>(end - start) + 1) * 0x9e3779b97f4a7c15, 29);
-    start = end;
+  std::array<int64_t, 256> buffer{};
+  for (int64_t first = 0; first < blocks_; first += std::ssize(buffer)) {
+    note_turn("reading the lengths", first + std::ssize(buffer) - 1, blocks_);
+    for (const int64_t size : sizes_from(first, buffer)) {
+      digest = std::rotl((digest + static_cast<uint64_t>(size) + 1) * 0x9e3779b97f4a7c15, 29);
+    }
   }
   digest_ = digest;
+}
+
+std::span<int64_t> Corpus::sizes_from(int64_t first, std::span<int64_t> buffer) const {
+  const auto sizes = buffer.first(std::min<int64_t>(std::ssize(buffer), blocks_ - first));
+  const Range rows{rows_of(first).begin, rows_of(first + std::ssize(sizes) - 1).end};
+  // Copies, which a write to `sizes` cannot be taken to change.
+  const Chunk chunk = chunk_of(rows.begin);
+  const int64_t block = block_;
+  const int64_t frames = frames_;
+  if (chunk_of(rows.end).first_row != chunk.first_row || rows.end == rows_) {
+    for (int64_t& size : sizes) size = frames_of(rows_of(first++)).size();
+    return sizes;
+  }
+  // In rows. The hardware's own prefetching stops at each page.
+  const int64_t ahead = block * 64;
+  int64_t row = rows.begin;
+  int64_t start = chunk.start_of(row);
+  for (int64_t& size : sizes) {
+    row += block;
+    chunk.offsets.prefetch(std::min(row + chunk.row_lead + ahead, chunk.offsets.rows));
+    const int64_t end = chunk.start_of(row);
+    if (start < 0 || end < start || end > frames) refuse({row - block, row});
+    size = end - start;
+    start = end;
+  }
+  return sizes;
 }
 
 int64_t Corpus::row_at(Range rows, int64_t frame) const {

@@ -45,6 +45,10 @@ class Corpus {
     chunk.offsets.prefetch(row + chunk.row_lead);
   }
 
+  // The frames in each block from `first` on, for as many as fit in `buffer` and exist. Throws if
+  // the offsets are damaged.
+  std::span<int64_t> sizes_from(int64_t first, std::span<int64_t> buffer) const;
+
   // The most sequences that `length` frames touch, in any order and with so many copies of each.
   int64_t most_sequences(int64_t length, int64_t copies) const;
 
@@ -56,6 +60,13 @@ class Corpus {
     OffsetArray offsets;
     int64_t row_lead;    // of its own numbers over ours
     int64_t frame_lead;  // the same
+
+    // Negative if the offset is outside the values.
+    int64_t start_of(int64_t row) const {
+      const int64_t offset = offsets[row + row_lead];
+      const bool inside = static_cast<uint64_t>(offset) <= static_cast<uint64_t>(offsets.values);
+      return inside ? offset - frame_lead : -1;
+    }
   };
 
   // Without branches, which shuffled rows would mispredict.
@@ -67,14 +78,7 @@ class Corpus {
     return *chunk;
   }
 
-  // Negative if the offset is outside its chunk's values.
-  int64_t start_of(int64_t row) const {
-    const Chunk& chunk = chunk_of(row);
-    const int64_t offset = chunk.offsets[row + chunk.row_lead];
-    const bool inside =
-        static_cast<uint64_t>(offset) <= static_cast<uint64_t>(chunk.offsets.values);
-    return inside ? offset - chunk.frame_lead : -1;
-  }
+  int64_t start_of(int64_t row) const { return chunk_of(row).start_of(row); }
 
   std::string column_;
   std::vector<Chunk> chunks_;  // those that have rows

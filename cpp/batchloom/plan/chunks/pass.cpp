@@ -1,6 +1,7 @@
 #include "batchloom/plan/chunks/pass.h"
 
 #include <numeric>
+#include <utility>
 
 #include "batchloom/core/progress.h"
 
@@ -32,20 +33,29 @@ int64_t Pass::frames_in(std::span<const int64_t> blocks) const {
   return frames;
 }
 
+// The offsets are read in stored order, and each block's frames are added to its group's. Reading
+// them in the pass's order would miss the cache and the TLB for each block.
 Indices Pass::make_index() const {
-  constexpr int64_t kGroupsAtOnce = 8;  // so that the first offsets have come when they are needed
+  constexpr int64_t kAtOnce = 256;
+  constexpr size_t kAhead = 32;  // additions, whose sums are already on their way
   Indices index(groups());
-  std::array<int64_t, kGroupsAtOnce * kGroup> buffer;
-  int64_t frame = 0;
-  for (int64_t group = 0; group < groups();) {
-    note_turn("shuffling", group * kGroup + std::ssize(buffer) - 1, corpus_.blocks());
-    for (std::span<int64_t> blocks = read(group, buffer); !blocks.empty(); ++group) {
-      const size_t size = std::min<size_t>(kGroup, blocks.size());
-      index[group] = frame;
-      frame += frames_in(blocks.first(size));
-      blocks = blocks.subspan(size);
+  std::array<int64_t, kAtOnce> buffer{};
+  std::array<int64_t, kAtOnce + kAhead> positions{};  // the spare ones stay 0
+  for (int64_t first = 0; first < corpus_.blocks(); first += kAtOnce) {
+    note_turn("shuffling", first + kAtOnce - 1, corpus_.blocks());
+    const std::span<int64_t> sizes = corpus_.sizes_from(first, buffer);
+    if (order_) {
+      order_->find(first, std::span(positions).first(sizes.size()));
+    } else {
+      std::iota(positions.begin(), positions.begin() + std::ssize(sizes), first);
+    }
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      __builtin_prefetch(&index[static_cast<size_t>(positions[i + kAhead]) / kGroup], 1);
+      index[static_cast<size_t>(positions[i]) / kGroup] += sizes[i];
     }
   }
+  int64_t frame = 0;
+  for (int64_t& start : index) frame += std::exchange(start, frame);
   if (frame != corpus_.frames()) corpus_.refuse({0, corpus_.rows()});
   return index;
 }
