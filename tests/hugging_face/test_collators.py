@@ -1,5 +1,7 @@
 """The drop-in on a Dataset, beside torch's own loader."""
 
+import gc
+import weakref
 from collections.abc import Mapping
 
 import pytest
@@ -14,6 +16,7 @@ from datasets import Array2D, ClassLabel, Dataset, Features, LargeList, List, Va
 from torch.utils import data
 
 from batchloom.torch import DataLoader
+from batchloom.torch._recognise.huggingface import features
 
 # DataCollatorForSeq2Seq's own, on tensors.
 pytestmark = pytest.mark.filterwarnings("ignore:Creating a tensor from a list of numpy")
@@ -317,3 +320,25 @@ def test_other_versions_fall_back(monkeypatch):
         assert "give another batch" in loader.explain()
     monkeypatch.setenv("BATCHLOOM_RECOGNISE", "0")
     assert "BATCHLOOM_RECOGNISE is 0" in loader.explain()
+
+
+def test_columns_are_converted_once_for_each_table(monkeypatch):
+    calls, from_arrow = [], features.from_arrow
+    monkeypatch.setattr(features, "from_arrow", lambda *all_: calls.append(1) or from_arrow(*all_))
+    dataset, collator = tiny.dataset(8), transformers.DataCollatorWithFlattening()
+    compare(dataset, collator)
+    compare(dataset, collator)
+    assert len(calls) == 1
+    vars(dataset).update(vars(dataset.select([5, 2, 7, 0])))
+    compare(dataset, collator)
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("collator", [None, transformers.DataCollatorWithFlattening()])
+def test_converted_columns_do_not_keep_their_dataset_alive(collator):
+    dataset = Dataset.from_dict({"input_ids": [[1, 2], [3, 4]]}).shuffle(0)
+    compare(dataset, collator)
+    reference = weakref.ref(dataset)
+    del dataset
+    gc.collect()
+    assert reference() is None

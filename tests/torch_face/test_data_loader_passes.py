@@ -10,7 +10,7 @@ import pytest
 torch = pytest.importorskip("torch")
 from torch.utils import data
 
-from batchloom.torch import DataLoader, _fast_path
+from batchloom.torch import DataLoader, _fast_path, _gather
 from torch_passes import Pairs, assert_as_torch, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
@@ -235,3 +235,11 @@ def test_an_arrays_batches_go_to_the_default_device():
     with torch.device("meta"):
         loader = DataLoader(np.zeros((4, 2)), 2)
         assert "default device" in loader.explain()
+
+
+def test_an_unchanged_split_is_soon_gathered_again(monkeypatch):
+    loader = DataLoader(large_split(), 8)
+    list(loader)
+    calls, torchs_batch = [], _gather.torchs_batch
+    monkeypatch.setattr(_gather, "torchs_batch", lambda *a: calls.append(1) or torchs_batch(*a))
+    assert (len(list(loader)), len(calls)) == (len(loader), 1)

@@ -23,6 +23,7 @@ from batchloom.torch._snapshot import Copier
 
 ATTRIBUTE = "_batchloom"  # of a loader
 _LARGE_EFFORT = 16
+_COMPARISONS_PER_READING = 8  # seeing that a dataset is unchanged is so much quicker
 _CHECKS_PER_SAMPLE = 40  # that take about as long as torch takes to load one
 _COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values()}
 
@@ -70,6 +71,8 @@ class FastPath:
         if large and not (workers or self.verdict):
             # A caller who wants one batch should not wait while a million indices are compared.
             fetcher = DatasetFetcher(loader, None, recognise, pinned=pinned)
+            if self._latest is not None and self._latest.checks is not None:
+                samples = min(samples, max(samples // _COMPARISONS_PER_READING, _size(loader)))
             fetcher.defer(samples)
             return fetcher, None
         try:
@@ -115,8 +118,8 @@ class FastPath:
         copier = Copier(loader, always=not opted_in) if workers else None
         pools_of = latest.recognised.batcher if latest else None
         spec = spec_of(loader, copier)
-        size = getattr(loader.batch_sampler, "batch_size", None) or 0
-        if not (workers or opted_in) and len(spec.checks) > _CHECKS_PER_SAMPLE * max(size, 8):
+        size = max(_size(loader), 8)
+        if not (workers or opted_in) and len(spec.checks) > _CHECKS_PER_SAMPLE * size:
             raise Unsupported("checking so many parts would take longer than loading a batch")
         known = prepare(spec, threads, pinned=pinned, pools_of=pools_of)
         if copier and copier.bytes:
@@ -129,6 +132,10 @@ class FastPath:
     @cached_property
     def _cores(self) -> int:
         return available_threads()
+
+
+def _size(loader: Any) -> int:
+    return getattr(loader.batch_sampler, "batch_size", None) or 0
 
 
 def _require_batches(loader: Any, *, opted_in: bool) -> None:

@@ -1,6 +1,7 @@
 """The columns of a `Dataset`, and the Python values that its rows hold for them."""
 
 import sys
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from batchloom._schema.sizes import Counts
 from batchloom.columns import Cast
 from batchloom.columns._arrow import from_arrow
+from batchloom.torch._recognise.huggingface.conversions import conversions_of
 from batchloom.torch._recognise.spec import Unsupported
 
 _KINDS = {
@@ -30,7 +32,7 @@ class Feature:
     """
 
     def __init__(self, dataset: Any, name: str, feature: Any, *, as_tensor: bool) -> None:
-        self._dataset, self.name, self.as_tensor = dataset, name, as_tensor
+        self.dataset, self.name, self.as_tensor = dataset, name, as_tensor
         library, self.depth = sys.modules["datasets"], 0
         while type(feature) in (library.List, library.LargeList):
             feature, self.depth = feature.feature, self.depth + 1
@@ -44,12 +46,19 @@ class Feature:
 
     @cached_property
     def column(self) -> Any:
-        return from_arrow(self._dataset, [self.name])[self.name]
+        return self.converted(_from_arrow)
 
     @cached_property
     def lengths(self) -> Counts | None:
         """None unless its type lets them vary."""
         return getattr(self.column, "lengths", None)
+
+    def converted(self, convert: Callable[["Feature"], Any]) -> Any:
+        """What `convert` makes of the column's values, as it did for an earlier pass."""
+        made = conversions_of(self.dataset)
+        if (self.name, convert) not in made:
+            made[self.name, convert] = convert(self)
+        return made[self.name, convert]
 
     def stacked(self, dtype: str | None = None) -> Any:
         """As a column whose rows all have one shape. By default it has `torch.tensor`'s dtype."""
@@ -75,6 +84,10 @@ class Feature:
         if like is not None and not np.array_equal(self.lengths, like.tokens()):
             raise Unsupported(f"column {self.name!r} has other lengths than {like.name!r}")
         return self.lengths
+
+
+def _from_arrow(feature: Feature) -> Any:
+    return from_arrow(feature.dataset, [feature.name])[feature.name]
 
 
 def features_of(dataset: Any) -> dict[str, Feature]:

@@ -2,10 +2,12 @@
 
 from copy import copy
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from batchloom._arrays import borrow
 from batchloom.columns._chunked import ChunkedColumn
@@ -27,10 +29,16 @@ def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader)
     columns, orders = {}, {}
     for number, feature in enumerate(used):
         feature.tokens(like=used[0])
-        ragged = as_chunked(feature.column)
-        columns[str(number)] = ChunkedColumn([[_joined(piece) for piece in ragged.pieces]])
-        orders[str(number)] = ragged.order
-    return Samples(Leaf(partial(_flatten, copy(collator)), 2 * len(used)), Table(columns, orders))
+        columns[str(number)] = feature.converted(_end_to_end)
+        orders[str(number)] = as_chunked(feature.column).order
+    first = collator.position_ids_start
+    positions = np.arange(first, first + int(used[0].tokens().max()), dtype=np.int64)
+    finish = partial(_flatten, copy(collator), positions)
+    return Samples(Leaf(finish, 2 * len(used)), Table(columns, orders))
+
+
+def _end_to_end(feature: Feature) -> ChunkedColumn:
+    return ChunkedColumn([[_joined(piece) for piece in as_chunked(feature.column).pieces]])
 
 
 def _joined(ragged: Any) -> Joined:
@@ -40,33 +48,27 @@ def _joined(ragged: Any) -> Joined:
     )
 
 
-def _flatten(collator: Any, *arrays: torch.Tensor) -> Any:
-    """In NumPy, which is several times quicker than torch at this size."""
-    stored, lengths = arrays[0].numpy(), arrays[1].numpy()
-    if not len(stored):
+def _flatten(collator: Any, positions: NDArray[np.int64], *arrays: torch.Tensor) -> Any:
+    """In NumPy and lists, which are several times quicker than torch at this size."""
+    lengths = list(filter(None, arrays[1].tolist()))
+    if not lengths:
         return collator([{"input_ids": []}])  # for its own error
-    lengths = lengths[lengths > 0]
-    ends = lengths.cumsum()
-    starts = ends - lengths
-    ids = stored.astype(np.int64)
-    labels = arrays[2].numpy().astype(np.int64) if len(arrays) > 2 else ids.copy()
-    labels[starts] = collator.separator_id
+    bounds = list(accumulate(lengths, initial=0))
+    ids = arrays[0].numpy().astype(np.int64, copy=False)
+    labels = arrays[2].numpy().astype(np.int64, copy=False) if len(arrays) > 2 else ids.copy()
+    labels.put(bounds[:-1], collator.separator_id)
     batch: dict[str, Any] = {
         "input_ids": torch.from_numpy(ids[None]),
         "labels": torch.from_numpy(labels[None]),
     }
     if collator.return_position_ids:
-        first = collator.position_ids_start
-        positions = np.arange(first, first + len(ids), dtype=np.int64)
-        positions -= starts.repeat(lengths)
-        batch["position_ids"] = torch.from_numpy(positions[None])
+        joined = np.concatenate([positions[:length] for length in lengths])
+        batch["position_ids"] = torch.from_numpy(joined[None])
     if collator.return_seq_idx:
         numbers = np.arange(len(lengths), dtype=np.int32).repeat(lengths)
         batch["seq_idx"] = torch.from_numpy(numbers[None])
     if collator.return_flash_attn_kwargs:
-        bounds = np.zeros(len(ends) + 1, np.int32)
-        bounds[1:] = ends
-        batch["cu_seq_lens_q"] = torch.from_numpy(bounds)
-        batch["cu_seq_lens_k"] = torch.from_numpy(bounds.copy())
-        batch["max_length_q"] = batch["max_length_k"] = int(lengths.max())
+        for key in ("cu_seq_lens_q", "cu_seq_lens_k"):
+            batch[key] = torch.from_numpy(np.array(bounds, np.int32))
+        batch["max_length_q"] = batch["max_length_k"] = max(lengths)
     return batch
