@@ -12,6 +12,7 @@ import tiny_models as tiny
 import batchloom as bl
 from batchloom.transformers import Trainer, TrainerMixin
 from support import ROOT
+from torch_passes import installed, is_fast
 
 PACKED, BUCKETS = bl.Packed(2, 24), bl.Buckets(max_tokens=48)
 CLASSIFIER = transformers.AutoModelForSequenceClassification
@@ -49,7 +50,17 @@ def test_without_a_plan_it_is_the_stock_trainer(tmp_path):
         own.train()
         return seen, model.state_dict(), own.evaluate(tiny.dataset(9))["eval_loss"]
 
-    torch.testing.assert_close(run(Trainer), run(transformers.Trainer), rtol=0, atol=0)
+    expected = run(transformers.Trainer)
+    torch.testing.assert_close(run(Trainer), expected, rtol=0, atol=0)
+    with installed():
+        torch.testing.assert_close(run(transformers.Trainer), expected, rtol=0, atol=0)
+
+
+def test_the_stock_trainer_gets_the_fast_path(tmp_path):
+    """It always sets a worker_init_fn, which without workers is never called."""
+    stock = trainer(tiny.model(), tiny.arguments(tmp_path), tiny.dataset(9), transformers.Trainer)
+    with installed():
+        assert is_fast(stock.get_train_dataloader().base_dataloader)
 
 
 TASKS = {

@@ -307,7 +307,9 @@ def test_changes(change, after):
 
 
 def test_the_switches_that_turn_it_off(monkeypatch):
-    assert "worker_init_fn" in DataLoader(PUBLIC["arrays"](), worker_init_fn=print).explain()
+    for workers, words in enumerate(["C++ gather", "worker_init_fn"]):
+        loader = DataLoader(PUBLIC["arrays"](), num_workers=workers, worker_init_fn=print)
+        assert words in loader.explain()
     monkeypatch.setenv("BATCHLOOM_RECOGNISE", "0")
     assert "BATCHLOOM_RECOGNISE" in DataLoader(PUBLIC["arrays"]()).explain()
 

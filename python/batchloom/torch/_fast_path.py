@@ -151,7 +151,7 @@ def _require_batches(loader: Any, *, opted_in: bool) -> None:
         torchs = getattr(collate, "__module__", None) == data.default_collate.__module__
         if not torchs and any(issubclass(each, kinds) for each in _COLLATED):
             raise Unsupported(f"default_collate_fn_map has another function for {kinds}")
-    if loader.worker_init_fn is not None and not opted_in:
+    if loader.num_workers and loader.worker_init_fn is not None and not opted_in:
         raise Unsupported("worker_init_fn could change what the dataset gives")
 
 

@@ -53,6 +53,6 @@ def spec_of(loader: Any, snapshot: Snapshot | None = None) -> DatasetSpec:
 def _no_inference(loader: Any) -> str | None:
     if os.environ.get("BATCHLOOM_RECOGNISE") == "0":
         return "BATCHLOOM_RECOGNISE is 0"
-    if loader.worker_init_fn is not None:
+    if loader.num_workers and loader.worker_init_fn is not None:
         return "worker_init_fn could change what the dataset gives"
     return None
