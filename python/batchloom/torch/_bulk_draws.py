@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
@@ -41,6 +42,7 @@ class Runs:
     def __init__(self, draws: Iterator[Rows], size: int, drop_last: bool, prefetch: int) -> None:
         self._draws, self._prefetch = draws, prefetch
         self.batch_size, self.drop_last = size, drop_last
+        self.resizable = not drop_last or _can_resize_under_drop_last()
         self._pending: Rows = np.empty(0, np.int64)
         self._exhausted = False
         self._draw_for(prefetch)
@@ -64,7 +66,12 @@ class Runs:
             repeat(self.batch_size, self._prefetch),
             map(getattr, repeat(batch_sampler), repeat("batch_size")),
         )
-        return prefetched(iter(lambda: list(islice(rows, next(sizes))), []), self._prefetch)
+
+        def cut() -> list[int]:
+            batch = list(islice(rows, size := next(sizes)))
+            return [] if self.drop_last and len(batch) < size else batch
+
+        return prefetched(iter(cut, []), self._prefetch)
 
     def _draw_for(self, batches: int) -> None:
         pieces, count = [self._pending] if len(self._pending) else [], len(self._pending)
@@ -76,6 +83,16 @@ class Runs:
                 count += len(rows)
         if pieces:
             self._pending = np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+
+
+@cache
+def _can_resize_under_drop_last() -> bool:
+    """An older BatchSampler reads its size for each batch, a newer one only as a pass begins."""
+    sampler = data.BatchSampler(range(3), 1, drop_last=True)
+    batches = iter(sampler)
+    next(batches)
+    sampler.batch_size = 2
+    return len(next(batches)) == 2
 
 
 def prefetched(items: Iterator[_T], count: int) -> Iterator[_T]:

@@ -76,8 +76,7 @@ class BulkPass(Pass):
     def __call__(self) -> Source | None:
         runs = self.started()
         size, done = runs.batch_size, self._cursor.step - self._first_step
-        # With drop_last, torch too keeps the size that it began with.
-        if not self._resized and self._sampler.batch_size != size and not runs.drop_last:
+        if not self._resized and self._sampler.batch_size != size and runs.resizable:
             self._resized = True
             rest = runs.next() if self._rows is None else self._rows[done * size :]
             self._batches = map(self._fetch, runs.cut_anew(rest, self._sampler))
@@ -103,7 +102,7 @@ class BulkPass(Pass):
         if self._bounds[0] < 0 or self._bounds[1] >= known.batcher.table.rows:
             return None
         until = [_NOT_PROFILING, ChangeCheck.of(partial(len, self._stopped))]
-        if not runs.drop_last:
+        if runs.resizable:
             until.append(ChangeCheck.of(partial(getattr, self._sampler, "batch_size")))
         return known.batcher.source(_core.Epoch(_core.Listed(rows, size)), done, until=until)
 
