@@ -22,6 +22,8 @@ from batchloom.torch._recognise.huggingface import features
 pytestmark = pytest.mark.filterwarnings("ignore:Creating a tensor from a list of numpy")
 
 BERT, END = "distilbert/distilbert-base-uncased", 50256
+# An early one takes no position_ids_start, and gives an empty row a label.
+LATE_FLATTENING = hasattr(transformers.DataCollatorWithFlattening(), "position_ids_start")
 FORMATS = pytest.mark.parametrize("form", [None, "torch"])
 
 
@@ -144,17 +146,20 @@ def test_language_modeling(form, dataset, tokenizer, multiple):
             "return_flash_attn_kwargs": st.booleans(),
             "return_seq_idx": st.booleans(),
             "separator_id": st.sampled_from([-100, -1]),
-            "position_ids_start": st.sampled_from([0, 2]),
+            **({"position_ids_start": st.sampled_from([0, 2])} if LATE_FLATTENING else {}),
         }
     ),
 )
 def test_flattening(form, dataset, options):
-    compare(dataset.with_format(form), transformers.DataCollatorWithFlattening(**options))
+    reason = None if LATE_FLATTENING or all(dataset["input_ids"]) else "another batch"
+    collator = transformers.DataCollatorWithFlattening(**options)
+    compare(dataset.with_format(form), collator, reason=reason)
 
 
 def test_flattening_nothing_fails_in_the_same_way():
     dataset = Dataset.from_dict({"input_ids": [[1], [], [], [2]]})
-    compare(dataset, transformers.DataCollatorWithFlattening(), batch_size=1)
+    reason = None if LATE_FLATTENING else "another batch"
+    compare(dataset, transformers.DataCollatorWithFlattening(), batch_size=1, reason=reason)
 
 
 def test_a_model_makes_the_decoders_inputs():

@@ -23,7 +23,7 @@ from batchloom.torch._recognise.structure import Leaf, Samples
 def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader) -> Samples:
     if "input_ids" not in features:
         raise Unsupported("the Dataset has no column 'input_ids'")
-    if type(collator.separator_id) is not int or type(collator.position_ids_start) is not int:
+    if type(collator.separator_id) is not int or type(_first_position(collator)) is not int:
         raise Unsupported("the collator's separator_id or position_ids_start is not an integer")
     used = [features[name] for name in ("input_ids", "labels") if name in features]
     columns, orders = {}, {}
@@ -31,7 +31,7 @@ def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader)
         feature.tokens(like=used[0])
         columns[str(number)] = feature.converted(_end_to_end)
         orders[str(number)] = as_chunked(feature.column).order
-    first = collator.position_ids_start
+    first = _first_position(collator)
     positions = np.arange(first, first + int(used[0].tokens().max()), dtype=np.int64)
     finish = partial(_flatten, copy(collator), positions)
     return Samples(Leaf(finish, 2 * len(used)), Table(columns, orders))
@@ -39,6 +39,10 @@ def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader)
 
 def _end_to_end(feature: Feature) -> ChunkedColumn:
     return ChunkedColumn([[_joined(piece) for piece in as_chunked(feature.column).pieces]])
+
+
+def _first_position(collator: Any) -> Any:
+    return getattr(collator, "position_ids_start", 0)  # which transformers 5.0 lacks
 
 
 def _joined(ragged: Any) -> Joined:
