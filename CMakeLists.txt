@@ -3,6 +3,7 @@ project(batchloom LANGUAGES CXX)
 
 option(BATCHLOOM_WERROR "Treat compiler warnings as errors" OFF)
 option(BATCHLOOM_JPEG "Decode JPEG files with libjpeg-turbo, if it is installed" ON)
+set(BATCHLOOM_JPEG_LICENSES "" CACHE PATH "libjpeg-turbo's licences, for a wheel that contains it")
 set(BATCHLOOM_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize names them")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -118,8 +119,9 @@ if(JPEG_FOUND)
   check_cxx_symbol_exists(jpeg_crop_scanline "cstdio;jpeglib.h" JPEG_DECODES_CROPS)
 endif()
 if(JPEG_FOUND AND JPEG_DECODES_CROPS)
+  include(tools/link_jpeg.cmake)
   target_sources(batchloom PRIVATE cpp/batchloom/gather/image/jpeg.cpp)
-  target_link_libraries(batchloom PRIVATE JPEG::JPEG)
+  link_jpeg(batchloom)
 else()
   target_sources(batchloom PRIVATE cpp/batchloom/gather/image/jpeg_absent.cpp)
 endif()
@@ -155,3 +157,7 @@ set_source_files_properties(cpp/bindings/python/parking.cpp PROPERTIES
   COMPILE_OPTIONS -fno-exceptions SKIP_UNITY_BUILD_INCLUSION ON)
 
 install(TARGETS _core DESTINATION batchloom)
+if(BATCHLOOM_JPEG_LICENSES)
+  install(FILES ${BATCHLOOM_JPEG_LICENSES}/LICENSE.md ${BATCHLOOM_JPEG_LICENSES}/README.ijg
+    DESTINATION ${SKBUILD_METADATA_DIR}/licenses/libjpeg-turbo)
+endif()

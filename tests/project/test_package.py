@@ -1,6 +1,9 @@
 """A build has what it should, and names the extra for what it lacks."""
 
 import os
+import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -11,6 +14,19 @@ from support import run_script
 @pytest.mark.skipif("BATCHLOOM_EXPECT_JPEG" not in os.environ, reason="no decoder is demanded")
 def test_the_build_has_the_demanded_jpeg_decoder():
     assert bl.build_config()["jpeg"].startswith(os.environ["BATCHLOOM_EXPECT_JPEG"])
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
+def test_another_packages_libjpeg_is_not_taken_for_ours(tmp_path):
+    """torchvision's wheels have one under the system's name, in some releases a very old one."""
+    script = "import ctypes\n"
+    for name in ("libjpeg.so.62", "libjpeg.so.8"):
+        empty = ["-xc", os.devnull, f"-Wl,-soname,{name}"]
+        subprocess.run(["cc", "-shared", *empty, "-o", tmp_path / name], check=True)
+        script += f"ctypes.CDLL({str(tmp_path / name)!r})\n"
+    script += "import batchloom; print(batchloom.build_config()['jpeg'])"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.strip() == bl.build_config()["jpeg"]
 
 
 @pytest.mark.parametrize(
