@@ -10,7 +10,7 @@ repos:
         pass_filenames: false
       - id: lint
         name: ruff and mypy
-        entry: make --silent lint
+        entry: make --silent lint-python
         language: system
         types_or: [python, pyi]
         pass_filenames: false

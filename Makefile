@@ -3,18 +3,21 @@ PYTHON ?= python3
 MAIN := .venv
 LEGACY := .venv-mxnet
 VISION := .venv-vision
+OLDEST_TORCH := .venv-oldest-torch
+OLDEST_HUGGING_FACE := .venv-oldest-hugging-face
 PEERS := .venv-peers
 LEGACY_PEERS := .venv-mxnet-peers
 BIN := $(abspath $(MAIN))/bin
 export PATH := $(BIN):$(PATH)
 
 CPP := $(shell find cpp -name '*.h' -o -name '*.cpp')
-NATIVE_SOURCES := pyproject.toml CMakeLists.txt $(CPP)
+NATIVE_SOURCES := pyproject.toml CMakeLists.txt tools/link_jpeg.cmake $(CPP)
 PYTHON_SOURCES := $(shell find python -name '*.py')
 PIP_BUILD := --quiet --no-build-isolation --no-deps
 DEFINE := --config-settings=cmake.define.BATCHLOOM_
 
-.PHONY: demo test test-main test-legacy test-vision test-recogniser lint format packages clean
+.PHONY: demo test test-main test-legacy test-vision test-recogniser packages clean
+.PHONY: test-oldest test-oldest-torch test-oldest-hugging-face
 
 demo: $(MAIN)/.built
 	$(BIN)/batchloom bench
@@ -30,30 +33,34 @@ test-legacy: $(LEGACY)/.built
 		echo "MXNet 1.9.1 has no wheel that fits this platform or Python; skipping its tests."; \
 		test -z "$$BATCHLOOM_REQUIRE_MXNET"; }
 	BATCHLOOM_EXPECT_JPEG=Pillow $(LEGACY)/bin/pytest tests/with_mxnet tests/stability \
-		$(wildcard $(patsubst %,tests/*/test_%.py,images package speech storage))
+		$(wildcard $(patsubst %,tests/*/test_%.py,docstrings images package speech storage))
 
 # Not part of `test`, since torchvision brings a torch of several gigabytes.
 test-vision: $(VISION)/.built
-	$(VISION)/bin/pytest tests/with_torchvision tests/compat/test_hidden.py
+	$(VISION)/bin/pytest tests/with_torchvision tests/compat/test_hidden.py \
+		tests/project/test_readme_table.py
+
+# The old ends of the libraries' ranges. They take gigabytes too, and Python 3.10 or 3.11.
+test-oldest: test-oldest-torch test-oldest-hugging-face
+
+# Without test_hostile_torch.py: this torch itself crashes on an index of -2**63.
+test-oldest-torch: $(OLDEST_TORCH)/.built
+	$(OLDEST_TORCH)/bin/pytest --hypothesis-profile=brief tests/torch_face tests/with_torchvision \
+		tests/compat $(wildcard $(patsubst %,tests/*/test_%.py,$(USING_TORCH)))
+USING_TORCH := cast cli_run devices first_release golden_batches options pin_memory readme_table \
+	second_release sparse tensors
+
+test-oldest-hugging-face: $(OLDEST_HUGGING_FACE)/.built
+	$(OLDEST_HUGGING_FACE)/bin/pytest tests/hugging_face/test_collators.py \
+		tests/columns/test_arrow_datasets.py
 
 test-recogniser:
 	tools/check_recogniser.sh $(or $(PYTHONS),$(PYTHON))
-
-lint: $(MAIN)/.built $(MAIN)/.dev
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	@$(BIN)/clang-format --dry-run --Werror $(CPP) benchmarks/*/*.c
-
-format: $(MAIN)/.dev
-	$(BIN)/ruff check --fix-only .
-	$(BIN)/ruff format .
-	@$(BIN)/clang-format -i $(CPP) benchmarks/*/*.c
 
 packages:
 	tools/check_packages.sh $(or $(PYTHONS),$(PYTHON))
 
 clean:
-	rm -rf build $(MAIN) $(LEGACY) $(VISION) $(PEERS) $(LEGACY_PEERS)
+	rm -rf build $(ENVIRONMENTS) $(DOCS)
 
-include tools/environments.mk tools/benchmarks.mk tools/sanitizers.mk
+include tools/environments.mk tools/lint.mk tools/docs.mk tools/benchmarks.mk tools/sanitizers.mk

@@ -2,12 +2,17 @@
 WERROR ?= OFF
 MAIN_BUILD := $(PIP_BUILD) --config-settings=build-dir=build/$(MAIN) $(DEFINE)WERROR=$(WERROR)
 
+WITH_JPEG := $(VISION) $(OLDEST_TORCH) $(OLDEST_HUGGING_FACE) $(PEERS)
+ENVIRONMENTS := $(MAIN) $(WITH_JPEG) $(LEGACY) $(LEGACY_PEERS)
+
 $(MAIN)/.base: requirements/build.txt
 $(LEGACY)/.base: requirements/legacy.txt
 $(VISION)/.base: requirements/vision.txt
+$(OLDEST_TORCH)/.base: requirements/oldest-torch.txt
+$(OLDEST_HUGGING_FACE)/.base: requirements/oldest-hugging-face.txt
 $(PEERS)/.base: requirements/peers.txt
 $(LEGACY_PEERS)/.base: requirements/legacy-peers.txt
-$(addsuffix /.base,$(MAIN) $(LEGACY) $(VISION) $(PEERS) $(LEGACY_PEERS)):
+$(addsuffix /.base,$(ENVIRONMENTS)):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $^
 	@touch $@
@@ -27,7 +32,7 @@ build/wheel-jpeg-%/.built: $(MAIN)/.built $(PYTHON_SOURCES)
 	$(BIN)/pip wheel $(MAIN_BUILD) $(DEFINE)JPEG=$* --wheel-dir $(@D) .
 	@touch $@
 
-$(VISION)/.built $(PEERS)/.built: %/.built: build/wheel-jpeg-ON/.built %/.base
+$(addsuffix /.built,$(WITH_JPEG)): %/.built: build/wheel-jpeg-ON/.built %/.base
 	$(@D)/bin/pip install --quiet --no-deps --force-reinstall $(<D)/*.whl
 	@touch $@
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from support import exporters
+from support import assert_same, exporters
 
 torch = pytest.importorskip("torch")
 
@@ -30,11 +30,17 @@ def borrowing(request, monkeypatch):
         monkeypatch.setattr(torch.Tensor, "is_pinned", lambda self: True)
 
 
+def rows_of(tensor, index):
+    """An older torch cannot index a tensor of 8-bit floats."""
+    carried = tensor.view(torch.uint8) if tensor.element_size() == 1 else tensor
+    return carried[index].contiguous().view(tensor.dtype)
+
+
 def assert_batches_match(column, expected, batch_size=4):
     loader = bl.Loader({"x": column}, bl.Shuffled(batch_size), to="torch", index=True)
     assert len(loader) > 0
     for batch in loader:
-        got, wanted = batch["x"], expected[batch["index"]].contiguous()
+        got, wanted = batch["x"], rows_of(expected, batch["index"])
         assert (type(got), got.dtype, got.shape) == (torch.Tensor, wanted.dtype, wanted.shape)
         assert got.is_contiguous()
         assert got.numel() == 0 or torch.equal(got.view(torch.uint8), wanted.view(torch.uint8))
@@ -43,6 +49,8 @@ def assert_batches_match(column, expected, batch_size=4):
 
 @pytest.mark.parametrize("name", DTYPES.split())
 def test_every_dtype(name, hand_over):
+    if not hasattr(torch, name):
+        pytest.skip(f"this torch has no {name}")
     tensor = (torch.rand(10, 3, 4) * 4).floor().to(getattr(torch, name))
     for view in (tensor, tensor[1::2, :, 1:], tensor.permute(2, 0, 1), tensor[:, 1, 2]):
         loader = assert_batches_match(view, view)
@@ -62,7 +70,7 @@ def test_tensors_and_arrays_mix():
     tensor = torch.arange(12.0).view(6, 2)
     assert_batches_match(bl.Concat([tensor[:2], tensor[2:].numpy().astype(">f4")]), tensor)
     (batch,) = bl.Loader({"x": tensor}, bl.Sequential(6))
-    np.testing.assert_array_equal(batch["x"], tensor.numpy(), strict=True)
+    assert_same(batch["x"], tensor.numpy())
 
 
 def test_numpy_bfloat16_reaches_torch(hand_over):

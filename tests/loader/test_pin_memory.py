@@ -66,7 +66,8 @@ def test_copies_in_flight_are_not_overwritten():
 
 def test_the_accelerator_is_left_alone_until_a_pass_begins(monkeypatch):
     asked = []
-    monkeypatch.setattr(torch.accelerator, "is_available", lambda: asked.append(1))
+    accelerator = getattr(torch, "accelerator", torch.cuda)
+    monkeypatch.setattr(accelerator, "is_available", lambda: asked.append(1))
     loader = counting_loader(4, bl.Sequential(2), to="torch", pin_memory=True)
     pickle.loads(pickle.dumps(loader))
     assert (len(loader), loader.report().rows, asked) == (2, 4, [])

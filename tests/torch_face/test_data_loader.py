@@ -192,7 +192,9 @@ def test_workers_are_threads_that_look_ahead():
     first = next(batches)
     assert not multiprocessing.active_children()
     assert torch.equal(torch.cat([first[0], *(batch[0] for batch in batches)]), rows)
-    assert (len(batches), "look ahead" in loader.explain()) == (40, True)
+    can = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
+    assert len(batches) == 40
+    assert ("look ahead" if can else "only when asked") in loader.explain()
 
 
 def test_explain_says_when_threads_cannot_look_ahead(monkeypatch):

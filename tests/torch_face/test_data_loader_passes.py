@@ -2,6 +2,7 @@
 
 import array
 import tracemalloc
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -11,6 +12,7 @@ torch = pytest.importorskip("torch")
 from torch.utils import data
 
 from batchloom.torch import DataLoader, _fast_path, _gather
+from hostile import raises
 from torch_passes import Pairs, assert_as_torch, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
@@ -69,6 +71,8 @@ def pandas():
 )
 def test_indices_are_looked_up_as_torch_looks_them_up(form, native):
     indices = form([5, 1, 4, 8, 2])
+    if raises(partial(list, data.SubsetRandomSampler(indices)), Exception):
+        pytest.skip("this torch looks them up with tensors, which they refuse")
 
     def loaders(kind):
         sampled = kind(numbers(9), 2, sampler=data.SubsetRandomSampler(indices))
