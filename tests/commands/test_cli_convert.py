@@ -3,8 +3,10 @@ import os
 import pty
 import subprocess
 import sys
+import tarfile
 import tracemalloc
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +68,17 @@ def test_what_no_array_holds_is_saved_as_text_and_reported(capsys):
     notes = capsys.readouterr().err
     assert "'words' is saved as JSON text" in notes
     assert "'title' is saved with empty strings" in notes
+
+
+def test_decimals_and_the_json_in_shards_are_saved_as_text():
+    need("pyarrow.parquet").write_table(
+        need("pyarrow").table({"x": [Decimal("1.50")]}), "a.parquet"
+    )
+    assert converted("a.parquet") == {"x": ["1.50"]}
+    Path("0.json").write_text('{"a": [1]}')
+    with tarfile.open("a.tar", "w") as tar:
+        tar.add("0.json")
+    assert converted("a.tar", "--overwrite") == {"__key__": ["0"], "json": ['{"a": [1]}']}
 
 
 def test_several_text_files_whose_numbers_differ_in_type():

@@ -9,7 +9,7 @@ import pytest
 
 from batchloom.cli import main
 from batchloom.cli._lengths import read_lengths
-from sample_files import write
+from sample_files import need, write
 
 FORMS = {
     "numbers": b"120\n5\n1300\n",
@@ -25,6 +25,10 @@ FORMS = {
     "open_quote.tsv": b'text\tlength\n"Well\t120\nso\t5\nyes"\t1300\n',
     "hashtags.csv": b"text,length\n#a,120\nb,5\n# c,1300\n",
     "prose.csv": b"a few words,120\nsome more,5\nthe last,1300\n",
+    "shift_jis.csv": "text,length\n、,120\nb,5\nc,1300\n".encode("shift_jis"),
+    "batches_of_one.jsonl": b"".join(
+        b'{"input_ids": [%s]}\n' % str([7] * n).encode() for n in (120, 5, 1300)
+    ),
     "series.csv": b"0\n120\n5\n1300\n",
     "series_with_commas.csv": b"# source: the web\n0,\n120,\n5,\n1300,\n",
     "series_with_index.csv": b",0\n0,120\n1,5\n2,1300\n",
@@ -111,7 +115,20 @@ def test_the_sequences_themselves(name):
 @pytest.mark.usefixtures("in_empty_folder")
 def test_audio_files():
     write("wav.scp")
+    need("soundfile").write("sounds/a.wav", np.zeros(6), 16_000)
     assert read_lengths("wav.scp", frame_rate=8000).values.tolist() == [3, 1, 2]
+
+
+@pytest.mark.usefixtures("in_empty_folder")
+def test_texts_in_shards_and_durations_in_parquet():
+    write("shards")
+    with pytest.raises(ValueError, match="pass --column"):
+        read_lengths("shards")
+    assert read_lengths("shards", "txt").values.tolist() == [4, 7, 1]
+    need("pandas").DataFrame({"t": np.array([700, 3250], "m8[ms]")}).to_parquet("a.parquet")
+    assert read_lengths("a.parquet").values.tolist() == [70, 325]
+    with pytest.raises(ValueError, match="no column 'other'"):
+        read_lengths("a.parquet", "other")
 
 
 @pytest.mark.usefixtures("in_empty_folder")

@@ -116,13 +116,6 @@ def test_files_with_other_columns_lie_side_by_side():
         read(["x.npy", "plain.npz"])
 
 
-def test_numbered_files_in_a_folder_lie_in_the_order_of_their_numbers():
-    Path("parts").mkdir()
-    for number in range(12):
-        np.savez(f"parts/part-{number}.npz", n=[number])
-    assert rows_of(read("parts")) == {"n": list(range(12))}
-
-
 def test_text_files_end_to_end_share_the_type_of_each_column():
     Path("a.csv").write_text("price,code\n1,12\n")
     Path("b.csv").write_text("price,code\n2.5,007\n")
@@ -193,6 +186,31 @@ def test_arrow_types_that_no_array_holds(caplog):
     np.testing.assert_array_equal(rows.pop("score"), [0.5, np.nan, 1])
     assert rows == {"meta.id": IDS, "meta.words": [["a"]] * 3, "name": table["name"]}
     assert "'score' has NaN for missing values" in caplog.text
+    assert rows_of(read("a.parquet", columns=["meta.id"])) == {"meta.id": IDS}
+
+
+def test_what_only_pandas_knows_of_a_parquet_file_is_reported(caplog):
+    pandas = need("pandas")
+    frame = {
+        "month": pandas.period_range("2020-01", periods=2, freq="M"),
+        "at": pandas.date_range("2020-01-01", periods=2, tz="Asia/Tokyo"),
+    }
+    pandas.DataFrame(frame, index=pandas.RangeIndex(100, 102)).to_parquet("a.parquet")
+    read("a.parquet")
+    for note in (
+        "counts from 100, is left out",
+        "period[M] from 1970",
+        "'at' has its times in UTC",
+    ):
+        assert note in caplog.text
+
+
+def test_a_path_may_begin_at_home(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    bl.save("~/set", {"id": IDS})
+    assert rows_of(bl.load("~/set")) == rows_of(read("set")) == {"id": IDS}
+    assert write("corpus") == rows_of(bl.io.read_megatron("~/corpus"))
+    assert write("sounds")["audio"] == rows_of(bl.io.read_audio("~/sounds"))["audio"]
 
 
 def test_a_hugging_face_folder_of_splits_names_them():

@@ -55,7 +55,7 @@ def test_only_a_guess_that_is_not_routine_is_a_warning(caplog):
         ("INFO", "table.csv: separated by commas, with names in line 1"),
         ("WARNING", "table.csv: separated by semicolons, with names in line 4"),
         ("WARNING", "table.csv: line 1 and 1 more are above the table, and left out"),
-        ("WARNING", "table.csv: line 8 is blank, and left out"),
+        ("WARNING", "table.csv: line 8 is empty, and left out"),
     ]
 
 
@@ -71,6 +71,7 @@ def test_only_a_guess_that_is_not_routine_is_a_warning(caplog):
         (["9007199254740993", "0.5"], None),
         (["9223372036854775809", "-1"], None),
         (["007", "7"], None),
+        (["+14155550000", "7"], None),
         (["12e45678", "1"], None),
         (["1_000", "1"], None),
         (["true", ""], None),
@@ -100,11 +101,14 @@ def test_a_type_is_decided_by_the_whole_file(caplog):
         ("a.tsv", 's\tn\n"a" b\t1\nb\t2\nc\t3\n', ['"a" b', "b", "c"]),
         ("a.csv", 's,n\n"a\nb",1\n"c ""d""",2\n5" e,3\n', ["a\nb", 'c "d"', '5" e']),
         ("a.csv", 's,n\n"a \\"b\\", c",1\nd,2\ne,3\n', ['a "b", c', "d", "e"]),
+        ("a.tsv", 's\tn\n"Go."\t1\n"a, b"\t2\nc\t3\n', ['"Go."', '"a, b"', "c"]),
+        ("a.tsv", 's\tn\na\t1\n"a, b"\t2\nc\t3\n', ["a", "a, b", "c"]),
+        ("a.csv", 's,n\n"a \\"b\\"",1\nC:\\new,2\ne,3\n', ['a "b"', "C:\\new", "e"]),
         ("a.csv", "s,n\n#a,1\nb,2\n# c,3\n", ["#a", "b", "# c"]),
         ("a.csv", f"s,n\n{'a' * 140_000},1\nb,2\nc,3\n", ["a" * 140_000, "b", "c"]),
         ("a.csv", "s|n\na, b|1\nc, d|2\ne, f|3\n", ["a, b", "c, d", "e, f"]),
     ],
-    ids=["never quoted", "inner", "doubled", "backslash", "hashtags", "long", "bars"],
+    ids=lambda value: str(value)[:12],
 )
 def test_quotes_and_marks_as_the_writer_meant_them(name, text, expected):
     assert rows_in(text, name) == {"s": expected, "n": [1, 2, 3]}
@@ -115,6 +119,9 @@ def test_quotes_and_marks_as_the_writer_meant_them(name, text, expected):
     [
         ("1,2.5\n3,4\n", {"1": [1, 3], "2": [2.5, 4]}),
         ("a,2\nb,4\n", {"1": ["a", "b"], "2": [2, 4]}),
+        ("x\ty\ng\t5\t6\nh\t7\t8\n", {"1": ["g", "h"], "x": [5, 7], "y": [6, 8]}),
+        ("Go.\tVa !\nHi.\tSalut.\n", {"1": ["Go.", "Hi."], "2": ["Va !", "Salut."]}),
+        ("u 70,80\nv 9,80\n", {"1": ["u", "v"], "2": ["70,80", "9,80"]}),
         ("# x y\n1 2\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
         (",0\n0,70\n1,90\n", {"1": [0, 1], "0": [70, 90]}),
         (",0,1\n0,70,5\n1,90,6\n", {"unnamed 1": [0, 1], "0": [70, 90], "1": [5, 6]}),
@@ -146,6 +153,7 @@ def test_an_empty_cell_of_the_only_column_is_a_row():
     [
         ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 field"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 fields, but most have 2"),
+        ("a,b\ncafé,1\n".encode() + b"\xff,2\n", "not text in UTF-8 from line 3"),
         ("a,a\n1,2\n", "two columns are called 'a'"),
         ("a,b\n" + "1,2\n" * 2000 + "\0\0\0\n", "line 2,002 holds a null"),
     ],

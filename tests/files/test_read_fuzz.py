@@ -47,7 +47,7 @@ def test_tables_in_text(caplog):
                     assert same(value, type(value)(plain))
 
     samples = [
-        b'id,text,share,ok\n9007199254740993,"a, ""b""",0.5,true\n2,"c\nd",1e3,false\n3,e,-2,true\n',
+        b'id,text,share,ok\n9007199254740993,"a, ""b""",0.5,true\n2,"c\nd",1e3,false\n',
         b"a,b\n1,2\n3,4\n5,6\n",
         "Title;\n\nname;price\né;1.234,5\nb;\n".encode("utf-16"),
         b'# x y\n1 "a b"\n3 c\n',

@@ -25,6 +25,12 @@ def test_each_layout_of_pandas(orient):
     assert {name: rows[name] for name in RECORDS} == RECORDS
 
 
+@pytest.mark.parametrize("orient", ["columns", "split", "index"])
+def test_the_index_of_pandas_is_kept(orient):
+    text = need("pandas").DataFrame(RECORDS, index=list("uvw")).to_json(orient=orient)
+    assert rows_in(text, "a.json") == {"key": list("uvw"), **RECORDS}
+
+
 @pytest.mark.parametrize(
     ("text", "name", "expected"),
     [
@@ -35,6 +41,7 @@ def test_each_layout_of_pandas(orient):
         ('[{"a": 1}, {"a": 2}]', "a.jsonl", {"a": [1, 2]}),
         ("[1, 2]", "a.jsonl", {"value": [[1, 2]]}),
         ('{"id": "u", "n": 2}', "a.json", {"id": ["u"], "n": [2]}),
+        ('{"utts": {"u": {"a": 1}, "v": {"a": 2}}}', "a.json", {"key": ["u", "v"], "a": [1, 2]}),
         ("[1, 2]", "a.json", {"value": [1, 2]}),
         ('{"version": 1, "data": [{"a": 1}, {"a": 2}]}', "a.json", {"a": [1, 2]}),
         ('{"u": {"a": 1}, "v": {"a": 2}}', "a.json", {"key": ["u", "v"], "a": [1, 2]}),

@@ -14,7 +14,7 @@ import pytest
 
 import batchloom as bl
 from batchloom.cli import main
-from batchloom.io import _source, read, read_audio
+from batchloom.io import read, read_audio
 from batchloom.io._json import values
 from sample_files import ARRAYS, IDS, RECORDS, SOUNDS, X, need, rows_of, write
 
@@ -31,7 +31,7 @@ def refused(path, advice):
 def little_memory(monkeypatch):
     real = os.sysconf
     pages = {"SC_PHYS_PAGES": 2**20 // real("SC_PAGE_SIZE")}
-    monkeypatch.setattr(_source.os, "sysconf", lambda name: pages.get(name) or real(name))
+    monkeypatch.setattr(os, "sysconf", lambda name: pages.get(name) or real(name))
 
 
 @pytest.mark.usefixtures("little_memory")
@@ -151,7 +151,7 @@ def test_a_question_answered_through_pandas(text, advice, options, expected):
 
 def test_an_unusual_separator():
     Path("a.txt").write_text("a~b\nx~1\ny~2\n")
-    refused("a.txt", "name the separator with --separator")
+    refused("a.txt", "say which with --separator")
     assert main(["convert", "a.txt", "out", "--separator", "~"]) == 0
     assert rows_of(read("out")) == {"a": ["x", "y"], "b": [1, 2]}
 

@@ -86,7 +86,8 @@ def _npz(path):
 @_writes("x.npz")
 def _sparse(path):
     scipy = need("scipy.sparse")
-    scipy.save_npz(path, scipy.coo_matrix(X))
+    unsorted = np.fliplr(X).ravel(), [1, 0] * 3, [0, 2, 4, 6]
+    scipy.save_npz(path, scipy.csr_matrix(unsorted))
     return {"x": X}
 
 
@@ -138,6 +139,23 @@ def _parquet_parts(path):
     for number, part in enumerate([table[:1], table[1:]]):
         need("pyarrow.parquet").write_table(part, path / f"part-{number}.parquet")
     return RECORDS
+
+
+@_writes("partitioned")
+def _partitioned(path):
+    table = {**RECORDS, "year": [9, 10, 10], "code": ["007", "007", "a/b"]}
+    need("pandas").DataFrame(table).to_parquet(path, partition_cols=["year", "code"])
+    return table
+
+
+@_writes("utterances", "array-shards")
+def _array_files(path):
+    path.mkdir()
+    stem = "utt" if path.name == "utterances" else "shard-"
+    arrays = [X, X[:1], X[1:]] if stem == "utt" else [X[:1], X[1:]]
+    for number, rows in enumerate(arrays, 9):
+        np.save(path / f"{stem}{number}.npy", np.array(rows, np.float32))
+    return {"key": ["utt9", "utt10", "utt11"], "values": arrays} if stem == "utt" else {"values": X}
 
 
 @_writes("file.arrow", "stream.arrow")

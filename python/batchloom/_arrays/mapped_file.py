@@ -36,13 +36,15 @@ def map_file(
     shape: tuple[int, ...],
     offset: int,
     mode: Literal["r", "c"] = "r",
-) -> "np.memmap[Any, Any]":
+) -> "np.ndarray[Any, Any]":
     """As `np.memmap`, which would keep a descriptor open, of which a process may have only 1,024.
 
-    `path` is the absolute path of `file`. The array must not be empty.
+    `path` is the absolute path of `file`.
     """
     from pathlib import Path
 
+    if math.prod(shape) * dtype.itemsize == 0:  # which cannot be mapped
+        return np.empty(shape, dtype)
     status = os.fstat(file.fileno())
     end = offset + math.prod(shape) * dtype.itemsize
     if end > status.st_size:

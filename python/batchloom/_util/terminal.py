@@ -2,10 +2,11 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _REDRAW_SECONDS = 0.1
 _BAR_WIDTH = 30
+_NAMES_SHOWN = 12
 
 
 def format_table(rows: Sequence[Sequence[str]]) -> str:
@@ -17,6 +18,14 @@ def format_table(rows: Sequence[Sequence[str]]) -> str:
 
 def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Iterable[object], *, quoted: bool = True) -> str:
+    """For a message, which stays short whatever the file holds."""
+    every = list(items)
+    more = f" and {len(every) - _NAMES_SHOWN:,} more" if len(every) > _NAMES_SHOWN else ""
+    shown = (f"{each!r:.60}" if quoted else f"{each!s:.200}" for each in every[:_NAMES_SHOWN])
+    return ", ".join(shown) + more
 
 
 def format_bytes(count: float) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 from batchloom._util.optional import require
 from batchloom._util.terminal import StatusLine
 from batchloom.columns import Ragged
+from batchloom.io._errors import require_memory
 from batchloom.io._records import locate, report_repeats
-from batchloom.io._source import require_memory
 from batchloom.io._text import numbered_lines
 
 SUFFIXES = (".wav", ".flac")
@@ -39,7 +39,7 @@ def read_audio(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]])
     rate or in channels raise a ValueError that names two of them.
 
     Args:
-        paths: A file, a list of files, or a Kaldi `wav.scp` with a key and a plain path a line.
+        paths: A file, a folder, a list of them, or a Kaldi `wav.scp` of keys and plain paths.
 
     Example:
         >>> import soundfile
@@ -49,21 +49,27 @@ def read_audio(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]])
         [800, 1200]
     """
     given = [paths] if isinstance(paths, (str, os.PathLike)) else paths
-    files = [
-        file
-        for each in map(Path, given)
-        for file in (read_list(each)[1] if is_list(each) else [each])
-    ]
+    files = [file for each in given for file in recordings_at(Path(each).expanduser())[1]]
     recordings = describe(files)
+    require_alike(recordings)
     return decode(recordings, dtype_of(recordings))
+
+
+def recordings_at(path: Path) -> tuple[list[str], list[Path]]:
+    """The keys and the files of a folder, a wav.scp or one file."""
+    if not path.is_dir():
+        return _read_list(path) if is_list(path) else ([path.name], [path])
+    every = sorted(each.relative_to(path) for each in path.rglob("*"))
+    visible = (each for each in every if not any(part.startswith(".") for part in each.parts))
+    keys = [str(each) for each in visible if each.suffix.lower() in SUFFIXES]
+    return keys, [path / key for key in keys]
 
 
 def is_list(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(".scp")
 
 
-def read_list(path: Path) -> tuple[list[str], list[Path]]:
-    """The keys and the files of a wav.scp."""
+def _read_list(path: Path) -> tuple[list[str], list[Path]]:
     keys, files = [], []
     for number, line in numbered_lines(path, names_files=True):
         key, *rest = line.strip().split(maxsplit=1)
@@ -91,18 +97,22 @@ def describe(files: Sequence[Path]) -> list[Recording]:
             cut = _CUT.search(file.extra_info)
         if cut and int(cut[2]) < int(cut[1]) < _UNKNOWN_SIZES:
             raise OSError(f"{path} is cut short: it has {cut[2]} of {cut[1]} bytes of samples")
-        first = recordings[0] if recordings else own
+        recordings.append(own)
+    return recordings
+
+
+def require_alike(recordings: Sequence[Recording]) -> None:
+    first = recordings[0]
+    for own in recordings:
         for what, ours, theirs in (
             ("a sample rate", own.sample_rate, first.sample_rate),
             ("a channel count", own.channels, first.channels),
         ):
             if ours != theirs:
                 raise ValueError(
-                    f"{path} has {what} of {ours}, but {first.path} has {theirs}; convert one "
+                    f"{own.path} has {what} of {ours}, but {first.path} has {theirs}; convert one "
                     "kind of file, or read each kind by itself"
                 )
-        recordings.append(own)
-    return recordings
 
 
 def dtype_of(recordings: Iterable[Recording]) -> np.dtype[Any]:

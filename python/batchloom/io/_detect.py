@@ -1,27 +1,24 @@
-"""Which format a file or a folder is in: by its first bytes, and else by its name."""
+"""Which format a file is in: by its first bytes, and else by its name."""
 
 import codecs
 import json
-import os
 import re
 import zipfile
 from pathlib import Path
 
 from batchloom.columns._images import is_shard
-from batchloom.columns._images.folder import EXTENSIONS
 from batchloom.io import _audio
 from batchloom.io._compressed import is_compressed, unpacking
 from batchloom.io._csv import CsvSource
-from batchloom.io._formats.arrow import ArrowSource, HuggingFaceSource, ParquetSource
-from batchloom.io._formats.mapped import ImageFolderSource, MegatronSource, SavedSource, ShardSource
+from batchloom.io._errors import reading
+from batchloom.io._formats.arrow import ArrowSource, ParquetSource
+from batchloom.io._formats.mapped import MegatronSource, ShardSource
 from batchloom.io._formats.numpy import NPY_MAGIC, NpySource, NpzSource
 from batchloom.io._formats.speech import AudioSource, KaldiSource
 from batchloom.io._formats.tensors import SafetensorsSource, TorchSource
 from batchloom.io._json import JsonSource
-from batchloom.io._saved.manifest import MANIFEST
-from batchloom.io._source import Source, listed, plain_name, reading
-
-Found = tuple[type[Source], Path]
+from batchloom.io._kaldi.specifiers import SPECIFIER
+from batchloom.io._source import Source, plain_name
 
 _START_BYTES = 4096
 _BY_MAGIC: dict[bytes, type[Source]] = {
@@ -50,31 +47,21 @@ _BINARY_SUFFIXES = {
     ".safetensors": "a safetensors file",
 }
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json")
-_TABLE_SUFFIXES = (
-    *(_BINARY_SUFFIXES.keys() - set(_audio.SUFFIXES)),
-    ".tar",
-    ".ark",
-    ".idx",
-    *_TEXT_SUFFIXES,
-)
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_KALDI_SPECIFIER = re.compile(r"(\w+,)*(ark|scp)(,\w+)*:")
 _KALDI_RECORD = re.compile(rb"[!-~]+ (\0B| ?\[\r?\n)")
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{"\]]|-?[\d.]+\s*[,\]]))')
 
 
-def detect(path: Path) -> list[Found]:
-    """A folder may stand for several files."""
-    if path.is_dir():
-        return _in_folder(path)
+def detect(path: Path) -> type[Source]:
+    """The path may also be a pattern of shards, a prefix of Megatron's or a Kaldi specifier."""
     if is_shard(path):
-        return [(ShardSource, path)]
+        return ShardSource
     has_index = Path(f"{path}.idx").exists() and not path.exists()
     if has_index or (path.suffix == ".bin" and path.with_suffix(".idx").exists()):
-        return [(MegatronSource, path)]
-    if _KALDI_SPECIFIER.match(str(path)) and not path.exists():
-        return [(KaldiSource, path)]
-    return [(_format_of(path), path)]
+        return MegatronSource
+    if SPECIFIER.fullmatch(str(path)) and not path.exists():
+        return KaldiSource
+    return _format_of(path)
 
 
 def _format_of(path: Path) -> type[Source]:
@@ -133,52 +120,3 @@ def _in_zip(path: Path) -> type[Source]:
     if "xl/workbook.xml" in names or "mimetype" in names:
         raise ValueError(f"{path} is a workbook; save the sheet as CSV")
     raise ValueError(f"{path} is a zip file that holds no arrays; unpack it first")
-
-
-def _in_folder(folder: Path) -> list[Found]:
-    entries = sorted(each for each in folder.iterdir() if not each.name.startswith((".", "_")))
-    names = {each.name for each in entries}
-    if MANIFEST in names and any(name.endswith(".npy") for name in names):
-        return [(SavedSource, folder)]
-    if {"state.json", "dataset_info.json"} <= names:
-        return [(HuggingFaceSource, folder)]
-    for name in ("feats.scp", "wav.scp"):
-        if name in names:
-            return detect(folder / name)
-    inner = [each for each in entries if each.is_dir()]
-    if "dataset_dict.json" in names:
-        raise ValueError(
-            f"{folder} holds the splits {listed(e.name for e in inner)}; give the folder of one"
-        )
-    suffixes = {plain_name(each).suffix.lower() for each in entries if each.is_file()}
-    below = _first_suffix(inner)
-    if suffixes & set(EXTENSIONS) or below in EXTENSIONS:
-        return [(ImageFolderSource, folder)]
-    if suffixes & set(_audio.SUFFIXES) or below in _audio.SUFFIXES:
-        return [(AudioSource, folder)]
-    kinds = suffixes & set(_TABLE_SUFFIXES)
-    kinds = kinds - {".json"} or kinds  # which may only describe the others
-    if len(kinds) != 1 or below:
-        found = listed(each.name for each in entries) or "nothing"
-        raise ValueError(
-            f"{folder} is not one data set; name the files or the folder to read. It holds {found}"
-        )
-    files = [e for e in entries if e.is_file() and plain_name(e).suffix.lower() in kinds]
-    return [found for file in sorted(files, key=_with_padded_numbers) for found in detect(file)]
-
-
-def _with_padded_numbers(path: Path) -> str:
-    """So that part-2 comes before part-10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.name)
-
-
-def _first_suffix(folders: list[Path]) -> str | None:
-    """Of the first image or audio file under them, or else of any table."""
-    table = None
-    for folder in folders[:20]:
-        for _, _, files in os.walk(folder, followlinks=True):
-            for suffix in (plain_name(name).suffix.lower() for name in files):
-                if suffix in (*EXTENSIONS, *_audio.SUFFIXES):
-                    return suffix
-                table = table or (suffix if suffix in _TABLE_SUFFIXES else None)
-    return table

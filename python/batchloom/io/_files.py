@@ -10,18 +10,13 @@ from functools import cached_property
 from pathlib import Path
 
 from batchloom._util.checks import naming
+from batchloom._util.terminal import listed
 from batchloom.columns import Concat
 from batchloom.io._detect import detect
-from batchloom.io._formats.mapped import ShardSource
-from batchloom.io._source import (
-    Columns,
-    Note,
-    Options,
-    Source,
-    TextSource,
-    listed,
-    require_equal_rows,
-)
+from batchloom.io._errors import require_equal_rows
+from batchloom.io._folders import contents_of
+from batchloom.io._source import Columns, ManyFilesSource, Note, Options, Source
+from batchloom.io._text_source import TextSource
 
 # For each source that is needed, from its own names to those that are given out.
 _Chosen = list[tuple[Source, dict[str, str]]]
@@ -64,7 +59,9 @@ class Files:
         if len(sets) > 1 and not side_by_side:
             how = "end to end" if self.end_to_end else "side by side"
             names = listed(Path(source.label).name for source in self.sources)
-            self._notes.append(Note(f"{self.label}: {names} lie {how}", len(paths) > 1))
+            self._notes.append(
+                Note(f"{self.label}: {names} lie {how}", len(paths) > 1 or self.end_to_end)
+            )
 
     def close(self) -> None:
         if self._scratch:
@@ -156,25 +153,28 @@ class Files:
         return list(chosen.values())
 
     def _open(self, paths: list[str], options: Options) -> list[Source]:
-        found = []
-        for given in paths:
-            path = Path(given).expanduser()
-            copy = self._copied(path) if _is_pipe(path) else None
-            found += [
-                (kind, at, given if at in (path, copy) else str(at))
-                for kind, at in detect(copy or path)
-            ]
-        if shards := [path for kind, path, _ in found if kind is ShardSource]:
-            if others := [label for kind, _, label in found if kind is not ShardSource]:
-                raise ValueError(f"{others[0]!r} is not the name of a tar shard, as the others are")
-            source = ShardSource(shards[0], self.label, options)
-            source.paths = shards
-            return [source]
+        found = [each for given in paths for each in self._found_at(given)]
+        kinds, files, labels = zip(*found, strict=True)
+        together = next((kind for kind in kinds if issubclass(kind, ManyFilesSource)), None)
+        if together:
+            if other := next((label for kind, _, label in found if kind is not together), None):
+                raise ValueError(f"{other} is of another kind than {labels[kinds.index(together)]}")
+            return [together(files[0], self.label, options, files)]
         sources = []
         for kind, path, label in found:
             with naming(label):
                 sources.append(kind(path, label, options))
         return sources
+
+    def _found_at(self, given: str) -> list[tuple[type[Source], Path, str]]:
+        """The format, the path and the label of each file that it stands for."""
+        path = Path(given).expanduser()
+        if not path.is_dir():
+            path = self._copied(path) if _is_pipe(path) else path
+            return [(detect(path), path, given)]
+        paths, kind, note = contents_of(path)
+        self._notes += [note] if note else []
+        return [(kind or detect(at), at, given if at == path else str(at)) for at in paths]
 
     def _copied(self, pipe: Path) -> Path:
         """Text is read more than once, and arrays are mapped."""

@@ -32,7 +32,7 @@ def read_megatron(prefix: str | os.PathLike[str]) -> dict[str, Ragged]:
     the files were made with `--split-sentences`. For labels and a wider dtype, use `replace`.
     A file that is cut, foreign, or not the other's partner raises an OSError that names it.
     """
-    stem = os.fspath(prefix)
+    stem = str(Path(prefix).expanduser())
     if stem.endswith((".bin", ".idx")) and not Path(f"{stem}.idx").exists():
         stem = stem[: -len(".idx")]
     index_path, tokens_path = Path(f"{stem}.idx"), Path(f"{stem}.bin")
@@ -107,6 +107,4 @@ def _require_end_to_end(index: _Index, path: Path) -> None:
 
 
 def _map(file: BinaryIO, path: Path, dtype: np.dtype[Any], count: int, start: int) -> NDArray[Any]:
-    if count == 0:  # which cannot be mapped
-        return np.frombuffer(b"", dtype)
     return map_file(file, os.path.realpath(path), dtype, (count,), start)

@@ -4,9 +4,11 @@ import codecs
 import io
 import json
 import os
+import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -15,17 +17,19 @@ from batchloom.io._compressed import unpacking
 
 _BLOCK = 1 << 20
 _END_OF_FILE = "\x1a"  # as DOS marks it
-WESTERN = "cp1252"
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
+FALLBACKS = ("Windows-1252", "Latin-1")  # the second has a character for every byte
 
 
 class TextFile:
     """A file that can be read again and again, a line at a time."""
 
-    def __init__(self, path: Path, name: object) -> None:
+    def __init__(self, path: Path, name: object, *, any_bytes: bool = False) -> None:
+        """`any_bytes` is for a reader that needs only the file's numbers to be right."""
         self._path, self._name = path, name
         self._packed: io.BufferedReader | None = None
         with path.open("rb") as packed, unpacking(packed, name) as file:
-            self.encoding = _encoding_of(file)
+            self.encoding = _encoding_of(file, any_bytes=any_bytes)
 
     @property
     def progress(self) -> float:
@@ -84,20 +88,21 @@ def _checked_lines(text: TextIO) -> Iterator[str]:
         yield line.rstrip(_END_OF_FILE)
 
 
-def _encoding_of(file: io.BufferedIOBase) -> str:
+def _encoding_of(file: io.BufferedIOBase, *, any_bytes: bool) -> str:
     """What the first bytes show, or that of Western Windows for a file that is not UTF-8.
 
     This reads to the end, so a file that unpacks to too much is refused before it is parsed.
     """
-    block = file.read(_BLOCK)
-    encoding: str = json.detect_encoding(block)
-    decoder = codecs.getincrementaldecoder(encoding)()
-    while block:
-        following = file.read(_BLOCK)
-        try:
-            if encoding == "utf-8":
-                decoder.decode(block, final=not following)
-        except UnicodeDecodeError:
-            encoding = WESTERN
-        block = following
-    return encoding
+    first = file.read(_BLOCK)
+    encoding: str = json.detect_encoding(first)
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    good = bad = lines = 0  # characters beyond ASCII; the lines before the first bad one
+    for block in chain([first], iter(partial(file.read, _BLOCK), b""), [b""]):
+        text = decoder.decode(block, final=not block) if encoding == "utf-8" else ""
+        fault = None if text.isascii() else _BAD_BYTE.search(text)
+        lines += 0 if bad else text.count("\n", 0, fault.start() if fault else None)
+        faults = len(_BAD_BYTE.findall(text)) if fault else 0
+        good, bad = good + len(text) - len(text.encode("ascii", "ignore")) - faults, bad + faults
+    if bad and good >= bad and not any_bytes:
+        raise ValueError(f"it is not text in UTF-8 from line {lines + 1:,} on; save it as that")
+    return FALLBACKS[any_bytes] if bad else encoding

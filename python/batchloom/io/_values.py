@@ -3,8 +3,11 @@
 import json
 import math
 from collections.abc import Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -13,6 +16,15 @@ from batchloom.io._numbers import NumberRange
 from batchloom.io._source import Source
 
 _NULL = type(None)
+
+
+def _as_text(value: Any) -> str:
+    if not isinstance(value, (Decimal, date, time, timedelta, UUID)):
+        raise TypeError(f"JSON cannot hold a value of type {type(value).__name__}")
+    return str(value)
+
+
+_ENCODE = json.JSONEncoder(default=_as_text).encode
 
 
 class ValueType:
@@ -85,7 +97,7 @@ def as_objects(values: Sequence[Any], name: str, source: Source, *, text: bool) 
         return ["" if each is None else each for each in values]
     source.note(f"column {name!r:.80} is saved as JSON text")
     try:
-        return [json.dumps(each) for each in values]
+        return [str(each) if isinstance(each, Decimal) else _ENCODE(each) for each in values]
     except TypeError as error:
         raise TypeError(
             f"column {name!r:.80} cannot be saved ({error}); leave it out with --columns"

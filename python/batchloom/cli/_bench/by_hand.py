@@ -12,8 +12,9 @@ from batchloom._util.optional import require
 from batchloom.columns import Cast, Graphs, Images, Objects, Ragged, Sparse
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._concat import as_chunked
+from batchloom.columns._images.options import IMAGE_SIZE
 from batchloom.columns._stored import to_stored
-from batchloom.io._source import IMAGE_SIZE, require_memory
+from batchloom.io._errors import require_memory
 from batchloom.loader import Loader
 from batchloom.plans import Sequential
 
@@ -100,7 +101,8 @@ class _SparseRows(ByHand):
         arrays = _arrays_of(column)
         shape = len(column), next(to_stored(column.chunks[0])).options["width"]
         parts = arrays["values"], arrays["indices"], _offsets(arrays["lengths"])
-        self._matrix = scipy.csr_matrix(parts, shape)
+        self._matrix = scipy.csr_matrix(parts, shape, copy=True)
+        self._matrix.sum_duplicates()  # and sorts each row, as batchloom does
 
     def item(self, row: int) -> Any:
         return row  # SciPy is far quicker at taking them together

@@ -11,7 +11,7 @@ import numpy as np
 
 from batchloom._config import build_config
 from batchloom._util.cores import available_threads
-from batchloom._util.terminal import format_count, format_table
+from batchloom._util.terminal import format_count, format_table, listed
 from batchloom.cli import _file_options
 from batchloom.cli._bench import peers
 from batchloom.cli._bench.by_hand import SHORTER_SIDE, Pictures, Rows, by_hand
@@ -19,8 +19,9 @@ from batchloom.cli._bench.check import WrongBatchError, check
 from batchloom.cli._bench.peers import Contender
 from batchloom.cli._bench.timing import race
 from batchloom.cli._describe import describe_columns
+from batchloom.columns._images.options import IMAGE_SIZE
 from batchloom.io._files import Files
-from batchloom.io._source import IMAGE_SIZE, Columns, listed
+from batchloom.io._source import Columns
 from batchloom.loader import Loader
 from batchloom.plans import Shuffled
 

@@ -28,6 +28,8 @@ class BadCellError(ValueError):
 def as_text(value: Any, name: str) -> str:
     """A JSON value as a cell. A list stands for its length, or a shape for its first axis."""
     if isinstance(value, list):
+        if is_tokens(name) and len(value) == 1 and isinstance(value[0], list):  # a batch of one
+            value = value[0]
         return str(value[0] if value and is_shape(name) else len(value))
     return value if isinstance(value, str) else json.dumps(value)
 

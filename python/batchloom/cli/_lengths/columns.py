@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from batchloom.cli._lengths import names as about
 from batchloom.cli._lengths.units import Numbers, Request
 from batchloom.columns._table import Table
+from batchloom.io._formats.numpy import NpySource, NpzSource
 from batchloom.io._formats.speech import AudioSource
 from batchloom.io._source import Source
 from batchloom.loader import Loader
@@ -27,7 +28,8 @@ def from_columns(source: Source, request: Request) -> Numbers:
     values = np.concatenate([sizes for sizes, _ in found]).astype(np.float64)
     counted = found[0][1]
     origin = f"column {name:.120}" + f", in {counted}" * (counted == "characters")
-    return Numbers(values, name, origin, _entry, "frames" if counted else None)
+    unit = counted if counted in (None, "seconds") else "frames"
+    return Numbers(values, name, origin, _entry, unit)
 
 
 def _entry(row: int) -> str:
@@ -36,10 +38,12 @@ def _entry(row: int) -> str:
 
 def _choose(source: Source, column: str | None) -> str:
     names = source.chosen(None)
-    if len(names) == 1:
+    if len(names) == 1 and (not column or isinstance(source, (NpySource, NpzSource))):
         return names[0]
     if not names:  # tar shards, which name their columns as they are read
-        raise ValueError("it holds no sequences")
+        if not column:
+            raise ValueError("pass --column with the extension of the texts, such as txt")
+        return column
     at = about.named(names, column) if column else about.likeliest(names)
     if at is not None:
         return names[at]
@@ -67,7 +71,10 @@ def _sizes(column: Any) -> tuple[NDArray[Any], str | None]:
     if isinstance(first, list) and isinstance(first[0], (str, list)):
         sizes = [len(value or "") for batch in batches for value in batch]
         return np.array(sizes), "characters" if isinstance(first[0], str) else "items"
-    if not isinstance(first, np.ndarray) or first.dtype.kind not in "iuf" or first.size > 1:
+    if not isinstance(first, np.ndarray) or first.dtype.kind not in "iufm" or first.size > 1:
         kind = f"{first.dtype}{list(first.shape[1:])}" if hasattr(first, "dtype") else "objects"
         raise ValueError(f"expected one number for each sequence, not {kind}")
-    return np.concatenate([np.empty(0), *(batch.reshape(-1) for batch in batches)]), None
+    numbers = np.concatenate([first.reshape(-1)[:0], *(batch.reshape(-1) for batch in batches)])
+    if numbers.dtype.kind == "m":
+        return numbers / np.timedelta64(1, "s"), "seconds"
+    return numbers, None

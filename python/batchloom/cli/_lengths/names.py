@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from batchloom.io._source import listed
+from batchloom._util.terminal import listed
 
 # Taken without being asked for, the likeliest first.
 _COUNTS = ("length", "lengths", "len", "numframes", "nframes", "frames", "numtokens", "ntokens")
@@ -21,7 +21,8 @@ _UNIT_WORDS = {
 }
 _IDS = {"id", "idx", "index", "key", "row", "no", "nr", "unnamed"}
 _LABELS = {"label", "labels", "class", "target", "y", "category", "score", "rating", "sentiment"}
-_ABOUT_THE_SPEAKER = {"speaker", "spk", "age", "gender", "votes", "year", "rate", "sr", "fold"}
+_ABOUT_THE_RECORDING = {"speaker", "spk", "age", "gender", "votes", "year", "rate", "sr", "fold"}
+_ABOUT_THE_RECORDING |= {"filesize", "bytes"}
 
 
 def words_of(name: str) -> list[str]:
@@ -55,7 +56,7 @@ def is_id(name: str) -> bool:
 
 
 def is_no_length(name: str) -> bool:
-    return not (_IDS | _LABELS | _ABOUT_THE_SPEAKER).isdisjoint(words_of(name))
+    return not (_IDS | _LABELS | _ABOUT_THE_RECORDING).isdisjoint(words_of(name))
 
 
 def speaks_of_lengths(name: str) -> bool:

@@ -93,7 +93,7 @@ def _use_plain_numbers(axis: Any) -> None:
     if axis.get_scale() == "log":
         least, most = axis.get_view_interval()
         steps = (1, 2, 5) if most < 500 * least else (1,)
-        ticks = np.outer(10 ** np.arange(len(str(int(most)))), steps).ravel()
+        ticks = [step * 10**power for power in range(len(str(int(most)))) for step in steps]
         axis.set_major_locator(ticker.FixedLocator(ticks))
         axis.set_minor_formatter(ticker.NullFormatter())
     else:

@@ -10,6 +10,7 @@ from batchloom._arrays.exact import require_unmasked
 from batchloom._arrays.numbers import is_float, number_dtype
 from batchloom._util.checks import choice, flag, integer, naming
 
+IMAGE_SIZE = 224  # of images that are read from files, until `replace` says otherwise
 SCALE = (0.08, 1.0)
 RATIO = (3 / 4, 4 / 3)
 

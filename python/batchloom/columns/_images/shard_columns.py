@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from batchloom.columns._images.column import Images
+from batchloom.columns._images.options import IMAGE_SIZE
 from batchloom.columns._images.shards import LABEL, Shards, is_image
 from batchloom.columns._images.sources import Source
 from batchloom.columns._objects import Objects
 
 _KEY = "__key__"
 _ANY_IMAGE = "image"
-_SIZE = 224
 
 
 def read_shards(paths: Iterable[Any], columns: Sequence[str] | None = None) -> dict[str, Any]:
@@ -35,7 +35,9 @@ def read_shards(paths: Iterable[Any], columns: Sequence[str] | None = None) -> d
 
 
 def _images(shards: Shards, name: str) -> Images:
-    return Images(Source(encoded=shards.images(None if name == _ANY_IMAGE else name)), size=_SIZE)
+    return Images(
+        Source(encoded=shards.images(None if name == _ANY_IMAGE else name)), size=IMAGE_SIZE
+    )
 
 
 def _others(shards: Shards, name: str) -> Any:

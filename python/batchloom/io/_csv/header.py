@@ -6,7 +6,8 @@ from typing import NamedTuple
 from batchloom.io._csv.numbers import MISSING, is_number
 from batchloom.io._csv.records import SPACES, Record
 from batchloom.io._csv.separator import Trial, fits
-from batchloom.io._source import Options, question
+from batchloom.io._errors import question
+from batchloom.io._source import Options
 
 _YEARS = range(1900, 2101)
 
@@ -85,19 +86,24 @@ def _as_header(record: Record, trial: Trial, last: Record) -> Record | None:
         bare = cells[0].strip().lstrip("#").strip()
         if bare or trial.dialect.separator == SPACES:
             cells = [bare] * bool(bare) + cells[1:]
-    elif len(cells) == width - 1 and record is last and _has_row_numbers(trial):  # as R writes one
+    elif len(cells) == width - 1 and record is last and _has_row_names(trial):  # as R writes one
         cells = ["", *cells]
     header = Record(record.line, cells)
     named = width == 1 or any(map(str.strip, cells[1:]))
     return header if fits(header, width) and named else None
 
 
-def _has_row_numbers(trial: Trial) -> bool:
-    return all(each.cells[0] == str(number) for number, each in enumerate(trial.body, 1))
+def _has_row_names(trial: Trial) -> bool:
+    names = [each.cells[0] for each in trial.body]
+    if names == [str(number + 1) for number in range(len(names))]:
+        return True
+    return trial.width > 2 and 0 not in trial.numeric_columns and len(set(names)) == len(names)
 
 
 def _is_new(first: Record, trial: Trial) -> bool:
     """In a table without numbers, a header is a line whose cells do not come again below."""
+    if all(cell.rstrip().endswith((".", "!", "?", "\u3002")) for cell in first.cells):  # sentences
+        return False
     below = [
         each.cells for each in trial.body if each.line > first.line and each.cells != first.cells
     ]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from batchloom.io._source import question
+from batchloom.io._errors import question
 
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None", "?", "\\N"])
 _SPACES = " \xa0\u202f'\u2019"  # which group thousands beside either mark

@@ -1,6 +1,7 @@
 """From lines to cells."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
@@ -58,6 +59,9 @@ def split(lines: Iterable[str], dialect: Dialect, first_line: int = 1) -> Iterat
     separator = dialect.separator
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    if dialect.quoting == "backslash":  # the csv module would drop those that escape nothing
+        escapes = re.compile(rf'(\\[\\"\r\n{re.escape(separator)}])|\\')
+        lines = (escapes.sub(lambda match: match[1] or "\\\\", line) for line in lines)
     reader = csv.reader(
         lines,
         delimiter="\x1f" if separator == NONE else separator,

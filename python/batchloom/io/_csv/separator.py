@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from batchloom.io._csv.numbers import is_number
 from batchloom.io._csv.records import NONE, QUOTINGS, SPACES, Dialect, Record, SplitError, split
-from batchloom.io._source import question
+from batchloom.io._errors import question
 
 NAMES = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", SPACES: "spaces"}
 BY_SUFFIX = {".csv": ",", ".tsv": "\t", ".tab": "\t"}

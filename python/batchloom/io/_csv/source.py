@@ -4,7 +4,9 @@ from functools import cached_property, partial
 from batchloom.io._csv.records import Record
 from batchloom.io._csv.table import TextTable, column_names
 from batchloom.io._csv.types import ColumnType
-from batchloom.io._source import Columns, TextSource
+from batchloom.io._errors import question
+from batchloom.io._source import Columns
+from batchloom.io._text_source import TextSource
 
 TOTALS = ("total", "totals", "sum", "grand total")
 
@@ -21,10 +23,8 @@ class CsvSource(TextSource):
             and not self.table.numeric
             and not self.options.separator
         ):
-            raise ValueError(
-                "it is text, but no separator splits its lines alike; if it is a table, name the "
-                "separator with --separator"
-            )
+            doubt = "it is text, but no separator of the usual ones splits its lines alike"
+            raise question(doubt, "--separator (tab keeps each line whole)", "sep=...")
         return column_names(self.table)
 
     @cached_property

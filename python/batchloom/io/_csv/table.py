@@ -11,13 +11,16 @@ from batchloom._util.terminal import format_count
 from batchloom.io._csv.header import find_top, is_row
 from batchloom.io._csv.records import NONE, QUOTINGS, Dialect, Record, SplitError, long_cells, split
 from batchloom.io._csv.separator import BY_SUFFIX, NAMES, find_separator, fits
-from batchloom.io._source import CHUNK_BYTES, Note, Options, question
+from batchloom.io._errors import question
+from batchloom.io._source import Note, Options
 from batchloom.io._text import TextFile
+from batchloom.io._text_source import CHUNK_BYTES
 
 _SAMPLE_ROWS, _FEWEST_ROWS = 300, 8
 _SAMPLE_CHARACTERS = 1 << 18
 _MOST_SAMPLE_LINES, _MOST_SAMPLE_CHARACTERS = 20_000, 1 << 22  # a quote may never be closed
 _EXCELS_HINT = re.compile(r'"?sep=(.)"?\W*')
+_QUOTED = re.compile(r'"([^"]+)"')
 _Result = TypeVar("_Result")
 
 
@@ -45,11 +48,14 @@ class TextTable:
         self._titles = [each.line for each in above if not each.is_blank]
         self._skipped: dict[str, list[int]] = {}  # by kind: the first line, and how many
         self._has_hashtags = any(e.has_comment_mark and self._is_whole(e) for e in self.sample)
+        self._encloses = False  # whether quotes between tabs were taken to enclose a cell
         self._allows_spans = options.quotes is True
 
     def scan(self, use: Callable[[Iterator[list[Record]]], _Result]) -> _Result:
         """Calls `use` on the rows until a quoting fits the whole file. `rows` then has that one."""
         allowed = {None: QUOTINGS, True: QUOTINGS[:2], False: QUOTINGS[2:]}[self._options.quotes]
+        if len(allowed) == len(QUOTINGS) and self._has_quotes_that_no_writer_adds():
+            allowed = QUOTINGS[2:]
         errors: list[SplitError] = []
         for quoting in allowed:
             self.dialect = self.dialect._replace(quoting=quoting)
@@ -94,6 +100,8 @@ class TextTable:
         if self.dialect.quoting != "doubled":
             rule = {"none": "quotes are ordinary characters", "backslash": "backslashes escape"}
             notes.append(Note(rule[self.dialect.quoting], False))
+        elif self._encloses:
+            notes.append(Note("quotes around a cell are not part of it", False))
         titles = (
             {"above the table, and left out": [self._titles[0], len(self._titles)]}
             if self._titles
@@ -105,6 +113,23 @@ class TextTable:
             )
             notes.append(Note(f"{lines} {kind}", False))
         return notes
+
+    def _has_quotes_that_no_writer_adds(self) -> bool:
+        """Between tabs, a writer quotes the header too, or only the cells that need it."""
+        if self.dialect.separator != "\t" or not self._top.header:
+            return False
+        found = False
+        with closing(self._text.lines()) as lines:
+            for number, line in enumerate(lines, 1):
+                cells = line.rstrip("\r\n").split("\t") if '"' in line else []
+                if quoted := [cell for cell in cells if cell.startswith('"')]:
+                    inner = [match[1] for cell in quoted if (match := _QUOTED.fullmatch(cell))]
+                    if number < self._top.first_line or len(inner) < len(quoted):
+                        return False
+                    self._encloses = True
+                    # Spreadsheets also quote what has a comma.
+                    found = found or any(each == each.strip() and "," not in each for each in inner)
+        return found
 
     def _take(self, records: Iterator[Record]) -> tuple[list[Record], bool]:
         rows, size, width = [], 0, self.width
@@ -125,7 +150,7 @@ class TextTable:
         """Whether a line that is out of the ordinary is a row."""
         if record.is_blank:
             is_missing = record.is_empty_cell and self.width == 1
-            return is_missing or self._report(record, "blank, and left out")
+            return is_missing or self._report(record, "empty, and left out")
         if self._top.evident and [c.strip().lstrip("\ufeff") for c in record.cells] == self.header:
             return self._report(record, "the header again, and left out")
         if record.has_comment_mark:

@@ -14,12 +14,14 @@ from batchloom.io._csv.numbers import (
     for_python,
     marks_that_fit,
 )
+from batchloom.io._csv.records import SPACES
 from batchloom.io._numbers import NumberRange
 from batchloom.io._source import Note
 
 _BOOLEANS = {"true": True, "false": False}
 _PLAIN_INTEGER = re.compile(r"-?(?:0|[1-9]\d{0,17})", re.A)
-_LEADING_ZERO = re.compile(rf"[+\-{MINUS}]?0\d+", re.A)  # of a code, which 007 and 7 are two of
+# As codes, 007 and 7 differ, and so do a telephone number with its plus and without.
+_CODE = re.compile(rf"[+\-{MINUS}]?0\d+|\+\d{{8,}}", re.A)
 _INTEGER = re.compile(r"[+-]?\d+", re.A)
 _LONGEST_INTEGER = 40
 
@@ -31,11 +33,13 @@ class ColumnType:
 
     def __init__(self, name: str, decimal: str | None, *, looks_numeric: bool) -> None:
         self.name, self._looks_numeric = name, looks_numeric
+        self._decimal = decimal
         self.marks = decimal or ".,"  # with which all cells so far are numbers
         self._ranges = {mark: NumberRange() for mark in self.marks}
         self._boolean, self._filled = True, False
         self._missing: Place | None = None
         self._marked: Place | None = None  # the first with a point or a comma
+        self._with_comma: Place | None = None
         self._text: Place | None = None  # the first that keeps the column from being numbers
         self._dtype: Any = None
 
@@ -66,7 +70,10 @@ class ColumnType:
         integers = set(filter(_PLAIN_INTEGER.fullmatch, values))
         for each in self._ranges.values():
             each.see_integers(list(map(int, integers)))
-        if (others := values - integers) and (words := self._see_others(others)):
+        others = values - integers
+        if not self._with_comma and (with_comma := {each for each in others if "," in each}):
+            self._with_comma = first(with_comma)
+        if others and (words := self._see_others(others)):
             self._text = self._text or first(words)
         elif not self._marked and (
             marked := {each for each in others if "." in each or "," in each}
@@ -75,6 +82,8 @@ class ColumnType:
 
     def settle(self, separator: str, marks_elsewhere: Collection[str]) -> list[Note]:
         subject = f"column {self.name!r:.80}"
+        if separator == SPACES and self._with_comma and not self._decimal:
+            self._text = self._text or self._with_comma  # perhaps a shape, such as ESPnet's 161,80
         if self._filled and self._boolean and not self._missing:
             self._dtype = np.bool_
             return []
@@ -133,7 +142,7 @@ class ColumnType:
 
     def _see_others(self, cells: set[str]) -> set[str]:
         """Returns those that are not numbers, if there are any."""
-        if codes := set(filter(_LEADING_ZERO.fullmatch, cells)):
+        if codes := set(filter(_CODE.fullmatch, cells)):
             return codes
         marks = marks_that_fit(cells, self.marks)
         if not marks:

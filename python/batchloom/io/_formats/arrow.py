@@ -2,39 +2,74 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
 
 from batchloom._util.optional import require
-from batchloom.columns import Images, from_arrow
-from batchloom.io._source import ARRAY_BYTES, IMAGE_SIZE, Columns, Source, reading, require_memory
+from batchloom.columns import Images, Objects, from_arrow
+from batchloom.columns._images.options import IMAGE_SIZE
+from batchloom.io._errors import reading, require_memory
+from batchloom.io._source import ARRAY_BYTES, Columns, Source
 from batchloom.io._values import as_objects
 
 _MOST_ROWS = 1 << 16
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
 class _TableSource(Source):
     def _names_in(self, schema: Any) -> list[str]:
         self._arrow = require("pyarrow", f"reading {self.label}", "arrow")
-        if len(set(schema.names)) < len(schema.names):
-            raise ValueError("two of its columns have the same name; rename one")
         self._images = _image_columns(schema)
-        return list(schema.names)
+        places = list(self._leaves(schema, ()))
+        self._places = {".".join(place): place for place in places}
+        if len(self._places) < len(places):
+            raise ValueError("two of its columns have the same name; rename one")
+        self._note_what_pandas_kept(schema)
+        return list(self._places)
+
+    def _leaves(self, fields: Any, outer: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+        """A struct gives a column for each field."""
+        for field in fields:
+            is_image = not outer and field.name in self._images
+            if self._arrow.types.is_struct(field.type) and field.type.num_fields and not is_image:
+                yield from self._leaves(field.type, (*outer, field.name))
+            else:
+                yield *outer, field.name
+
+    def _note_what_pandas_kept(self, schema: Any) -> None:
+        with suppress(TypeError, LookupError, ValueError, AttributeError):
+            for index in schema.pandas_metadata["index_columns"]:
+                if isinstance(index, dict) and (index["name"] or index["start"]):
+                    self.note(f"pandas' index, which counts from {index['start']}, is left out")
+            for column in schema.pandas_metadata["columns"]:
+                if (kind := column["numpy_type"]).startswith("period"):
+                    self.note(f"column {column['name']!r:.80} counts each {kind} from 1970")
+
+    def _outermost(self, names: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(self._places[name][0] for name in names))
 
     def _columns(self, table: Any, names: Sequence[str]) -> Columns:
-        """A struct gives a column for each field."""
         columns: Columns = {}
         for name in names:
-            columns.update(self._converted(name, table.column(name)))
+            outer, *inner = self._places[name]
+            column = table.column(outer)
+            for field in inner:
+                column = column.flatten()[column.type.get_field_index(field)]
+            columns.update(self._converted(name, column))
         return columns
 
     def _converted(self, name: str, column: Any) -> Columns:
         types = self._arrow.types
         if name in self._images:
             return {name: Images(column, size=IMAGE_SIZE)}
-        if types.is_struct(column.type) and column.type.num_fields:
-            flat = self._arrow.table({name: column}).flatten()
-            return self._columns(flat, flat.column_names)
+        if zone := getattr(column.type, "tz", None):
+            self.note(f"column {name!r:.80} has its times in UTC", routine=zone == "UTC")
         if types.is_dictionary(column.type) and column.null_count:
             column = column.cast(column.type.value_type)
         if types.is_floating(column.type) and column.null_count:  # as pandas writes NaN
@@ -64,7 +99,7 @@ class ParquetSource(_TableSource):
     def read(self, names: Sequence[str]) -> Columns:
         require_memory(self._unpacked_bytes(names))
         with reading(self.label), self._parquet.ParquetFile(self.path) as file:
-            table = file.read(names)
+            table = file.read(self._outermost(names))
         return self._columns(table, names)
 
     def chunks(self, names: Sequence[str]) -> Iterator[Columns]:
@@ -81,15 +116,42 @@ class ParquetSource(_TableSource):
     def _batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
         buffered = {"buffer_size": 1 << 20, "pre_buffer": False}  # not a whole row group at once
         with reading(self.label), self._parquet.ParquetFile(self.path, **buffered) as file:
-            yield from file.iter_batches(rows, columns=names)
+            yield from file.iter_batches(rows, columns=self._outermost(names))
 
     def _unpacked_bytes(self, names: Sequence[str]) -> int:
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         columns = (group.column(at) for group in groups for at in range(group.num_columns))
-        paths = tuple(f"{name}." for name in names)
+        paths = tuple(f"{name}." for name in self._outermost(names))
         return sum(
             c.total_uncompressed_size for c in columns if f"{c.path_in_schema}.".startswith(paths)
         )
+
+
+class PartitionSource(ParquetSource):
+    """A file of a partitioned table, whose folders, such as year=2024, hold some of its columns."""
+
+    def open(self) -> list[str]:
+        names = super().open()
+        self._constants: dict[str, int | str] = {}
+        for folder in takewhile(lambda each: "=" in each.name, self.path.absolute().parents):
+            name, _, value = folder.name.partition("=")
+            others = (each.name.partition("=") for each in folder.parent.iterdir())
+            whole = all(_INTEGER.fullmatch(each) for key, _, each in others if key == name)
+            if unquote(name) not in names:
+                self._constants[unquote(name)] = int(value) if whole else unquote(value)
+        return [*names, *reversed(self._constants)]
+
+    def _outermost(self, names: Sequence[str]) -> list[str]:
+        return super()._outermost([name for name in names if name not in self._constants])
+
+    def _columns(self, table: Any, names: Sequence[str]) -> Columns:
+        columns = super()._columns(table, [name for name in names if name not in self._constants])
+        for name, value in self._constants.items():
+            repeated = [value] * len(table)
+            columns[name] = (
+                Objects(repeated) if isinstance(value, str) else np.array(repeated, "i8")
+            )
+        return {name: columns[name] for name in names}
 
 
 class ArrowSource(_TableSource):
@@ -120,11 +182,14 @@ class ArrowSource(_TableSource):
                 reader if count is None else map(reader.get_batch, range(count))
             ):
                 self.progress = file.tell() / file.size() if count is None else at / count
-                table, empty = self._arrow.Table.from_batches([batch]).select(names), False
+                table, empty = (
+                    self._arrow.Table.from_batches([batch]).select(self._outermost(names)),
+                    False,
+                )
                 table.validate()
                 yield table
             if empty:
-                yield reader.schema.empty_table().select(names)
+                yield reader.schema.empty_table().select(self._outermost(names))
 
     def _reader(self, file: Any) -> Any:
         is_file = file.read_at(6, 0) == b"ARROW1"

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from batchloom.columns import Images
+from batchloom._util.terminal import listed
+from batchloom.columns import Images, Objects
 from batchloom.columns._images import read_shards
 from batchloom.columns._images.folder import EXTENSIONS
+from batchloom.columns._images.options import IMAGE_SIZE
 from batchloom.io._megatron import read_megatron
 from batchloom.io._saved import load
-from batchloom.io._source import IMAGE_SIZE, Columns, Source, listed
+from batchloom.io._source import Columns, ManyFilesSource, Source
+from batchloom.io._values import as_objects
 
 
 class _OpenedSource(Source):
@@ -53,10 +56,8 @@ class ImageFolderSource(_OpenedSource):
         return {"image": images, "label": images.labels}
 
 
-class ShardSource(Source):
-    """Tar shards. They are read together, since their samples decide the columns together."""
-
-    paths: Sequence[Path] = ()
+class ShardSource(ManyFilesSource):
+    """Tar shards, which name their columns only as they are read."""
 
     def open(self) -> list[str]:
         return []
@@ -65,7 +66,9 @@ class ShardSource(Source):
         return list(columns or ())  # `read_shards` checks them, and holds only those in memory
 
     def read(self, names: Sequence[str]) -> Columns:
-        return read_shards(self.paths or [self.path], names or None)
-
-    def stored_bytes(self) -> int:
-        return sum(path.stat().st_size for path in self.paths or [self.path] if path.exists())
+        columns = read_shards(self.paths, names or None)
+        for name in columns if self.options.for_saving else ():
+            if name.endswith("json"):
+                values = [columns[name][row] for row in range(len(columns[name]))]
+                columns[name] = Objects(as_objects(values, name, self, text=False))
+        return columns

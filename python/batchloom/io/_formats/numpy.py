@@ -12,14 +12,8 @@ from numpy.lib import format as npy
 
 from batchloom._util.optional import require
 from batchloom.columns import Sparse
-from batchloom.io._source import (
-    ARRAY_BYTES,
-    Columns,
-    Source,
-    reading,
-    require_equal_rows,
-    require_memory,
-)
+from batchloom.io._errors import reading, require_equal_rows, require_memory
+from batchloom.io._source import ARRAY_BYTES, Columns, Source
 
 NPY_MAGIC = b"\x93NUMPY"
 _SCIPYS = {"data", "format", "shape"}

@@ -51,18 +51,12 @@ class AudioSource(Source):
     """A file, a folder of them or a wav.scp: `key`, and the columns of `read_audio`."""
 
     def open(self) -> list[str]:
-        if self.path.is_dir():
-            every = sorted(each.relative_to(self.path) for each in self.path.rglob("*"))
-            visible = (each for each in every if not any(p.startswith(".") for p in each.parts))
-            self._keys = [str(each) for each in visible if each.suffix.lower() in _audio.SUFFIXES]
-            files = [self.path / key for key in self._keys]
-        elif _audio.is_list(self.path):
-            self._keys, files = _audio.read_list(self.path)
-            if self.path.with_name("segments").exists():
-                self.note("each row is a whole recording; the segments file is not applied")
-        else:
-            self._keys, files = [self.path.name], [self.path]
+        self._keys, files = _audio.recordings_at(self.path)
+        if _audio.is_list(self.path) and self.path.with_name("segments").exists():
+            self.note("each row is a whole recording; the segments file is not applied")
         self.recordings = _audio.describe(files)
+        if not self.options.for_lengths:
+            _audio.require_alike(self.recordings)
         self._dtype = _audio.dtype_of(self.recordings)
         return [_KEY, "audio", "sample_rate"]
 

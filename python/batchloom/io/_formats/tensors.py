@@ -12,9 +12,11 @@ from batchloom._arrays import is_tensor
 from batchloom._util.limits import MAX_DEPTH
 from batchloom._util.optional import require
 from batchloom.columns import Ragged
-from batchloom.io._source import Columns, Source, reading
+from batchloom.io._errors import reading
+from batchloom.io._source import Columns, Source
 from batchloom.io._values import ValueType
 
+_MOST_COLUMNS = 4  # of one dtype in a list; more are samples
 _KINDS = {"F": "f", "I": "i", "U": "u", "C": "c"}
 _DTYPES = {
     f"{kind}{bits}": f"<{_KINDS[kind]}{bits // 8}" for kind in _KINDS for bits in (8, 16, 32, 64)
@@ -61,7 +63,10 @@ class TorchSource(Source):
                     "it is damaged, or holds more than tensors and plain values, which could run "
                     "any code; if you trust it, use torch.load(..., weights_only=False)"
                 ) from None
-        self._values = dict(self._named(saved, "", 0))
+        named = list(self._named(saved, "", 0))
+        self._values = dict(named)
+        if len(self._values) < len(named):
+            raise ValueError("two of its columns have the same name; rename one")
         return list(self._values)
 
     def read(self, names: Sequence[str]) -> Columns:
@@ -102,6 +107,8 @@ class TorchSource(Source):
 def _are_columns(items: Sequence[Any]) -> bool:
     """As in `(x, y)`, rather than a list of sequences."""
     if not (items and all(is_tensor(each) and each.ndim for each in items)):
+        return False
+    if len(items) > _MOST_COLUMNS and len({(each.dtype, each.ndim) for each in items}) == 1:
         return False
     alike = len({(each.dtype, each.shape[1:]) for each in items}) == 1
     return not alike or (isinstance(items, tuple) and len(set(map(len, items))) == 1)

@@ -5,8 +5,9 @@ from contextlib import closing
 from itertools import islice
 from typing import Any, NamedTuple
 
+from batchloom._util.terminal import listed
+from batchloom.io._errors import require_equal_rows
 from batchloom.io._json.values import Scanner, Value
-from batchloom.io._source import listed, require_equal_rows
 from batchloom.io._text import TextFile
 
 VALUE = "value"  # the column, if a row is a bare number or list
@@ -48,9 +49,9 @@ class JsonRows:
         lists = {name: each for name, each in whole.items() if isinstance(each, list)}
         if _is_split(lists):
             self._note("'columns' names the cells of the rows in 'data'")
-            return [
-                dict(zip(map(str, lists["columns"]), row, strict=True)) for row in lists["data"]
-            ]
+            columns = list(map(str, lists["columns"]))
+            records = [dict(zip(columns, row, strict=True)) for row in lists["data"]]
+            return _with_index(records, lists.get("index", []))
         if lists:
             if others := [name for name in whole if name not in lists]:
                 self._note(f"only its lists are read, not {listed(others)}")
@@ -59,8 +60,12 @@ class JsonRows:
             return [whole]  # the fields of one row, since they differ in kind
         inner = [each for each in whole.values() if isinstance(each, dict)]
         if len(inner) == len(whole) > 0 and _are_columns(inner):
-            self._note("each key is a column, with the values by row number")
-            return [{name: each[row] for name, each in whole.items()} for row in inner[0]]
+            self._note("each key is a column, with a value for each row's key")
+            records = [{name: each[row] for name, each in whole.items()} for row in inner[0]]
+            return _with_index(records, list(inner[0]))
+        if len(inner) == len(whole) == 1 and all(type(e) is dict for e in inner[0].values()):
+            self._note(f"the rows are those in {next(iter(whole))!r:.60}")
+            return self._records(inner[0], names)
         self._note(f"each key is a row, and is in the column {KEY!r}")
         if any(KEY in each for each in inner):
             return list(whole.values())
@@ -102,9 +107,18 @@ def _is_split(lists: dict[str, list[Any]]) -> bool:
 
 
 def _are_columns(inner: list[dict[str, Any]]) -> bool:
-    """As pandas writes by default."""
+    """As pandas writes by default. Rows, too, would have the same keys, but not one type each."""
     rows = inner[0].keys()
-    return all(map(str.isdecimal, rows)) and all(each.keys() == rows for each in inner)
+    types = [set(map(type, each.values())) for each in inner]
+    by_type = all(len(each) == 1 for each in types) and len(set().union(*types) - {float}) > 1
+    return (by_type or all(map(str.isdecimal, rows))) and all(e.keys() == rows for e in inner)
+
+
+def _with_index(records: list[dict[str, Any]], index: list[Any]) -> list[dict[str, Any]]:
+    """Adds pandas' index, unless it only counts the rows."""
+    if len(index) != len(records) or list(map(str, index)) == list(map(str, range(len(index)))):
+        return records
+    return [{KEY: key, **record} for key, record in zip(index, records, strict=True)]
 
 
 def _row(place: str, value: Any, size: int) -> Row:

@@ -2,7 +2,8 @@ from collections.abc import Iterator, Sequence
 
 from batchloom._util.limits import MAX_CELLS_A_VALUE, MAX_COLUMNS
 from batchloom.io._json.rows import JsonRows, Row
-from batchloom.io._source import CHUNK_BYTES, Columns, TextSource
+from batchloom.io._source import Columns
+from batchloom.io._text_source import CHUNK_BYTES, TextSource
 from batchloom.io._values import ValueType
 
 _FEW_CELLS = 1 << 24

@@ -17,7 +17,7 @@ from batchloom.io._kaldi.other_files import holds_audio, names_audio
 from batchloom.io._records import locate
 from batchloom.io._text import numbered_lines
 
-_PREFIX = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
+SPECIFIER = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
 _LIST_ENDINGS = tuple(f".scp{suffix}" for suffix in ("", *SUFFIXES))
 _LOCATION = re.compile(r"(.*?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
 
@@ -57,7 +57,7 @@ class Opener:
         self._made: dict[str, Path] = {}
 
     def open(self, specifier: str, listed_in: str | None = None) -> KaldiTable:
-        match = _PREFIX.fullmatch(specifier)
+        match = SPECIFIER.fullmatch(specifier)
         name = match[2].strip() if match else specifier
         options = match[1].split(",") if match else []
         if "p" in options or {"ark", "scp"} <= set(options):

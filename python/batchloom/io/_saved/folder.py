@@ -17,7 +17,7 @@ class OpenFolder:
     """Opens the files of one folder, even after another folder has taken its name."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).resolve()
+        self.path = Path(path).expanduser().resolve()
         self._descriptor = os.open(self.path, getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY)
 
     def open(self, name: str) -> BinaryIO:

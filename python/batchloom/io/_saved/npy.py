@@ -1,7 +1,6 @@
 """One .npy file: written in chunks, and mapped after checking."""
 
 import ast
-import math
 import os
 import struct
 from pathlib import Path
@@ -87,10 +86,7 @@ def map_array(folder: OpenFolder, entry: dict[str, Any]) -> Any:
             start, size = file.tell(), os.fstat(file.fileno()).st_size
             # Copy-on-write for torch, which cannot take read-only memory. Pages are still shared.
             mode: Any = "c" if library == "torch" else "r"
-            if math.prod(shape) * dtype.itemsize == 0:  # which cannot be mapped
-                array = np.empty(shape, dtype)
-            else:
-                array = map_file(file, str(path), dtype, shape, start, mode)
+            array = map_file(file, str(path), dtype, shape, start, mode)
     except OSError:
         raise
     except Exception as error:  # parsing a header raises errors of many types

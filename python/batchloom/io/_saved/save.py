@@ -42,7 +42,9 @@ def save(
     if not isinstance(data, Iterable) or (hasattr(data, "shape") and not hasattr(data, "items")):
         raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
     chunks: Iterable[Any] = [data] if hasattr(data, "items") else data
-    with draft_of(Path(folder).resolve(), overwrite=flag("overwrite", overwrite)) as draft:
+    with draft_of(
+        Path(folder).expanduser().resolve(), overwrite=flag("overwrite", overwrite)
+    ) as draft:
         write_chunks(draft, chunks)
 
 
