@@ -38,10 +38,10 @@ OffsetArray make_offset_array(const ArrayView& view, int64_t values, uint64_t va
 }
 
 ColumnCast make_cast(std::string column, const std::vector<std::string>& sources,
-                     const std::string& dtype, bool wraps) {
+                     const std::string& dtype) {
   ColumnCast cast{std::move(column), {}};
   for (const std::string& source : sources) {
-    cast.conversions.emplace_back(NumberType::named(source), NumberType::named(dtype), wraps);
+    cast.conversions.emplace_back(NumberType::named(source), NumberType::named(dtype));
   }
   return cast;
 }

@@ -50,3 +50,41 @@ def register() -> None:
     for name, names in _OLD_NAMES.items():
         module = sys.modules[f"batchloom.{name}"] = ModuleType(f"batchloom.{name}")
         vars(module)["__getattr__"] = _finder(names)
+
+
+def upgrade_sampler(old: Any) -> dict[str, Any]:
+    """The first release's sampler, from its pickle, as its `portable` would give it."""
+    epoch, taken, begun = old.position
+    ranks = {name.lstrip("_"): value for name, value in vars(old.ranks).items()}
+    return {
+        "plan": old.plan,
+        "seed": old.seed,
+        "static": False,
+        "ranks": ranks,
+        "next": (epoch + 1, [], False) if begun else (epoch, taken, True),
+        "stopped": (epoch, taken, True) if begun else None,
+        "restored": vars(old)["_restored"],
+    }
+
+
+def upgrade_table(old: Any) -> dict[str, Any]:
+    """The first release's table, from its pickle, as its `portable` would give it."""
+    sizes = old.outline.part_sizes
+    columns = {
+        name: _split(chunks, sizes[name]) if name in sizes else [chunks]
+        for name, chunks in old.columns.items()
+    }
+    return {"columns": columns, "concat": list(sizes), "row_maps": {}, "source_rows": None}
+
+
+def _split(chunks: list[Any], part_sizes: list[int]) -> list[list[Any]]:
+    """Into parts of these sizes. It does not matter which of two parts gets an empty chunk."""
+    parts: list[list[Any]] = []
+    filled = (chunk for chunk in chunks if len(chunk))
+    empty = next((chunk for chunk in chunks if not len(chunk)), None)
+    for size in part_sizes:
+        parts.append([] if size else [empty])
+        while size:
+            parts[-1].append(next(filled))
+            size -= len(parts[-1][-1])
+    return parts

@@ -12,6 +12,7 @@ from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.targets.target import Target, Transfer
 from batchloom._batcher.threads import choose_threads
+from batchloom._old_pickles import upgrade_sampler, upgrade_table
 from batchloom._sampler.lightning import lightning_is_setting_the_epoch
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
@@ -306,5 +307,5 @@ def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
     limit, use_all, _ = fields.pop("_threads")
     options = {name: fields.pop(f"_{name}") for name in ("to", "index")}
     options.update(pin_memory=fields.pop("_pinned"), threads=limit if use_all else None)
-    table, sampler = Table.upgrade(fields.pop("_table")), Sampler.upgrade(fields.pop("_course"))
+    table, sampler = upgrade_table(fields.pop("_table")), upgrade_sampler(fields.pop("_course"))
     return {"table": table, "sampler": sampler, "options": options}

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from batchloom.columns._cast import wrapping_cast
 from support import run_python
 
 torch = pytest.importorskip("torch")
@@ -84,15 +83,6 @@ def test_values_that_fit_are_torchs_and_others_are_refused(source):
                     gathered(bl.Cast(spoilt, name))
 
 
-@pytest.mark.parametrize("source", INTEGERS)
-def test_the_drop_ins_integers_wrap(source):
-    values = samples(source)
-    for name in INTEGERS:
-        ours = gathered(wrapping_cast(values, name))
-        assert_same_bits(ours, values.to(getattr(torch, name)))
-        np.testing.assert_array_equal(ours.numpy(), values.numpy().astype(name))
-
-
 @pytest.mark.parametrize(
     ("value", "text"),
     [
@@ -122,7 +112,10 @@ for source in names:
         values = np.frombuffer(noise, source)
         if "float" in source and "int" in name:
             values = values[(values >= 0) & (values <= min(np.iinfo(name).max // 2, 2**62))]
-        column = bl.columns._cast.wrapping_cast(values, name)
+        if "int" in source and "int" in name:
+            values = values >> (8 * max(values.itemsize - np.dtype(name).itemsize, 0) + 1)
+            values = np.maximum(values, 0) if name[0] == "u" else values
+        column = bl.Cast(values, name)
         digest.update(next(iter(bl.Loader({{"x": column}}, bl.Sequential(8000))))["x"])
 print(digest.hexdigest())
 """

@@ -8,8 +8,10 @@ import pytest
 
 import batchloom as bl
 import surface
+from batchloom._batcher.spec import KeySpec
 from batchloom._sampler import report
 from batchloom.cli import _COMMANDS
+from batchloom.columns._arrow.column import ArrowColumn
 from support import ROOT
 
 PINNED = (ROOT / "tests/stability/surface.txt").read_text().splitlines()
@@ -43,24 +45,22 @@ def test_names_and_signatures(name):
     assert surface.of_module(name) == [line for line in PINNED if module_of(line) == name]
 
 
-def report_lines():
+def result_lines():
+    """Of classes that users are given, but cannot import."""
     kinds = [
         kind for kind in vars(report).values() if isinstance(kind, type) and is_dataclass(kind)
     ]
-    return [
-        line
-        for kind in kinds
-        if kind is not bl.Report
-        for line in surface.describe(kind.__name__, kind)
-    ]
+    kinds = [*(kind for kind in kinds if kind is not bl.Report), ArrowColumn, KeySpec]
+    lines = (line for kind in kinds for line in surface.describe(kind.__name__, kind))
+    return [line for line in lines if not line.startswith("ArrowColumn(")]
 
 
 def command_lines():
     return [line for each in _COMMANDS.items() for line in surface.of_command(*each)]
 
 
-def test_what_a_report_holds():
-    assert report_lines() == [line for line in PINNED if line[0].isupper()]
+def test_what_results_hold():
+    assert result_lines() == [line for line in PINNED if line[0].isupper()]
 
 
 def test_the_command_line():

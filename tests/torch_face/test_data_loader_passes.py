@@ -11,7 +11,7 @@ import pytest
 torch = pytest.importorskip("torch")
 from torch.utils import data
 
-from batchloom.torch import DataLoader, _fast_path, _gather
+from batchloom.torch import DataLoader, _fast_path, _fetcher
 from hostile import raises
 from torch_passes import Pairs, assert_as_torch, numbers
 
@@ -244,6 +244,6 @@ def test_an_arrays_batches_go_to_the_default_device():
 def test_an_unchanged_split_is_soon_gathered_again(monkeypatch):
     loader = DataLoader(large_split(), 8)
     list(loader)
-    calls, torchs_batch = [], _gather.torchs_batch
-    monkeypatch.setattr(_gather, "torchs_batch", lambda *a: calls.append(1) or torchs_batch(*a))
+    calls, torchs_batch = [], _fetcher.torchs_batch
+    monkeypatch.setattr(_fetcher, "torchs_batch", lambda *a: calls.append(1) or torchs_batch(*a))
     assert (len(list(loader)), len(calls)) == (len(loader), 1)

@@ -134,7 +134,7 @@ class Batcher:
         if self._built is not None and not _core.has_changed(self._built.pass_checks):
             return self._built
         alive = KeepAlive(look_ahead=self._threads.look_ahead, tensors_checked=bool(self._checks))
-        context, kernels = BuildContext(alive, self._threads.limit, {}), []
+        context, kernels = BuildContext(alive, {}), []
         for name, kernel, row_map in self._kernels:
             with naming(f"column {name!r}"):
                 kernels.append((kernel.build(context), alive.keep(row_map)))

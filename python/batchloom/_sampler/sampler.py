@@ -220,21 +220,6 @@ class Sampler:
         sampler._origin = carry_over.decode_origin(state["origin"]) if "origin" in state else None
         return sampler
 
-    @staticmethod
-    def upgrade(old: Any) -> dict[str, Any]:
-        """The first release's sampler, from its pickle, as `portable` would give it."""
-        epoch, taken, begun = old.position
-        ranks = {name.lstrip("_"): value for name, value in vars(old.ranks).items()}
-        return {
-            "plan": old.plan,
-            "seed": old.seed,
-            "static": False,
-            "ranks": ranks,
-            "next": (epoch + 1, [], False) if begun else (epoch, taken, True),
-            "stopped": (epoch, taken, True) if begun else None,
-            "restored": vars(old)["_restored"],
-        }
-
     def _request(self, start: Position, rank: int, world_size: int) -> EpochRequest:
         native, number = (
             self._native(start, self._origin, world_size),

@@ -23,7 +23,6 @@ class BuildContext(NamedTuple):
     """What the kernels of one loader share as they are built."""
 
     alive: KeepAlive
-    threads: int  # the most that a kernel may use for work that it does in Python
     shared: dict[object, _core.Offsets]  # chunk tables, so that each is built once
 
 

@@ -2,6 +2,7 @@
 
 MAX_COUNT = 2**63 - 1
 MAX_LENGTH = 2**40
+MAX_PACKED_FRAMES = 2**31 - 1  # of a batch, since cu_seqlens is int32
 MAX_LANES = 2**24
 MAX_WORLD_SIZE = 2**20
 

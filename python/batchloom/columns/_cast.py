@@ -9,7 +9,6 @@ from batchloom._arrays.frames import frame_as_matrix, series_as_array
 from batchloom._arrays.libraries import is_frame, is_scipy_sparse, is_series
 from batchloom._arrays.numbers import is_float, number_dtype, require_number
 from batchloom._schema.fields import BuildContext, Field, Kernel
-from batchloom._util.checks import flag
 from batchloom.columns._column import Column, Stored
 from batchloom.columns._dense import Dense
 
@@ -34,7 +33,7 @@ class Cast(Column):
                [255.,  64.]], dtype=float32)
     """
 
-    __slots__ = ("_dtype", "_source", "_wraps")
+    __slots__ = ("_dtype", "_source")
     _KIND = "cast"
 
     def __new__(cls, values: Any = None, dtype: Any = None, *_: Any, **__: Any) -> Any:
@@ -43,7 +42,7 @@ class Cast(Column):
         return super().__new__(cls)
 
     def __init__(self, values: Any, dtype: Any) -> None:
-        self._dtype, self._wraps = number_dtype(dtype), False
+        self._dtype = number_dtype(dtype)
         if isinstance(values, Dense):
             self._source = values.source
         elif isinstance(values, Column):
@@ -76,26 +75,25 @@ class Cast(Column):
         return f"Cast({self._source!r}, {self._dtype.name})"
 
     def _traits(self) -> dict[str, object]:
-        return {"dtype": self._dtype, "row shape": self._source.shape[1:], "wrapping": self._wraps}
+        return {"dtype": self._dtype, "row shape": self._source.shape[1:]}
 
     def _kernels(self, name: str, chunks: Sequence["Cast"], ragged_before: int) -> list[Kernel]:
         def build(context: BuildContext) -> _core.Kernel:
             sources = [chunk._source for chunk in chunks]
             views = [source.view(context.alive) for source in sources]
-            cast = native_cast(name, sources, self._dtype, wraps=self._wraps)
+            cast = native_cast(name, sources, self._dtype)
             return _core.Dense(views) if cast is None else _core.Cast(views, cast)
 
         return [Kernel([Field(name, self._dtype, len(self._source.shape))], build)]
 
     def _options(self) -> dict[str, Any]:
-        return {"dtype": self._dtype.name, "wraps": self._wraps}
+        return {"dtype": self._dtype.name}
 
     def _state(self) -> dict[str, Any]:
         return {"values": self._source, **self._options()}
 
     def _restore(self, values: dict[str, Any]) -> None:
         Cast.__init__(self, values["values"], values["dtype"])
-        self._wraps = flag("wraps", values["wraps"])
 
     def _to_stored(self) -> Stored:
         return Stored(self._KIND, self._options(), {"values": self._source}, version=2)
@@ -107,22 +105,11 @@ class Cast(Column):
         return column
 
 
-def wrapping_cast(values: Any, dtype: Any) -> Cast:
-    """Of an array or a tensor, for drop-ins.
-
-    An integer that does not fit keeps its low bits, as in torch and NumPy. A float that does
-    not fit is still an error, because they disagree on what it becomes.
-    """
-    column = Cast(Dense(values), dtype)
-    column._wraps = True
-    return column
-
-
 def native_cast(
-    name: str, sources: Sequence[BorrowedArray], dtype: DType, *, wraps: bool = False
+    name: str, sources: Sequence[BorrowedArray], dtype: DType
 ) -> _core.ColumnCast | None:
     """For the kernel of column `name`. None if a plain copy will do."""
     names = [source.dtype.name for source in sources]
     if set(names) == {dtype.name}:
         return None
-    return _core.ColumnCast(f"column {name!r}", names, dtype.name, wraps)
+    return _core.ColumnCast(f"column {name!r}", names, dtype.name)

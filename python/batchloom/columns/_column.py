@@ -1,7 +1,8 @@
 import inspect
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -141,3 +142,11 @@ def _from_portable(value: Any) -> Any:
     if None in value:
         return from_portable(value[None])
     return {key: _from_portable(each) for key, each in value.items()}
+
+
+def checked_row(row: SupportsIndex, column: Column) -> int:
+    """From 0, though it may be given from the end."""
+    try:
+        return range(len(column))[operator.index(row)]
+    except IndexError:
+        raise IndexError(f"row {row} is outside {column!r}") from None

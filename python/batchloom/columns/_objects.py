@@ -1,4 +1,3 @@
-import operator
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
@@ -18,7 +17,7 @@ from batchloom._arrays.strings import (
     encode_strings,
 )
 from batchloom._schema.fields import BuildContext, Field, Kernel
-from batchloom.columns._column import Column, Stored
+from batchloom.columns._column import Column, Stored, checked_row
 from batchloom.columns._ragged import offsets_of
 
 # Consecutive rows. Only a chunked Arrow array gives a column more than one such run.
@@ -49,10 +48,7 @@ class Objects(Column):
 
     def __getitem__(self, row: SupportsIndex) -> Any:
         """The value in this row."""
-        try:
-            number = range(len(self))[operator.index(row)]
-        except IndexError:
-            raise IndexError(f"row {row} is outside an Objects of {len(self):,}") from None
+        number = checked_row(row, self)
         return _ToList("Objects", self._runs)(np.array([number], np.int64))[0]
 
     def __repr__(self) -> str:

@@ -1,4 +1,3 @@
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, SupportsIndex
 
@@ -23,7 +22,7 @@ from batchloom._schema.sizes import Sequences
 from batchloom._util.checks import choice, flag, integer, naming
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
 from batchloom.columns._cast import native_cast
-from batchloom.columns._column import Column, Stored, joined
+from batchloom.columns._column import Column, Stored, checked_row, joined
 from batchloom.columns._lists import join_rows
 from batchloom.columns._pad_value import as_item, as_value
 
@@ -130,10 +129,7 @@ class Ragged(Column):
 
     def __getitem__(self, row: SupportsIndex) -> Any:
         """One sequence as it is stored: a view, neither padded nor shifted."""
-        try:
-            number = range(len(self))[operator.index(row)]
-        except IndexError:
-            raise IndexError(f"sequence {row} is outside a Ragged of {len(self):,}") from None
+        number = checked_row(row, self)
         begin, end = self._offsets.between(number, number + 1).tolist()
         if not 0 <= begin <= end <= len(self._source):
             raise ValueError(f"the offsets of sequence {number}, {begin} and {end}, are damaged")

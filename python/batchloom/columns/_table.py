@@ -145,16 +145,6 @@ class Table:
         table.source_rows = state["source_rows"]
         return table
 
-    @staticmethod
-    def upgrade(old: Any) -> dict[str, Any]:
-        """The first release's table, from its pickle, as `portable` would give it."""
-        sizes = old.outline.part_sizes
-        columns = {
-            name: _split(chunks, sizes[name]) if name in sizes else [chunks]
-            for name, chunks in old.columns.items()
-        }
-        return {"columns": columns, "concat": list(sizes), "row_maps": {}, "source_rows": None}
-
     def _row_count(self) -> int:
         counts = {name: len(self.row_maps.get(name, each)) for name, each in self.columns.items()}
         first, rows = next(iter(counts.items()))
@@ -190,16 +180,3 @@ def _join_maps(columns: list[ChunkedColumn], maps: list[Counts | None]) -> Count
             for start, column, rows in zip(starts, columns, maps, strict=False)
         ]
     )
-
-
-def _split(chunks: list[Any], part_sizes: list[int]) -> list[list[Any]]:
-    """Into parts of these sizes. It does not matter which of two parts gets an empty chunk."""
-    parts: list[list[Any]] = []
-    filled = (chunk for chunk in chunks if len(chunk))
-    empty = next((chunk for chunk in chunks if not len(chunk)), None)
-    for size in part_sizes:
-        parts.append([] if size else [empty])
-        while size:
-            parts[-1].append(next(filled))
-            size -= len(parts[-1][-1])
-    return parts

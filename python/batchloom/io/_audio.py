@@ -12,8 +12,8 @@ from batchloom._util.optional import require
 from batchloom._util.terminal import StatusLine
 from batchloom.columns import Ragged
 from batchloom.io._errors import require_memory
-from batchloom.io._records import locate, report_repeats
 from batchloom.io._text import numbered_lines
+from batchloom.io._utterances import locate, report_repeats
 
 SUFFIXES = (".wav", ".flac")
 _TOO_FINE_FOR_FLOAT32 = ("PCM_32", "DOUBLE")

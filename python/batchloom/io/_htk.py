@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from batchloom._util.checks import choice
 from batchloom.columns import Ragged
 from batchloom.io._compressed import unpacking
-from batchloom.io._records import collect, report_repeats
+from batchloom.io._utterances import collect, report_repeats
 
 # From The HTK Book, "Storage of Parameter Files".
 _HEADER_BYTES = 12

@@ -13,7 +13,7 @@ from batchloom._util.checks import choice, flag, integer, optional_integer
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
 from batchloom.plans import _checks, _overlong
 from batchloom.plans._bucket_columns import BucketColumns
-from batchloom.plans._mixing import checked_mix, parts_of
+from batchloom.plans._parts import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
@@ -115,12 +115,7 @@ class Buckets(Plan):
         overlong = _overlong.count_overlong(columns.limits(), self.overlong)
         if overlong and self.overlong == "split":
             _overlong.require_few_windows(columns.key.lengths, columns.key_limit, self.overlap)
-        bound = partial(
-            BoundPlan,
-            generated=(_overlong.START,) if self.overlong == "crop" else (),
-            truncated=overlong * (self.overlong in ("truncate", "crop")),
-            split=overlong * (self.overlong == "split"),
-        )
+        bound = _overlong.binder(self.overlong, overlong)
         rules = self._rules(columns)
         if self.mix is None and self.weights is None and self.num_batches is None:
             native = _core.Buckets(rules)

@@ -5,10 +5,10 @@ from batchloom._arrays.keepalive import KeepAlive
 from batchloom._schema.generated import SEGMENTS
 from batchloom._schema.sizes import Counts, DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
-from batchloom._util.limits import MAX_LENGTH
+from batchloom._util.limits import MAX_LENGTH, MAX_PACKED_FRAMES
 from batchloom.plans import _checks
 from batchloom.plans._lines import Batching, Lines, Mixing, Origin
-from batchloom.plans._mixing import checked_mix, parts_of
+from batchloom.plans._parts import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 # Constant, so that the stream of lines depends on neither batch_size nor num_batches.
@@ -61,7 +61,7 @@ class Chunks(Plan):
         self.segments = flag("segments", segments)
         self.block = optional_integer("block", block, minimum=1)
         self.mix, self.num_batches = checked_mix(mix, num_batches, self.batch_size)
-        most = 2**31 - 1 if self.segments else MAX_LENGTH  # cu_seqlens is int32
+        most = MAX_PACKED_FRAMES if self.segments else MAX_LENGTH
         integer("batch_size times length", self.batch_size * self.length, maximum=most)
 
     def _traits(self) -> Traits:

@@ -8,10 +8,10 @@ from batchloom import _core
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
 from batchloom.plans._checks import checked_weights
-from batchloom.plans._mixing import parts_of
+from batchloom.plans._parts import parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
-_HAND = 64  # turns that the mixer shuffles together
+_HAND = 64  # turns that are shuffled together: Mixer::kLargestHand
 
 
 class Mixture(Plan):

@@ -1,6 +1,8 @@
 """What becomes of sequences that are longer than a plan allows."""
 
-from typing import Literal, get_args
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ from batchloom._arrays.dtype import INT64
 from batchloom._schema.fields import Field
 from batchloom._schema.generated import generated_keys
 from batchloom._util.checks import choice, integer
+from batchloom.plans._plan import BoundPlan
 
 Overlong = Literal["error", "skip", "truncate", "split", "crop"]
 
@@ -41,6 +44,16 @@ def count_overlong(limits: dict[str, tuple[NDArray[np.int64], int]], policy: Ove
             )
         over = too_long if over is None else over | too_long
     return 0 if over is None else int(over.sum())
+
+
+def binder(policy: Overlong, overlong: int, *generated: Any) -> Callable[..., BoundPlan]:
+    """`BoundPlan`, with what the policy adds to it for so many overlong rows."""
+    return partial(
+        BoundPlan,
+        generated=(*generated, START) if policy == "crop" else generated,
+        truncated=overlong * (policy in ("truncate", "crop")),
+        split=overlong * (policy == "split"),
+    )
 
 
 def require_progress(overlap: int, limit: int) -> None:

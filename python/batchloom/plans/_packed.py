@@ -1,13 +1,12 @@
-from functools import partial
-
 from numpy.typing import ArrayLike
 
 from batchloom import _core
 from batchloom._schema.generated import SEGMENTS
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer
+from batchloom._util.limits import MAX_PACKED_FRAMES
 from batchloom.plans import _checks, _overlong
-from batchloom.plans._mixing import checked_mix, parts_of
+from batchloom.plans._parts import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 
@@ -58,8 +57,7 @@ class Packed(Plan):
         self.shuffle = flag("shuffle", shuffle)
         self.mix, self.num_batches = checked_mix(mix, num_batches, self.batch_size)
         _overlong.require_progress(self.overlap, self.length)
-        # cu_seqlens is int32.
-        integer("batch_size times length", self.batch_size * self.length, maximum=2**31 - 1)
+        integer("batch_size times length", self.batch_size * self.length, maximum=MAX_PACKED_FRAMES)
 
     def _traits(self) -> Traits:
         return Traits(
@@ -79,12 +77,7 @@ class Packed(Plan):
             _overlong.require_few_windows(lengths, self.length, self.overlap)
         policy = _core.OverlongPolicy(self.length, self.overlong, self.overlap)
         common = (lengths, policy, self.batch_size, self.shuffle)
-        bound = partial(
-            BoundPlan,
-            generated=(SEGMENTS, _overlong.START) if self.overlong == "crop" else (SEGMENTS,),
-            truncated=overlong * (self.overlong in ("truncate", "crop")),
-            split=overlong * (self.overlong == "split"),
-        )
+        bound = _overlong.binder(self.overlong, overlong, SEGMENTS)
         if self.mix is None and self.num_batches is None:
             return bound(_core.Packed(*common))
 

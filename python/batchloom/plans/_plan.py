@@ -130,6 +130,12 @@ def settings_of(plan: Plan) -> dict[str, object]:
     return plan._settings()
 
 
+def arguments_of(plan: Plan) -> tuple[type[Plan], dict[str, Any]]:
+    """The class of ours that it is or derives from, and what makes it again."""
+    kind = plan._built_in()
+    return kind, {name: getattr(plan, name) for name in _defaults(kind)}
+
+
 def _defaults(kind: type) -> dict[str, object]:
     return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
 

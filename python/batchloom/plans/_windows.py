@@ -10,8 +10,8 @@ from batchloom._util.checks import choice, flag, integer
 from batchloom._util.limits import MAX_LENGTH
 from batchloom.plans._checks import ragged_columns
 from batchloom.plans._lines import Batching, Lines, Mixing, Origin
-from batchloom.plans._mixing import checked_mix, parts_of
 from batchloom.plans._overlong import START
+from batchloom.plans._parts import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 

@@ -4,6 +4,7 @@ from typing import Any
 from torch.utils import data
 
 from batchloom._arrays.vectors import copy_counts
+from batchloom._old_pickles import upgrade_sampler
 from batchloom._sampler.lightning import lightning_is_setting_the_epoch
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
@@ -151,7 +152,7 @@ def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
     old = fields.pop("_course")
     lengths = {name: column[0] for name, column in old.outline.sequences.items()}
     given = {"given": lengths or old.outline.rows, "parts": old.outline.part_sizes.get("parts")}
-    return {**given, "sampler": Sampler.upgrade(old)}
+    return {**given, "sampler": upgrade_sampler(old)}
 
 
 def _data_sizes(given: Any, parts: Sequence[int] | None) -> DataSizes:

@@ -21,7 +21,7 @@ from typing import Any
 
 import torch
 
-from batchloom.torch._gather import torchs_batch
+from batchloom.torch._fetcher import torchs_batch
 from batchloom.torch._row_numbers import Rows
 
 Description = list[tuple[str, str, str]]  # of each value in a batch: its path, kind and digest

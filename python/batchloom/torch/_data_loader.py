@@ -8,7 +8,7 @@ from torch.utils import data
 
 from batchloom._batcher.targets.torch import can_pin
 from batchloom.torch._fast_path import ATTRIBUTE, FastPath
-from batchloom.torch._gather import DatasetFetcher, Recognised
+from batchloom.torch._fetcher import DatasetFetcher, Recognised
 from batchloom.torch._iterator import CountingIterator, FastIterator, fast_iterator
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._resume import ResumeState

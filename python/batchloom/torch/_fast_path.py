@@ -15,7 +15,7 @@ from batchloom._batcher.threads import Threads
 from batchloom._util.cores import available_threads
 from batchloom.torch._bulk_draws import bulk_draws
 from batchloom.torch._check import Verdict
-from batchloom.torch._gather import DatasetFetcher, Recognised, prepare
+from batchloom.torch._fetcher import DatasetFetcher, Recognised, prepare
 from batchloom.torch._recognise import spec_of
 from batchloom.torch._recognise.datasets import effort, pass_checks
 from batchloom.torch._recognise.spec import Unsupported

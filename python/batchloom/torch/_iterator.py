@@ -11,7 +11,7 @@ from batchloom._batcher.iterator import BatchIterator, Source
 from batchloom.torch._bulk_draws import Runs, bulk_draws, prefetched
 from batchloom.torch._check import Checker
 from batchloom.torch._fast_path import FastPath
-from batchloom.torch._gather import DatasetFetcher, Recognised
+from batchloom.torch._fetcher import DatasetFetcher, Recognised
 from batchloom.torch._passes import BulkPass, Pass
 from batchloom.torch._recognise.spec import Workers
 from batchloom.torch._resume import Progress, without_restart

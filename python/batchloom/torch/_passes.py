@@ -15,7 +15,7 @@ from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._batcher.iterator import Source
 from batchloom.torch._bulk_draws import Runs
 from batchloom.torch._check import Checker
-from batchloom.torch._gather import DatasetFetcher
+from batchloom.torch._fetcher import DatasetFetcher
 from batchloom.torch._row_numbers import Rows
 
 _NOT_PROFILING = ChangeCheck(partial(getattr, profiler, "_is_profiler_enabled", False), False)

@@ -39,12 +39,12 @@ class Progress:
 class PassProgress(Progress):
     """Of one that can. Its cursor counts the batches after those that were skipped."""
 
-    def __init__(self, replay: "ResumeState", cursor: _core.Cursor | None = None) -> None:
+    def __init__(self, resume: "ResumeState", cursor: _core.Cursor | None = None) -> None:
         super().__init__(cursor)
         self.skipped = 0
         self.origin: dict[str, Any] | None = None  # what decided the order
         self.first_index: int | None = None  # to notice a sampler that cannot be replayed
-        self._resume = replay
+        self._resume = resume
 
     def batches(self, iterator: Iterator[Any]) -> Iterator[Any]:
         """What is left of the pass."""

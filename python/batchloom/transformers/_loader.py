@@ -1,11 +1,10 @@
-import inspect
 import logging
 from dataclasses import replace
 from typing import Any
 
 from batchloom.loader import Loader
 from batchloom.plans import Buckets
-from batchloom.plans._plan import Plan, checked_plan, traits_of
+from batchloom.plans._plan import Plan, arguments_of, checked_plan, traits_of
 from batchloom.transformers import _models
 from batchloom.transformers._columns import USUAL_INPUTS, Padding, Tokenised
 from batchloom.transformers._inputs import ToInputs
@@ -111,8 +110,7 @@ def _require_packable(data: Tokenised, model: Any, *, causal: bool) -> None:
 
 def _completed(plan: Plan) -> Plan:
     """With the settings that go without saying here."""
-    kind: Any = next(each for each in type(plan).__mro__ if Plan in each.__bases__)
-    given = {name: getattr(plan, name) for name in inspect.signature(kind).parameters}
+    kind, given = arguments_of(plan)
     if kind is Buckets and given["by"] is None:
         plan = kind(**{**given, "by": "input_ids"})
     elif given.get("segments") is False:  # without which the seams would be unknown

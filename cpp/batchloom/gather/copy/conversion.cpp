@@ -85,7 +85,7 @@ Conversion::Bounds shared_range(const NumberType& from, const NumberType& to) {
 
 std::string as_text(const NumberType& type, const std::byte* number) {
   const auto as = [&]<class T>(T value, std::string_view name) {
-    Conversion(type, NumberType::named(name), false)
+    Conversion(type, NumberType::named(name))
         .apply(number, reinterpret_cast<std::byte*>(&value), 1);
     return value;
   };
@@ -104,8 +104,7 @@ const NumberType& NumberType::named(std::string_view name) {
   return *type;
 }
 
-Conversion::Conversion(const NumberType& from, const NumberType& to, bool wraps)
-    : from_(&from), to_(&to) {
+Conversion::Conversion(const NumberType& from, const NumberType& to) : from_(&from), to_(&to) {
   const bool direct = from_ == to_ || from_ == &kFloat32 || to_ == &kFloat32;
   if (direct || (!is_half(from) && !is_half(to))) {
     first_ = loop_between(from, to);
@@ -113,7 +112,7 @@ Conversion::Conversion(const NumberType& from, const NumberType& to, bool wraps)
     first_ = loop_between(from, kFloat32);
     second_ = loop_between(kFloat32, to);
   }
-  if (is_integer(from) && is_integer(to) && !wraps) bounds_ = shared_range(from, to);
+  if (is_integer(from) && is_integer(to)) bounds_ = shared_range(from, to);
 }
 
 bool Conversion::through_floats(const std::byte* from, std::byte* to, int64_t count) const {

@@ -29,9 +29,7 @@ struct Misfit {
 // stays one, with other bits than torch's, which vary with the tensor's size.
 class Conversion {
  public:
-  // With `wraps`, an integer that does not fit keeps its low bits. A float that does not fit is a
-  // misfit even so, because libraries and processors disagree on what it becomes.
-  Conversion(const NumberType& from, const NumberType& to, bool wraps);
+  Conversion(const NumberType& from, const NumberType& to);
 
   const NumberType& from() const { return *from_; }
   const NumberType& to() const { return *to_; }

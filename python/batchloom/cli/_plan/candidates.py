@@ -10,6 +10,7 @@ from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.report import Report, make_report
 from batchloom._sampler.sampler import Sampler
 from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._util.limits import MAX_PACKED_FRAMES
 from batchloom._util.terminal import StatusLine, format_count
 from batchloom.plans import Buckets, Packed, Shuffled
 from batchloom.plans._plan import Plan
@@ -18,7 +19,6 @@ _BUCKET_COUNTS = [2, 5, 10, 20, 30, 50, 80, 128]
 EXTRA_STEPS = 1.1  # more buckets pad less, but leave more batches part empty
 _CLOSE_ENOUGH = 0.01
 _SHORTEST_LINE = 4  # of a packed batch, in mean lengths; shorter ones are hard to fill
-_MOST_PACKED_FRAMES = 2**31 - 1
 
 Lengths = NDArray[np.int64]
 
@@ -81,7 +81,7 @@ def _packed(
     """Batches of about this many frames, in lines that hold the longest sequence that is kept."""
     longest = max(best.report.frames["x"].longest_row, 1)
     frames = max(frames, longest)
-    if frames > _MOST_PACKED_FRAMES:
+    if frames > MAX_PACKED_FRAMES:
         return None
     lines = max(frames // max(longest, round(_SHORTEST_LINE * lengths.mean())), 1)
     plan = Packed(lines, frames // lines, overlong=limits["overlong"])

@@ -4,7 +4,7 @@ import math
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from batchloom.cli import _file_options
 from batchloom.cli._lengths import UNITS, read_lengths
 from batchloom.cli._plan.candidates import Candidate, Comparison, compare
 from batchloom.cli._plan.plot import draw
+from batchloom.plans._overlong import Overlong
 
 _DEFAULT_BATCH_SIZE = 32
 
@@ -39,9 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the most rows (default without a budget: {_DEFAULT_BATCH_SIZE})",
     )
     parser.add_argument("--buckets", type=int, nargs="+", metavar="N", help="the counts to compare")
-    parser.add_argument(
-        "--overlong", choices=["error", "skip", "truncate", "split", "crop"], default="error"
-    )
+    parser.add_argument("--overlong", choices=get_args(Overlong), default="error")
     parser.add_argument(
         "--plot",
         type=Path,

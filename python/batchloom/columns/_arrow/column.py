@@ -1,4 +1,3 @@
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, SupportsIndex
 
@@ -10,7 +9,7 @@ from batchloom.columns._arrow.buffers import BYTES, TEXT, Buffers
 from batchloom.columns._arrow.chunks import Chunk, as_chunks, copy_rows
 from batchloom.columns._arrow.files import MappedFiles, portable_vectors, restore_vectors
 from batchloom.columns._cast import Cast
-from batchloom.columns._column import Column, Stored, joined
+from batchloom.columns._column import Column, Stored, checked_row, joined
 from batchloom.columns._dense import Dense
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
@@ -55,10 +54,7 @@ class ArrowColumn(Column):
 
     def __getitem__(self, row: SupportsIndex) -> Any:
         """One row as it is stored."""
-        try:
-            number = range(len(self))[operator.index(row)]
-        except IndexError:
-            raise IndexError(f"row {row} is outside a column of {len(self):,}") from None
+        number = checked_row(row, self)
         stored = number if self._own_order is None else self._own_order.rows[number]
         at = int(self._starts.searchsorted(stored, "right")) - 1
         values, offsets = self._chunks[at]
@@ -88,16 +84,6 @@ class ArrowColumn(Column):
         from batchloom.columns._arrow.convert import from_arrow
 
         return from_arrow, ({"column": self.__getstate__()},)
-
-    @staticmethod
-    def is_state(given: Mapping[Any, Any]) -> bool:
-        return isinstance(given.get("column"), dict) and "version" in given["column"]
-
-    @classmethod
-    def from_state(cls, given: Mapping[str, Any]) -> "ArrowColumn":
-        column = cls.__new__(cls)
-        column.__setstate__(given["column"])
-        return column
 
     def _borrow(self, buffers: Buffers, order: RowOrder | None, files: MappedFiles) -> None:
         self._buffers, self._table_order, self._own_order = buffers, order, order
@@ -180,3 +166,12 @@ class ArrowColumn(Column):
 
 def _options_of(piece: Column) -> dict[str, Any]:
     return piece._options() if isinstance(piece, (Cast, Ragged)) else {}
+
+
+def from_pickle(given: Mapping[Any, Any]) -> ArrowColumn | None:
+    """If this is what `ArrowColumn.__reduce__` gives to `from_arrow`."""
+    if not (isinstance(given.get("column"), dict) and "version" in given["column"]):
+        return None
+    column = ArrowColumn.__new__(ArrowColumn)
+    column.__setstate__(given["column"])
+    return column

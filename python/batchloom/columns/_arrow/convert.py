@@ -9,8 +9,9 @@ import numpy as np
 
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
+from batchloom._util.terminal import listed
 from batchloom.columns._arrow.buffers import BufferReader, Buffers, is_list
-from batchloom.columns._arrow.column import ArrowColumn
+from batchloom.columns._arrow.column import ArrowColumn, from_pickle
 from batchloom.columns._arrow.files import MappedFiles
 from batchloom.columns._arrow.tables import ArrowTable, open_table
 from batchloom.columns._row_order import RowOrder, shared_order
@@ -45,8 +46,8 @@ def from_arrow(table: Any, columns: Iterable[str] | None = None) -> dict[str, An
         >>> batch["tokens"].tolist(), batch["label"].tolist()
         ([[7, -1], [8, 9]], [0, 1])
     """
-    if type(table) is dict and ArrowColumn.is_state(table):  # see `ArrowColumn.__reduce__`
-        return ArrowColumn.from_state(table)  # type: ignore[return-value]
+    if type(table) is dict and (unpickled := from_pickle(table)) is not None:
+        return unpickled  # type: ignore[return-value]
     opened = open_table(table)
     order = None
     if opened.indices is not None:
@@ -81,8 +82,7 @@ def _chosen(table: ArrowTable, names: Iterable[str] | None) -> Iterator[tuple[_P
                     _require_undecoded(table, path, prefixes.index(name) + 1)
                     found.append((path, column))
         if not found:
-            listed = ", ".join(map(repr, known[:20])) + ", ..." * (len(known) > 20)
-            raise ValueError(f"the table has no column {name!r}; it has {listed}")
+            raise ValueError(f"the table has no column {name!r}; it has {listed(known)}")
         yield from found
 
 

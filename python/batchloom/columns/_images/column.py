@@ -12,8 +12,8 @@ from batchloom._arrays.numbers import number_dtype
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._util.checks import choice, naming
 from batchloom.columns._column import Column, Stored
-from batchloom.columns._images import stored
-from batchloom.columns._images.encoded import Listed, from_state
+from batchloom.columns._images import saving
+from batchloom.columns._images.encoded import ListedImages, from_state
 from batchloom.columns._images.folder import scan_folder
 from batchloom.columns._images.headers import first_headers
 from batchloom.columns._images.options import RATIO, SCALE, as_stored, checked_options, resized
@@ -135,7 +135,7 @@ class Images(Column):
     @property
     def paths(self) -> list[str]:
         """Of the files, if the source is files."""
-        lists = (run.items for run in self._source.encoded if isinstance(run, Listed))
+        lists = (run.items for run in self._source.encoded if isinstance(run, ListedImages))
         paths = [item for items in lists for item in items if isinstance(item, str)]
         return paths if len(paths) == len(self) else []
 
@@ -234,13 +234,13 @@ class Images(Column):
         if self._source.pixels is not None:
             yield Stored(self._KIND, options, {"values": self._source.pixels}, version)
             return
-        for arrays in stored.to_arrays(self._source.encoded, options["max_pixels"]):
+        for arrays in saving.to_arrays(self._source.encoded, options["max_pixels"]):
             yield Stored(self._KIND, options, arrays, version=2)
 
     @classmethod
     def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Images":
         encoded = "lengths" in arrays
-        source = Source(encoded=(stored.from_arrays(arrays),)) if encoded else arrays["values"]
+        source = Source(encoded=(saving.from_arrays(arrays),)) if encoded else arrays["values"]
         column = cls.__new__(cls)
         column._configure(source, options)
         return column

@@ -29,7 +29,7 @@ class Encoded(ABC):
         return self
 
 
-class Listed(Encoded):
+class ListedImages(Encoded):
     """Strings are paths, and bytes are images."""
 
     def __init__(self, items: list[str | bytes]) -> None:
@@ -45,7 +45,7 @@ class Listed(Encoded):
         return {"kind": "listed", "items": self.items}
 
     def first(self, count: int) -> Encoded:
-        return Listed(self.items[:count])
+        return ListedImages(self.items[:count])
 
 
 class _ByteStrings:
@@ -65,7 +65,7 @@ class _ByteStrings:
         return {"values": self.values, "offsets": self.offsets.source}
 
 
-class Joined(Encoded):
+class JoinedImages(Encoded):
     """Images that lie end to end, as may the indexes that `save` made for them.
 
     Each of the two is a dict of `values` and `offsets`.
@@ -106,6 +106,6 @@ class TarMembers(Encoded):
 
 
 def from_state(kind: str, **arguments: Any) -> Encoded:
-    kinds: dict[str, Any] = {"listed": Listed, "joined": Joined, "tar": TarMembers}
+    kinds: dict[str, Any] = {"listed": ListedImages, "joined": JoinedImages, "tar": TarMembers}
     encoded: Encoded = kinds[kind](**arguments)
     return encoded

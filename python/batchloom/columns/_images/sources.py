@@ -15,7 +15,7 @@ from batchloom._arrays.dtype import DType
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._column import Column
 from batchloom.columns._concat import Concat, as_chunked
-from batchloom.columns._images.encoded import Encoded, Joined, Listed
+from batchloom.columns._images.encoded import Encoded, JoinedImages, ListedImages
 from batchloom.columns._images.shards import Shards, is_shard
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
@@ -62,7 +62,7 @@ def _is_listed(item: Any) -> bool:
     return isinstance(item, (str, os.PathLike, bytes, bytearray, memoryview, Mapping))
 
 
-def _from_list(items: list[Any]) -> Listed:
+def _from_list(items: list[Any]) -> ListedImages:
     # Bytes may be paths, as everywhere in Python. If any cannot be, none is.
     bytes_are_images = any(
         isinstance(item, bytes) and (len(item) > _LONGEST_PATH or _NOT_A_PATH.search(item))
@@ -83,7 +83,7 @@ def _from_list(items: list[Any]) -> Listed:
             listed.append(_checked_path(own))
         else:
             raise TypeError(f"row {row:,} holds {item!r:.60}, not a path or an image's bytes")
-    return Listed(listed)
+    return ListedImages(listed)
 
 
 def _checked_path(item: Any) -> str:
@@ -108,14 +108,14 @@ def _from_column(column: Any) -> Iterator[Encoded]:
         return
     for piece in column._pieces():
         if isinstance(piece, Ragged):
-            yield Joined({"values": piece.values, "offsets": piece._offsets.array})
+            yield JoinedImages({"values": piece.values, "offsets": piece._offsets.array})
             continue
         for run in piece._runs:
             if isinstance(run, tuple) or run.is_text.array().any():
                 own = Objects._of_run(run)
                 yield _from_list([own[row] for row in range(len(own))])
             else:
-                yield Joined({"values": run.values.values, "offsets": run.offsets.array})
+                yield JoinedImages({"values": run.values.values, "offsets": run.offsets.array})
 
 
 def _is_bytes(row: object) -> bool:
@@ -140,7 +140,7 @@ def _from_arrow(chunk: Any) -> Encoded:
         return _from_list(chunk.to_pylist())
     _, offsets, values = (memoryview(each or b"").toreadonly() for each in data.buffers())
     own = np.frombuffer(offsets, np.int64 if wide else np.int32, data.offset + len(data) + 1)
-    return Joined({"values": np.frombuffer(values, np.uint8), "offsets": own[data.offset :]})
+    return JoinedImages({"values": np.frombuffer(values, np.uint8), "offsets": own[data.offset :]})
 
 
 def _as_pixels(given: Any) -> BorrowedArray:

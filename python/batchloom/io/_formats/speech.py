@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from batchloom.columns import Objects
 from batchloom.io import _audio
 from batchloom.io._kaldi.read import kaldi_records, read_kaldi
-from batchloom.io._records import Record, collect
 from batchloom.io._source import ARRAY_BYTES, Columns, Source
+from batchloom.io._utterances import Record, collect
 
 _KEY = "key"
 

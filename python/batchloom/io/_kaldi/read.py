@@ -14,7 +14,7 @@ from batchloom.columns import Ragged
 from batchloom.io._kaldi.records import Records
 from batchloom.io._kaldi.specifiers import Opener
 from batchloom.io._kaldi.values import Posterior
-from batchloom.io._records import Record, collect, report_repeats
+from batchloom.io._utterances import Record, collect, report_repeats
 
 Kind = Literal["matrix", "vector", "alignment", "posterior"]
 

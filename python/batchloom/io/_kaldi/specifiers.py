@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from batchloom.io._compressed import SUFFIXES, is_compressed, unpacking
 from batchloom.io._kaldi.other_files import holds_audio, names_audio
-from batchloom.io._records import locate
 from batchloom.io._text import numbered_lines
+from batchloom.io._utterances import locate
 
 SPECIFIER = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
 _LIST_ENDINGS = tuple(f".scp{suffix}" for suffix in ("", *SUFFIXES))

@@ -10,7 +10,7 @@ from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.columns._table import Table
-from batchloom.torch._recognise import indexed
+from batchloom.torch._recognise import device_tensors
 from batchloom.torch._recognise.reader import Reader, indexes_like
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples, branch, leaf
@@ -69,7 +69,7 @@ def effort(dataset: Any) -> int:
 def _array(values: Any, reader: Reader) -> Samples:
     if isinstance(values, np.ndarray) and torch.empty(0).device.type != "cpu":
         raise Unsupported("torch puts an array's batches on its default device")
-    return indexed.samples_of(values, reader) or leaf(reader.array(values))
+    return device_tensors.samples_of(values, reader) or leaf(reader.array(values))
 
 
 def _layouts(dataset: Any) -> object:
@@ -122,5 +122,5 @@ def _concatenated(parts: list[Samples], dataset: Any) -> Samples:
         raise Unsupported("the parts of a ConcatDataset differ in structure, dtype or shape")
     if list(accumulate(part.table.rows for part in parts)) != dataset.cumulative_sizes:
         raise Unsupported("a part of a ConcatDataset has changed its length")
-    structure = indexed.merged([part.structure for part in parts])
+    structure = device_tensors.merged([part.structure for part in parts])
     return Samples(structure, Table.concat([part.table for part in parts]))

@@ -1,6 +1,5 @@
 """Encoded images as a saved data set holds them: the files end to end, and an index of each."""
 
-import os
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,8 @@ import numpy as np
 from batchloom import _core
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.keepalive import KeepAlive
-from batchloom.columns._images.encoded import Encoded, Joined
+from batchloom._util.cores import available_threads
+from batchloom.columns._images.encoded import Encoded, JoinedImages
 from batchloom.columns._ragged import offsets_of
 
 _ROLES = (("values", "lengths"), ("index", "index_lengths"))
@@ -24,7 +24,7 @@ def to_arrays(runs: Sequence[Encoded], max_pixels: int) -> Iterator[dict[str, Bo
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 
     yield _as_arrays([])
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(available_threads(), _MOST_THREADS)) as pool:
         for run in runs:
             alive = KeepAlive()
             convert = partial(_indexed, run.native("the column", alive), max_pixels)
@@ -38,7 +38,7 @@ def from_arrays(arrays: dict[str, Any]) -> Encoded:
         {"values": arrays[values], "offsets": offsets_of(arrays[lengths], arrays[values])}
         for values, lengths in _ROLES
     )
-    return Joined(images, indexes)
+    return JoinedImages(images, indexes)
 
 
 def _indexed(images: _core.EncodedImages, max_pixels: int, row: int) -> tuple[bytes, bytes]:

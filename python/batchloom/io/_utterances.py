@@ -1,4 +1,4 @@
-"""What the readers share."""
+"""What the readers of Kaldi's, HTK's and audio files share."""
 
 import os
 import warnings
