@@ -4,10 +4,11 @@ from matplotlib.figure import Figure
 
 from harness.race import OURS
 from reporting.page import as_dicts
-from reporting.tables import CONTENDERS, PROGRAMS, number
+from reporting.tables import CONTENDERS, PROGRAMS, TARGETS, number
 
 PROGRAM_LABELS = {
     "mnist": "MNIST with torchvision, a small CNN",
+    "mnist_with_workers": "MNIST, with two workers",
     "imagenet": "ImageNet's recipe, a small CNN",
     "forecast": "forecasting from sliding windows",
     "skorch": "skorch, an MLP on a table",
@@ -31,7 +32,7 @@ def draw(tables, path):
     figure = Figure(figsize=(8, 6.6), layout="constrained")
     above, below = figure.subplots(2, height_ratios=[1, 1.05])
     _draw_programs(above, as_dicts(tables[PROGRAMS]))
-    _draw_loaders(below, as_dicts(tables[CONTENDERS]))
+    _draw_loaders(below, as_dicts(tables[CONTENDERS]), as_dicts(tables[TARGETS]))
     for axes in (above, below):
         axes.invert_yaxis()
         axes.tick_params(axis="y", length=0)
@@ -51,22 +52,25 @@ def _draw_programs(axes, rows):
     axes.set_title("Unmodified programs, with the same results", loc="left", weight="bold")
 
 
-def _draw_loaders(axes, rows):
+def _draw_loaders(axes, contenders, targets):
+    of_the_field = {
+        row["workload"]: _figure(row["measured"])
+        for row in targets
+        if row["figure"].startswith(f"{OURS} against the fastest")
+    }
     ratios = {}
     for workload, replaced, label in LOADERS:
-        peers = {
-            row["contender"]: _figure(row["against ours"])
-            for row in rows
-            if row["workload"] == workload and row["against ours"]
-            if OURS not in row["contender"]
-        }
-        if named := [ratio for name, ratio in peers.items() if name.startswith(replaced)]:
-            ratios[label] = min(named), min(peers.values())
+        ratio = min(
+            _figure(row["against ours"])
+            for row in contenders
+            if row["workload"] == workload and row["contender"].startswith(replaced)
+        )
+        ratios[label] = ratio, of_the_field.get(workload, ratio)  # or it is the only peer
     labels = sorted(ratios, key=ratios.get, reverse=True)
     usual, best = zip(*map(ratios.get, labels), strict=True)
     for shift, values, name, colour in [
         (-0.2, usual, "against that loader", _OURS),
-        (0.2, best, "against the best way measured", _RIVAL),
+        (0.2, best, "against the fastest peer measured", _RIVAL),
     ]:
         _bars(axes, shift, values, [f"{number(each)}x" for each in values], name, colour)
     axes.set_yticks(range(len(labels)), labels)

@@ -7,7 +7,7 @@ import numpy as np
 from batchloom._util.terminal import format_table
 from harness.race import OURS
 
-PROGRAMS, CONTENDERS = "Whole programs", "Every contender"
+PROGRAMS, TARGETS, CONTENDERS = "Whole programs", "Targets", "Every contender"
 
 
 def plain_text(workloads):
