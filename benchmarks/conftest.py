@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.counting import Counts
-from harness.race import Race
+from harness.race import Checks, Race
 from originals import reference_folder
 from reporting.tables import plain_text
 
@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     add("--scale", type=int, default=1, help="multiply each workload's size; implies --brief")
     add("--brief", action="store_true", help="three turns, and only the peers that targets name")
     add("--gate", action="store_true", help="brief, and fail only far below a timed target")
+    add("--check", action="store_true", help="only see that every contender does its work")
     add("--count", action="store_true", help="count allocations and calls instead of timing")
     add("--callgrind", type=Path, help="count instructions too, as `make gate` sets it up")
     add("--update-baseline", action="store_true", help="write the counts to baseline.json")
@@ -29,7 +30,15 @@ def race(benchmark, request):
         return Counts(
             benchmark, workload, callgrind=options.callgrind, update=options.update_baseline
         )
+    if options.check:
+        return Checks(benchmark)
     return Race(benchmark, scale=options.scale, brief=options.brief, gate=options.gate)
+
+
+@pytest.fixture(autouse=True)
+def _bytecode_is_kept(monkeypatch):
+    """Or a program that is timed would compile its libraries at every start."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -53,6 +53,9 @@ class Counts(Race):
         if self._update:
             BASELINE.write_text(json.dumps(self._baseline, indent=1, sort_keys=True) + "\n")
 
+    def sized(self, rows):
+        return rows // 5
+
     def judge(self):
         super().judge()
         if self._unjudged:

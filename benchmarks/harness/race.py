@@ -10,6 +10,7 @@ import batchloom as bl
 from harness.timing import Contender, on_cores, time_epoch
 
 OURS = "batchloom"
+_LEAST_CHECKED = 12  # batches, however slow, since some checks are of a mean
 _GATE_SHARE = 1 / 3  # of its target, below which a timed ratio is no longer put down to noise
 
 
@@ -77,7 +78,7 @@ class Race:
                 if name != OURS:
                     contender.take_turn()
 
-        rounds = min(rounds, 3) if self._brief else rounds
+        rounds = self.rounds(rounds)
         self._benchmark.pedantic(contenders[OURS].take_turn, setup=others_take_turns, rounds=rounds)
         self._info["contenders"].update({name: each.result() for name, each in contenders.items()})
         self._info["batch_bytes"] = batch_bytes
@@ -92,6 +93,13 @@ class Race:
             rivals = [peers[name] for name in field] if peers.keys() >= set(field) else []
             what = f"{OURS} against the fastest of {len(field)} peers"
             self._compare(what, contenders[OURS], rivals, 1)
+
+    def rounds(self, wanted):
+        return min(wanted, 3) if self._brief else wanted
+
+    def sized(self, rows):
+        """For data that is slow to make. Counts need less of it."""
+        return rows * self.scale
 
     def measure(self, function):
         """For a workload that has figures but no contenders."""
@@ -129,6 +137,21 @@ class Race:
         self.record(what, ratio, at_least=times * (_GATE_SHARE if self._gate else 1), unit="x")
 
 
+class Checks(Race):
+    """Checks every contender's batches. It times nothing, and so suits a busy machine."""
+
+    def run(self, builders, *, batches, check, **_timing_options):
+        for name, build in builders.items():
+            verify(name, build(), batches, check, seconds=0.1)
+        self.measure(lambda: None)
+
+    def rounds(self, wanted):
+        return 1
+
+    def judge(self):
+        """Nor are its results ever reported."""
+
+
 def _on_threads(count):
     return f"{OURS}, {count} thread{'s' * (count > 1)}"
 
@@ -153,6 +176,6 @@ class _Sample:
             deadline = deadline or time.perf_counter() + self._seconds
             self.count += 1
             yield batch
-            if time.perf_counter() > deadline:
+            if self.count >= _LEAST_CHECKED and time.perf_counter() > deadline:
                 return
         self.whole = True

@@ -35,7 +35,8 @@ class Usage:
 
 def private_memory():
     """Bytes in use that no file backs."""
-    gc.collect()
+    while gc.collect():  # a finaliser can leave more garbage
+        pass
     ctypes.CDLL(None).malloc_trim(0)
     return _status("RssAnon")
 

@@ -52,7 +52,7 @@ def decode_jpeg(paths, recipe):
     return _on_threads(paths, load)
 
 
-def simplejpeg_with_opencv(paths, recipe):
+def simplejpeg_with_opencv(paths, recipe, batch_size=BATCH_SIZE):
     import cv2
     import simplejpeg
 
@@ -68,13 +68,13 @@ def simplejpeg_with_opencv(paths, recipe):
             image = cv2.flip(image, 1)
         return cv2.split(image)
 
-    return _on_threads(paths, load)
+    return _on_threads(paths, load, batch_size)
 
 
-def dali(paths, recipe):
+def dali(paths, recipe, batch_size=BATCH_SIZE):
     from nvidia.dali import fn, pipeline_def
 
-    @pipeline_def(batch_size=BATCH_SIZE, num_threads=THREADS, device_id=None)
+    @pipeline_def(batch_size=batch_size, num_threads=THREADS, device_id=None)
     def pipeline():
         files, _ = fn.readers.file(files=paths, shuffle_after_epoch=True)
         last = {}
@@ -96,14 +96,7 @@ def dali(paths, recipe):
             )
         return fn.crop_mirror_normalize(images, mean=127.5, std=127.5, **last)
 
-    built = pipeline()
-    built.build()
-
-    def epoch():
-        for _ in range(len(paths) // BATCH_SIZE):
-            yield [torch.from_numpy(np.asarray(built.run()[0].as_tensor()))]
-
-    return epoch
+    return _dali_epochs(pipeline(), len(paths) // batch_size)
 
 
 def tf_data(paths, recipe):
@@ -140,7 +133,7 @@ def tf_data(paths, recipe):
     return lambda: ([torch.from_dlpack(batch)] for batch in batches)
 
 
-def mlx_images(paths, recipe="crop"):
+def mlx_images(paths, recipe):
     import mlx.data
 
     buffer = mlx.data.buffer_from_vector([{"image": path.encode()} for path in paths])
@@ -161,23 +154,71 @@ def mlx_images(paths, recipe="crop"):
     return epoch
 
 
-def batched_numpy(pixels):
-    """CIFAR's recipe with one gather for each batch, from a padded, channels-first copy."""
-    border = (CIFAR_PADDING, CIFAR_PADDING)
-    padded = np.pad(pixels.transpose(0, 3, 1, 2).copy(), [(0, 0), (0, 0), border, border])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, pixels.shape[1:3], (2, 3))
+OF_FILES = {
+    "DALI": dali,
+    "tf.data": tf_data,
+    "mlx-data": mlx_images,
+    "simplejpeg with OpenCV": simplejpeg_with_opencv,
+    "torchvision's decode_jpeg": decode_jpeg,
+}
+
+
+def batched_numpy(pixels, side, batch_size, padding=0):
+    """One gather for each batch, from a channels-first copy. With padding it also flips."""
+    padded = _padded(pixels, padding).transpose(0, 3, 1, 2).copy()
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side), (2, 3))
     generator = np.random.default_rng(0)
 
     def epoch():
         order = generator.permutation(len(pixels))
-        for first in range(0, len(order), CIFAR_BATCH_SIZE):
-            rows = order[first : first + CIFAR_BATCH_SIZE]
-            top, left = generator.integers(2 * CIFAR_PADDING + 1, size=(2, len(rows)))
-            crops, flipped = windows[rows, :, top, left], generator.random(len(rows)) < 0.5
-            crops[flipped] = crops[flipped, :, :, ::-1]
+        for first in range(0, len(order), batch_size):
+            rows = order[first : first + batch_size]
+            top, left = generator.integers(windows.shape[2:4], size=(len(rows), 2)).T
+            crops = windows[rows, :, top, left]
+            if padding:
+                flipped = generator.random(len(rows)) < 0.5
+                crops[flipped] = crops[flipped, :, :, ::-1]
             yield [_normalised(crops)]
 
     return epoch
+
+
+def dali_on_array(pixels, side, batch_size, padding=0):
+    """It reads the images in place. With padding it also flips."""
+    from nvidia.dali import fn, pipeline_def
+
+    padded, steps = list(_padded(pixels, padding)), len(pixels) // batch_size
+
+    def shuffled():
+        while True:
+            order = np.random.permutation(len(padded))[: steps * batch_size]
+            for rows in order.reshape(steps, -1).tolist():
+                yield [padded[row] for row in rows]
+
+    @pipeline_def(batch_size=batch_size, num_threads=THREADS, device_id=None)
+    def pipeline():
+        return fn.crop_mirror_normalize(
+            fn.external_source(shuffled(), layout="HWC", no_copy=True),
+            crop=(side, side),
+            crop_pos_x=fn.random.uniform(range=(0, 1)),
+            crop_pos_y=fn.random.uniform(range=(0, 1)),
+            mirror=fn.random.coin_flip() if padding else 0,
+            mean=127.5,
+            std=127.5,
+        )
+
+    return _dali_epochs(pipeline(), steps)
+
+
+def _dali_epochs(pipeline, steps):
+    pipeline.build()
+    return lambda: (
+        [torch.from_numpy(np.asarray(pipeline.run()[0].as_tensor()))] for _ in range(steps)
+    )
+
+
+def _padded(pixels, padding):
+    return np.pad(pixels, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
 
 
 def _box(height, width, recipe):
@@ -200,7 +241,7 @@ def _normalised(levels):
     return torch.from_numpy(batch)
 
 
-def _on_threads(paths, load):
+def _on_threads(paths, load, batch_size=BATCH_SIZE):
     """Each thread makes whole batches. The decoders release the GIL."""
     pool = ThreadPoolExecutor(THREADS)
 
@@ -209,8 +250,8 @@ def _on_threads(paths, load):
 
     def epoch():
         order, ahead = random.sample(paths, len(paths)), deque()
-        for first in range(0, len(order), BATCH_SIZE):
-            ahead.append(pool.submit(make, order[first : first + BATCH_SIZE]))
+        for first in range(0, len(order), batch_size):
+            ahead.append(pool.submit(make, order[first : first + batch_size]))
             if len(ahead) > THREADS:
                 yield ahead.popleft().result()
         yield from (batch.result() for batch in ahead)

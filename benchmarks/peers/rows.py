@@ -13,6 +13,14 @@ def tensors_of(columns):
     return [torch.from_numpy(column) for column in columns.values()]
 
 
+def torchs_batches(rows, batch_size):
+    """The rows of each batch of a shuffling DataLoader whose generator has the seed 0."""
+    generator = torch.Generator().manual_seed(0)
+    torch.empty((), dtype=torch.int64).random_(generator=generator)  # its base seed
+    order = torch.randperm(rows, generator=generator).numpy()
+    return (order[first : first + batch_size] for first in range(0, rows, batch_size))
+
+
 def data_loader(columns, batch_size, workers=0, kind=data.DataLoader):
     dataset = data.TensorDataset(*tensors_of(columns))
     options = {"num_workers": workers, "persistent_workers": workers > 0}
@@ -31,11 +39,12 @@ def batched_data_loader(columns, batch_size):
     ).__iter__
 
 
-def numpy_take(columns, batch_size):
+def numpy_take(columns, batch_size, subset=None):
     arrays, random = list(columns.values()), np.random.default_rng(0)
+    shuffled = len(arrays[0]) if subset is None else np.array(subset)
 
     def epoch():
-        order = random.permutation(len(arrays[0]))
+        order = random.permutation(shuffled)
         for first in range(0, len(order), batch_size):
             rows = order[first : first + batch_size]
             yield [torch.from_numpy(array.take(rows, 0)) for array in arrays]

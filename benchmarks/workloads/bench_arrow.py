@@ -7,22 +7,18 @@ import pytest
 
 import batchloom as bl
 from harness.race import OURS, Target
-from workloads.data import TABLE, make_table, rows_checker
+from workloads.data import TABLE, make_table, rows_checker, shuffled_batches
 
 CHUNK = 1000  # rows, as `Dataset.map` writes them
 ON_ARRAYS = "the same loader on arrays"
 SPARSE = (20_000, 20_000, 1500, 256)  # rows, columns, values in a row, batch size
 
 
-def shuffled_batches(rows, batch_size):
-    order = np.random.default_rng().permutation(rows)
-    return (order[first : first + batch_size] for first in range(0, rows, batch_size))
-
-
+@pytest.mark.gate
 def test_dataset(race, tmp_path):
     datasets, pa = map(pytest.importorskip, ["datasets", "pyarrow"])
     rows, widths, batch_size = TABLE
-    rows *= race.scale
+    rows = race.sized(rows)
     arrays = make_table(rows, widths)
     table = pa.table(
         {k: pa.FixedSizeListArray.from_arrays(v.ravel(), v.shape[1]) for k, v in arrays.items()}
@@ -35,8 +31,8 @@ def test_dataset(race, tmp_path):
     def ours(columns):
         return bl.Loader(columns(), bl.Shuffled(batch_size), to="torch").__iter__
 
-    def theirs():
-        formatted = dataset.with_format("torch")
+    def theirs(form):
+        formatted = dataset.with_format(form)
         return lambda: (formatted[each] for each in shuffled_batches(rows, batch_size))
 
     def take_from_one_chunk():
@@ -46,11 +42,20 @@ def test_dataset(race, tmp_path):
 
         return lambda: map(take, shuffled_batches(rows, batch_size))
 
+    def polars_rows():
+        import polars
+
+        frame = polars.from_arrow(table)
+        batches = partial(shuffled_batches, rows, batch_size)
+        return lambda: ([column.to_numpy() for column in frame[each]] for each in batches())
+
     race.run(
         {
             OURS: partial(ours, lambda: bl.from_arrow(dataset)),
             ON_ARRAYS: partial(ours, lambda: arrays),
-            "datasets": theirs,
+            "datasets": partial(theirs, "torch"),
+            "datasets, as NumPy": partial(theirs, "numpy"),
+            "polars, one chunk": polars_rows,
             "pyarrow.take, one chunk": take_from_one_chunk,
         },
         batches=-(-rows // batch_size),
@@ -74,15 +79,21 @@ def make_matrix(rows, width, values):
     return sparse.csr_array((data, np.concatenate(indices, dtype=np.int32), offsets))
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize("form", ["kept", "dense"])
 def test_sparse(race, form):
     rows, width, values, batch_size = SPARSE
-    rows *= race.scale
+    rows = race.sized(rows)
     matrix, dense = make_matrix(rows, width, values), form == "dense"
 
     def ours():
         loader = bl.Loader({"x": bl.Sparse(matrix, dense=dense)}, bl.Shuffled(batch_size))
-        return lambda: (batch["x"] for batch in loader)
+
+        def epoch():
+            loader.seek(0, 0)  # another order could need a larger buffer, which counts would see
+            return (batch["x"] for batch in loader)
+
+        return epoch
 
     def scipy_rows():
         batches = (matrix[each] for each in shuffled_batches(rows, batch_size))

@@ -8,7 +8,7 @@ import torch
 
 import batchloom as bl
 from harness.race import OURS, Target
-from workloads.data import TABLE
+from workloads.data import TABLE, shuffled_batches
 
 AFTERWARDS = "our plain gather, then torch"
 PLAIN = "plain gather"
@@ -41,6 +41,19 @@ def test_tokens(race):
         mask = torch.arange(batch["x"].shape[1]) < batch["x_lengths"][:, None]
         return {**batch, "x": batch["x"].long(), "x_mask": mask}
 
+    def by_hand():
+        sequences = np.split(tokens, offsets[1:-1])
+
+        def pad(chosen):
+            sizes = lengths[chosen]
+            mask = np.arange(sizes.max()) < sizes[:, None]
+            x = np.full(mask.shape, -100)
+            x[mask] = np.concatenate([sequences[row] for row in chosen.tolist()])
+            batch = {"x": x, "x_lengths": sizes, "x_mask": mask}
+            return {name: torch.from_numpy(array) for name, array in batch.items()}
+
+        return lambda: map(pad, shuffled_batches(rows, batch_size))
+
     def check(name, batches):
         for batch in batches:
             x, lengths = batch["x"].numpy(), batch["x_lengths"].numpy()[:, None]
@@ -55,6 +68,7 @@ def test_tokens(race):
             LEFT: ours(narrow.replace(dtype="int64", mask=True, pad_side="left")),
             PLAIN: ours(wide),
             AFTERWARDS: partial(then, cast_and_mask, {"x": narrow}, batch_size),
+            "by hand": by_hand,
         },
         batches=rows // batch_size,
         check=check,
@@ -65,7 +79,6 @@ def test_tokens(race):
 
 def race_casts(race, rows, batch_size, casts, times):
     """`casts` has each column's width, stored dtype and dtype in a batch."""
-    rows *= race.scale
     numbers = np.arange(rows)[:, None] % 251
     stored = {
         name: numbers.astype(source).repeat(width, axis=1)
@@ -79,6 +92,10 @@ def race_casts(race, rows, batch_size, casts, times):
     def cast(batch):
         return {name: batch[name].to(dtype) for name, dtype in dtypes.items()}
 
+    def by_hand():
+        for chosen in shuffled_batches(rows, batch_size):
+            yield cast({n: torch.from_numpy(array.take(chosen, 0)) for n, array in stored.items()})
+
     def check(name, batches):
         for batch in batches:
             first = next(iter(batch.values()))[:, :1].double()
@@ -87,7 +104,11 @@ def race_casts(race, rows, batch_size, casts, times):
             assert len(first.unique()) > 1, name
 
     race.run(
-        {OURS: ours, AFTERWARDS: partial(then, cast, stored, batch_size)},
+        {
+            OURS: ours,
+            AFTERWARDS: partial(then, cast, stored, batch_size),
+            "by hand": lambda: by_hand,
+        },
         batches=-(-rows // batch_size),
         check=check,
         targets=[Target(times, AFTERWARDS)],
@@ -102,15 +123,19 @@ def test_table_with_casts(race):
         "categories": (16, np.int16, torch.int64),
         "label": (1, np.uint8, torch.float32),
     }
-    race_casts(race, rows // 2, batch_size, casts, 1.3)
+    race_casts(race, rows // 2 * race.scale, batch_size, casts, 1.3)
 
 
 @pytest.mark.parametrize(
     ("source", "dtype"),
-    [("uint8", "float32"), ("float16", "float32"), ("float32", "bfloat16")],
+    [
+        ("uint8", "float32"),
+        ("float16", "float32"),
+        pytest.param("float32", "bfloat16", marks=pytest.mark.gate),
+    ],
 )
 def test_wide_cast(race, source, dtype):
-    race_casts(race, 2**16, 128, {"x": (1024, source, getattr(torch, dtype))}, 1.5)
+    race_casts(race, race.sized(2**16), 128, {"x": (1024, source, getattr(torch, dtype))}, 1.5)
 
 
 def test_strings(race):
@@ -121,6 +146,14 @@ def test_strings(race):
     def look_up(batch):
         return {**batch, "name": [names[row] for row in batch["row"].tolist()]}
 
+    def object_array():
+        objects = np.array(names, object)
+
+        def take(batch):
+            return {**batch, "name": objects[batch["row"].numpy()].tolist()}
+
+        return then(take, numbers, batch_size)
+
     def check(name, batches):
         assert all(batch["name"] == look_up(batch)["name"] for batch in batches), name
 
@@ -128,6 +161,7 @@ def test_strings(race):
         {
             OURS: lambda: loader({**numbers, "name": bl.Objects(names)}, batch_size).__iter__,
             "a list comprehension": partial(then, look_up, numbers, batch_size),
+            "an array of objects": object_array,
         },
         batches=-(-rows // batch_size),
         check=check,

@@ -14,6 +14,8 @@ import batchloom as bl
 from batchloom.torch import DataLoader
 from batchloom.transformers import Trainer
 from harness.race import OURS, Target
+from peers import tokens as token_peers
+from peers.rows import torchs_batches
 
 BATCH, LONGEST, VOCABULARY = 16, 2048, 256
 _DEFAULT = "Trainer"
@@ -54,9 +56,9 @@ def test_collator(race, tokenizer, kind, options, labels, times):
     make = getattr(transformers, f"DataCollator{kind}")
     collator = make() if options is None else make(tokenizer, **options)
 
-    def build(loader_type):
+    def build(loader_type, **options):
         order = torch.Generator()
-        loader = loader_type(dataset, BATCH, True, collate_fn=collator, generator=order)
+        loader = loader_type(dataset, BATCH, True, collate_fn=collator, generator=order, **options)
         assert loader_type is data.DataLoader or "C++ gather" in loader.explain()
 
         def epoch():
@@ -67,14 +69,54 @@ def test_collator(race, tokenizer, kind, options, labels, times):
 
     expected = dict(next(iter(build(data.DataLoader)())))
 
+    def by_hand():
+        collate = token_peers.collator_like(expected, dataset, tokenizer.pad_token_id)
+        return lambda: map(collate, torchs_batches(len(dataset), BATCH))
+
     def check(name, batches):
         torch.testing.assert_close(dict(next(iter(batches))), expected, rtol=0, atol=0)
 
     race.run(
-        {OURS: partial(build, DataLoader), "torch DataLoader": partial(build, data.DataLoader)},
+        {
+            OURS: partial(build, DataLoader),
+            "torch DataLoader": partial(build, data.DataLoader),
+            "torch, 2 workers": partial(build, data.DataLoader, num_workers=2),
+            "by hand": by_hand,
+        },
         batches=len(dataset) // BATCH,
         check=check,
         targets=[Target(times, "torch DataLoader")],
+    )
+
+
+def test_packed_lines(race):
+    """8 lines of 2,048 tokens. We pack in each epoch, and TRL once, beforehand."""
+    dataset, lengths = tokenised(32_000 * race.scale, labels=False)
+    dataset = dataset.select_columns("input_ids")
+
+    def ours():
+        tokens = bl.from_arrow(dataset)["input_ids"].replace(dtype="int64")
+        return bl.Loader({"input_ids": tokens}, bl.Packed(8, LONGEST), to="torch").__iter__
+
+    def theirs():
+        from trl import pack_dataset
+        from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
+
+        collator = DataCollatorForLanguageModeling(0, padding_free=True)
+        return data.DataLoader(
+            pack_dataset(dataset, LONGEST), 8, True, collate_fn=collator
+        ).__iter__
+
+    def check(name, batches):
+        counts = [int(batch["input_ids"].count_nonzero()) for batch in batches]
+        assert np.median(counts) > 0.98 * 8 * LONGEST, name
+        assert not batches.whole or sum(counts) == lengths.sum(), name
+
+    race.run(
+        {OURS: ours, "TRL": theirs},
+        batches=lengths.sum() // (8 * LONGEST),
+        check=check,
+        targets=[Target(1, "TRL")],
     )
 
 

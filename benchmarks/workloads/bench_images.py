@@ -2,6 +2,7 @@
 
 from collections import deque
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -62,6 +63,12 @@ def ours(images, batch_size=BATCH_SIZE):
     return bl.Loader(data, bl.Shuffled(batch_size), to="torch").__iter__
 
 
+def decoders(paths, recipe):
+    return {
+        f"{ANY} {name}": partial(build, paths, recipe) for name, build in peers.OF_FILES.items()
+    }
+
+
 def warmed(images):
     epoch = ours(images)
     deque(epoch(), maxlen=0)
@@ -81,7 +88,7 @@ def test_jpeg_files(race, photos, tmp_path):
         {
             OURS: partial(ours, images),
             **rivals,
-            "mlx-data": partial(peers.mlx_images, images.paths),
+            **decoders(images.paths, "crop"),
         },
         batches=len(images) // BATCH_SIZE,
         check=check,
@@ -97,7 +104,12 @@ def test_image_array(race, photos):
         f"torchvision, {n} workers": partial(peers.transformed_array, pixels, n) for n in (0, 2)
     }
     race.run(
-        {OURS: partial(ours, bl.Images(pixels, **OPTIONS)), **rivals},
+        {
+            OURS: partial(ours, bl.Images(pixels, **OPTIONS)),
+            **rivals,
+            "batched NumPy": partial(peers.batched_numpy, pixels, SIDE, BATCH_SIZE),
+            "DALI": partial(peers.dali_on_array, pixels, SIDE, BATCH_SIZE),
+        },
         batches=len(pixels) // BATCH_SIZE,
         batch_bytes=BATCH_SIZE * 3 * SIDE * SIDE * 4,
         check=check,
@@ -105,8 +117,13 @@ def test_image_array(race, photos):
     )
 
 
-@pytest.mark.parametrize("chroma", ["444", "420"])
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize(
+    ("recipe", "chroma"),
+    [
+        pytest.param(*case, marks=[pytest.mark.gate] * (case == ("train", "444")))
+        for case in product(RECIPES, ["444", "420"])
+    ],
+)
 def test_image_recipe(race, photos, tmp_path, recipe, chroma):
     if chroma == "420":  # as most photos are; COCO's have full chroma
         originals, photos = photos, [tmp_path / photo.name for photo in photos]
@@ -115,7 +132,7 @@ def test_image_recipe(race, photos, tmp_path, recipe, chroma):
                 image.convert("RGB").save(photo, quality=90, subsampling="4:2:0")
     folder = tmp_path / "folder"
     (folder / "class").mkdir(parents=True)
-    for number, photo in enumerate(photos * (COPIES // 2) * race.scale):
+    for number, photo in enumerate(photos * race.sized(COPIES // 2)):
         (folder / f"class/{number}.jpg").symlink_to(photo)
     images = bl.Images.from_folder(folder, **RECIPES[recipe])
     bl.save(tmp_path / "set", {"image": images})
@@ -123,23 +140,13 @@ def test_image_recipe(race, photos, tmp_path, recipe, chroma):
     growth = saved_bytes / sum(file.stat().st_size for file in folder.glob("*/*"))
     race.record("a saved set's bytes over its files'", growth, at_most=1.15, unit="x")
 
-    loaders = {
-        "DALI": peers.dali,
-        "tf.data": peers.tf_data,
-        "mlx-data": peers.mlx_images,
-        "simplejpeg with OpenCV": peers.simplejpeg_with_opencv,
-        "torchvision's decode_jpeg": peers.decode_jpeg,
-    }
     race.run(
         {
             OURS: partial(ours, images),
             SAVED: partial(ours, bl.load(tmp_path / "set")["image"]),
             CACHED: partial(warmed, images.replace(cache_bytes=2**30 * race.scale)),
             "ImageFolder, 2 workers": partial(peers.image_folder, folder, 2, recipe),
-            **{
-                f"{ANY} {name}": partial(build, images.paths, recipe)
-                for name, build in loaders.items()
-            },
+            **decoders(images.paths, recipe),
         },
         batches=len(images) // BATCH_SIZE,
         check=partial(check, side=RECIPES[recipe]["size"]),
@@ -153,16 +160,19 @@ def test_cifar_array(race, photos):
     pixels = np.resize(np.stack(small), (50_000 * race.scale, 32, 32, 3))
     images = bl.Images(pixels, **{**OPTIONS, "size": 32}, padding=peers.CIFAR_PADDING, flip=True)
 
+    recipe = pixels, 32, peers.CIFAR_BATCH_SIZE, peers.CIFAR_PADDING
+
     def check_padded(name, batches):
         for batch in batches:
             crops = batch["image"] if isinstance(batch, dict) else batch[0]
             assert (crops.shape[1:], crops.dtype) == ((3, 32, 32), torch.float32), name
-            assert 0.08 < (crops == -1).float().mean() < 0.22, name  # the share that is padding
+            assert 0.08 < (crops < -0.999).float().mean() < 0.22, name  # the share that is padding
 
     race.run(
         {
             OURS: partial(ours, images, peers.CIFAR_BATCH_SIZE),
-            "batched NumPy": partial(peers.batched_numpy, pixels),
+            "batched NumPy": partial(peers.batched_numpy, *recipe),
+            "DALI": partial(peers.dali_on_array, *recipe),
         },
         batches=len(pixels) // peers.CIFAR_BATCH_SIZE,
         check=check_padded,

@@ -59,6 +59,25 @@ def test_resume(race):
     ratio = seconds_to_resume(stateful) / seconds if comparable else None
     race.record("batchloom against StatefulDataLoader", ratio, at_least=100, unit="x")
     race.record("state", len(json.dumps(ours().state_dict())), at_most=1000, unit=" bytes")
+    ratio = grains_seconds_to_resume(rows, batch_size) / seconds if find_spec("grain") else None
+    race.record("batchloom against Grain", ratio, at_least=1, unit="x")
+
+
+def grains_seconds_to_resume(rows, batch_size):
+    """Its order too is a function of the position, so it has nothing to replay."""
+    import grain
+
+    def shuffled():
+        return grain.MapDataset.range(rows).shuffle(seed=0).batch(batch_size)
+
+    step = rows * 9 // 10 // batch_size
+    expected, start = shuffled()[step], time.perf_counter()
+    batches = iter(shuffled().to_iter_dataset(grain.ReadOptions(0, 0)))
+    batches.set_state({"next_index": step})
+    batch = next(batches)
+    seconds = time.perf_counter() - start
+    assert np.array_equal(batch, expected)
+    return seconds
 
 
 class Numbers:

@@ -1,5 +1,7 @@
 """Windows over a token file, and subsets."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,14 +9,16 @@ import torch
 import batchloom as bl
 from harness.race import OURS, Target
 from harness.usage import private_memory
+from peers.rows import numpy_take
 from workloads.data import TABLE, make_table, rows_checker
 
 LINES, LENGTH, STEPS = 8, 1024, 2000
 
 
+@pytest.mark.gate
 def test_windows(race, tmp_path):
     path = tmp_path / "train.bin"
-    (np.arange(10**8 * race.scale, dtype=np.uint32) % 50_000).astype(np.uint16).tofile(path)
+    (np.arange(race.sized(10**8), dtype=np.uint32) % 50_000).astype(np.uint16).tofile(path)
     tokens = np.memmap(path, np.uint16, "r")
 
     def ours():
@@ -56,10 +60,14 @@ def test_windows(race, tmp_path):
         check=check,
         targets=[Target(20, "nanoGPT")],
     )
+
+
+@pytest.mark.unscaled
+def test_endless_windows(race):
     before = private_memory()
     endless = bl.Ragged(np.broadcast_to(np.uint16(1), 10**10 + LENGTH), [0, 10**10 + LENGTH])
     batches = iter(bl.Loader({"x": endless}, bl.Windows(LINES, LENGTH)))
-    assert next(batches)["start"].max() > 2**32
+    assert race.measure(batches.__next__)["start"].max() > 2**32
     grown = (private_memory() - before) / 1e6
     race.record("memory for the first batch of 10^10", grown, at_most=1, unit=" MB")
 
@@ -74,6 +82,7 @@ def test_subset(race):
         {
             OURS: lambda: bl.Loader(columns, plan, to="torch", rows=order).__iter__,
             "without rows": lambda: bl.Loader(columns, plan, to="torch").__iter__,
+            "by hand, np.take": partial(numpy_take, columns, batch_size, order),
         },
         batches=-(-len(order) // batch_size),
         batch_bytes=4 * sum(widths) * batch_size,

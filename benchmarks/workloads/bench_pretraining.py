@@ -3,6 +3,7 @@
 import sys
 import time
 import timeit
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -97,16 +98,17 @@ def test_pretraining_growth(race, sparse_corpus):
     race.record("memory for ten times the documents", large[1] / small[1], at_most=10, unit="x")
 
 
+@pytest.mark.gate
 def test_pretraining_lines(race, tmp_path):
     """8 lines of 2,048, from uint16 to int64 tokens and labels."""
-    prefix = counting_corpus(tmp_path / "corpus", 200_000)
+    prefix = counting_corpus(tmp_path / "corpus", race.sized(200_000))
 
     def ours():
         loader = bl.Loader(labelled(prefix), bl.Chunks(LINES, LENGTH), to="torch")
         return lambda: loader
 
-    def megatron():
-        loader = megatron_gpt.batches(megatron_gpt.importer()(prefix, LENGTH), LINES)
+    def megatron(workers):
+        loader = megatron_gpt.batches(megatron_gpt.importer()(prefix, LENGTH), LINES, workers)
         return lambda: loader
 
     def check(name, batches):
@@ -117,7 +119,11 @@ def test_pretraining_lines(race, tmp_path):
             assert (labels == tokens + 1).mean() > 0.99, name
 
     race.run(
-        {OURS: ours, "Megatron GPTDataset": megatron},
+        {
+            OURS: ours,
+            "Megatron GPTDataset": partial(megatron, 0),
+            "Megatron GPTDataset, 2 workers": partial(megatron, 2),
+        },
         batches=Path(f"{prefix}.bin").stat().st_size // (2 * LINES * LENGTH),
         batch_bytes=2 * 8 * LINES * LENGTH,
         check=check,

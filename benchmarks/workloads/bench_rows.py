@@ -14,7 +14,7 @@ from batchloom.torch import DataLoader
 from harness.race import OURS, Target
 from harness.usage import private_memory
 from peers import rows as row_peers
-from workloads.data import SMALL, TABLE, WIDE, make_table, rows_checker
+from workloads.data import SMALL, TABLE, WIDE, make_table, rows_checker, shuffled_batches
 
 DROP_IN = "batchloom's DataLoader"
 
@@ -105,15 +105,20 @@ def split_of(columns):
     return torch.utils.data.random_split(whole, [0.9, 0.1], torch.Generator().manual_seed(0))[0]
 
 
+@pytest.mark.gate
 def test_random_split(race):
     rows, widths, batch_size = TABLE
-    rows *= race.scale
-    split = split_of(make_table(rows, widths))
-    kinds = {OURS: DataLoader, "torch DataLoader": torch.utils.data.DataLoader}
+    columns = make_table(race.sized(rows), widths)
+    split = split_of(columns)
+
+    def loader(kind):
+        return kind(split, batch_size, shuffle=True).__iter__
+
     race.run(
         {
-            name: lambda kind=kind: kind(split, batch_size, shuffle=True).__iter__
-            for name, kind in kinds.items()
+            OURS: partial(loader, DataLoader),
+            "torch DataLoader": partial(loader, torch.utils.data.DataLoader),
+            "by hand, np.take": partial(row_peers.numpy_take, columns, batch_size, split.indices),
         },
         batches=-(-len(split) // batch_size),
         check=rows_checker(len(split), widths),
@@ -159,6 +164,7 @@ def test_shuffle(race):
     builders = {OURS: lambda: ours}
     if race.scale == 1:  # it would take minutes for each turn
         builders["torch.randperm"] = lambda: lambda: torch.randperm(count).split(piece)
+        builders["NumPy's permutation"] = lambda: partial(shuffled_batches, count, piece)
     race.run(
         builders,
         batches=count // piece,

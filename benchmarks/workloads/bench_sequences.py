@@ -203,8 +203,20 @@ def test_buckets(race, speech):
             for rows in planned
         )
 
+    def by_hand():
+        arrays = [tensor.numpy() for tensor in tensors]
+
+        def pad(rows):
+            frames = np.empty((len(rows), speech.lengths[rows].max(), 40), np.float32)
+            for line, row in zip(frames, rows, strict=True):
+                length = len(arrays[row])
+                line[:length], line[length:] = arrays[row], 0
+            return {"x": torch.from_numpy(frames)}
+
+        return lambda: map(pad, planned)
+
     race.run(
-        {OURS: lambda: ours().__iter__, "pad_sequence": lambda: padded},
+        {OURS: lambda: ours().__iter__, "pad_sequence": lambda: padded, "by hand": by_hand},
         batches=len(loader),
         batch_bytes=speech.values.nbytes // len(loader),
         check=frames_checker(speech),

@@ -3,11 +3,13 @@
 from functools import partial
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 
 from batchloom.torch import DataLoader
 from harness.race import OURS, Target
+from peers import images as peers
 
 transforms = pytest.importorskip("torchvision.transforms")
 from torchvision.datasets import ImageFolder
@@ -36,7 +38,8 @@ def passes(kind, dataset, batch_size, workers):
     return begin
 
 
-def against_torch(race, dataset, batch_size, workers, times):
+def against_torch(race, dataset, batch_size, workers, times, rewritten):
+    """The `rewritten` pipelines do the same work, but with random draws of their own."""
     ours, theirs = (
         partial(passes, kind, dataset, batch_size, workers)
         for kind in (DataLoader, torch.utils.data.DataLoader)
@@ -45,10 +48,13 @@ def against_torch(race, dataset, batch_size, workers, times):
 
     def check(name, batches):
         for number, found in enumerate(batches):
-            assert number >= len(expected) or all(map(torch.equal, found, expected[number])), name
+            images, wanted = found[0], expected[0][0]
+            assert (images.shape, images.dtype) == (wanted.shape, wanted.dtype), name
+            if name not in rewritten and number < len(expected):
+                assert all(map(torch.equal, found, expected[number])), name
 
     race.run(
-        {OURS: ours, f"torch, {workers} workers": theirs},
+        {OURS: ours, f"torch, {workers} workers": theirs, **rewritten},
         batches=len(dataset) // batch_size,
         batch_bytes=expected[0][0].nbytes,
         check=check,
@@ -60,8 +66,15 @@ def against_torch(race, dataset, batch_size, workers, times):
 @pytest.mark.parametrize("name", RECIPES)
 def test_torchvision_in_memory(race, tmp_path, name, workers):
     dataset = make_set(name, tmp_path, 128 * 200 * race.scale, transforms.Compose(RECIPES[name]))
+    pixels = np.asarray(dataset.data)
+    pixels = pixels.reshape(*pixels.shape[:3], -1)
+    recipe = pixels, pixels.shape[1], 128, peers.CIFAR_PADDING * (name == "CIFAR10")
+    rewritten = {
+        "batched NumPy": partial(peers.batched_numpy, *recipe),
+        "DALI": partial(peers.dali_on_array, *recipe),
+    }
     # With workers torch has two cores, and each of our passes begins with a copy of the images.
-    against_torch(race, dataset, 128, workers, times=20 if workers else 50)
+    against_torch(race, dataset, 128, workers, 20 if workers else 50, rewritten)
 
 
 def test_torchvision_folder(race, reference, tmp_path):
@@ -75,4 +88,10 @@ def test_torchvision_folder(race, reference, tmp_path):
         transforms.ToTensor(),
         transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     ]
-    against_torch(race, ImageFolder(tmp_path, transforms.Compose(recipe)), 20, workers=2, times=2.5)
+    dataset = ImageFolder(tmp_path, transforms.Compose(recipe))
+    paths = [path for path, _ in dataset.samples]
+    rewritten = {
+        name: partial(peers.OF_FILES[name], paths, "train", 20)
+        for name in ("DALI", "simplejpeg with OpenCV")
+    }
+    against_torch(race, dataset, 20, workers=2, times=2.5, rewritten=rewritten)

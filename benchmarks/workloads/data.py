@@ -13,6 +13,11 @@ def make_table(rows, widths):
     return {f"width {width}": numbers.repeat(width, axis=1) for width in widths}
 
 
+def shuffled_batches(rows, batch_size):
+    order = np.random.default_rng().permutation(rows)
+    return (order[first : first + batch_size] for first in range(0, rows, batch_size))
+
+
 def rows_checker(rows, widths, to_numpy=np.asarray):
     def check(name, batches):
         seen = []
