@@ -49,7 +49,7 @@ ColumnCast make_cast(std::string column, const std::vector<std::string>& sources
 // Converts a vector into `out`, which has its length and any stride.
 void convert(const ArrayView& values, const std::string& source, const std::string& dtype,
              py::array out) {
-  const Conversion conversion(NumberType::named(source), NumberType::named(dtype), false);
+  const Conversion conversion(NumberType::named(source), NumberType::named(dtype));
   auto* first = static_cast<std::byte*>(out.mutable_data());
   if (const auto misfit =
           convert_rows(conversion, Rows(values), {0, out.size()}, first, out.strides(0))) {
