@@ -38,7 +38,7 @@ def packing():
 
 
 def chunks():
-    column = sequences(2, 6, 3, 5, 4, 7)
+    column = sequences(3, 7, 2, 6, 4, 5)
     return column, batches(column, bl.Chunks(2, 8, shuffle=False))
 
 
