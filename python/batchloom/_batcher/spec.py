@@ -10,8 +10,15 @@ from batchloom._schema.sizes import FixedShape
 
 
 class KeySpec(NamedTuple):
-    dtype: Any  # as the target's arrays give it; `object` for a list
-    shape: tuple[int, ...]  # no batch of any epoch is larger on any axis
+    """What `Loader.spec` says of one key of the batches.
+
+    Attributes:
+        dtype: As the target's arrays give it, or `object` for a list.
+        shape: No batch of any epoch is larger on any axis.
+    """
+
+    dtype: Any
+    shape: tuple[int, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, (tuple(self),)  # so that no pickle names this module

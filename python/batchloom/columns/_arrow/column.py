@@ -39,7 +39,7 @@ class ArrowColumn(Column):
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        """Of each row's list."""
+        """The length of each row, in a column of lists."""
         if not isinstance(self._own_pieces[0], Ragged):
             raise AttributeError(f"{self!r} has no lengths, since its rows are not lists")
         stored = joined([piece.lengths for piece in self._own_pieces])
