@@ -26,6 +26,7 @@ def same(value, original):
 
 
 def test_tables_in_text(caplog):
+    pytest.importorskip("pyarrow")  # since a mutation may begin as its files do
     caplog.set_level(logging.INFO, "batchloom")
 
     def read_table(name):
@@ -43,7 +44,7 @@ def test_tables_in_text(caplog):
                 if isinstance(value, bool):
                     assert str(value).lower() == cell.strip().lower()
                 else:
-                    plain = cell if isinstance(value, str) else re.sub("[, ']", "", cell)
+                    plain = cell if isinstance(value, str) else re.sub(r"[\s,']", "", cell)
                     assert same(value, type(value)(plain))
 
     samples = [
