@@ -34,7 +34,10 @@ def outcomes(loader):
 
 def record(kind, dataset, program, options):
     torch.manual_seed(3)
-    loader = kind(deepcopy(dataset), **deepcopy(options))
+    copies = {}
+    if generator := options.get("generator"):  # which an older torch cannot copy
+        copies[id(generator)] = torch.Generator().set_state(generator.get_state())
+    loader = kind(deepcopy(dataset), **deepcopy(options, copies))
     seen = []
     for batch in program(loader):
         seen.append((batch, torch.get_rng_state()))

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 from torch.utils import data
@@ -19,6 +19,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 from batchloom.torch import DataLoader
 from batchloom.torch._recognise.vision import batches, pillow
+from hostile import raises
 from vision_runs import compare, epochs_and_breaks, outcomes
 
 pytestmark = [
@@ -74,9 +75,8 @@ def resizing_pipelines(draw):
         if kind == "resize":
             return version.Resize(size, **options)
         if kind == "limit":
-            return version.Resize(
-                pick(side, None) if version is v2 else side, **options, max_size=120
-            )
+            optional = version is v2 and not raises(lambda: v2.Resize(None, max_size=9), ValueError)
+            return version.Resize(pick(side, None) if optional else side, **options, max_size=120)
         if kind == "crop":
             return version.RandomCrop(size, pad_if_needed=pick(True, True, False), fill=(1, 2, 3))
         if kind == "pad":
@@ -88,6 +88,8 @@ def resizing_pipelines(draw):
     anything = ("random", "resize", "limit", "crop", "pad", "centre", "flip")
     steps = [step(pick(*anything)) for _ in range(pick(0, 1, 2))]
     steps += [step(pick(*anything[:3])), *(step(pick(*anything)) for _ in range(pick(0, 1)))]
+    # A crop that is larger than each of STL10's images would be refused.
+    assume(not raises(lambda: v1.Compose(steps)(Image.new("RGB", (96, 96))), ValueError))
     return v1.Compose([*steps, pick(v1.ToTensor, v2.ToImage)()])
 
 
@@ -196,7 +198,7 @@ def test_pillows_limit_on_pixels(photos, monkeypatch):
     DataLoader(photos).explain()
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 2000)
     with warnings.catch_warnings():
-        warnings.simplefilter("error")
+        warnings.simplefilter("error", Image.DecompressionBombWarning)
         seen = compare(photos, outcomes, batch_size=1)
     assert Image.DecompressionBombError in seen
     assert Image.DecompressionBombWarning in seen

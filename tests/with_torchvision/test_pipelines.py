@@ -15,6 +15,8 @@ from batchloom.torch import DataLoader
 from vision_runs import compare, outcomes
 from vision_sets import COLOUR, GREY, make_set
 
+HALVES = (torch.bfloat16, torch.half) if torch.__version__ >= "2.2" else ()  # 2.1 cannot pad them
+
 
 def usual(version=v1):
     tensor = [v1.ToTensor()] if version is v1 else [v2.ToImage(), v2.ToDtype(torch.float32, True)]
@@ -79,7 +81,7 @@ def pipelines(draw, channels, size):
     steps = some(lambda: geometry(False))
     steps.append(pick(v1.ToTensor, v1.PILToTensor, v2.PILToTensor, v2.ToImage)())
     steps += some(lambda: geometry(True))
-    if dtype := pick(torch.float32, torch.float32, torch.float64, torch.bfloat16, torch.half, None):
+    if dtype := pick(torch.float32, torch.float32, torch.float64, *HALVES, None):
         converters = v2.ToDtype(dtype, scale=True), v2.ToDtype(dtype), v1.ConvertImageDtype(dtype)
         steps.append(pick(*converters))
         steps += some(lambda: normalize() if pick(True, False) else geometry(True))
