@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import sys
 import time
 from pathlib import Path
@@ -30,7 +31,9 @@ class Usage:
         return _status("VmHWM") - self._resident + unshared
 
     def cpu_seconds(self):
-        return time.process_time() + sum(sum(worker.cpu_times()[:2]) for worker in self._workers)
+        living = sum(sum(worker.cpu_times()[:2]) for worker in self._workers)
+        ended = os.times()
+        return time.process_time() + living + ended.children_user + ended.children_system
 
 
 def private_memory():

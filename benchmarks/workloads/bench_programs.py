@@ -16,7 +16,6 @@ ROOT = Path(__file__).parents[2]
 MNIST = [ROOT / "examples/plain_mnist.py", "--made-up=60000", "--epochs=2"]
 TABULAR = ROOT / "tests/torch_face/programs/tabular_libraries.py"
 LAUNCHERS = {"plain": [sys.executable], "ours": [sys.executable, "-m", "batchloom", "run"]}
-RUNS = 3
 
 
 @pytest.fixture
@@ -33,10 +32,10 @@ def compare(race, request, tmp_path):
         assert "torch's own path" not in done.stderr
         return seconds, done.stdout, torch.load(tmp_path / "weights.pt")
 
-    def in_turns(library, program):
+    def in_turns(library, program, rounds=3):
         if not find_spec(library):
             pytest.skip(f"needs {library}")
-        order = list(islice(cycle(["plain", "ours", "ours", "plain"]), 2 * race.rounds(RUNS)))
+        order = list(islice(cycle(["plain", "ours", "ours", "plain"]), 2 * race.rounds(rounds)))
         runs = race.measure(lambda: [run(launcher, program) for launcher in order])
         seconds = {launcher: [] for launcher in LAUNCHERS}
         for launcher, (taken, printed, weights) in zip(order, runs, strict=True):
@@ -75,4 +74,5 @@ def test_program_skorch(compare):
 
 
 def test_program_tabnet(compare):
-    compare("pytorch_tabnet", [TABULAR, "tabnet", "--rows=50000", "--epochs=4"])
+    """The model takes nearly all the time, so three runs would show only noise."""
+    compare("pytorch_tabnet", [TABULAR, "tabnet", "--rows=50000", "--epochs=4"], rounds=7)
