@@ -22,7 +22,8 @@ sanitize-address: build/address/.built
 
 # ThreadSanitizer cannot place its shadow memory in a widely randomised address space.
 sanitize-thread: build/thread/.built
-	TSAN_OPTIONS=$(REPORTS):halt_on_error=1 OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
+	TSAN_OPTIONS=$(REPORTS):halt_on_error=1:suppressions=$(abspath tools/thread_sanitizer.supp) \
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
 	setarch -R env $(call PRELOAD,libtsan.so) $(call SANITIZED_TESTS,$(THREAD_TESTS))
 
 ADDRESS_TESTS := blocks buckets budget cast chunks crop deepks dense epochs every_plan golden_batches \
