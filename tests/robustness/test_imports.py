@@ -27,6 +27,7 @@ import batchloom
 print(*{name.partition(".")[0] for name in set(sys.modules) - before})"""
     small = {"batchloom", "numpy", "copy", "dataclasses", "errno", "mmap", "threading"}
     small |= {"typing", "_typing"}  # which NumPy 1 does without
+    small |= {"importlib"}  # for the finder of an editable install
     assert set(run_python("-c", script).split()) <= small
 
 

@@ -185,15 +185,17 @@ def test_other_threads_run_while_an_abandoned_pass_waits_for_a_stalled_read(tmp_
 from PIL import Image
 Image.new("RGB", (8, 8)).save("a.jpg")
 os.mkfifo("stalled.jpg")
-images = bl.Images(["a.jpg", "stalled.jpg"], size=8)
-def first_batch():
+images = bl.Images(["a.jpg"] * 100 + ["stalled.jpg"] + ["a.jpg"] * 100, size=8)
+def first_batches():
     batches = iter(bl.Loader({"x": images}, bl.Sequential(1), threads=3))
-    next(batches)
+    for _ in range(100):
+        next(batches)
+        time.sleep(0.005)  # a caller that had to wait would help, and might open that file itself
     time.sleep(0.5)
     print("dropping", flush=True)
     threading.Timer(0.2, lambda: (print("ran"), os._exit(0))).start()
     del batches
     print("not stalled")
-first_batch()
+first_batches()
 """
     assert run(source, cwd=tmp_path, timeout=20, PYTHONUNBUFFERED="1") == ["dropping", "ran"]
