@@ -1,6 +1,4 @@
 #include "batchloom/compat/deepks_order.h"
-#include "batchloom/core/parallel.h"
-#include "batchloom/run/threading.h"
 #include "bindings/python/gil.h"
 #include "bindings/runtime/batch_maker.h"
 #include "bindings/runtime/batch_source.h"
@@ -46,26 +44,6 @@ class GlobalGenerator {
   const NumpyRandom* random_ = nullptr;
 };
 
-// A reader cannot look ahead, so threads can help only with the batch at hand.
-py::object make_on_threads(const BatchMaker& maker, Batch& batch, int64_t threads) {
-  const Assembler& assembler = maker.assembler();
-  assembler.measure(batch);
-  const py::object allocated = maker.allocate(batch);
-  const int64_t entries = batch.selection.size();
-  const int64_t tasks = threads > 1 ? task_count(batch) : 1;
-  const auto fill = [&](int64_t task) { assembler.fill(batch, even_share(entries, tasks, task)); };
-  // Filling touches no Python object, and the batch is this thread's own.
-  if (tasks > 1) {
-    without_gil([&] { run_in_parallel(tasks, threads, fill); });
-  } else if (assembler.quick(batch.work)) {
-    fill(0);
-  } else {
-    without_gil([&] { fill(0); });
-  }
-  assembler.finish(batch);
-  return maker.hand_over(batch, allocated);
-}
-
 // Draws each batch as a DeePKS reader would, when it is asked for.
 class FrameSource final : public BatchSource {
  public:
@@ -98,7 +76,8 @@ class FrameSource final : public BatchSource {
       }
       return chosen;
     });
-    py::object result = make_on_threads(*makers_[group], batch_, threads_);
+    // A reader cannot look ahead, so threads can help only with the batch at hand.
+    py::object result = makers_[group]->make(batch_, threads_);
     if (tally_) tally_->frames += std::ssize(rows);
     return result;
   }
@@ -148,7 +127,7 @@ void bind_deepks(py::module_& module) {
              [](const BatchMaker& maker, std::vector<int64_t> rows, int64_t threads) {
                Batch batch;
                batch.selection.rows = std::move(rows);
-               return make_on_threads(maker, batch, threads);
+               return maker.make(batch, threads);
              });
 }
 

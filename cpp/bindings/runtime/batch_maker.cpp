@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "batchloom/core/parallel.h"
+#include "batchloom/run/threading.h"
 #include "bindings/python/gil.h"
 
 namespace batchloom {
@@ -71,14 +73,19 @@ py::object BatchMaker::hand_over(Batch& batch, const py::handle& allocated) cons
   return result;
 }
 
-py::object BatchMaker::make(Batch& batch) const {
+py::object BatchMaker::make(Batch& batch, int64_t threads) const {
   assembler_.measure(batch);
   const py::object allocated = allocate(batch);
-  const auto fill = [&] { assembler_.fill(batch, {0, batch.selection.size()}); };
-  if (assembler_.quick(batch.work)) {
-    fill();
+  const int64_t entries = batch.selection.size();
+  const int64_t tasks = threads > 1 ? task_count(batch) : 1;
+  const auto fill = [&](int64_t task) { assembler_.fill(batch, even_share(entries, tasks, task)); };
+  // Filling touches no Python object, and the batch is this thread's own.
+  if (tasks > 1) {
+    without_gil([&] { run_in_parallel(tasks, threads, fill); });
+  } else if (assembler_.quick(batch.work)) {
+    fill(0);
   } else {
-    without_gil(fill);  // filling touches no Python object, and the batch is this thread's own
+    without_gil([&] { fill(0); });
   }
   assembler_.finish(batch);
   return hand_over(batch, allocated);

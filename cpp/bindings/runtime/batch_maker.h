@@ -26,8 +26,8 @@ class BatchMaker {
   // Joins those and the pooled arrays of a filled batch.
   py::object hand_over(Batch& batch, const py::handle& allocated) const;
 
-  // Makes one batch from its selection, on this thread.
-  py::object make(Batch& batch) const;
+  // Makes one batch from its selection, on this thread, or on `threads` if it is large.
+  py::object make(Batch& batch, int64_t threads = 1) const;
 
  private:
   Exporters exporters_;
