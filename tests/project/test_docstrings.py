@@ -18,6 +18,12 @@ PUBLIC = re.findall(
     (ROOT / "tests/stability/surface.txt").read_text(),
     re.M,
 )
+# Classes that users are given but cannot import, which the reference shows by their private paths.
+RESULTS = [
+    found
+    for page in sorted((ROOT / "docs/reference").glob("*.md"))
+    for found in re.findall(r"^::: (batchloom\S*\._\S+)\.(\w+)$", page.read_text(), re.M)
+]
 
 
 def skip_for_a_missing_library(error):
@@ -35,7 +41,7 @@ class Runner(doctest.DocTestRunner):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # torch_geometric's, on import
-@pytest.mark.parametrize(("module", "name"), PUBLIC)
+@pytest.mark.parametrize(("module", "name"), PUBLIC + RESULTS)
 def test_examples(module, name, tmp_path, monkeypatch):
     try:
         thing = getattr(import_module(module), name)

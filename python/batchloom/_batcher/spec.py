@@ -15,6 +15,11 @@ class KeySpec(NamedTuple):
     Attributes:
         dtype: As the target's arrays give it, or `object` for a list.
         shape: No batch of any epoch is larger on any axis.
+
+    Example:
+        >>> words = bl.Ragged.from_list([[1, 2, 3], [4], [5, 6]])
+        >>> bl.Loader({"words": words}, bl.Sequential(2)).spec()["words"]
+        KeySpec(dtype=dtype('int64'), shape=(2, 3))
     """
 
     dtype: Any

@@ -25,6 +25,11 @@ class Frames:
         padded: All frames, the real ones included.
         largest_batch: The frames of the largest batch, padding included.
         longest_row: The greatest padded length.
+
+    Example:
+        >>> words = bl.Ragged.from_list([[1, 2, 3], [4], [5, 6]])
+        >>> bl.Loader({"words": words}, bl.Sequential(2)).report().frames["words"]
+        Frames(real=6, padded=8, largest_batch=6, longest_row=3)
     """
 
     real: int
@@ -46,6 +51,11 @@ class Bucket:
         boundary: The greatest length that belongs in it.
         rows: How many rows it gives in the epoch.
         batches: How many batches they make.
+
+    Example:
+        >>> words = bl.Ragged.from_list([[1], [2, 3], [4], [5, 6, 7, 8]])
+        >>> bl.Loader({"words": words}, bl.Buckets(2, boundaries=[2, 4])).report().buckets
+        (Bucket(boundary=2, rows=3, batches=2), Bucket(boundary=4, rows=1, batches=1))
     """
 
     boundary: int
@@ -61,6 +71,12 @@ class Part:
         rows: The rows or windows that are drawn. One that comes twice counts twice.
         frames: Their real frames, by column.
         passes: How many times the epoch goes through all that the part has.
+
+    Example:
+        >>> column = bl.Concat([np.arange(6), np.arange(2)])
+        >>> large, small = bl.Loader({"x": column}, bl.Mixture(2, [1, 1])).report().parts
+        >>> small
+        Part(rows=4, frames={}, passes=2.0)
     """
 
     rows: int

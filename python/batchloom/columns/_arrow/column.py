@@ -23,6 +23,15 @@ class ArrowColumn(Column):
     """A column of `from_arrow`: arrays, `Ragged` or `Objects`, in its table's chunks and order.
 
     To a `Concat` it is one chunk, so that the order goes wherever the column does.
+
+    Example:
+        >>> import pyarrow as pa
+        >>> ids = bl.from_arrow(pa.table({"ids": [[5, 9], [7]]}))["ids"]
+        >>> ids.lengths.tolist()
+        [2, 1]
+        >>> loader = bl.Loader({"ids": ids.replace(pad_value=-1)}, bl.Sequential(2))
+        >>> next(iter(loader))["ids"].tolist()
+        [[5, 9], [7, -1]]
     """
 
     __slots__ = ("_buffers", "_chunks", "_own_order", "_own_pieces", "_starts", "_table_order")
