@@ -1,6 +1,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -136,6 +137,7 @@ def arguments_of(plan: Plan) -> tuple[type[Plan], dict[str, Any]]:
     return kind, {name: getattr(plan, name) for name in _defaults(kind)}
 
 
+@lru_cache  # each `state_dict` asks, and reading a signature is slow
 def _defaults(kind: type) -> dict[str, object]:
     return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
 
