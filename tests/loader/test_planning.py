@@ -108,8 +108,9 @@ def test_an_interrupted_pass_has_not_begun(plan, rows):
     loader = bl.Loader(data, plan, index=True, threads=1)
 
     def interrupt(_, frame):
-        if frame.f_code.co_name in ("_begin_epoch", "get"):  # the callers of native planning
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        is_planning = frame.f_code.co_name in ("_begin_epoch", "get")  # its callers in Python
+        # A signal that was on its way when the timer stopped must not interrupt a second time.
+        if is_planning and signal.setitimer(signal.ITIMER_VIRTUAL, 0) != (0, 0):
             raise Interrupted
 
     previous = signal.signal(signal.SIGVTALRM, interrupt)
