@@ -108,7 +108,7 @@ def test_an_interrupted_pass_has_not_begun(plan, rows):
     loader = bl.Loader(data, plan, index=True, threads=1)
 
     def interrupt(_, frame):
-        is_planning = frame.f_code.co_name in ("_begin_epoch", "get")  # its callers in Python
+        is_planning = frame.f_code.co_name in ("_begin_epoch", "get")  # these call native planning
         # A signal that was on its way when the timer stopped must not interrupt a second time.
         if is_planning and signal.setitimer(signal.ITIMER_VIRTUAL, 0) != (0, 0):
             raise Interrupted

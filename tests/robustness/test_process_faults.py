@@ -61,6 +61,7 @@ many, slow = np.ones(3 * 10**7), np.broadcast_to(np.uint8(1), (1000, 2 * 10**6))
 places = []
 def interrupt(number, frame):
     places.append((frame.f_code, frame.f_lasti))
+    # Only while the timer still ran, so that a late signal does not interrupt again.
     if places[-3:] == places[-1:] * 3 and signal.setitimer(signal.ITIMER_REAL, 0) != (0, 0):
         raise KeyboardInterrupt
 signal.signal(signal.SIGALRM, interrupt)
