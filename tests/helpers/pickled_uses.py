@@ -12,7 +12,7 @@ import batchloom as bl
 from plan_cases import CASES
 from support import digest
 
-PUBLIC_MODULES = re.compile(r"batchloom(\.(torch|mxnet|compat\.[a-z]+))?")
+PUBLIC_MODULES = re.compile(r"batchloom(\.(torch|mxnet|compat\.[a-z][a-z_]+))?")
 
 
 def _two_passes(loader):
@@ -42,6 +42,7 @@ USES = {
     "loader": _position_and_passes,
     "data-loader": _seeded_torch,
     "deepks": _seeded_numpy,
+    "graphs": lambda graphs, name: list(graphs),
     "value": lambda value, name: (str(value), list(islice(value, 5)) if "Perm" in name else None),
 }
 
