@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.device import MovedAhead
+from batchloom._batcher.device import MovedAhead, SplitTransform
 from batchloom._batcher.iterator import BatchIterator, Source
 from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
@@ -43,6 +43,13 @@ class _Options:
     def checked_transform(self) -> Callable[[dict[str, Any]], Any] | None:
         return None if self.transform is None else partial(_call_transform, self.transform)
 
+    @property
+    def around_transfer(self) -> tuple[Callable[[Any], Any] | None, Callable[[Any], Any] | None]:
+        """What is done to a batch before it goes to the device, and what after."""
+        if isinstance(self.transform, SplitTransform):
+            return self.transform.on_host, partial(_call_transform, self.transform.on_device)
+        return None, self.checked_transform
+
 
 def _call_transform(transform: Callable[[dict[str, Any]], Any], batch: dict[str, Any]) -> Any:
     try:
@@ -66,10 +73,12 @@ class Loader:
         index: Whether to add `batch["index"]`, the rows' numbers in `data`.
         threads: How many threads make batches, the calling one included. By default the loader
             chooses, from the size of a batch and the cores that this process may use.
-        rank: This process's number among those that share each epoch. By default it is that of
-            torch.distributed, looked up as each pass begins.
-        world_size: How many processes share each epoch, by default as in torch.distributed. With
+        rank: This process's number among those that share each epoch. By default it is its
+            data-parallel rank in torch.distributed, looked up as each pass begins.
+        world_size: How many processes share each epoch, by default the data-parallel ranks. With
             1, this process gets every row. With more, a batch gains `valid`, false for filler.
+        group: The process group of torch that shares each epoch, in place of `rank` and
+            `world_size`. Processes with the same rank in their groups get the same batches.
         pin_memory: Whether to gather into torch's pinned memory, for faster copies to a GPU.
         rows: Use only these rows of `data`: numbers, which may repeat, a slice or a mask. No data
             is copied, and `index` still gives numbers in `data`.
@@ -108,6 +117,7 @@ class Loader:
         threads: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        group: Any = None,
         pin_memory: bool = False,
         rows: Any = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
@@ -115,7 +125,9 @@ class Loader:
         device: Any = None,
     ) -> None:
         self._table = table_of(data) if rows is None else _subset(table_of(data), rows, plan)
-        ranks = Ranks(rank, world_size)
+        if group is not None and (rank is not None or world_size is not None):
+            raise ValueError("group settles rank and world_size; leave out those, or group")
+        ranks = Ranks(rank, world_size) if group is None else Ranks.of_group(group)
         self._sampler = Sampler(plan, self._table.data_sizes, seed, ranks, static=static)
         self._set_options(_Options(to, index, threads, pin_memory, transform, device))
 
@@ -263,9 +275,8 @@ class Loader:
                 return None
             if transfer is None:
                 return batcher.source(run.epoch, run.cursor.step)
-            return MovedAhead(
-                batcher.batches(run.epoch, run.cursor.step), transfer, options.checked_transform
-            )
+            batches = batcher.batches(run.epoch, run.cursor.step)
+            return MovedAhead(batches, target, transfer, *options.around_transfer)
 
         return BatchIterator(open_source, run.cursor)
 

@@ -86,3 +86,30 @@ def test_tensors_that_are_made_after_the_gather_are_pinned_too(requested, monkey
     columns = {"wide": sparse.eye(3), "deep_img": torch.ones(3, 2).numpy()}
     (inputs,) = DataLoader(widedeep.WideDeepLoader(columns, mode="test"), 3, pin_memory=True)
     assert {*map(id, [*graphs.to_dict().values(), *inputs])} <= {*map(id, requested)}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_one_batch_under_inference_mode_leaves_the_others_trainable(requested, threads):
+    loader = counting_loader(40, bl.Sequential(2), to="torch", pin_memory=True, threads=threads)
+    assert not inference_tensors_after_a_peek(loader)
+    assert len(requested) == 20
+
+
+@needs_gpu
+@pytest.mark.parametrize("options", [{"pin_memory": True}, {"device": "cuda"}], ids=str)
+def test_inference_mode_on_a_gpu(options):
+    loader = counting_loader(40, bl.Sequential(2), to="torch", threads=3, **options)
+    assert not inference_tensors_after_a_peek(loader)
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_inference_mode_does_not_reach_the_batch_that_is_moved_ahead(device):
+    loader = counting_loader(40, bl.Sequential(2), to="torch", device=device)
+    assert not inference_tensors_after_a_peek(loader)
+
+
+def inference_tensors_after_a_peek(loader):
+    batches = iter(loader)
+    with torch.inference_mode():
+        next(batches)
+    return sum(batch["x"].is_inference() for batch in batches)

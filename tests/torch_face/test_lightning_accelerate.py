@@ -70,8 +70,9 @@ def test_lightning(lightning, name):
         )
 
 
-def test_lightning_is_warned_of_a_new_world_size_in_mid_epoch(lightning):
-    assert any("Lightning counts steps itself" in text for text in lightning[0]["warnings"])
+def test_lightning_finishes_an_epoch_on_another_world_size(lightning):
+    taken = [row for rank in lightning for row in rank["Loader/fit 0"][:8]]
+    assert sorted(taken + lightning[0]["resized/fit 0"]) == EVERY_ROW
 
 
 @pytest.mark.parametrize("name", ["Loader", "DataLoader", "as_stock", "BatchSampler", "buckets"])

@@ -43,6 +43,7 @@ class Model(lightning.LightningModule):
     def __init__(self):
         super().__init__()
         self.weight, self.seen = torch.nn.Parameter(torch.ones(())), []
+        self.validated_after = []
 
     def training_step(self, batch, step):
         rows = batch["row"] if isinstance(batch, dict) else batch[0]
@@ -50,7 +51,7 @@ class Model(lightning.LightningModule):
         return self.weight * 1
 
     def validation_step(self, batch, step):
-        pass
+        self.validated_after.append(len(self.seen))
 
     def configure_optimizers(self):
         return torch.optim.SGD(self.parameters(), 0.1)
@@ -78,11 +79,9 @@ def by_epoch(seen):
 
 def assert_goes_on(name, resumed, unbroken):
     resumed, unbroken = by_epoch(resumed), by_epoch(unbroken)
-    if len(resumed[0]) == 1:
-        # Under max_steps, Lightning takes one batch more in an epoch that has ended, from any
-        # loader, and so one fewer in the last.
-        del resumed[0], unbroken[-1][-1]
-    if name == "RandomSampler":  # Lightning does not restore torch's generator
+    if name == "RandomSampler":  # which is as torch's: Lightning does not restore its generator,
+        if len(resumed[0]) == 1:  # and under max_steps takes one more batch in an epoch that ended
+            del resumed[0], unbroken[-1][-1]
         resumed, unbroken = (list(map(len, epochs)) for epochs in (resumed, unbroken))
     assert resumed == unbroken
 
@@ -100,10 +99,8 @@ def test_the_rest_of_the_run_is_that_of_an_unbroken_one(name, kind, limit, batch
     steps = [step for step in (batches, batches + 4) if (tmp_path / f"step={step}.ckpt").exists()]
     assert steps
     for step in steps:
-        # Torch's own loader has no state, so Lightning would begin an epoch's rows again.
-        if step == batches or name != "torch's loader":
-            _, rest = fit(LOADERS[name](), checkpoint=tmp_path / f"step={step}.ckpt", **options)
-            assert_goes_on(name, rest, whole[step:])
+        _, rest = fit(LOADERS[name](), checkpoint=tmp_path / f"step={step}.ckpt", **options)
+        assert_goes_on(name, rest, whole[step:])
 
 
 @pytest.mark.parametrize("steps", [14, 20])
@@ -122,3 +119,33 @@ def test_a_loader_counts_on_from_its_own_epoch_under_each_new_trainer():
     runs = [fit(loader, max_epochs=2) for _ in range(2)]
     rows = [row for _, seen in runs for _, batch in seen for row in batch]
     assert rows == [row for epoch in range(5, 9) for row in bl.Permutation(20, epoch=epoch)]
+
+
+def of_ranks(rank, world_size):
+    return bl.Loader({"row": ROWS}, bl.Shuffled(2), to="torch", rank=rank, world_size=world_size)
+
+
+@pytest.mark.parametrize("saving", [{"every_n_train_steps": 1}, {"save_on_train_epoch_end": False}])
+@pytest.mark.parametrize(("before", "step", "now"), [(1, 4, 3), (1, 1, 4), (1, 6, 2), (3, 2, 1)])
+def test_an_epoch_is_finished_on_another_world_size(before, step, now, saving, tmp_path):
+    """Each rank has a trainer to itself, which counts steps as it would among the others."""
+    saver = ModelCheckpoint(tmp_path, "{step}", save_top_k=-1, **saving)
+    often = {} if "every_n_train_steps" in saving else {"val_check_interval": 1}
+    fit(of_ranks(0, before), [saver], max_epochs=1, **often)
+    taken = [list(of_ranks(rank, before))[:step] for rank in range(before)]
+    first, second = [row for own in taken for batch in own for row in batch["row"].tolist()], []
+    for rank in range(now):
+        checkpoint = tmp_path / f"step={step}.ckpt"
+        trainer, seen = fit(of_ranks(rank, now), checkpoint=checkpoint, max_epochs=2)
+        rest, following = by_epoch(seen)
+        first += [row for batch in rest for row in batch]
+        second += [row for batch in following for row in batch]
+        assert trainer.lightning_module.validated_after == [len(rest), len(seen)]
+    assert sorted(first) == sorted(second) == ROWS.tolist()
+
+
+def test_a_new_trainer_goes_on_from_a_state_in_mid_epoch():
+    loader, unbroken = LOADERS["Loader"](), LOADERS["Loader"]()
+    loader.seek(0, 4)
+    expected = [[batch["row"].tolist() for batch in unbroken] for _ in range(2)]
+    assert by_epoch(fit(loader, max_epochs=2)[1]) == [expected[0][4:], expected[1]]

@@ -1,61 +1,93 @@
-"""Where Lightning's training loop stands.
+"""Where Lightning's training loop stands, and which ranks it shares the data among.
 
 What it tells a loader on resuming is not enough. It makes the iterator before it names the epoch,
-and workers draw at once. Under `max_steps` the epoch that it names can be one too high. And it does
-not say when it has cut an epoch short. No hook gives any of this, so we ask its loop.
+and workers draw at once. Under `max_steps` the epoch that it names can be one too high. It does not
+say when it has cut an epoch short, and it ends an epoch by its own count of steps. No hook gives
+any of this, so we ask its loop.
 """
 
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from batchloom._util.callers import locals_of_caller
 
+_TRAINERS = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
 _FIT_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 _UTILITIES = ("lightning.fabric.utilities.data", "lightning_fabric.utilities.data")
 
 
 class LightningEpoch(NamedTuple):
-    """The one that its next training batch belongs to."""
+    """The epoch that Lightning's next training batch belongs to."""
 
     number: int
     under_way: bool
-    loop: object  # tells one trainer from another
+    loop: "weakref.ref[Any]"  # tells one trainer from another
     batches: int  # that the trainer has trained on, in all epochs
-    overran: bool  # whether its last pass was a stray batch, after a resumed epoch's end
+    steps: int  # those of them in the epoch that is under way
 
     def follows(self, earlier: "LightningEpoch") -> bool:
         """Whether an epoch has been trained since. Resuming puts its counts of epochs out."""
-        return self.batches > earlier.batches and not self.overran
+        return self.batches > earlier.batches
+
+    def expect(self, left: int, steps: int) -> None:
+        """Makes Lightning end this epoch of `steps` after `left` more, whatever it had counted."""
+        loop: Any = self.loop()
+        if max(loop._combined_loader.limits) != steps:  # a limit or a longer loader ends it
+            return
+        counts = loop.epoch_loop.batch_progress.current
+        change = steps - left - counts.processed
+        for name in ("ready", "started", "processed", "completed"):
+            setattr(counts, name, getattr(counts, name) + change)
+
+    def forbid_stray_batch(self) -> None:
+        """Keeps Lightning from training on one more batch in a resumed epoch that had ended."""
+        loop: Any = self.loop()
+        batches = loop.epoch_loop.batch_progress
+        # If it was saved inside its last batch, Lightning begins the next epoch by itself.
+        ended = batches.is_last_batch and batches.total.completed == batches.total.processed
+        if ended and loop.epoch_loop.restarting and lightning_is_setting_the_epoch():
+            loop._data_fetcher.done = True
 
 
-def lightning_is_training() -> bool:
-    return locals_of_caller(_FIT_LOOPS, "advance") is not None
+def lightning_ranks() -> tuple[int, int] | None:
+    """The rank and world size that the running trainer would give a `DistributedSampler`."""
+    found = locals_of_caller(_TRAINERS, "_run")
+    if found is None:
+        return None
+    try:
+        given = found["self"].distributed_sampler_kwargs
+    except RuntimeError:  # its strategy has yet to make its mesh
+        return None
+    return (0, 1) if given is None else (given["rank"], given["num_replicas"])
 
 
 def lightning_is_setting_the_epoch() -> bool:
-    """Of any loader, for training or not."""
+    """Whether Lightning is naming the epoch to a loader, for training or not."""
     return locals_of_caller(_UTILITIES, "_set_sampler_epoch") is not None
 
 
 def lightning_epoch() -> LightningEpoch | None:
-    """While it sets up a training loader, or begins an epoch."""
+    """Lightning's epoch, while it sets up a training loader or begins an epoch."""
     found = locals_of_caller(_FIT_LOOPS, "setup_data")
     if found is None and lightning_is_setting_the_epoch():
         found = locals_of_caller(_FIT_LOOPS, "on_advance_start")
     if found is None:
         return None
+    loop = found["self"]
     try:
-        loop = found["self"]
         epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
-        under_way = batches.current.ready > 0 and not batches.is_last_batch
+        under_way = batches.total.ready > 0 and not batches.is_last_batch
         counted = under_way and epochs.completed < epochs.started
         number = max(epochs.started - counted, epochs.completed)
-        overran = batches.current.ready > loop.max_batches > 0
-        return LightningEpoch(
-            number, under_way, weakref.ref(loop), batches.total.processed, overran
-        )
-    except (KeyError, AttributeError):  # a version that keeps its counts elsewhere
-        return None
+        steps = batches.current.processed if under_way else 0
+        return LightningEpoch(number, under_way, weakref.ref(loop), batches.total.processed, steps)
+    except AttributeError as error:
+        if loop.trainer.ckpt_path is None:
+            return None
+        raise RuntimeError(
+            "cannot resume under this version of Lightning, which keeps its count of steps in "
+            "another place than 2.6 does"
+        ) from error
 
 
 def epoch_that_lightning_begins() -> int | None:

@@ -1,9 +1,11 @@
-"""Which rank this process is, and of how many."""
+"""Which share of the data this process takes, and of how many."""
 
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from batchloom._sampler.lightning import lightning_ranks
+from batchloom._sampler.meshes import data_parallel_place
 from batchloom._util.checks import optional_integer
 from batchloom._util.limits import MAX_WORLD_SIZE
 
@@ -26,6 +28,17 @@ class Ranks:
         )
         self._promised: set[int] = set()
 
+    @classmethod
+    def of_group(cls, group: Any) -> "Ranks":
+        """The ranks of one of torch's process groups."""
+        kind: Any = getattr(sys.modules.get("torch.distributed"), "ProcessGroup", ())
+        if not isinstance(group, kind):
+            raise TypeError(
+                f"group must be a process group that has this rank in it, not {group!r:.60}; "
+                "for a mesh, pass mesh[name].get_group()"
+            )
+        return cls(group.rank(), group.size())
+
     def portable(self) -> dict[str, Any]:
         return {"rank": self._rank, "world_size": self._world_size, "promised": [*self._promised]}
 
@@ -37,22 +50,25 @@ class Ranks:
 
     @property
     def world_size(self) -> int:
-        """As far as can be seen now."""
-        return self._world_size or torch_rank_info().world_size
+        """The world size, as far as can be seen now."""
+        try:
+            return self._known_world_size()
+        except ValueError:  # a trainer may yet say, before a length or a pass depends on it
+            return torch_rank_info().world_size
 
     @property
     def may_grow(self) -> bool:
         """Whether torch.distributed could yet start, and change the world size."""
-        return self._world_size is None and self.world_size == 1
+        return self._world_size is None and torch_rank_info().world_size == 1
 
     def promise(self) -> int:
         """The world size, for a length that the next pass must then agree with."""
-        self._promised.add(self.world_size)
-        return self.world_size
+        self._promised.add(world_size := self._known_world_size())
+        return world_size
 
     def settle(self) -> RankInfo:
         """The rank and world size for a pass that begins now."""
-        world_size, found = self.world_size, torch_rank_info()
+        world_size = self._known_world_size()
         broken, self._promised = self._promised - {world_size}, set()
         if broken:
             raise ValueError(
@@ -61,16 +77,30 @@ class Ranks:
             )
         if self._rank is not None and self._rank < world_size:
             return RankInfo(self._rank, world_size)
+        found = data_rank_info()
         if self._rank is None and found.world_size == world_size:
             return found
-        status = f"has {found.world_size} ranks" if found.world_size > 1 else "has not started"
+        started = torch_rank_info().world_size > 1
+        status = f"shares data among {found.world_size} ranks" if started else "has not started"
         raise ValueError(
             f"rank={self._rank} and world_size={self._world_size} cannot be completed from "
             f"torch.distributed, which {status}; pass both"
         )
 
+    def _known_world_size(self) -> int:
+        return self._world_size or data_rank_info().world_size
+
+
+def data_rank_info() -> RankInfo:
+    """This process among the data-parallel ranks. Those that hold parts of one model count once."""
+    everyone = torch_rank_info()
+    if everyone.world_size == 1:
+        return everyone
+    return RankInfo(*(lightning_ranks() or data_parallel_place(everyone.world_size) or everyone))
+
 
 def torch_rank_info() -> RankInfo:
+    """This process among all that torch.distributed has."""
     distributed = sys.modules.get("torch.distributed")
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return RankInfo(0, 1)

@@ -1,4 +1,3 @@
-import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -6,7 +5,7 @@ from typing import Any
 from batchloom import _core
 from batchloom._sampler import carry_over
 from batchloom._sampler.ahead import EpochRequest, EpochsAhead
-from batchloom._sampler.lightning import LightningEpoch, lightning_epoch, lightning_is_training
+from batchloom._sampler.lightning import LightningEpoch, lightning_epoch
 from batchloom._sampler.position import EpochRun, Position, StepsAtWorldSize
 from batchloom._sampler.progress import showing_progress
 from batchloom._sampler.ranks import Ranks
@@ -113,13 +112,6 @@ class Sampler:
         if start.under_way and epoch.steps == 0:  # drop_last took all that was left
             start = Position(start.epoch + 1)
             epoch = self._begin_epoch(start, step, rank, world_size)
-        if start.taken and step == 0 and lightning_is_training():
-            warnings.warn(
-                f"resuming in mid-epoch on {world_size} ranks after {start.taken[-1].world_size}: "
-                "Lightning counts steps itself and may end this epoch before all rows have come. "
-                "Change the world size between epochs.",
-                stacklevel=2,
-            )
         run.start, run.epoch, run.rank, run.world_size = start, epoch, rank, world_size
         run.cursor.step, run.cursor.end = step, epoch.steps
         following = Position(start.epoch + 1)
@@ -158,6 +150,10 @@ class Sampler:
         elif theirs.follows(earlier):
             epoch = epoch + 1 if self._latest is None else self._next.epoch
         self.set_epoch(epoch)
+        if theirs.steps and earlier is None and not self._next.under_way:  # no state was saved
+            self.seek(epoch, theirs.steps % max(self.steps(self.ranks.world_size), 1))
+        self._tell_steps_left(theirs)
+        theirs.forbid_stray_batch()
         return True
 
     def forget_abandoned_pass(self) -> None:
@@ -190,6 +186,7 @@ class Sampler:
         self._latest, self._next, self._restored, self._origin = None, position, key, origin
         if (theirs := lightning_epoch()) is not None:
             self._lightning = theirs, self._epoch_for(theirs)
+            self._tell_steps_left(theirs)
 
     def portable(self) -> dict[str, Any]:
         """For a pickle: all but the data."""
@@ -284,7 +281,14 @@ class Sampler:
 
     def _epoch_for(self, theirs: LightningEpoch) -> int:
         """Lightning may have ended an epoch before its last batch, under a limit."""
-        return self._next.epoch + (self._next.under_way and not theirs.under_way)
+        ended = theirs.batches > 0 and not theirs.under_way
+        return self._next.epoch + (self._next.under_way and ended)
+
+    def _tell_steps_left(self, theirs: LightningEpoch) -> None:
+        """Lightning's count of an epoch's steps does not hold on another world size."""
+        taken, world_size = self._next.taken, self.ranks.world_size
+        if theirs.under_way and taken and taken[-1].world_size != world_size:
+            theirs.expect(self.epoch(self._next, 0, world_size).steps, self.steps(world_size))
 
     def _is_corrected(self, world_size: int) -> bool:
         return self.bound(world_size).uncorrected is not None

@@ -6,7 +6,6 @@ Started by torchrun, from test_lightning_accelerate.py.
 import json
 import os
 import sys
-import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -102,12 +101,8 @@ def under_lightning():
         trainer().validate(Model(name), validated, verbose=False)
         trainer().predict(Model(name), predicted)
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        trainer("Loader").fit(
-            Model("resized"), native(world_size=1), ckpt_path=FOLDER / "Loader/step=2.ckpt"
-        )
-    seen["warnings"] = [str(each.message) for each in caught]
+    checkpoint = FOLDER / "Loader/step=2.ckpt"
+    trainer("Loader").fit(Model("resized"), native(world_size=1), ckpt_path=checkpoint)
 
 
 def under_accelerate():

@@ -1,5 +1,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from batchloom import _core
@@ -25,16 +26,20 @@ class Target(ABC):
         """Raises TypeError if the framework's CSR type lacks the field's dtype."""
 
     def dtype(self, field: Field) -> Any:
-        """As the framework's arrays give it."""
+        """A field's dtype, as the framework's arrays give it."""
         return field.dtype.numpy
 
     def check_device(self, device: Any) -> None:
-        """As far as is possible without starting the device's driver."""
+        """Refuses a bad device, as far as is possible without starting its driver."""
         raise ValueError("device needs to='torch' or to='jax'")
 
     def configured(self, *, pin_memory: bool, device: Any) -> "tuple[Target, Transfer | None]":
         """The target for these options, as a first pass begins."""
         return self, None
+
+    def working_ahead(self) -> AbstractContextManager[Any]:
+        """A context for making a later batch, which the modes of this call must not mark."""
+        return nullcontext()
 
 
 def require_numpy_dtype(field: Field, framework: str) -> None:

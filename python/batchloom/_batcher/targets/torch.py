@@ -1,5 +1,6 @@
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -73,6 +74,9 @@ class TorchTarget(Target):
             warn_of_no_pinning()
         return TARGET, transfer
 
+    def working_ahead(self) -> AbstractContextManager[Any]:
+        return _outside_inference_mode()
+
 
 class _TorchTransfer:
     """Copies on a side stream where the device has streams, so that the copy overlaps the model."""
@@ -136,5 +140,11 @@ def warn_of_no_pinning() -> None:
 
 def _pinned_tensor(dtype: Any, shape: list[int]) -> tuple[Any, int]:
     # Not from our pool: only torch's allocator knows when a non_blocking copy has finished.
-    tensor = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
+    with _outside_inference_mode():
+        tensor = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=True)
     return tensor, tensor.data_ptr()
+
+
+def _outside_inference_mode() -> AbstractContextManager[Any]:
+    """A tensor that is made ahead under inference mode could not be trained on in its turn."""
+    return torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext()
