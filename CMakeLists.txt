@@ -44,6 +44,8 @@ add_library(batchloom STATIC
   cpp/batchloom/core/pool.cpp
   cpp/batchloom/core/random.cpp
   cpp/batchloom/core/selection.cpp
+  cpp/batchloom/core/shared_pool.cpp
+  cpp/batchloom/core/shared_segment.cpp
   cpp/batchloom/core/simd.cpp
   cpp/batchloom/gather/cast.cpp
   cpp/batchloom/gather/copy/conversion.cpp
@@ -146,7 +148,13 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/runtime/stream_source.cpp
   cpp/bindings/sequence_plans.cpp
   cpp/bindings/sparse.cpp
-  cpp/bindings/vision.cpp)
+  cpp/bindings/vision.cpp
+  cpp/bindings/runtime/tensors.cpp
+  cpp/bindings/python/exit_status.cpp
+  cpp/bindings/shared_pool.cpp
+  cpp/bindings/torch/collate.cpp
+  cpp/bindings/torch/gather.cpp
+  cpp/bindings/torch/route.cpp)
 target_link_libraries(_core PRIVATE batchloom)
 target_compile_definitions(_core PRIVATE
   BATCHLOOM_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"

@@ -38,6 +38,11 @@ void bind_exporters(py::module_& module);
 void bind_batch_maker(py::module_& module);
 void bind_batch_iterator(py::module_& module);
 void bind_stream_source(py::module_& module);
+void bind_tensors(py::module_& module);
+void bind_shared_pool(py::module_& module);
+void bind_collate(py::module_& module);
+void bind_gather(py::module_& module);
+void bind_exit_status(py::module_& module);
 void bind_deepks(py::module_& module);
 void bind_mxnet_states(py::module_& module);
 

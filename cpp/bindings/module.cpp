@@ -19,6 +19,11 @@ PYBIND11_MODULE(_core, module) {
   bind_batch_maker(module);
   bind_batch_iterator(module);
   bind_stream_source(module);
+  bind_tensors(module);
+  bind_shared_pool(module);
+  bind_collate(module);
+  bind_gather(module);
+  bind_exit_status(module);
   bind_deepks(module);
   bind_mxnet_states(module);
 }

@@ -6,7 +6,8 @@ import torch
 from torch.utils import data
 
 import batchloom.torch
-from batchloom.torch._iterator import FastIterator
+from batchloom.torch._compare import describe, difference
+from batchloom.torch._fast_path import FastPath
 from support import assert_same
 
 
@@ -36,9 +37,22 @@ def installed():
         batchloom.torch.uninstall()
 
 
-def is_fast(loader):
+def explained(loader):
+    """What a pass of any loader did. It is None for one that was left alone."""
+    FastPath.of(loader).explanation = None
     with torch.random.fork_rng(devices=[]):
-        return isinstance(iter(loader), FastIterator)
+        next(iter(loader), None)
+    return FastPath.of(loader).explanation
+
+
+def is_fast(loader):
+    return (explained(loader) or "").startswith("C++ gather")
+
+
+def assert_identical(ours, theirs):
+    """In strides too."""
+    assert_same(ours, theirs)
+    assert difference(describe(ours), describe(theirs)) is None
 
 
 def outcome(program, kind):
@@ -50,7 +64,7 @@ def assert_as_torch(program, *, drop_in=True):
     """`program(DataLoader)` gives the same, and draws the same, with either way to our path."""
     theirs = outcome(program, data.DataLoader)
     if drop_in:
-        assert_same(outcome(program, batchloom.torch.DataLoader), theirs)
+        assert_identical(outcome(program, batchloom.torch.DataLoader), theirs)
     with installed():
-        assert_same(outcome(program, data.DataLoader), theirs)
+        assert_identical(outcome(program, data.DataLoader), theirs)
     return theirs[0]

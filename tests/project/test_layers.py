@@ -14,7 +14,7 @@ PYTHON_LAYERS = [
     {"_arrays", "_config"},
     {"_schema"},
     {"plans", "columns"},
-    {"_sampler", "_batcher"},
+    {"_sampler", "_batcher", "_workers"},
     {"loader"},
     {"torch", "mxnet", "io"},
     {"cli", "compat", "transformers"},

@@ -11,7 +11,7 @@ import pytest
 torch = pytest.importorskip("torch")
 from torch.utils import data
 
-from batchloom.torch import DataLoader, _fast_path, _fetcher
+from batchloom.torch import DataLoader, _fast_path
 from hostile import raises
 from torch_passes import Pairs, assert_as_torch, numbers
 

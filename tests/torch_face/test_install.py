@@ -16,7 +16,7 @@ from support import assert_same
 torch = pytest.importorskip("torch")
 from torch.utils import data
 
-from batchloom.torch import DataLoader, _snapshot, install, uninstall
+from batchloom.torch import DataLoader, install, uninstall
 from torch_passes import Pairs, assert_as_torch, installed, is_fast, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
@@ -179,32 +179,6 @@ def test_persistent_workers_stay_on_the_path_where_they_began():
     assert_same(list(late), expected)
 
 
-def test_data_too_large_to_copy_goes_to_torchs_workers(monkeypatch):
-    monkeypatch.setattr(_snapshot, "MOST_BYTES", 100)
-    assert "set num_workers=0" in DataLoader(Pairs(9), num_workers=1).explain()
-    assert DataLoader(Pairs(9)).explain().startswith("C++")
-
-
-@pytest.mark.parametrize(
-    "view",
-    [
-        lambda values: values[::-2, 1:],
-        lambda values: values.T,
-        lambda values: np.broadcast_to(values[1], (5, 3)),
-        lambda values: np.lib.stride_tricks.sliding_window_view(values, 2, 0),
-        lambda values: torch.from_numpy(values)[1:].unfold(0, 2, 1),
-    ],
-)
-def test_a_copy_has_the_same_strides_and_no_more_bytes(view):
-    base = np.arange(12).reshape(4, 3)
-    copier = _snapshot.Copier(data.DataLoader([0]), always=True)
-    copied, expected = copier(view(base), False), view(base.copy())
-    base += 1
-    assert copied.tolist() == expected.tolist()
-    assert np.asarray(copied).strides == np.asarray(expected).strides
-    assert copier.bytes <= base.nbytes
-
-
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_torchs_own_warning_about_pinning():
     def program(kind):
@@ -214,9 +188,3 @@ def test_torchs_own_warning_about_pinning():
         return batches, [str(each.message) for each in caught]
 
     assert_as_torch(program)
-
-
-def test_many_parts_with_small_batches_are_left_to_torch():
-    dataset = data.ConcatDataset([numbers(2) for _ in range(200)])
-    with installed():
-        assert [is_fast(data.DataLoader(dataset, size)) for size in (4, 64)] == [False, True]

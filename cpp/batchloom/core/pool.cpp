@@ -120,7 +120,17 @@ Block* allocate(PoolState* state, int64_t capacity) {
   const int64_t total = header + round_up(std::max<int64_t>(capacity, 1), kCacheLine);
   void* memory = allocate_aligned(total);
   if (!memory) return nullptr;
-  return new (memory) Block{state, nullptr, capacity, static_cast<std::byte*>(memory) + header};
+  return new (memory) Block{state, nullptr, capacity, static_cast<std::byte*>(memory) + header, {}};
+}
+
+std::atomic<MemorySource> first_source = nullptr;
+
+// A block that no pool counts or keeps, since its memory is recycled where it came from.
+Block* around(Lease lease, int64_t bytes, int64_t header_bytes) {
+  void* memory = allocate_aligned(sizeof(Block) + header_bytes);
+  if (!memory) throw std::bad_alloc();
+  std::byte* data = lease.get();
+  return new (memory) Block{nullptr, nullptr, bytes, data, std::move(lease)};
 }
 
 // AddressSanitizer cannot tell by itself that the rest of a recycled buffer is out of bounds.
@@ -139,6 +149,10 @@ void free_list(Block* first) {
 }  // namespace
 
 void Recycle::operator()(Block* block) const noexcept {
+  if (block->lease) {
+    block->~Block();
+    return std::free(block);
+  }
   with_usable(0, block);
   PoolState* state = block->state;
   std::unique_lock lock(pools_lock);
@@ -164,7 +178,14 @@ Pool::~Pool() {
   if (last) delete state_;
 }
 
+void Pool::draw_from(MemorySource source) { first_source = source; }
+
 Buffer Pool::acquire(int64_t bytes) {
+  if (const MemorySource source = first_source.load(std::memory_order_relaxed)) {
+    if (Lease lease = source(bytes)) {
+      return Buffer(around(std::move(lease), bytes, state_->header_bytes));
+    }
+  }
   const int number = class_of(bytes);
   PoolState::SizeClass& own = state_->classes[number];
   std::unique_lock lock(pools_lock);

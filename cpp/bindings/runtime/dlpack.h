@@ -47,6 +47,7 @@ struct Exchange {
   void* allocate;
   int (*from_object)(void* object, ManagedTensor** out);
   int (*to_object)(ManagedTensor* tensor, void** out);  // takes ownership
+  int (*view)(void* object, Tensor* out);               // borrows, and may be null
 };
 
 }  // namespace batchloom::dlpack

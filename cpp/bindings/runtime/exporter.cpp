@@ -5,6 +5,7 @@
 
 #include "bindings/python/gil.h"
 #include "bindings/runtime/numpy_api.h"
+#include "bindings/runtime/tensors.h"
 
 namespace batchloom {
 namespace {
@@ -27,12 +28,7 @@ Exporter::Exporter(py::str name, py::dtype dtype, int64_t rank, const py::object
 
 // The framework itself tells us the dtype's code, so new dtypes need no table here.
 void Exporter::find_exchange(const py::object& prototype) {
-  const py::object capsule =
-      py::getattr(py::type::of(prototype), dlpack::kExchangeAttribute, py::none());
-  if (!PyCapsule_IsValid(capsule.ptr(), dlpack::kExchangeCapsule)) return;
-  const auto* exchange = static_cast<const dlpack::Exchange*>(
-      PyCapsule_GetPointer(capsule.ptr(), dlpack::kExchangeCapsule));
-  while (exchange && exchange->version.major_number != dlpack::kMajor) exchange = exchange->older;
+  const dlpack::Exchange* exchange = exchange_of(py::type::of(prototype));
   if (!exchange) return;
 
   dlpack::ManagedTensor* exported = nullptr;

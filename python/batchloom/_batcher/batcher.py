@@ -35,9 +35,7 @@ class Batcher:
         as_list: Whether a batch is a list of its values, and not a dict.
         fixed_shapes: Whether its epochs pad their batches to fixed shapes.
         transform: Called on each batch, whose result takes its place.
-        checks: Asked before each batch, on behalf of the owner, who replaces the batcher once it is
-            `outdated`. If there are any, they must notice every tensor of the table that moves.
-        pools_of: Another batcher, whose pools are used if they fit.
+        tensors_checked: Whether its owner checks before each batch that no tensor has moved.
     """
 
     def __init__(
@@ -51,11 +49,10 @@ class Batcher:
         as_list: bool = False,
         fixed_shapes: bool = False,
         transform: Callable[[Any], Any] | None = None,
-        checks: Sequence[ChangeCheck] = (),
-        pools_of: "Batcher | None" = None,
+        tensors_checked: bool = False,
     ) -> None:
         self.table, self._threads, self._as_list = table, threads, as_list
-        self._transform, self._checks = transform, tuple(checks)
+        self._transform, self._tensors_checked = transform, tensors_checked
         stored_rows = table.stored_rows()
         self._kernels = [
             (name, kernel, stored_rows[name])
@@ -74,30 +71,16 @@ class Batcher:
             (field, numpy if field.rank == 0 or field.finish or field.name in as_numpy else target)
             for field in self.fields
         ]
-        reusable = pools_of is not None and pools_of.layout == self.layout
-        self.exporters: list[_core.Exporter] = (
-            pools_of.exporters if pools_of and reusable else self._new_exporters()
-        )
-
-    @property
-    def looks_ahead(self) -> bool:
-        """Whether threads may read the data between two batches. Some tensors do not allow it."""
-        return self._build().look_ahead
-
-    def outdated(self) -> bool:
-        return _core.has_changed(self._checks)
+        self.exporters = self._new_exporters()
 
     def maker(self) -> _core.BatchMaker:
         """For use at once, or for good if the table has no tensors."""
         return self._build().maker
 
-    def source(
-        self, epoch: _core.Epoch, first_step: int, *, until: Sequence[ChangeCheck] = ()
-    ) -> _core.StreamSource:
-        """The batches of an epoch, from this step on, or until one of these checks fails."""
+    def source(self, epoch: _core.Epoch, first_step: int) -> _core.StreamSource:
+        """The batches of an epoch, from this step on."""
         maker, look_ahead, checks, _ = self._build()
         policy = _core.ThreadPolicy(self._threads.limit, self._threads.use_all, look_ahead)
-        checks += (*self._checks, *until)
         return _core.StreamSource(epoch, first_step, maker, policy, checks, self._transform)
 
     def batches(self, epoch: _core.Epoch, first_step: int) -> BatchIterator:
@@ -133,7 +116,9 @@ class Batcher:
     def _build(self) -> _Built:
         if self._built is not None and not _core.has_changed(self._built.pass_checks):
             return self._built
-        alive = KeepAlive(look_ahead=self._threads.look_ahead, tensors_checked=bool(self._checks))
+        alive = KeepAlive(
+            look_ahead=self._threads.look_ahead, tensors_checked=self._tensors_checked
+        )
         context, kernels = BuildContext(alive, {}), []
         for name, kernel, row_map in self._kernels:
             with naming(f"column {name!r}"):

@@ -1,6 +1,6 @@
 """Where a loader is in its run of epochs."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import NamedTuple
 
 from batchloom import _core
@@ -39,12 +39,13 @@ class EpochRun:
     def __init__(self) -> None:
         self.cursor = _core.Cursor()
         self.begun = False
+        self.undelivered: Sized = ()  # the last that the cursor counts, while workers have them
 
     @property
     def position(self) -> Position:
         """After the last batch that the caller got, or saw fail. An epoch's end begins the next."""
-        cursor = self.cursor
-        if cursor.step and cursor.finished:
+        step = self.cursor.step - len(self.undelivered)
+        if step and self.cursor.finished and not self.undelivered:
             return Position(self.start.epoch + 1)
-        latest = [StepsAtWorldSize(self.world_size, cursor.step)] if cursor.step else []
+        latest = [StepsAtWorldSize(self.world_size, step)] if step > 0 else []
         return self.start._replace(taken=[*self.start.taken, *latest])

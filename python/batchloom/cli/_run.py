@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import secrets
 import sys
+import tempfile
 from pathlib import Path
 
 # Python imports the `sitecustomize` in it as it starts, in the program and in all that it launches.
@@ -17,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=0,
         metavar="N",
-        help="compare each loader's first N batches with torch's",
+        help="compare the first N batches of each pass with torch's, and fail if one differs",
     )
     rest = argparse.REMAINDER
     parser.add_argument("-m", dest="module", nargs=rest, help="run a module, as python -m does")
@@ -38,10 +40,12 @@ def run(arguments: argparse.Namespace) -> int:
     if options and (sys.flags.ignore_environment or sys.flags.no_site):
         raise ValueError("it cannot work under Python's options -E, -I or -S; leave them out")
     path = os.environ.get("PYTHONPATH")
+    # Any of the program's processes makes this file if a check fails.
+    marker = Path(tempfile.gettempdir(), f"batchloom-check-{secrets.token_hex(8)}")
     environment = {
         **os.environ,
         "PYTHONPATH": f"{_STARTUP}{os.pathsep}{path}" if path else str(_STARTUP),
-        "BATCHLOOM_RUN": f"{os.getpid()} {arguments.check}",
+        "BATCHLOOM_RUN": f"{os.getpid()} {arguments.check} {marker}",
     }
     os.execve(sys.executable, [sys.executable, *options, *program], environment)
 

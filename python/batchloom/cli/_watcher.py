@@ -13,10 +13,11 @@ from torch.utils import data
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from batchloom.cli._run_report import Site, format_report, place_of_caller
-from batchloom.torch import DataLoader, install
+from batchloom.torch import install
 from batchloom.torch._check import Verdict
-from batchloom.torch._fast_path import FastPath
-from batchloom.torch._iterator import FastIterator
+from batchloom.torch._fast_path import DISABLED, FastPath, is_disabled
+from batchloom.torch._iterators import ADVANCING
+from batchloom.torch._worker_start import StartedBy
 
 _WATCHED = "_batchloom_watched"  # an iterator's site, and its loader's FastPath
 
@@ -26,26 +27,28 @@ class Watcher:
 
     Args:
         started: When the process did, by `perf_counter`.
-        check: How many batches of each site to compare with torch's.
+        check: How many batches of each pass to compare with torch's.
+        on_failure: Called when one differs.
     """
 
-    def __init__(self, started: float, check: int) -> None:
-        self._started, self._check = started, check
+    def __init__(self, started: float, check: int, on_failure: Callable[[], None]) -> None:
+        self._started, self._check, self._on_failure = started, check, on_failure
         self._sites: dict[str, Site] = {}
         self._site_by_loader: dict[int, Site] = {}
         self._process: int | None = None
         install()
-        for kind in (data.DataLoader, DataLoader):
-            _wrap_method(kind, "__iter__", self._timed_iter)
-        for iterator in (_BaseDataLoaderIter, FastIterator):
-            _wrap_method(iterator, "__init__", self._noting_init)
+        _wrap_method(data.DataLoader, "__iter__", self._timed_iter)
+        _wrap_method(_BaseDataLoaderIter, "__init__", self._noting_init)
+        for iterator in ADVANCING:
             _wrap_method(iterator, "__next__", _timed_next)
 
     def note(self, loader: Any) -> Site:
         """The loader's site. That is where it is first seen, usually as it is made."""
         if (site := self._site_by_loader.get(id(loader))) is None:
             place = place_of_caller()
-            site = self._sites.setdefault(place, Site(place, Verdict(self._check)))
+            verdict = Verdict(self._check, self._on_failure)
+            site = self._sites.setdefault(place, Site(place, verdict))
+            FastPath.of(loader).verdict = site.verdict if self._check else None
             self._site_by_loader[id(loader)] = site
             weakref.finalize(loader, self._site_by_loader.pop, id(loader), None)
         if self._process != os.getpid():
@@ -71,24 +74,21 @@ class Watcher:
     def _timed_iter(self, iterate: Callable[[Any], Any]) -> Callable[[Any], Any]:
         def timed(loader: Any) -> Any:
             site = self.note(loader)
-            FastPath.of(loader).verdict = site.verdict if site.verdict.left else None
-            waited, start = site.waited, perf_counter()
+            start = perf_counter()
             try:
                 return iterate(loader)
             except BaseException as error:
                 _hide_frame(error)
                 raise
             finally:
-                site.waited = waited + perf_counter() - start  # the drop-in's may call torch's
+                site.waited += perf_counter() - start
 
         return timed
 
     def _noting_init(self, initialise: Callable[..., None]) -> Callable[..., None]:
         def noting(iterator: Any, loader: Any, *arguments: Any, **options: Any) -> None:
-            path = FastPath.of(loader)
-            if not isinstance(iterator, FastIterator) and not path.refused:
-                path.refuse(f"{type(loader).__name__} makes its iterators in a way of its own")
-            vars(iterator)[_WATCHED] = self.note(loader), path
+            own = loader.loader if isinstance(loader, StartedBy) else loader
+            vars(iterator)[_WATCHED] = self.note(own), FastPath.of(own), type(own).__name__
             initialise(iterator, loader, *arguments, **options)
 
         return noting
@@ -96,9 +96,10 @@ class Watcher:
 
 def _timed_next(advance: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def timed(iterator: Any) -> Any:
-        if _WATCHED not in vars(iterator):
+        # Taken away meanwhile, since one of these methods may call another.
+        if (watched := vars(iterator).pop(_WATCHED, None)) is None:
             return advance(iterator)
-        site, path = vars(iterator)[_WATCHED]
+        site, path, kind = watched
         start = perf_counter()
         try:
             batch = advance(iterator)
@@ -107,10 +108,16 @@ def _timed_next(advance: Callable[[Any], Any]) -> Callable[[Any], Any]:
             raise
         finally:
             site.waited += perf_counter() - start
-        site.batches[path.explanation] += 1
+            vars(iterator)[_WATCHED] = watched
+        site.batches[path.explanation or _why_untouched(kind)] += 1
         return batch
 
     return timed
+
+
+def _why_untouched(kind: str) -> str:
+    reason = DISABLED if is_disabled() else f"{kind} makes its iterators in a way of its own"
+    return f"torch's own path: {reason}"
 
 
 def _wrap_method(kind: Any, name: str, wrap: Callable[[Any], Any]) -> None:

@@ -84,7 +84,7 @@ class WideDeepLoader(Dataset[Any]):
                 return None  # replaced since, or of long doubles
             inputs[0] = Sparse(self.X_wide, dense=True)
         if "deep_img" in self._deep:
-            inputs[-1] = MappedColumn(inputs[-1], self._finish_images, self.transform is not None)
+            inputs[-1] = MappedColumn(inputs[-1], self._finish_images)
         return (inputs, self.Y) if self.mode == "train" else inputs
 
     def _finish_images(self, images: torch.Tensor) -> Any:

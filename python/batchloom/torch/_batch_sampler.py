@@ -1,8 +1,9 @@
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.utils import data
 
+from batchloom import _core
 from batchloom._arrays.vectors import copy_counts
 from batchloom._old_pickles import upgrade_sampler
 from batchloom._sampler.lightning import lightning_is_setting_the_epoch
@@ -52,7 +53,7 @@ class BatchSampler(data.Sampler[list[int]]):
         [['a', 'cc'], ['bbbb', 'ddd']]
     """
 
-    __slots__ = ("_pass_has_ended", "_sampler")
+    __slots__ = ("_ahead", "_pass_has_ended", "_sampler")
 
     def __init__(
         self,
@@ -72,6 +73,7 @@ class BatchSampler(data.Sampler[list[int]]):
             raise TypeError(f"{plan!r} needs each row's length, not just the number of rows")
         self._sampler = Sampler(plan, data_sizes, seed, Ranks(rank, world_size))
         self._pass_has_ended = False
+        self._ahead: _DrawnAhead | None = None
         # None tells Accelerate that batches vary in size; it would drop some otherwise.
         self.batch_size = traits.batch_size
 
@@ -107,7 +109,7 @@ class BatchSampler(data.Sampler[list[int]]):
         values = unpack(self, state, _upgrade)
         data_sizes = _data_sizes(values["given"], values["parts"])
         self._sampler = Sampler.from_portable(values["sampler"], data_sizes)
-        self._pass_has_ended = False
+        self._pass_has_ended, self._ahead = False, None
 
     def __repr__(self) -> str:
         return f"<BatchSampler {self._sampler.plan!r} over {self._sampler.data_sizes.rows:,} rows>"
@@ -116,18 +118,28 @@ class BatchSampler(data.Sampler[list[int]]):
         """Makes the next pass this epoch. Naming a restored state's epoch keeps its position."""
         if not (lightning_is_setting_the_epoch() and self._sampler.follow_lightning()):
             self._sampler.set_epoch(epoch)
+        self._ahead = None
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch that was asked for, which workers do in advance."""
+        """The position after the last batch that was delivered, though workers draw ahead."""
+        if self._ahead is not None and not self._ahead.are_the_last():
+            raise RuntimeError(
+                "the sampler cannot tell which of its batches the workers have delivered; "
+                "call the state_dict() of a batchloom.torch.DataLoader or a StatefulDataLoader"
+            )
         return self._sampler.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, which must fit this plan, seed and data."""
         self._sampler.load_state_dict(state)
+        self._ahead = None
         self._pass_has_ended = not self._sampler.position.taken and _torchdata_pass_has_ended()
 
     def _batches(self) -> Iterator[list[int]]:
         self._sampler.begin(run := EpochRun())
+        self._ahead = _DrawnAhead.by_caller(self, run.cursor)
+        if self._ahead is not None:
+            run.undelivered = self._ahead.tasks
         for step in range(run.cursor.step, run.epoch.steps):
             rows, filler = run.epoch.rows(step, run.rank)
             run.cursor.advance()
@@ -136,6 +148,30 @@ class BatchSampler(data.Sampler[list[int]]):
 
 def forget_abandoned_pass(sampler: BatchSampler) -> None:
     sampler._sampler.forget_abandoned_pass()
+    sampler._ahead = None
+
+
+class _DrawnAhead(NamedTuple):
+    """The batches that torch's workers have been given, and have yet to deliver."""
+
+    tasks: Mapping[int, object]  # by number; it outlives torch's iterator, which a `break` ends
+    direct: bool  # false if another sampler stands between, which may drop or join batches
+    cursor: _core.Cursor
+    first_step: int
+
+    @classmethod
+    def by_caller(cls, sampler: BatchSampler, cursor: _core.Cursor) -> "_DrawnAhead | None":
+        found = locals_of_caller(("torch.utils.data.dataloader",), "_try_put_index")
+        if found is None:
+            return None
+        source = found["self"]._index_sampler
+        direct = getattr(source, "outermost", source) is sampler
+        return cls(found["self"]._task_info, direct, cursor, cursor.step)
+
+    def are_the_last(self) -> bool:
+        """Whether the position is just so many steps back."""
+        drawn = self.cursor.step - self.first_step
+        return not self.tasks or (self.direct and min(self.tasks) + len(self.tasks) == drawn)
 
 
 def _torchdata_pass_has_ended() -> bool:

@@ -1,31 +1,37 @@
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from operator import itemgetter, methodcaller
 from typing import Any, TypeVar
 
 from torch.utils import data
 
-from batchloom._batcher.targets.torch import can_pin
-from batchloom.torch._fast_path import ATTRIBUTE, FastPath
-from batchloom.torch._fetcher import DatasetFetcher, Recognised
-from batchloom.torch._iterator import CountingIterator, FastIterator, fast_iterator
-from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._bulk_draws import bulk_draws
+from batchloom.torch._fast_path import ATTRIBUTE, FastPath, Job, explanation, is_disabled
+from batchloom.torch._fetchers import MapFetcher
+from batchloom.torch._iterators import iterator_without_workers, map_fetcher, pins
+from batchloom.torch._resumable_workers import ResumableWorkers
 from batchloom.torch._resume import ResumeState
+from batchloom.torch._samplers import Samplers
+from batchloom.torch._worker_start import WorkerStart
 
 _Sample = TypeVar("_Sample")
-_NOT_PICKLED = (ATTRIBUTE, "_unpickled")
+_NOT_PICKLED = (ATTRIBUTE, "_unpickled", "_samplers")
+_KEPT_BY_STOCK = (
+    *("batch_sampler", "generator", "pin_memory", "num_workers", "timeout", "worker_init_fn"),
+    *("multiprocessing_context", "prefetch_factor", "persistent_workers", "in_order"),
+)
 
 
 class DataLoader(data.DataLoader[_Sample]):
     """Torch's DataLoader, with the same arguments, batches and use of the random generator.
 
-    It gathers in C++ from tensors, `TensorDataset`, `Subset`, `ConcatDataset` and `StackDataset`,
-    nested in any way, from datasets whose samples it can prove to be pieces of arrays, from many of
+    It gathers whole batches in C++ from tensors, `TensorDataset`, `Subset`, `ConcatDataset` and
+    `StackDataset`, from datasets whose samples it can prove to be pieces of arrays, from many of
     torchvision's and Hugging Face's, and from any dataset with a method `__batchloom_columns__()`.
-    `num_workers` above 0 then means threads that look ahead, not processes.
 
-    Anything else takes torch's own path. `explain()` says which runs, and why.
+    Any other dataset runs its own code. C++ then does the work of `default_collate`, and batches
+    leave the worker processes through shared buffers that are used again. `explain()` says what
+    each stage does, and why.
 
     Example:
         >>> import torch
@@ -38,91 +44,106 @@ class DataLoader(data.DataLoader[_Sample]):
     """
 
     def __iter__(self) -> Any:
-        """Starts a pass, on the path that `explain` names."""
-        begin_pass = self._resume.begin_pass
-        pinned = self.pin_memory and can_pin()
-        if (fast := fast_iterator(self, begin_pass, pinned=pinned, opted_in=True)) is not None:
-            return fast
-        cursor = begin_pass().cursor
-        return CountingIterator(super().__iter__(), cursor, begin_pass)
+        """Starts a pass, in the way that `explain` names."""
+        if self._iterator is not None and self._resume.has_workers_to_restore():
+            persistent: Any = self._iterator
+            persistent._shutdown_workers()
+            self._iterator = None
+        return super().__iter__()
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
-        if isinstance(self._iterator, FastIterator):
-            state["_iterator"] = None
-        return {**state, "_resume": self._resume.portable()}
+        return {**state, "_iterator": None, "_resume": self._resume.portable()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        position = vars(self).pop("_resume", None)  # which the first release did not keep
+        position = vars(self).pop("_resume", None)  # which release 0.1 did not keep
         if position is not None:
             vars(self)["_unpickled"] = position
 
     def explain(self) -> str:
-        """Which path the next pass takes, and why."""
-        if not self.persistent_workers or self._iterator is None:  # or else the workers remain
-            with suppress(Unsupported):
-                self._recognise(self.num_workers, pinned=False)
-        return str(FastPath.of(self).explanation)
+        """What each stage of the next pass does, and why.
+
+        A worker looks at the dataset again after `worker_init_fn`, and may find otherwise.
+        """
+        path, job = FastPath.of(self), Job.of(self)
+        if self._iterator is not None and path.explanation:  # persistent workers remain
+            return path.explanation
+        path.prove(job)
+        return explanation(job, path.refusal, in_bulk=bulk_draws(self.batch_sampler) is not None)
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last delivered batch. An iterable dataset has none."""
-        if isinstance(self.dataset, data.IterableDataset):
-            return {}
+        """The position after the last delivered batch, with the workers' random generators."""
         return self._resume.state_dict(self._length())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from `state`, without loading the batches before it."""
-        if not isinstance(self.dataset, data.IterableDataset):
-            self._resume.load_state_dict(state, self._length())
+        """Makes the next pass go on from `state`, without loading the batches before it.
+
+        An iterable dataset can go on only from the end of a pass.
+        """
+        iterable = isinstance(self.dataset, data.IterableDataset)
+        if not (iterable and state == {}):  # as releases up to 0.2 saved an iterable's
+            self._resume.load_state_dict(state, self._length(), iterable=iterable)
 
     def as_stock(self) -> data.DataLoader[Any]:
-        """A plain torch DataLoader whose dataset gathers in C++.
+        """A plain torch DataLoader that gathers in C++.
 
         For `Accelerator.prepare` and others that rebuild a loader from its parts.
         """
-        try:
-            known = self._recognise(self.num_workers, pinned=False)
-        except Unsupported as reason:
-            raise TypeError(f"this loader does not gather in C++: {reason}") from None
-        if known.spec.start_workers:
-            raise TypeError(
-                "a plain DataLoader would not make the random draws of this one's workers; "
-                "call batchloom.torch.install() and use the loader itself"
-            )
-        return data.DataLoader(
-            _GatheringDataset(self),
-            batch_sampler=self.batch_sampler,
-            collate_fn=itemgetter(0),
-            generator=self.generator,
-            pin_memory=self.pin_memory,
-        )
+        path = FastPath.of(self)
+        if path.prove(Job.of(self)) is None and not is_disabled():
+            raise TypeError(f"this loader does not gather in C++: {path.refusal}")
+        options = {name: getattr(self, name) for name in _KEPT_BY_STOCK if hasattr(self, name)}
+        stock = data.DataLoader(_GatheringDataset(self), collate_fn=itemgetter(0), **options)
+        if self.num_workers and not is_disabled():
+            stock.worker_init_fn = WorkerStart(stock)
+        return stock
+
+    def _get_iterator(self) -> Any:
+        if not self.num_workers:
+            return iterator_without_workers(self, self._samplers.outermost, self._resume.begin_pass)
+        self.check_worker_number_rationality()
+        return ResumableWorkers(self, self._resume.begin_pass, self._samplers.rank())
+
+    # Not made in __setstate__, when a sampler that refers to the loader may not be whole yet.
+    @cached_property
+    def _samplers(self) -> Samplers:
+        return Samplers(super()._index_sampler, self.generator)
 
     @cached_property
     def _resume(self) -> ResumeState:
-        # Not in __setstate__, when a sampler that refers to the loader may not be whole yet.
-        sampler = self.sampler if self.batch_sampler is None else self.batch_sampler
-        return ResumeState(sampler, vars(self).pop("_unpickled", None))
+        return ResumeState(self._samplers, vars(self).pop("_unpickled", None))
 
     @property
     def _index_sampler(self) -> Any:
         return self._resume
 
     def _length(self) -> int | None:
+        # Asking for an iterable's makes torch hold it to that length.
+        if isinstance(self.dataset, data.IterableDataset) and not self._IterableDataset_len_called:
+            return None
         try:
             return len(self)
         except TypeError:
             return None
 
-    def _recognise(self, workers: int, *, pinned: bool) -> Recognised:
-        return FastPath.of(self).recognise(self, workers, pinned=pinned, opted_in=True)
-
 
 class _GatheringDataset(data.Dataset[Any]):
-    """Where torch expects a list of samples, it gives a list that holds the whole batch."""
+    """Where torch expects a list of samples, it gives a list that holds the whole batch.
+
+    Its other attributes are the dataset's, for a `worker_init_fn` that reads or sets them.
+    """
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader = loader
+        vars(self)["_loader"] = loader
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(vars(self)["_loader"].dataset, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        setattr(self._loader.dataset, name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (_Call(methodcaller("as_stock"), self._loader), "dataset")
@@ -138,19 +159,9 @@ class _GatheringDataset(data.Dataset[Any]):
         return [self._fetcher.fetch(indices)]
 
     @cached_property
-    def _fetcher(self) -> DatasetFetcher:
-        pinned = self._loader.pin_memory and can_pin()
-        fetcher = DatasetFetcher(
-            self._loader, None, partial(self._recognise, pinned=pinned), pinned=pinned
-        )
-        fetcher.defer(0)
-        return fetcher
-
-    def _recognise(self, *, pinned: bool) -> Recognised:
-        known = self._loader._recognise(0, pinned=pinned)
-        if known.spec.start_workers:
-            raise Unsupported("the dataset has begun to make random draws")
-        return known
+    def _fetcher(self) -> MapFetcher:
+        pinned = not self._loader.num_workers and pins(self._loader)
+        return map_fetcher(self._loader, Job.of(self._loader, pinned=pinned))
 
 
 class _Call:
@@ -163,4 +174,4 @@ class _Call:
         return self._call
 
 
-_unchanged = itemgetter(0)  # as the first release's pickles name that collate_fn
+_unchanged = itemgetter(0)  # as the pickles of release 0.1 name that collate_fn

@@ -1,49 +1,71 @@
-"""Deciding which path a DataLoader takes, for the drop-in and for torch's own under `install`."""
+"""What a DataLoader keeps from one pass to the next: its proof, its buffers, and its story."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+import os
+from functools import cached_property
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch.utils import data
-from torch.utils.data._utils.collate import default_collate_fn_map
 
 from batchloom import _core
-from batchloom._arrays.keepalive import ChangeCheck
-from batchloom._batcher.threads import Threads
 from batchloom._util.cores import available_threads
-from batchloom.torch._bulk_draws import bulk_draws
 from batchloom.torch._check import Verdict
-from batchloom.torch._fetcher import DatasetFetcher, Recognised, prepare
+from batchloom.torch._collate import Collate, is_default_collate
 from batchloom.torch._recognise import spec_of
-from batchloom.torch._recognise.datasets import effort, pass_checks
+from batchloom.torch._recognise.gatherer import Gatherer, gatherer_for
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._snapshot import Copier
 
 ATTRIBUTE = "_batchloom"  # of a loader
-_LARGE_EFFORT = 16
-_COMPARISONS_PER_READING = 8  # seeing that a dataset is unchanged is so much quicker
-_CHECKS_PER_SAMPLE = 40  # that take about as long as torch takes to load one
-_COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values()}
+DISABLED = "BATCHLOOM_DISABLE is set"
+
+_MOST_THREADS = 8  # copying saturates memory by then
+# After a few attempts in vain, the next waits for so many times as long as the last one took.
+_FREE_ATTEMPTS, _PATIENCE = 3, 50
 
 
-class _Latest(NamedTuple):
-    recognised: Recognised  # to use again, or at least its pools
-    settings: object
-    checks: tuple[ChangeCheck, ...] | None  # if there are any that show it to be still right
+def is_disabled() -> bool:
+    return os.environ.get("BATCHLOOM_DISABLE", "") not in ("", "0")
+
+
+class Job(NamedTuple):
+    """What one process has to make batches from."""
+
+    dataset: Any
+    collate_fn: Any
+    batched: bool
+    in_worker: bool = False
+    pinned: bool = False
+
+    @classmethod
+    def of(cls, loader: Any, *, pinned: bool = False) -> "Job":
+        in_worker = loader.num_workers > 0
+        return cls(loader.dataset, loader.collate_fn, loader._auto_collation, in_worker, pinned)
+
+    def key(self) -> object:
+        """With the settings that a proof rests on, and that are too slow to read for each batch."""
+        settings = is_disabled(), os.environ.get("BATCHLOOM_RECOGNISE"), np.geterr()
+        return id(self.dataset), id(self.collate_fn), self[2:], settings
+
+
+class Proof(NamedTuple):
+    job: Job  # which keeps the ids in its key taken
+    key: object  # None if it holds for one pass only
+    gatherer: Gatherer
+    uses_a_device: bool
 
 
 class FastPath:
-    """What a loader keeps from one pass to the next. A pickle or a deep copy has None instead."""
+    """One loader's. A pickle or a deep copy of the loader has None instead."""
 
     def __init__(self) -> None:
-        self.explanation: str | None = None  # of the latest decision
-        self.refused = False
-        self.verdict: Verdict | None = None  # while batches are to be compared with torch's
-        self._latest: _Latest | None = None
-        self._used = False
-        self._refusals = 0  # of passes in a row
+        self.refusal: str | None = None  # why the dataset is not gathered
+        self.explanation: str | None = None  # of the latest pass
+        self.verdict: Verdict | None = None  # if batches are to be compared with torch's
+        self.proof: Proof | None = None
+        self._collates: dict[tuple[bool, bool], Collate] = {}
+        self._in_vain = 0
+        self._next_attempt = 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
@@ -55,116 +77,69 @@ class FastPath:
         vars(loader)[ATTRIBUTE] = path
         return path
 
-    def fetcher(
-        self, loader: Any, *, pinned: bool, opted_in: bool
-    ) -> tuple[DatasetFetcher, Recognised | None] | None:
-        """For a pass that begins now, with what is known so far. None means torch's own path."""
-        workers = loader.num_workers
-        recognise = partial(self.recognise, loader, workers, pinned=pinned, opted_in=opted_in)
-        samples = effort(loader.dataset) if self._used else 0
-        large, self._used = samples >= _LARGE_EFFORT, True
-        # An attempt has its cost, and torch's path is never wrong: try after 1, 2, 4... passes,
-        # and never again for a large dataset.
-        if self._refusals & (self._refusals - 1) or (self._refusals and large):
-            self._refusals += 1
-            return None
-        if large and not (workers or self.verdict):
-            # A caller who wants one batch should not wait while a million indices are compared.
-            fetcher = DatasetFetcher(loader, None, recognise, pinned=pinned)
-            if self._latest is not None and self._latest.checks is not None:
-                samples = min(samples, max(samples // _COMPARISONS_PER_READING, _size(loader)))
-            fetcher.defer(samples)
-            return fetcher, None
-        try:
-            known = recognise()
-        except Unsupported:
-            return None
-        again: Callable[[], Recognised] | None = None if workers else recognise
-        return DatasetFetcher(loader, known, again, pinned=pinned), known
+    def collate_for(self, job: Job) -> Any:
+        if is_disabled() or not (job.batched and is_default_collate(job.collate_fn)):
+            return job.collate_fn
+        if (key := (job.in_worker, job.pinned)) not in self._collates:
+            self._collates[key] = Collate(in_worker=job.in_worker, pinned=job.pinned)
+        return self._collates[key]
 
-    def recognise(self, loader: Any, workers: int, *, pinned: bool, opted_in: bool) -> Recognised:
-        """The dataset as it is now. Raises Unsupported.
+    def proof_for_a_pass(self, job: Job) -> Proof | None:
+        proof = self.proof
+        if proof and proof.key == job.key() and not _core.has_changed(proof.gatherer.checks):
+            self._in_vain = 0
+            return proof
+        return self.prove(job) if proof or self.may_try() else None
 
-        Args:
-            opted_in: Whether the user chose the drop-in, and with it its listed differences.
-        """
+    def outdate(self) -> None:
+        """The dataset has changed under a pass."""
+        self.proof, self.refusal = None, "the dataset keeps changing"
+        self._in_vain += 1
+
+    def may_try(self) -> bool:
+        """An attempt has its cost, and the user's own code is never wrong."""
+        return self._in_vain < _FREE_ATTEMPTS or perf_counter() >= self._next_attempt
+
+    def prove(self, job: Job) -> Proof | None:
+        """Looks at the dataset as it is now."""
+        start, self.proof = perf_counter(), None
         try:
-            _require_batches(loader, opted_in=opted_in)
-            known = self._recognise(loader, workers, pinned=pinned, opted_in=opted_in)
+            self.proof, self.refusal = self._proof(job), None
         except Unsupported as reason:
-            self.refuse(str(reason))
-            self._refusals += 1
-            raise
-        self.explanation, self.refused, self._refusals = _explanation(loader, known), False, 0
-        return known
+            self.refusal = str(reason)
+            self._in_vain += 1
+        self._next_attempt = start + _PATIENCE * (perf_counter() - start)
+        return self.proof
 
-    def refuse(self, reason: str) -> None:
-        self.explanation, self.refused = f"torch's own path: {reason}", True
-
-    def _recognise(self, loader: Any, workers: int, *, pinned: bool, opted_in: bool) -> Recognised:
-        # Without workers the caller may change the data between two batches.
-        limit = min(workers + 1, max(self._cores, 2)) if workers else self._cores
-        threads = Threads(limit, look_ahead=workers > 0)
-        settings = threads, pinned, loader.collate_fn, id(loader.dataset)
-        latest = self._latest
-        if (
-            latest is not None
-            and latest.checks is not None
-            and latest.settings == settings
-            and not latest.recognised.batcher.outdated()
-            and not _core.has_changed(latest.checks)
-        ):
-            return latest.recognised
-        copier = Copier(loader, always=not opted_in) if workers else None
-        pools_of = latest.recognised.batcher if latest else None
-        spec = spec_of(loader, copier)
-        size = max(_size(loader), 8)
-        if not (workers or opted_in) and len(spec.checks) > _CHECKS_PER_SAMPLE * size:
-            raise Unsupported("checking so many parts would take longer than loading a batch")
-        known = prepare(spec, threads, pinned=pinned, pools_of=pools_of)
-        if copier and copier.bytes:
-            self._latest = None  # the copies go with their pass
-        else:
-            checks = None if known.spec.inferred else pass_checks(loader.dataset)
-            self._latest = _Latest(known, settings, None if checks is None else tuple(checks))
-        return known
+    def _proof(self, job: Job) -> Proof:
+        if is_disabled():
+            raise Unsupported(DISABLED)
+        if isinstance(job.dataset, data.IterableDataset):
+            raise Unsupported("the dataset is iterable")
+        if not job.batched:
+            raise Unsupported("batch_size is None, so there are no batches to gather")
+        spec = spec_of(job.dataset, job.collate_fn, in_worker=job.in_worker)
+        threads = 1 if job.in_worker else self._threads
+        gatherer = gatherer_for(spec.samples, spec.checks, threads=threads, pinned=job.pinned)
+        return Proof(job, job.key() if spec.lasting else None, gatherer, spec.uses_a_device)
 
     @cached_property
-    def _cores(self) -> int:
-        return available_threads()
+    def _threads(self) -> int:
+        return min(available_threads(), _MOST_THREADS)
 
 
-def _size(loader: Any) -> int:
-    return getattr(loader.batch_sampler, "batch_size", None) or 0
-
-
-def _require_batches(loader: Any, *, opted_in: bool) -> None:
-    if isinstance(loader.dataset, data.IterableDataset):
-        raise Unsupported("the dataset is iterable")
-    if loader.batch_sampler is None:
-        raise Unsupported("batch_size is None, so there are no batches to gather")
-    if loader.timeout and not loader.num_workers:
-        raise Unsupported("torch refuses a timeout without workers")
-    if loader.num_workers and not loader.prefetch_factor:
-        raise Unsupported("torch refuses workers without a prefetch_factor")
-    for kinds, collate in default_collate_fn_map.items():
-        torchs = getattr(collate, "__module__", None) == data.default_collate.__module__
-        if not torchs and any(issubclass(each, kinds) for each in _COLLATED):
-            raise Unsupported(f"default_collate_fn_map has another function for {kinds}")
-    if loader.num_workers and loader.worker_init_fn is not None and not opted_in:
-        raise Unsupported("worker_init_fn could change what the dataset gives")
-
-
-def _explanation(loader: Any, known: Recognised) -> str:
-    workers = loader.num_workers
-    if known.spec.start_workers:
-        return "C++ gather, with the random draws that torch's workers would make"
-    unused = "; worker_init_fn is not called" if loader.worker_init_fn and workers else ""
-    if bulk_draws(loader.batch_sampler) is None:
-        return f"C++ gather, of indices that a Python sampler gives a batch at a time{unused}"
-    ahead = ""
-    if workers and known.batcher.looks_ahead:
-        ahead = ", on threads that look ahead if batches are large"
-    elif workers:
-        ahead = ", only when asked, since a tensor is pinned or this torch may move it"
-    return f"C++ gather, of indices drawn in bulk{ahead}{unused}"
+def explanation(job: Job, refusal: str | None, *, in_bulk: bool = False) -> str:
+    """What each stage does: loading, collating, and leaving a worker."""
+    if is_disabled():
+        return f"torch's own path: {DISABLED}"
+    leaving = "; batches leave the workers in shared buffers" * job.in_worker
+    if refusal is None and job.in_worker:
+        return f"C++ gather in each worker{leaving}"
+    if refusal is None:
+        how = "drawn in bulk" if in_bulk else "that a Python sampler gives a batch at a time"
+        return f"C++ gather, of indices {how}"
+    if job.batched and is_default_collate(job.collate_fn):
+        return f"torch's own path for the samples: {refusal}; C++ collates them{leaving}"
+    if job.in_worker:
+        return f"torch's own path for the samples and collate_fn: {refusal}{leaving}"
+    return f"torch's own path: {refusal}"

@@ -1,55 +1,94 @@
-"""The fast path for torch's own DataLoader class."""
+"""Our plumbing for torch's own DataLoader class, and for torchdata's."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 from torch.utils import data
+from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from batchloom._batcher.targets.torch import can_pin
-from batchloom.torch._data_loader import DataLoader
-from batchloom.torch._fast_path import FastPath
-from batchloom.torch._iterator import fast_iterator
-from batchloom.torch._resume import Progress
+from batchloom._util.origins import is_defined_in
+from batchloom.torch._fast_path import is_disabled
+from batchloom.torch._fetchers import is_torchs
+from batchloom.torch._iterators import WorkerIterator, fetcher_like, iterator_without_workers
+from batchloom.torch._progress import Progress
+from batchloom.torch._worker_start import StartedBy, WorkerStart
 
-# A subclass that replaces one of these makes its passes in a way of its own.
-_HOOKS = ("_get_iterator", "_index_sampler", "_auto_collation")
+_TORCHDATA = "torchdata.stateful_dataloader.stateful_dataloader"
 
-_installed: Any = None  # our `__iter__`, while it is in force
+_Method = Callable[..., Any]
+_replaced: list[tuple[type, str, _Method]] = []  # a class, a name, and what we have put there
 
 
 def install() -> None:
-    """Gives every torch DataLoader in this process the fast path, from its next pass on.
+    """Speeds up every torch DataLoader in this process, from its next pass on.
 
     That includes loaders that exist already, and those that libraries make. They give the same
     batches as before, and gain no methods. Calling it again does nothing.
     """
-    global _installed
-    if _installed is None:
-        _installed = _iter_in_place_of(data.DataLoader.__iter__)
-        data.DataLoader.__iter__ = _installed  # type: ignore[method-assign]
+    if not _replaced:
+        _replace(data.DataLoader, "_get_iterator", _get_iterator)
+        _BaseDataLoaderIter.__init_subclass__ = classmethod(_adopt)  # type: ignore[assignment]
+        _adopt_all(_BaseDataLoaderIter)
 
 
 def uninstall() -> None:
     """Undoes `install`. A pass that is under way, and persistent workers, go on as they began."""
-    global _installed
-    ours, _installed = _installed, None
-    # If another library has wrapped ours in turn, ours stays, and only passes calls on.
-    if ours is not None and data.DataLoader.__iter__ is ours:
-        data.DataLoader.__iter__ = vars(ours)["__wrapped__"]  # type: ignore[method-assign]
+    if _replaced:
+        del _BaseDataLoaderIter.__init_subclass__
+    while _replaced:
+        kind, name, ours = _replaced.pop()
+        # If another library has wrapped ours in turn, ours stays, and only passes calls on.
+        if vars(kind)[name] is ours:
+            setattr(kind, name, vars(ours)["__wrapped__"])
 
 
-def _iter_in_place_of(torchs: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    @wraps(torchs)
-    def fast_iter(self: Any) -> Any:
-        if _installed is not fast_iter or isinstance(self, DataLoader):
-            return torchs(self)
-        for name in _HOOKS:
-            if name in vars(self) or getattr(type(self), name) is not vars(data.DataLoader)[name]:
-                FastPath.of(self).refuse(f"{type(self).__name__} has its own {name}")
-                return torchs(self)
-        pinned = self.pin_memory and can_pin()
-        iterator = fast_iterator(self, Progress, pinned=pinned, opted_in=False)
-        return torchs(self) if iterator is None else iterator
+def _replace(kind: type, name: str, method: _Method) -> None:
+    """`method` is given the original before its own arguments."""
+    original = vars(kind)[name]
 
-    return fast_iter
+    @wraps(original)
+    def ours(*arguments: Any, **options: Any) -> Any:
+        if (kind, name, ours) not in _replaced or is_disabled():
+            return original(*arguments, **options)
+        return method(original, *arguments, **options)
+
+    setattr(kind, name, ours)
+    _replaced.append((kind, name, ours))
+
+
+def _get_iterator(original: _Method, loader: Any) -> Any:
+    if not is_defined_in(original, "torch"):  # another library's, which must still run
+        return original(loader)
+    if not loader.num_workers:
+        return iterator_without_workers(loader, loader._index_sampler, Progress)
+    loader.check_worker_number_rationality()
+    return WorkerIterator(loader, WorkerStart(loader))
+
+
+def _adopt_all(base: type) -> None:
+    for kind in base.__subclasses__():
+        _adopt(kind)
+        _adopt_all(kind)
+
+
+def _adopt(kind: type) -> None:
+    """torchdata's iterators are copies of torch's, with the same places to reach in."""
+    if kind.__module__ == _TORCHDATA and kind.__name__ in _TORCHDATAS:
+        _replace(kind, "__init__", _TORCHDATAS[kind.__name__])
+
+
+def _start_without_workers(original: _Method, iterator: Any, loader: Any, *rest: Any) -> None:
+    original(iterator, loader, *rest)
+    if is_torchs(iterator._dataset_fetcher):
+        iterator._dataset_fetcher = fetcher_like(iterator._dataset_fetcher, loader)
+
+
+def _start_workers(original: _Method, iterator: Any, loader: Any, *rest: Any) -> None:
+    original(iterator, StartedBy(loader, WorkerStart(loader)), *rest)
+
+
+_TORCHDATAS = {
+    "_StatefulSingleProcessDataLoaderIter": _start_without_workers,
+    "_StatefulMultiProcessingDataLoaderIter": _start_workers,
+}

@@ -17,7 +17,8 @@ from types import ModuleType
 from typing import Any
 
 _STARTED = time.perf_counter()
-_LAUNCHED, _CHECK = map(int, os.environ.get("BATCHLOOM_RUN", "0 0").split())
+*_NUMBERS, _FAILED = os.environ.get("BATCHLOOM_RUN", "0 0 ").split(" ", 2)
+_LAUNCHED, _CHECK = map(int, _NUMBERS)
 
 
 class _Finder:
@@ -55,7 +56,7 @@ def _hook(kind: Any) -> None:
             print(f"batchloom run: {sys.executable} runs unchanged: {error}", file=sys.stderr)
             return None
         atexit.unregister(_report_no_loader)
-        return Watcher(_STARTED, _CHECK)
+        return Watcher(_STARTED, _CHECK, lambda: os.close(os.open(_FAILED, os.O_CREAT, 0o600)))
 
     @wraps(initialise)
     def noting_init(self: Any, *arguments: Any, **options: Any) -> None:
@@ -83,6 +84,14 @@ def _report_no_loader() -> None:
         print("batchloom run: this process made no torch DataLoader", file=sys.stderr)
 
 
+def _fail_if_a_check_did() -> None:
+    if os.getpid() == _LAUNCHED and os.access(_FAILED, os.F_OK):
+        from batchloom import _core
+
+        os.unlink(_FAILED)  # noqa: PTH108 - pathlib is slow to import
+        _core.fail_at_exit()
+
+
 def _give_way() -> None:
     """Leaves `sys.path` as it would have been, and runs the `sitecustomize` that this one hides."""
     folder = __file__.rpartition(os.sep)[0]
@@ -97,5 +106,6 @@ def _give_way() -> None:
 
 if _LAUNCHED:
     sys.meta_path.insert(0, _Finder())
+    atexit.register(_fail_if_a_check_did)  # first, so that it runs last
     atexit.register(_report_no_loader)
 _give_way()

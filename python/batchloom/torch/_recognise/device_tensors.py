@@ -4,7 +4,7 @@ C++ gathers their row numbers, and torch then indexes each tensor once for a bat
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ import torch
 
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.structure import Branch, Leaf, Samples, leaf
+from batchloom.torch._recognise.strides import Strides, strides_for
+from batchloom.torch._recognise.structure import Branch, Leaf, RowNumbers, Samples, leaf
 from batchloom.torch._row_numbers import Rows
 
 # Those for which every device has `index_select`.
@@ -28,15 +29,20 @@ class Indexed:
     """Makes one value of a batch. Those of the parts of a ConcatDataset compare equal if alike."""
 
     traits: object
+    strides: Strides | None
     tensors: dict[int, torch.Tensor] = field(compare=False)  # by id
 
-    def __call__(self, owners: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        groups = self._groups(owners.numpy(), rows.numpy())
-        if len(groups) == 1:
-            return _select(self.tensors[int(owners[0])], rows).contiguous()
-        pieces = [_select(self.tensors[int(owners[each[0]])], rows[each]) for each in groups]
-        places = torch.from_numpy(np.argsort(np.concatenate(groups)))
-        return _select(torch.cat(pieces), places).contiguous()
+    def __call__(self, owners: torch.Tensor, rows: Rows) -> torch.Tensor:
+        ids = owners.numpy()
+        groups = self._groups(ids, rows)
+        pieces = [_select(self.tensors[ids[each[0]]], rows[each]) for each in groups]
+        batch = pieces[0]
+        if len(pieces) > 1:
+            batch = _select(torch.cat(pieces), np.argsort(np.concatenate(groups)))
+        if self.strides is None:
+            return batch.contiguous()
+        dense = batch.permute(self.strides.batch_order).contiguous()
+        return dense.as_strided(batch.shape, self.strides.strides)
 
     def _groups(self, owners: Rows, rows: Rows) -> list[Rows]:
         """Places in the batch that one operation fills.
@@ -46,7 +52,7 @@ class Indexed:
         """
         gradients = torch.is_grad_enabled() and any(t.requires_grad for t in self.tensors.values())
         if len(self.tensors) == 1 and not (gradients and len(set(rows.tolist())) < len(rows)):
-            return [rows]
+            return [np.arange(len(rows))]
         seen: dict[tuple[int, int], int] = {}
         groups: dict[tuple[int, int], list[int]] = {}
         for place, key in enumerate(zip(owners.tolist(), rows.tolist(), strict=True)):
@@ -62,14 +68,15 @@ def samples_of(values: Any, reader: Reader) -> Samples | None:
     plain = values.layout == torch.strided and not values.is_nested and values.dtype in _DTYPES
     if not plain or not values.ndim or (values.is_cpu and not values.requires_grad):
         return None
-    if reader.workers:
+    if reader.in_worker:
         raise Unsupported("workers are given a tensor that needs gradients or is not on the CPU")
     reader.begin_inference()
+    reader.uses_a_device |= not values.is_cpu
     rows = len(reader.array(values))
     traits = values.device, values.dtype, values.shape[1:]
     owners = np.broadcast_to(np.int64(id(values)), rows)
-    finish = Indexed(traits, {id(values): values})
-    return leaf(owners, np.arange(rows, dtype=np.int64), finish=finish)
+    finish = Indexed(traits, strides_for(values[0], reader) if rows else None, {id(values): values})
+    return leaf(owners, RowNumbers(rows), finish=finish)
 
 
 def merged(structures: Sequence[Any]) -> Leaf | Branch:
@@ -81,8 +88,12 @@ def merged(structures: Sequence[Any]) -> Leaf | Branch:
     if not isinstance(first.finish, Indexed):
         return first
     tensors = {key: tensor for each in structures for key, tensor in each.finish.tensors.items()}
-    return first._replace(finish=Indexed(first.finish.traits, tensors))
+    return first._replace(finish=replace(first.finish, tensors=tensors))
 
 
-def _select(tensor: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-    return tensor.index_select(0, rows.to(tensor.device))
+def _select(tensor: torch.Tensor, rows: Rows) -> torch.Tensor:
+    places = torch.from_numpy(rows)
+    # A copy from other memory would wait for all that the device has been given to do.
+    if tensor.device.type in ("cuda", "xpu"):
+        return tensor.index_select(0, places.pin_memory().to(tensor.device, non_blocking=True))
+    return tensor.index_select(0, places.to(tensor.device))

@@ -1,16 +1,22 @@
 """Datasets that opt in with `__batchloom_columns__()`."""
 
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
+from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.columns import Concat
 from batchloom.columns._concat import as_chunked
 from batchloom.columns._dense import Dense
 from batchloom.columns._sparse import Sparse, dense_row_checks
+from batchloom.torch._recognise.guards import watch_items
 from batchloom.torch._recognise.reader import Reader, indexes_like
 from batchloom.torch._recognise.spec import MappedColumn, Unsupported
+from batchloom.torch._recognise.strides import stacked
 from batchloom.torch._recognise.structure import Samples, branch, leaf, of_length
 
 _METHOD = "__batchloom_columns__"
+_METHODS = attrgetter("__getitem__", _METHOD)
 
 
 def recognise(dataset: Any, reader: Reader) -> Samples | None:
@@ -21,17 +27,24 @@ def recognise(dataset: Any, reader: Reader) -> Samples | None:
     if not indexes_like(dataset, owner):
         raise Unsupported(f"{name} overrides __getitem__ or __getitems__")
     columns = getattr(dataset, _METHOD)()
+    reader.lasting = False
+    # Its answer is taken to rest on the dataset's attributes, and on its methods.
+    watch_items(vars(dataset), reader)
+    reader.checks.append(ChangeCheck.of(partial(_METHODS, dataset), by_value=True))
+    reader.checks.append(
+        ChangeCheck.of(partial(getattr, dataset, "__getitems__", None), by_value=True)
+    )
     if columns is None:
         raise Unsupported(f"{name}.{_METHOD}() returned None")
 
     def read(node: Any) -> Samples:
         if isinstance(node, MappedColumn):
-            if node.runs_user_code and reader.workers:
-                raise Unsupported("a transform runs best, and draws as before, in torch's workers")
             return leaf(_column(node.column, reader), finish=node.finish)
         if isinstance(node, (tuple, list, dict)):
-            return branch(node, read, len(dataset))
-        return leaf(_column(node, reader))
+            return branch(node, read)
+        if isinstance(node, (Sparse, Concat)):
+            return leaf(_column(node, reader))
+        return stacked(node, reader)
 
     return of_length(read(columns), len(dataset))
 

@@ -1,41 +1,36 @@
 """The state of one attempt to recognise a dataset."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.torch._recognise.spec import Snapshot, Unsupported
+from batchloom.torch._collate import TENSORS
+from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
 
 # It returns None for a dataset that is not of its kind, and raises Unsupported to refuse one.
 Recogniser = Callable[[Any, "Reader"], Samples | None]
+
+_ARRAY_LAYOUT = attrgetter("shape", "strides", "dtype")
 
 
 class Reader:
     """Tries the recognisers on a dataset and on those inside it, and collects their checks.
 
     Args:
-        workers: How many torch would start.
-        no_inference: Why recognisers must not read code that has not opted in, if they must not.
+        in_worker: Whether the batches are made in one of torch's workers.
     """
 
-    def __init__(
-        self,
-        recognisers: Sequence[Recogniser],
-        *,
-        workers: int,
-        no_inference: str | None,
-        snapshot: Snapshot | None = None,
-    ) -> None:
-        self._recognisers, self._no_inference = recognisers, no_inference
-        self.workers, self._snapshot = workers, snapshot
+    def __init__(self, recognisers: Sequence[Recogniser], *, in_worker: bool) -> None:
+        self._recognisers, self.in_worker = recognisers, in_worker
         self.checks: list[ChangeCheck] = []
-        self.inferred = False
-        self.index_types: frozenset[type] | None = None  # None while any row number will do
+        self.lasting, self.uses_a_device = True, False  # for the `DatasetSpec`
         self.shared: dict[object, Any] = {}  # what a recogniser keeps from one part to the next
 
     def read(self, dataset: Any) -> Samples:
@@ -44,35 +39,41 @@ class Reader:
                 return samples
         raise Unsupported(f"{type(dataset).__name__} has no __batchloom_columns__()")
 
+    def read_apart(self, dataset: Any) -> tuple[Samples, list[ChangeCheck]]:
+        """With its checks, which then are not among the others."""
+        others, self.checks = self.checks, []
+        samples, own, self.checks = self.read(dataset), self.checks, others
+        return samples, own
+
     def begin_inference(self) -> None:
         """A recogniser calls this before it reads code that has not opted in."""
-        if self._no_inference:
-            raise Unsupported(self._no_inference)
-        self.inferred = True
-
-    def limit_indices(self, types: frozenset[type]) -> None:
-        """The samples are known only for indices of these types, from 0 to below the length."""
-        self.index_types = types if self.index_types is None else self.index_types & types
+        if os.environ.get("BATCHLOOM_RECOGNISE") == "0":
+            raise Unsupported("BATCHLOOM_RECOGNISE is 0")
 
     def attribute(self, dataset: Any, name: str) -> Any:
         """Reads it, and checks before each batch that it is still the same object."""
-        if name in vars(dataset):  # a property might give a new object each time
-            self.checks.append(ChangeCheck.of(partial(getattr, dataset, name)))
-        return getattr(dataset, name)
+        self.checks.append(check := ChangeCheck.of(partial(getattr, dataset, name)))
+        if check.read() is not check.expected:
+            raise Unsupported(f"{type(dataset).__name__}.{name} is a new object each time")
+        return check.expected
 
     def array(self, values: Any) -> Any:
-        """Every array that becomes a column comes through here, so that a move is noticed.
-
-        Use what it returns: with workers that may be a copy, with the same strides.
-        """
-        if type(values) in (torch.Tensor, torch.nn.Parameter):
-            if values.is_conj() or values.is_neg():
-                raise Unsupported("a tensor is a lazy conjugate")
-            if values.layout == torch.strided and not values.is_nested:  # or the column refuses it
-                self.checks.append(ChangeCheck.of(values.data_ptr, by_value=True))
-        elif type(values) not in (np.ndarray, np.memmap):
+        """Every array that becomes a column comes through here, so that a change is noticed."""
+        read: Callable[[], object]
+        if type(values) in (np.ndarray, np.memmap):
+            read = partial(_ARRAY_LAYOUT, values)
+        elif type(values) not in (torch.Tensor, torch.nn.Parameter):
             raise Unsupported(f"a {type(values).__name__} is not a plain tensor or array")
-        return self._snapshot(values, self.inferred) if self._snapshot else values
+        elif values.is_conj() or values.is_neg():
+            raise Unsupported("a tensor is a lazy conjugate")
+        elif values.layout != torch.strided or values.is_nested:
+            return values  # the column refuses it
+        elif TENSORS.layout_of(values) is not None:
+            read = partial(TENSORS.layout_of, values)
+        else:
+            read = partial(_tensor_layout, values)
+        self.checks.append(ChangeCheck.of(read, by_value=True))
+        return values
 
 
 def indexes_like(dataset: Any, base: Any) -> bool:
@@ -81,3 +82,8 @@ def indexes_like(dataset: Any, base: Any) -> bool:
         getattr(type(dataset), method, None) is getattr(base, method, None)
         for method in ("__getitem__", "__getitems__")
     )
+
+
+def _tensor_layout(tensor: torch.Tensor) -> object:
+    flags = tensor.requires_grad, tensor.is_conj(), tensor.is_neg()
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), flags

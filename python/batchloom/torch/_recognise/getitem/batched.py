@@ -17,6 +17,7 @@ from batchloom.torch._recognise.getitem.tree.nodes import (
     Operation,
     walk,
 )
+from batchloom.torch._recognise.strides import Strides
 
 
 class Step(NamedTuple):
@@ -38,27 +39,43 @@ class Program:
     """Equal programs let a ConcatDataset gather its parts as one table.
 
     Args:
-        from_dataset: Makes the value as torch does, from indices that are the last column.
+        counts: For each column, None, or the step and the first of the numbers that its row numbers
+            stand for.
+        from_dataset: Makes the value as torch does, from indices that are one more column.
     """
 
+    counts: tuple[tuple[int, int] | None, ...]
     steps: tuple[Step, ...]
-    from_dataset: Callable[[list[int]], Any] | None = None
+    strides: Strides | None
+    from_dataset: Callable[[list[int]], Any] | None
     _calls: list[Any] = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         self._calls = [(_function(step), step.operands) for step in self.steps]
 
-    def __call__(self, *columns: torch.Tensor) -> Any:
-        values = list(columns[:-1] if self.from_dataset else columns)
+    def __call__(self, *columns: Any) -> Any:
+        values = [
+            column if count is None else _counted(column, *count)
+            for column, count in zip(columns, self.counts, strict=False)
+        ]
         try:
             for function, operands in self._calls:
                 values.append(function(*[values[place] for place in operands]))
         except _Outside:
             pass
         else:
-            return values[-1].contiguous()
+            batch = values[-1].contiguous()
+            if self.strides is not None:
+                return self.strides(batch)
+            # An axis of length 1 may have any stride, which from four axes on can name a format.
+            odd = batch.ndim >= 4 and 1 in batch.shape
+            return batch.view(batch.numel()).view(batch.shape) if odd else batch
         assert self.from_dataset is not None
         return self.from_dataset(columns[-1].tolist())
+
+
+def _counted(rows: Any, step: int, first: int) -> torch.Tensor:
+    return torch.from_numpy(rows if (step, first) == (1, 0) else rows * step + first)
 
 
 def split(

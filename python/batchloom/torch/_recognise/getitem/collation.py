@@ -1,6 +1,5 @@
 """Whether `default_collate` would simply stack a sample's values."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import torch
 from torch.utils.data import default_collate
 from torch.utils.data._utils import collate
 
-from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.tracer import Branch, Leaf
 from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of
@@ -20,12 +18,6 @@ _TORCHS_OWN = {
     float: collate.collate_float_fn,
     int: collate.collate_int_fn,
 }
-
-
-def functions_check() -> ChangeCheck:
-    """Programs may register their own in this dict."""
-    read = partial(getattr, collate, "default_collate_fn_map")
-    return ChangeCheck(read, dict(read()), by_value=True)
 
 
 def require_stacked(sample: Leaf | Branch) -> None:

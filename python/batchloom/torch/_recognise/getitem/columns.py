@@ -30,9 +30,3 @@ def view(source: Any, layout: Layout) -> Any:
         offset += source.ctypes.data - mapping.ctypes.data
         return np.ndarray(shape, source.dtype, mapping, offset, strides)
     return as_strided(source, (2, *shape), (offset, *strides))[1]  # which has no offset argument
-
-
-def counted(rows: int, step: int, first: int) -> Any:
-    if not step:
-        return np.broadcast_to(np.int64(first), rows)
-    return np.arange(rows, dtype=np.int64) * step + first

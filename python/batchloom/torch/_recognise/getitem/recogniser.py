@@ -4,6 +4,7 @@ from operator import getitem
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 from torch.utils.data import TensorDataset, default_collate
 
 from batchloom import _core
@@ -11,14 +12,16 @@ from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.columns._cast import Cast
 from batchloom.torch._recognise import structure
 from batchloom.torch._recognise.getitem.batched import Program, split
-from batchloom.torch._recognise.getitem.collation import functions_check, require_stacked
-from batchloom.torch._recognise.getitem.columns import counted, rows_of, view
+from batchloom.torch._recognise.getitem.collation import require_stacked
+from batchloom.torch._recognise.getitem.columns import rows_of, view
 from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.rules.of_torch import TORCH
 from batchloom.torch._recognise.getitem.tracer import Branch, Leaf, about_the_result, prove
+from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.nodes import Expression, Gather
 from batchloom.torch._recognise.reader import Reader, indexes_like
 from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._recognise.strides import strides_for
 from batchloom.torch._recognise.structure import Samples
 
 Path = tuple[Any, ...]  # the keys that lead from a sample to one of its values
@@ -35,12 +38,11 @@ def recognise(dataset: Any, reader: Reader) -> Samples | None:
             samples = _Columns(dataset, reader, proof.rows).of(proof.sample, ())
     except Refusal as refusal:
         raise Unsupported(f"{type(dataset).__name__}: {refusal}") from None
-    checks = (*(ChangeCheck(*guard) for guard in proof.guards), functions_check())
+    checks = tuple(ChangeCheck(*guard) for guard in proof.guards)
     if _core.has_changed(checks):  # older pandas rearranges a frame when it is first read
         raise Unsupported(f"{type(dataset).__name__} changed while it was being read")
     reader.checks += checks
-    reader.limit_indices(proof.index_types)
-    return samples
+    return samples.limited(proof.index_types)
 
 
 def recognise_subclass(dataset: Any, reader: Reader) -> Samples | None:
@@ -64,22 +66,34 @@ class _Columns:
         return structure.joined(kind, keys, found)
 
     def _leaf(self, leaf: Leaf, path: Path) -> Samples:
-        nodes, steps = split(leaf.expression, self._table)
+        expression, strides = leaf.expression, strides_for(leaf.example, self._reader)
+        if strides is not None:
+            expression = build.permute(expression, strides.order)
+        nodes, steps = split(expression, _table)
         columns = list(map(self._column, nodes))
+        counts = tuple(
+            None if isinstance(n, Gather) or not n.detail[0] else n.detail for n in nodes
+        )
+        if not steps and counts == (None,):
+            return structure.leaf(*columns, finish=strides)
         from_dataset: Callable[[list[int]], Any] | None = None
         if any(step.operation == "within" for step in steps):
-            columns.append(counted(self._rows, 1, 0))
+            columns.append(structure.RowNumbers(self._rows))
             from_dataset = partial(_as_torch_does, self._dataset, path)
-        return structure.leaf(*columns, finish=Program(steps, from_dataset) if steps else None)
-
-    def _table(self, gather: Gather) -> Any:
-        return self._reader.array(view(gather.source, gather.layout))
+        return structure.leaf(*columns, finish=Program(counts, steps, strides, from_dataset))
 
     def _column(self, node: Expression) -> Any:
+        """The proof's guards notice whatever moves the memory of these views."""
         if not isinstance(node, Gather):
-            return counted(self._rows, *node.detail)
-        values = self._reader.array(rows_of(node, self._rows))
+            step, first = node.detail
+            constant = np.broadcast_to(np.int64(first), self._rows)
+            return structure.RowNumbers(self._rows) if step else constant
+        values = rows_of(node, self._rows)
         return values if node.dtype == node.source_dtype else Cast(values, node.dtype)
+
+
+def _table(gather: Gather) -> Any:
+    return view(gather.source, gather.layout)
 
 
 def _as_torch_does(dataset: Any, path: Path, indices: list[int]) -> Any:

@@ -1,6 +1,6 @@
 """What torch's `default_collate` makes of a `Dataset`'s rows."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -8,8 +8,8 @@ from batchloom.torch._recognise.huggingface.features import Feature
 from batchloom.torch._recognise.structure import Leaf, Samples, branch, leaf
 
 
-def samples_of(features: dict[str, Feature], rows: int) -> Samples:
-    return branch(features, _leaf, rows)
+def samples_of(features: dict[str, Feature]) -> Samples:
+    return branch(features, _leaf)
 
 
 def _leaf(feature: Feature) -> Samples:
@@ -18,11 +18,20 @@ def _leaf(feature: Feature) -> Samples:
     column = feature.stacked(
         "float64" if feature.kind == "float" and not feature.as_tensor else None
     )
-    has_lengths = feature.lengths is not None
-    finish = (
-        _transposed if feature.depth and not feature.as_tensor else _first if has_lengths else None
-    )
-    return Samples(Leaf(finish, 1 + has_lengths), leaf(column).table)
+    transposed = bool(feature.depth) and not feature.as_tensor
+    if feature.lengths is None:
+        return leaf(column, finish=_transposed if transposed else None)
+    return Samples(Leaf(_OfOneWidth(int(feature.lengths[0]), transposed), 2), leaf(column).groups)
+
+
+class _OfOneWidth(NamedTuple):
+    """Lists that could vary in length. The parts of a ConcatDataset must agree in this."""
+
+    width: int
+    transposed: bool
+
+    def __call__(self, values: torch.Tensor, lengths: torch.Tensor) -> Any:
+        return _transposed(values) if self.transposed else values
 
 
 def _as_numpy_gives(strings: list[str]) -> list[str]:
@@ -30,11 +39,7 @@ def _as_numpy_gives(strings: list[str]) -> list[str]:
     return [each.rstrip("\0") for each in strings]
 
 
-def _first(values: torch.Tensor, lengths: torch.Tensor) -> torch.Tensor:
-    return values
-
-
-def _transposed(values: torch.Tensor, lengths: torch.Tensor | None = None) -> Any:
+def _transposed(values: torch.Tensor) -> Any:
     """Lists are collated place by place, so a batch has a list of tensors."""
     return _as_lists(values.movedim(0, -1).contiguous())
 

@@ -17,7 +17,7 @@ from batchloom.columns._table import Table
 from batchloom.torch._recognise.huggingface.features import Feature
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.structure import Leaf, Samples
+from batchloom.torch._recognise.structure import Leaf, Samples, group_of
 
 
 def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader) -> Samples:
@@ -34,7 +34,7 @@ def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader)
     first = _first_position(collator)
     positions = np.arange(first, first + int(used[0].tokens().max()), dtype=np.int64)
     finish = partial(_flatten, copy(collator), positions)
-    return Samples(Leaf(finish, 2 * len(used)), Table(columns, orders))
+    return Samples(Leaf(finish, 2 * len(used)), (group_of(Table(columns, orders)),))
 
 
 def _end_to_end(feature: Feature) -> ChunkedColumn:

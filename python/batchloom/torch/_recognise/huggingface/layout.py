@@ -6,7 +6,7 @@ from typing import Any
 
 from batchloom.columns._table import Table
 from batchloom.torch._recognise.huggingface.features import Feature
-from batchloom.torch._recognise.structure import Leaf, Samples
+from batchloom.torch._recognise.structure import Leaf, Samples, group_of
 
 Arrays = tuple[Any, ...]
 Getter = Callable[[Arrays], Any]
@@ -39,7 +39,7 @@ class Layout:
             return batch if container is None else container(batch)
 
         table = Table({str(number): column for number, column in enumerate(self._columns)})
-        return Samples(Leaf(finish, self._arrays), table)
+        return Samples(Leaf(finish, self._arrays), (group_of(table),))
 
     def _add(self, column: Any, arrays: int) -> Getter:
         self._columns.append(column)

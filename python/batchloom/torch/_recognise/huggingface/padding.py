@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from batchloom._arrays.keepalive import ChangeCheck
+from batchloom.torch._recognise.guards import watch_methods
 from batchloom.torch._recognise.huggingface.features import Feature
-from batchloom.torch._recognise.huggingface.guards import require_methods
 from batchloom.torch._recognise.huggingface.layout import Arrays, Getter, Layout
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
@@ -119,7 +119,7 @@ def _settings_of(tokenizer: Any, reader: Reader) -> tuple[Any, ...]:
     base = sys.modules["transformers"].PreTrainedTokenizerBase
     if not isinstance(tokenizer, base):
         raise Unsupported(f"the collator's tokenizer is a {type(tokenizer).__name__}")
-    require_methods(tokenizer, base, _METHODS, reader)
+    watch_methods(tokenizer, base, _METHODS, reader)
     settings = tuple(map(copy, _SETTINGS(tokenizer)))
     if settings[0] is None or settings[0] < 0:
         raise Unsupported("the tokenizer has no pad token")

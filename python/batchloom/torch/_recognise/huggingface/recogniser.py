@@ -8,7 +8,8 @@ import torch
 from torch.utils.data import default_collate
 
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.torch._recognise.huggingface import default, guards, padding
+from batchloom.torch._recognise import guards
+from batchloom.torch._recognise.huggingface import default, padding
 from batchloom.torch._recognise.huggingface.features import Feature, features_of
 from batchloom.torch._recognise.huggingface.flattening import with_flattening
 from batchloom.torch._recognise.huggingface.stacking import stacking
@@ -19,6 +20,8 @@ from batchloom.torch._recognise.structure import Samples
 
 _Describe = Callable[[Any, dict[str, Feature], Reader], Samples]
 
+_TESTED_MAJOR_VERSION = "5"  # of both libraries
+_INDEX_TYPES = (int, np.int64)
 _PADS = "tokenizer padding max_length pad_to_multiple_of"
 # By class: how to describe its batches, and every attribute that this takes account of.
 _COLLATORS: dict[str, tuple[_Describe, str]] = {
@@ -47,9 +50,9 @@ def recognise(dataset: Any, reader: Reader) -> Samples | None:
     if not _is_dataset(dataset):
         return None
     features = _read(dataset, reader)
-    samples = default.samples_of(features, len(dataset))
+    samples = default.samples_of(features)
     require_same_batch(samples, dataset, default_collate, features.values())
-    return samples
+    return samples.limited(_INDEX_TYPES)
 
 
 def recogniser_for(collator: Any) -> Recogniser:
@@ -76,18 +79,17 @@ def _recognise_collated(
     if not _is_dataset(dataset):
         raise Unsupported(f"collate_fn is not the default, and reads a {type(dataset).__name__}")
     features = _read(dataset, reader)
-    guards.require_tested("transformers")
+    _require_tested("transformers")
     if len({feature.as_tensor for feature in features.values()}) > 1:
         raise Unsupported(
             "the Dataset's format gives tensors for some columns and lists for others"
         )
     if (kind := type(collator)).__name__ in _COLLATORS:
         guards.watch_attributes(collator, reader)
-        methods = [name for name in ("__call__", "torch_call") if hasattr(kind, name)]
-        guards.require_methods(collator, kind, methods, reader)
+        guards.watch_methods(collator, kind, ("__call__", "torch_call"), reader)
     samples = describe(collator, features, reader)
     require_same_batch(samples, dataset, collator, features.values())
-    return samples
+    return samples.limited(_INDEX_TYPES)
 
 
 def _is_dataset(dataset: Any) -> bool:
@@ -97,14 +99,19 @@ def _is_dataset(dataset: Any) -> bool:
 
 def _read(dataset: Any, reader: Reader) -> dict[str, Feature]:
     reader.begin_inference()
-    guards.require_tested("datasets")
+    _require_tested("datasets")
     stock = sys.modules["datasets"].Dataset
     if type(dataset) is not stock:
         raise Unsupported(f"{type(dataset).__name__} is a subclass of Dataset")
-    guards.require_methods(dataset, stock, ("__getitem__", "__getitems__", "_getitem"), reader)
+    guards.watch_methods(dataset, stock, ("__getitem__", "__getitems__", "_getitem"), reader)
     guards.watch_attributes(dataset, reader)  # Arrow's memory never changes, so that is all
     if torch.get_default_dtype() is not torch.float32:
         raise Unsupported("torch's default dtype is not float32")
     reader.checks.append(ChangeCheck.of(torch.get_default_dtype))
-    reader.limit_indices(frozenset({int, np.int64}))
     return features_of(dataset)
+
+
+def _require_tested(library: str) -> None:
+    version, tested = sys.modules[library].__version__, _TESTED_MAJOR_VERSION
+    if version.partition(".")[0] != tested:
+        raise Unsupported(f"{library} is at version {version}, and only {tested}.x is tested")

@@ -1,16 +1,15 @@
 """One batch made both ways, since the installed versions may not be those that were tested."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import torch
-
-from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.targets.torch import TARGET
+from batchloom import _core
+from batchloom.torch._compare import describe, difference
+from batchloom.torch._recognise.gatherer import gatherer_for
 from batchloom.torch._recognise.huggingface.features import Feature
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.structure import Samples, collate_for
+from batchloom.torch._recognise.structure import Samples
 
 
 def require_same_batch(
@@ -27,21 +26,8 @@ def require_same_batch(
             theirs = collate(dataset.__getitems__(chosen))
     except Exception as error:
         raise Unsupported(f"collate_fn fails on rows {chosen}: {error}") from error
-    batcher = Batcher(samples.table, TARGET, as_list=True, transform=collate_for(samples))
-    if not _same(batcher.take(chosen), theirs):
+    ours = _core.gather(gatherer_for(samples, ()), chosen)[-1]
+    if difference(describe(ours), describe(theirs)):
         raise Unsupported(
             f"the installed libraries give another batch of rows {chosen} than expected"
         )
-
-
-def _same(ours: Any, theirs: Any) -> bool:
-    if type(ours) is not type(theirs):
-        return False
-    if isinstance(ours, Mapping):
-        return list(ours) == list(theirs) and _same([*ours.values()], [*theirs.values()])
-    if isinstance(ours, list):
-        return len(ours) == len(theirs) and all(map(_same, ours, theirs))
-    if isinstance(ours, torch.Tensor):
-        alike = (ours.dtype, ours.shape, ours.device) == (theirs.dtype, theirs.shape, theirs.device)
-        return alike and bool(((ours == theirs) | (ours.isnan() & theirs.isnan())).all())
-    return bool(ours == theirs)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from batchloom.torch._recognise.reader import Reader
-from batchloom.torch._recognise.spec import DatasetSpec, Unsupported
+from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Leaf, Samples, leaf
 from batchloom.torch._recognise.vision.batches import ImageBatches
 
@@ -26,11 +26,8 @@ def recognise(dataset: Any, reader: Reader) -> Samples | None:
     return leaf(np.arange(first, first + part.rows), finish=batches)
 
 
-def complete(spec: DatasetSpec, samples: Samples, reader: Reader) -> DatasetSpec:
-    """Adds what can be settled only once the whole dataset has been read."""
+def require_alone(samples: Samples, reader: Reader) -> None:
+    """Once the whole dataset has been read."""
     batches = reader.shared.get(ImageBatches)
-    if batches is None:
-        return spec
-    if samples.structure != Leaf(batches):
+    if batches is not None and samples.structure != Leaf(batches):
         raise Unsupported("a torchvision data set is inside a StackDataset")
-    return spec._replace(start_workers=batches.start_workers) if reader.workers else spec

@@ -15,7 +15,7 @@ from batchloom import _core
 from batchloom._arrays.dtype import DType
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._schema.fields import Field
-from batchloom.torch._recognise.spec import Unsupported, Workers
+from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.parts import (
     Files,
     Labels,
@@ -25,7 +25,6 @@ from batchloom.torch._recognise.vision.parts import (
     Rows,
     dtype_name,
 )
-from batchloom.torch._recognise.vision.workers import GENERATOR, WorkerTeam
 
 _NO_STATE = np.empty(0, np.uint8)
 
@@ -62,12 +61,8 @@ class ImageBatches:
         images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_STATE)
         return [images, self._labels(parts, rows)]
 
-    def start_workers(self, loader: Any, fetch: Callable[[Any], Any], base_seed: int) -> Workers:
-        # From memory a batch takes less time than handing it from one thread to another.
-        return WorkerTeam(loader, fetch, base_seed, threads=self._has_files).begin_pass
-
     def _drawing(self, parts: Rows, rows: Rows) -> Any:
-        generator = GENERATOR.get()
+        generator = torch.default_generator
         before = generator.get_state()
         state = before.clone()
         try:

@@ -6,7 +6,6 @@ torchvision or Pillow that behaves otherwise than those for which the kernels we
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context
 from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,10 +17,11 @@ import torchvision
 from PIL import Image
 from torch.utils.data import default_collate
 
+from batchloom._workers import generators
+from batchloom.torch._compare import Description, describe
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.batches import ImageBatches
 from batchloom.torch._recognise.vision.parts import Files, Part, Pixels
-from batchloom.torch._recognise.vision.workers import GENERATOR
 
 _SAMPLES = 8
 _MOST_REMEMBERED = 256
@@ -75,35 +75,20 @@ def _in_files(dataset: Any, part: Part) -> Iterator[tuple[Any, Part]]:
 
 
 def _same_samples(dataset: Any, part: Part) -> bool:
-    batches, context, ours = ImageBatches(part.pipeline), Context(), torch.Generator()
+    batches = ImageBatches(part.pipeline)
     batches.append(part)
-    context.run(GENERATOR.set, ours.manual_seed(0))
-    with _seeded(0) as theirs:
-        for number in range(_SAMPLES):
-            found = _outcome(lambda row: context.run(batches, [row]), number % part.rows)
-            expected = _outcome(lambda row: default_collate([dataset[row]]), number % part.rows)
-            if len(found) != len(expected) or not all(map(_same, found, expected)):
-                return False
-        return torch.equal(ours.get_state(), theirs.get_state())
+    ours = _outcomes(lambda row: batches([row]), part.rows)
+    return ours == _outcomes(lambda row: default_collate([dataset[row]]), part.rows)
 
 
-def _outcome(make_batch: Callable[[int], Any], row: int) -> Any:
-    try:
-        return make_batch(row)
-    except ValueError:  # as for a crop that fits the user's images, but not these
-        return []
-
-
-def _same(ours: Any, theirs: Any) -> bool:
-    if not torch.is_tensor(theirs):
-        return bool(ours == theirs)
-    return bool(
-        type(ours) is type(theirs) and ours.dtype == theirs.dtype and torch.equal(ours, theirs)
-    )
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[torch.Generator]:
+def _outcomes(make_batch: Callable[[int], Any], rows: int) -> Description:
     """Transforms take no generator, so the global one is borrowed."""
-    with torch.random.fork_rng(devices=[]):
-        yield torch.default_generator.manual_seed(seed)
+    batches = []
+    with generators.borrowing(["torch"]):
+        torch.default_generator.manual_seed(0)
+        for number in range(_SAMPLES):
+            try:
+                batches.append(make_batch(number % rows))
+            except ValueError:  # as for a crop that fits the user's images, but not these
+                batches.append(None)
+        return describe([batches, torch.get_rng_state()])

@@ -1,7 +1,5 @@
 """Where each of torchvision's data sets keeps its images and labels."""
 
-from functools import partial
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +8,9 @@ import torchvision
 from torchvision import datasets
 
 from batchloom._arrays.keepalive import ChangeCheck
+from batchloom.torch._recognise.guards import watch_functions, watch_methods
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.vision.guards import watch_functions, watch_methods
 from batchloom.torch._recognise.vision.parts import Files, Labels, Part, Pixels, dtype_name
 from batchloom.torch._recognise.vision.transforms import read_pipeline
 
@@ -51,9 +49,7 @@ def read_part(dataset: Any, reader: Reader) -> Part:
         )
         what = f"a subclass of {known}" if known else "a data set that has no C++ kernel"
         raise Unsupported(f"{kind.__name__} is {what}")
-    watch_methods(kind, reader)
-    if hasattr(dataset, "__getitems__"):
-        raise Unsupported(f"{kind.__name__} has been given a __getitems__")
+    watch_methods(dataset, kind, ("__getitem__", "__getitems__", "__len__"), reader)
     if reader.attribute(dataset, "target_transform") is not None:
         raise Unsupported(f"{kind.__name__} has a target_transform")
     transform = reader.attribute(dataset, "transform")
@@ -74,7 +70,7 @@ def _files(dataset: Any, reader: Reader) -> Files:
     if loader not in _LOADERS or torchvision.get_image_backend() != "PIL":
         raise Unsupported(f"{name} has another loader or image backend than the default")
     watch_functions(datasets.folder, ["pil_loader"], reader)
-    return Files(_as_workers_see(samples, reader), loader)
+    return Files(_watch_length(samples, reader), loader)
 
 
 def _pixels(dataset: Any, layout: _Layout, reader: Reader) -> Pixels:
@@ -86,7 +82,6 @@ def _pixels(dataset: Any, layout: _Layout, reader: Reader) -> Pixels:
         and all(data.shape[1:])
     ):
         raise Unsupported(f"{type(dataset).__name__}.data is no longer of its usual type and shape")
-    _watch_shape(data, reader)
     return Pixels(reader.array(data), channels_first=axis == 1)
 
 
@@ -100,24 +95,15 @@ def _labels(dataset: Any, layout: _Layout, reader: Reader) -> Labels:
         raise Unsupported(
             f"{name} has {len(dataset):,} images, but {len(values):,} {layout.labels}"
         )
-    values = _as_workers_see(values, reader)
+    values = _watch_length(values, reader)
     if type(dataset) is not datasets.QMNIST:
         return Labels(values, as_int=layout.as_int)
     if type(values) is not torch.Tensor or values.ndim != 2:
         raise Unsupported("QMNIST.targets is no longer a tensor of two dimensions")
-    _watch_shape(values, reader)
     compat = reader.attribute(dataset, "compat")
     return Labels(values[:, 0] if compat else values, as_int=bool(compat))
 
 
-def _as_workers_see(values: Any, reader: Reader) -> Any:
+def _watch_length(values: Any, reader: Reader) -> Any:
     reader.checks.append(ChangeCheck.of(values.__len__, by_value=True))
-    if type(values) in (list, tuple):
-        return list(values) if reader.workers else values
-    return reader.array(values)
-
-
-def _watch_shape(array: Any, reader: Reader) -> None:
-    reader.checks.append(
-        ChangeCheck.of(partial(attrgetter("shape", "dtype"), array), by_value=True)
-    )
+    return values if type(values) in (list, tuple) else reader.array(values)

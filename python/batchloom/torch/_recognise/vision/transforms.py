@@ -13,7 +13,7 @@ from batchloom import _core
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
-from batchloom.torch._recognise.vision.guards import watch_torch, watch_transform
+from batchloom.torch._recognise.vision.guards import watch_settings, watch_transform
 from batchloom.torch._recognise.vision.options import Sides, Size
 from batchloom.torch._recognise.vision.palette import Palette
 from batchloom.torch._recognise.vision.parts import Pipeline
@@ -25,7 +25,7 @@ _ON_THE_RIGHT = [0, 0, 1, 0]
 
 def read_pipeline(transform: Any, channels: int, size: Size | None, reader: Reader) -> Pipeline:
     """`size` is that of every image, if they have one."""
-    watch_torch(reader)
+    watch_settings(reader)
     builder = _Builder(channels, size)
     description = []
     waiting = [] if transform is None else [transform]

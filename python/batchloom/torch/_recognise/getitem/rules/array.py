@@ -45,6 +45,7 @@ class Array(Value):
     def attribute(self, name: str) -> Any:
         rule, method = self.trace.method_rule(self.kind, name), getattr(self.kind, name, None)
         if rule and type(method) is MethodDescriptorType:  # unless somebody has replaced it
+            self.trace.guards.attribute(self.kind, name)
             return Method(
                 self.trace,
                 lambda *arguments, **keywords: rule(

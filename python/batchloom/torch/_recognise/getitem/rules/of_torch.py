@@ -28,6 +28,7 @@ def _check_settings(trace: Trace) -> None:
     stacks = (torch._C._len_torch_function_stack, torch._C._len_torch_dispatch_stack)
     if any(trace.guards.same(length) for length in stacks):
         raise Refusal("is used under a default device or another torch mode", "leave that mode")
+    trace.guards.same(torch.get_default_dtype)  # which dividing integers gives, for one
 
 
 def _value_for(trace: Trace, real: Any) -> Value | None:
@@ -72,7 +73,6 @@ def _on_cpu(rule: Rule, *, first_option: int | None = None) -> Rule:
                 f"calls {call.function.__name__}() with a device other than the CPU",
                 "move whole batches in the training loop",
             )
-        call.trace.guards.same(torch.get_default_dtype)
         result = rule(call)
         example = result.example() if isinstance(result, Array) else None
         if isinstance(example, torch.Tensor) and (fault := _fault_of(example)):
@@ -91,7 +91,7 @@ def _stays_on_cpu(option: object) -> bool:
 def _typed_constructor(call: Call) -> Any:
     """Given integers, it takes them for a shape, and leaves the memory as it finds it."""
     call.allow(arguments=1)
-    example = example_of(call.arguments[0]) if call.arguments else None
+    example = example_of(call.arguments[0]) if call.arguments else []
     is_array = isinstance(example, (np.ndarray, torch.Tensor)) and example.ndim > 0
     if not is_array and type(example) not in (list, tuple):
         raise Refusal(f"calls {call.function.__name__}() on a number", "call torch.tensor()")

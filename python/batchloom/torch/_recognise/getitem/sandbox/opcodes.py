@@ -36,7 +36,9 @@ _HARMLESS = """
 """
 _ALLOWED = frozenset(_HARMLESS.split())
 _INTRINSICS = ("INTRINSIC_LIST_TO_TUPLE", "INTRINSIC_STOPITERATION_ERROR")
-_SPECIAL_NAMES = ("__call__", "__getitem__", "__len__", "__name__")
+_SPECIAL_NAMES = (
+    *("__call__", "__contains__", "__getitem__", "__iter__", "__len__", "__name__", "__next__"),
+)
 
 _TRY = ("has a try or with statement", "check the data once in __init__, and remove it")
 _MATCH = ("has a match statement", "use if and elif")

@@ -1,0 +1,74 @@
+#include "bindings/runtime/tensors.h"
+
+#include <string>
+
+#include "bindings/python/gil.h"
+
+namespace batchloom {
+namespace {
+
+constexpr std::uint8_t kComplex = 5;  // as DLPack numbers the kinds of dtype
+
+template <class T>
+void append(std::string& bytes, const T* values, int64_t count = 1) {
+  bytes.append(reinterpret_cast<const char*>(values), count * sizeof(T));
+}
+
+// Equal for as long as the tensor has the same memory, dtype, shape and strides, and is plain.
+py::object layout_of(const TensorReader& reader, const py::handle& tensor) {
+  const auto view = reader.view(tensor);
+  if (!view) return py::none();
+  std::string bytes;
+  append(bytes, &view->data);
+  append(bytes, &view->dtype);
+  append(bytes, view->shape, view->rank);
+  append(bytes, view->strides, view->rank);
+  return py::bytes(bytes);
+}
+
+}  // namespace
+
+const dlpack::Exchange* exchange_of(const py::handle& type) {
+  const py::object capsule = py::getattr(type, dlpack::kExchangeAttribute, py::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), dlpack::kExchangeCapsule)) return nullptr;
+  const auto* exchange = static_cast<const dlpack::Exchange*>(
+      PyCapsule_GetPointer(capsule.ptr(), dlpack::kExchangeCapsule));
+  while (exchange && exchange->version.major_number != dlpack::kMajor) exchange = exchange->older;
+  return exchange;
+}
+
+TensorReader::TensorReader(const py::handle& tensor_type)
+    : type_(py::reinterpret_borrow<py::object>(tensor_type)),
+      exchange_(exchange_of(tensor_type)),
+      is_neg_(tensor_type.attr("is_neg")),
+      is_conj_(tensor_type.attr("is_conj")) {
+  PyObject* name = requires_grad_.release().ptr();
+  PyUnicode_InternInPlace(&name);  // which lets the type's cache of attributes find it
+  requires_grad_ = py::reinterpret_steal<py::str>(name);
+}
+
+std::optional<dlpack::Tensor> TensorReader::view(const py::handle& tensor) const {
+  if (!works() || !py::type::handle_of(tensor).is(type_)) return std::nullopt;
+  dlpack::Tensor found{};
+  if (exchange_->view(tensor.ptr(), &found) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const auto holds = [](const py::object& answer) { return answer.ptr() != Py_False; };
+  if (found.device_type != dlpack::kCpu || (found.rank > 0 && !found.strides) ||
+      holds(py::getattr(tensor, requires_grad_)) || holds(call(is_neg_, tensor)) ||
+      (found.dtype.code == kComplex && holds(call(is_conj_, tensor)))) {
+    return std::nullopt;
+  }
+  found.data = static_cast<std::byte*>(found.data) + std::exchange(found.byte_offset, 0);
+  return found;
+}
+
+void bind_tensors(py::module_& module) {
+  py::classh<TensorReader>(module, "TensorReader")
+      .def(py::init<const py::handle&>())
+      .def_property_readonly("works", &TensorReader::works)
+      .def("layout_of", &layout_of);
+}
+
+}  // namespace batchloom

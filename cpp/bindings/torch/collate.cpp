@@ -1,0 +1,212 @@
+// The leaves of torch's `default_collate`: samples that are alike, stacked into one tensor.
+#include <cstring>
+
+#include "batchloom/core/parallel.h"
+#include "batchloom/core/pool.h"
+#include "bindings/python/gil.h"
+#include "bindings/runtime/tensors.h"
+
+namespace batchloom {
+namespace {
+
+constexpr int64_t kBytesPerTask = 512 << 10;
+constexpr int64_t kQuickBytes = 256 << 10;  // too few to give up the GIL for
+constexpr int64_t kBuffersKept = 16;        // a few batches of a few large values each
+
+// The samples, as blocks of memory of one size.
+struct Blocks {
+  std::vector<const void*> starts;
+  std::vector<int64_t> shape;
+  int64_t item_bytes = 0;
+
+  // False unless the sample has the shape of the first, and lies in C order. `unit` is the stride
+  // of neighbouring items.
+  template <class Size>
+  bool add(const void* start, std::span<const Size> sizes, const Size* strides, int64_t unit) {
+    if (starts.empty()) shape.assign(sizes.begin(), sizes.end());
+    if (!start || !std::ranges::equal(sizes, shape)) return false;
+    // From four axes on, torch reads a memory format into the strides of axes of length 1.
+    const bool exact = shape.size() >= 4;
+    for (int64_t axis = std::ssize(shape) - 1; axis >= 0; unit *= shape[axis--]) {
+      if (shape[axis] == 0 || (strides[axis] != unit && (exact || shape[axis] > 1))) return false;
+    }
+    starts.push_back(start);
+    return true;
+  }
+
+  int64_t bytes_each() const {
+    int64_t bytes = item_bytes;
+    for (const int64_t size : shape) bytes *= size;
+    return bytes;
+  }
+};
+
+std::span<PyObject* const> items_of(const py::tuple& samples) {
+  return {PySequence_Fast_ITEMS(samples.ptr()), samples.size()};
+}
+
+// Each method returns None for samples that torch's own function has to stack, or to refuse.
+class Stacker {
+ public:
+  // `empty(shape, dtype, bytes)` returns a new tensor.
+  Stacker(TensorReader reader, py::object empty, int64_t threads)
+      : reader_(std::move(reader)), empty_(std::move(empty)), threads_(threads) {}
+
+  py::object tensors(const py::tuple& samples, const py::object& dtype) const {
+    Blocks blocks;
+    dlpack::DataType first{};
+    for (PyObject* sample : items_of(samples)) {
+      const auto view = reader_.view(sample);
+      if (!view) return py::none();
+      if (blocks.starts.empty()) first = view->dtype;
+      const std::span<const int64_t> shape(view->shape, view->rank);
+      if (std::memcmp(&first, &view->dtype, sizeof first) != 0 ||
+          !blocks.add(view->data, shape, view->strides, 1)) {
+        return py::none();
+      }
+    }
+    blocks.item_bytes = first.bits / 8;
+    return stack(blocks, dtype);
+  }
+
+  py::object arrays(const py::tuple& samples, const py::object& dtype) const {
+    Blocks blocks;
+    const py::array first = samples[0];
+    const py::dtype first_dtype = first.dtype();
+    blocks.item_bytes = first.itemsize();
+    for (PyObject* sample : items_of(samples)) {
+      if (Py_TYPE(sample) != Py_TYPE(first.ptr())) return py::none();
+      const auto array = py::reinterpret_borrow<py::array>(sample);
+      const std::span<const py::ssize_t> shape(array.shape(), array.ndim());
+      // torch refuses a negative or a broken stride, even on an axis of length 1.
+      const auto odd = [&](auto stride) { return stride < 0 || stride % blocks.item_bytes != 0; };
+      if (!array.dtype().equal(first_dtype) ||
+          std::any_of(array.strides(), array.strides() + array.ndim(), odd) ||
+          !blocks.add(array.data(), shape, array.strides(), blocks.item_bytes)) {
+        return py::none();
+      }
+    }
+    return stack(blocks, dtype);
+  }
+
+  // NumPy's, which show their bytes as a buffer.
+  py::object scalars(const py::tuple& samples, const py::object& dtype) const {
+    std::string bytes;
+    for (PyObject* sample : items_of(samples)) {
+      if (Py_TYPE(sample) != Py_TYPE(items_of(samples)[0])) return py::none();
+      Py_buffer buffer;
+      if (PyObject_GetBuffer(sample, &buffer, PyBUF_SIMPLE) != 0) throw py::error_already_set();
+      bytes.append(static_cast<const char*>(buffer.buf), buffer.len);
+      PyBuffer_Release(&buffer);
+    }
+    return vector_of(bytes.data(), std::ssize(samples), std::ssize(bytes), dtype);
+  }
+
+  py::object integers(const py::tuple& samples, const py::object& dtype) const {
+    std::vector<int64_t> values;
+    values.reserve(samples.size());
+    for (PyObject* sample : items_of(samples)) {
+      if (!PyLong_CheckExact(sample)) return py::none();
+      int overflow = 0;
+      values.push_back(PyLong_AsLongLongAndOverflow(sample, &overflow));
+      if (overflow != 0) return py::none();
+    }
+    return vector_of(values.data(), std::ssize(values), std::ssize(values) * 8, dtype);
+  }
+
+  py::object floats(const py::tuple& samples, const py::object& dtype) const {
+    std::vector<double> values;
+    values.reserve(samples.size());
+    for (PyObject* sample : items_of(samples)) {
+      if (!PyFloat_CheckExact(sample)) return py::none();
+      values.push_back(PyFloat_AS_DOUBLE(sample));
+    }
+    return vector_of(values.data(), std::ssize(values), std::ssize(values) * 8, dtype);
+  }
+
+ private:
+  std::pair<py::object, std::byte*> allocate(const std::vector<int64_t>& shape,
+                                             const py::object& dtype, int64_t bytes) const {
+    py::object tensor = call(empty_, py::cast(shape), dtype, py::int_(bytes));
+    const auto address = call(py::object(tensor.attr("data_ptr"))).cast<std::uintptr_t>();
+    return {std::move(tensor), reinterpret_cast<std::byte*>(address)};
+  }
+
+  py::object vector_of(const void* values, int64_t count, int64_t bytes,
+                       const py::object& dtype) const {
+    const auto [tensor, memory] = allocate({count}, dtype, bytes);
+    std::memcpy(memory, values, bytes);
+    return tensor;
+  }
+
+  py::object stack(const Blocks& blocks, const py::object& dtype) const {
+    const int64_t each = blocks.bytes_each();
+    const int64_t bytes = each * std::ssize(blocks.starts);
+    std::vector<int64_t> shape{std::ssize(blocks.starts)};
+    shape.insert(shape.end(), blocks.shape.begin(), blocks.shape.end());
+    const auto allocated = allocate(shape, dtype, bytes);
+    const int64_t tasks = threads_ > 1 ? std::max<int64_t>(bytes / kBytesPerTask, 1) : 1;
+    const auto copy = [&](int64_t task) {
+      const Range share = even_share(bytes, tasks, task);
+      for (int64_t at = share.begin; at < share.end;) {
+        const auto* start = static_cast<const std::byte*>(blocks.starts[at / each]);
+        const int64_t count = std::min(each - at % each, share.end - at);
+        std::memcpy(allocated.second + at, start + at % each, count);
+        at += count;
+      }
+    };
+    // The tuple keeps the samples alive, and the result is this thread's own.
+    if (tasks > 1) {
+      without_gil([&] { run_in_parallel(tasks, threads_, copy); });
+    } else if (bytes < kQuickBytes) {
+      copy(0);
+    } else {
+      without_gil([&] { copy(0); });
+    }
+    return allocated.first;
+  }
+
+  TensorReader reader_;
+  py::object empty_;
+  int64_t threads_;
+};
+
+// Recycled memory for batches whose shapes are not known ahead.
+class BytePool {
+ public:
+  BytePool() { pool_.keep_idle(kBuffersKept); }
+
+  py::array empty(int64_t bytes) {
+    if (bytes > largest_) free_as_torch_would(largest_ = bytes);
+    Buffer buffer = pool_.acquire(bytes);
+    std::byte* data = buffer->data;
+    return owned_bytes(data, bytes, std::move(buffer));
+  }
+
+ private:
+  // glibc keeps twice as much heap as the largest block that it has seen freed, up to a limit. With
+  // no batch ever freed it would give the samples' pages back after each batch.
+  static void free_as_torch_would(int64_t bytes) {
+    constexpr int64_t kLargestNoted = (32 << 20) - (64 << 10);
+    void* volatile block = std::malloc(std::min(bytes, kLargestNoted));
+    std::free(block);
+  }
+
+  Pool pool_{0};
+  int64_t largest_ = 0;
+};
+
+}  // namespace
+
+void bind_collate(py::module_& module) {
+  py::classh<Stacker>(module, "Stacker")
+      .def(py::init<TensorReader, py::object, int64_t>())
+      .def("tensors", &Stacker::tensors)
+      .def("arrays", &Stacker::arrays)
+      .def("scalars", &Stacker::scalars)
+      .def("integers", &Stacker::integers)
+      .def("floats", &Stacker::floats);
+  py::classh<BytePool>(module, "BytePool").def(py::init<>()).def("empty", &BytePool::empty);
+}
+
+}  // namespace batchloom

@@ -1,0 +1,106 @@
+"""From indices to a batch. These take the place of torch's fetchers, in any process."""
+
+from typing import Any
+
+from torch.utils.data._utils import fetch
+
+from batchloom import _core
+from batchloom.torch._check import Witness
+from batchloom.torch._fast_path import FastPath, Job, Proof, explanation
+
+
+def is_torchs(fetcher: object) -> bool:
+    """Whether a fetcher is one that ours can stand in for."""
+    return type(fetcher) in (fetch._MapDatasetFetcher, fetch._IterableDatasetFetcher)
+
+
+class Fetcher:
+    """What the two kinds share.
+
+    Attributes:
+        given_collate: The loader's collate_fn, for which `collate_fn` stands in.
+        witness: While batches are compared with torch's, in a process without workers.
+    """
+
+    proof: Proof | None = None
+    witness: Witness | None = None
+    in_bulk = False
+
+    def __init__(self, path: FastPath, job: Job) -> None:
+        self.path, self.job, self.given_collate = path, job, job.collate_fn
+        self.collate_fn = path.collate_for(job)
+
+    @property
+    def loads_natively(self) -> bool:
+        return self.proof is not None
+
+    @property
+    def is_checked(self) -> bool:
+        return self.witness is not None and self.witness.left > 0
+
+    def make(self, indices: Any) -> Any:
+        raise NotImplementedError
+
+    def fetch(self, indices: Any) -> Any:
+        if self.witness is None or not self.witness.left or self.path.verdict is None:
+            return self.make(indices)
+        batch, expected = self.witness.watch(self, indices)
+        self.path.verdict.judge(batch, expected)
+        return batch
+
+    def check_first_batches(self) -> None:
+        """If the loader is being checked, and any stage is ours."""
+        verdict = self.path.verdict
+        ours = self.loads_natively or self.collate_fn is not self.given_collate
+        self.witness = Witness(verdict.batches) if verdict and ours else None
+
+    def explain(self) -> None:
+        refusal = None if self.proof else self.path.refusal
+        self.path.explanation = explanation(self.job, refusal, in_bulk=self.in_bulk)
+
+
+class IterableFetcher(Fetcher, fetch._IterableDatasetFetcher):
+    """Goes on with the stream that torch's fetcher has opened."""
+
+    def __init__(self, path: FastPath, job: Job, torchs: Any) -> None:
+        vars(self).update(vars(torchs))
+        Fetcher.__init__(self, path, job)
+        path.prove(job)
+
+    def make(self, indices: Any) -> Any:
+        return fetch._IterableDatasetFetcher.fetch(self, indices)  # type: ignore[no-untyped-call]
+
+
+class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
+    """Gathers in C++ while it has a proof. It follows the dataset when that changes in mid-pass."""
+
+    def __init__(self, path: FastPath, job: Job, proof: Proof | None) -> None:
+        Fetcher.__init__(self, path, job)
+        self.dataset, self.auto_collation, self.drop_last = job.dataset, job.batched, False
+        self.proof = proof
+        self._outdated = False
+
+    @property
+    def uses_a_device(self) -> bool:
+        return self.proof is not None and self.proof.uses_a_device
+
+    def make(self, indices: Any) -> Any:
+        for _ in range(2):
+            if self._outdated and self.path.may_try():
+                self.proof, self._outdated = self.path.prove(self.job), False
+                self.explain()
+            if self.proof is None:
+                break
+            found, outdated, batch = _core.gather(self.proof.gatherer, indices)
+            if found:
+                return batch
+            if not outdated:  # the dataset has its own way with these indices, or its own error
+                break
+            self.proof, self._outdated = None, True
+            self.path.outdate()
+            self.explain()
+        return fetch._MapDatasetFetcher.fetch(self, indices)  # type: ignore[no-untyped-call]
+
+    def fetch_as_torch(self, indices: Any) -> Any:
+        torchs: Any = fetch._MapDatasetFetcher
+        return torchs(self.dataset, self.auto_collation, self.given_collate, False).fetch(indices)

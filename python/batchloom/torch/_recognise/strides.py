@@ -1,0 +1,59 @@
+"""Without workers, torch keeps samples of four or five axes channels-last as it stacks them."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.structure import Samples, leaf
+
+
+class Strides(NamedTuple):
+    """The strides of a batch that is not contiguous."""
+
+    shape: tuple[int, ...]  # of a sample
+    strides: tuple[int, ...]
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """A sample's axes, from the outermost in memory to the innermost."""
+        return tuple(sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis + 1]))
+
+    @property
+    def batch_order(self) -> tuple[int, ...]:
+        return 0, *(axis + 1 for axis in self.order)
+
+    def __call__(self, batch: torch.Tensor) -> torch.Tensor:
+        """From a contiguous batch whose axes are in that order. It is changed in place."""
+        return batch.as_strided_((batch.shape[0], *self.shape), self.strides)
+
+
+def strides_for(sample: Any, reader: Reader) -> Strides | None:
+    """Of the batches that torch makes of samples which lie in memory as this one does."""
+    shape = tuple(getattr(sample, "shape", ()))
+    if reader.in_worker or len(shape) not in (4, 5) or not prod(shape):
+        return None
+    if isinstance(sample, np.ndarray):
+        sample = _laid_out_like(sample)
+    with torch.no_grad():
+        strides = torch.stack([sample, sample]).stride()
+    contiguous = tuple(prod(shape[axis:]) for axis in range(len(shape) + 1))
+    return None if strides == contiguous else Strides(shape, strides)
+
+
+def stacked(values: Any, reader: Reader) -> Samples:
+    """An array or a tensor whose rows are the samples."""
+    reader.array(values)
+    strides = strides_for(values[0], reader) if values.ndim > 4 and len(values) else None
+    if strides is None:
+        return leaf(values)
+    permute = np.transpose if isinstance(values, np.ndarray) else torch.permute
+    return leaf(permute(values, strides.batch_order), finish=strides)
+
+
+def _laid_out_like(array: Any) -> torch.Tensor:
+    """torch warns of an array that is read-only, and lacks some of NumPy's dtypes."""
+    strides = [abs(stride) // array.itemsize for stride in array.strides]
+    return torch.empty_strided(array.shape, strides, dtype=torch.uint8, device="cpu")
