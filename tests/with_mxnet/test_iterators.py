@@ -85,6 +85,39 @@ def test_ndarray_iter_side_by_side(rows, batch_size, shuffle, last, form):
     assert_same(run(NDArrayIter), run(mx.io.NDArrayIter))
 
 
+def after_slow_work(value):
+    slow = mx.nd.zeros((400, 400))
+    return value + mx.nd.dot(slow, slow).sum()
+
+
+EDITS = {
+    "the caller's array": lambda given, iterator: given.__iadd__(after_slow_work(100)),
+    "the iterator's array": lambda given, iterator: iterator.data[0][1].__imul__(-1),
+    "data_list": lambda given, iterator: iterator.data_list[1].__imul__(-1),
+    "an entry": lambda given, iterator: iterator.data.__setitem__(0, ("data", given * 2)),
+    "the labels": lambda given, iterator: setattr(iterator, "label", [("y", given * 3)]),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_ndarray_iter_sees_the_edits_that_mxnets_sees(edit, shuffle):
+    def run(kind):
+        np.random.seed(0)
+        given = mx.nd.arange(11)
+        iterator, seen = kind(given, np.arange(11.0), 3, shuffle), []
+        for _ in range(3):
+            EDITS[edit](given, iterator)
+            for step, batch in enumerate(iterator):
+                seen.append([array.asnumpy() for array in batch.data + batch.label])
+                if step == 1:
+                    EDITS[edit](given, iterator)
+            iterator.reset()
+        return seen
+
+    assert_same(run(NDArrayIter), run(mx.io.NDArrayIter))
+
+
 def test_four_rows_wrap_round_at_batch_size_nine():
     (batch,) = NDArrayIter(np.arange(4), batch_size=9)
     assert (batch.data[0].asnumpy().tolist(), batch.pad) == ([0, 1, 2, 3, 0, 1, 2, 3, 0], 5)

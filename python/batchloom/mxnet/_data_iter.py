@@ -20,10 +20,10 @@ class DataIter(mx.io.DataIter):  # type: ignore[misc]
     when it predicts.
 
     Args:
-        loader: It may have any `to`, but no `transform` and no `device`.
+        loader: A loader with any `to`, but no `transform` and no `device`.
         data: The keys of the loader's batches that are the model's inputs, or a dict from the
             model's input names to keys.
-        label: The same for the labels.
+        label: The keys of the model's labels, in either form.
 
     Example:
         >>> from batchloom.mxnet import DataIter

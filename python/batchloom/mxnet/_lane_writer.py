@@ -6,6 +6,7 @@ from typing import Any
 from mxnet.base import _LIB, check_call
 
 from batchloom import _core
+from batchloom.mxnet._memory import address_of
 
 _CPU_CONTEXT = (ctypes.c_int * 2)(1, 0)
 _ON_THIS_THREAD_IF_READY = (ctypes.c_int * 1)(4)  # FnProperty::kAsync
@@ -23,11 +24,9 @@ class LaneWriter:
         self._handles = (ctypes.c_void_p * len(arrays))(*(array.handle for array in arrays))
         self._layouts = []
         for array, axis in zip(arrays, lane_axes, strict=True):
-            address, shape = ctypes.c_void_p(), array.shape
-            array.wait_to_read()  # until then it may have no memory
-            check_call(_LIB.MXNDArrayGetData(array.handle, ctypes.byref(address)))
+            shape = array.shape
             sizes = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-            self._layouts.append((address.value or 0, *sizes))
+            self._layouts.append((address_of(array), *sizes))
 
     def write(self, lanes: list[int], value: float) -> None:
         task = map(ctypes.c_void_p, _core.lane_fill(self._layouts, lanes, value))

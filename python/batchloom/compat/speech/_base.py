@@ -31,8 +31,8 @@ class SimpleBatch:
     """A batch as MXNet's modules take it, with the ids and lengths of its utterances.
 
     Args:
-        data_names: Of the arrays in `data`: the features, and then the states.
-        label_names: Of the arrays in `label`.
+        data_names: The names of the arrays in `data`: the features, and then the states.
+        label_names: The names of the arrays in `label`.
         bucket_key: The length that the batch is padded to.
         utt_id: The name of each row's utterance.
         utt_len: The frames of each row.

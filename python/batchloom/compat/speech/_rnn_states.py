@@ -54,7 +54,7 @@ class LaneResetter:
 
 
 def _assignable(tensor: Any) -> Any:
-    """As a NumPy array where it can be one, since that assigns several times faster."""
+    """The tensor as a NumPy array where it can be one, since that assigns several times faster."""
     if tensor.requires_grad:
         tensor = tensor.detach()
     try:

@@ -104,16 +104,17 @@ class TruncatedSentenceIter(_base.SpeechIter):
 
     @cached_property
     def features(self) -> list[Array]:
-        """Of each utterance, as float32."""
+        """The features of each utterance, as float32."""
         return np.split(self._ragged["x"].values, self._ragged["x"].offsets[1:-1])
 
     @cached_property
     def labels(self) -> list[Array]:
-        """Of each utterance: delayed, and plus one."""
-        labels = self._ragged.get("y")
-        return (
-            [] if labels is None else np.split(labels.values.astype(np.int32), labels.offsets[1:-1])
-        )
+        """The labels of each utterance: delayed, and plus one."""
+        if not self.has_label:
+            return []
+        values = self._ragged["y"].values.astype(np.int32)
+        values.flags.writeable = False  # since a change to this copy would be lost
+        return np.split(values, self._ragged["y"].offsets[1:-1])
 
     def reset(self) -> None:
         """Starts again, in a new order unless `do_shuffling` is false."""

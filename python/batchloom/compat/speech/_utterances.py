@@ -58,7 +58,7 @@ def read_utterances(stream: Any, feat_dim: int, has_label: bool) -> Utterances:
 
 
 def flat(arrays: Sequence[Array], **options: Any) -> Ragged:
-    """As float32, unpadded."""
+    """The arrays end to end, as float32."""
     return Ragged(*_joined(arrays), **options)
 
 
