@@ -361,6 +361,12 @@ class Tally:
     @property
     def limit(self) -> int: ...
 
+class Watch:
+    def __init__(
+        self, dicts: Sequence[dict[Any, Any]], arrays: Sequence[NDArray[np.float64]], /
+    ) -> None: ...
+    def changed(self) -> bool: ...
+
 class FrameQueue:
     batch_size: int
     def __init__(
@@ -389,6 +395,7 @@ class FrameSource(BatchSource):
         group_chances: Sequence[float],
         systems_per_batch: int,
         threads: int,
+        watch: Watch,
         tally: Tally | None,
         /,
     ) -> None: ...

@@ -1,4 +1,5 @@
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from support import assert_same, numpy_random_state
 
 torch = pytest.importorskip("torch")
 from batchloom.compat import deepks
+
+SIMPLE = {"extra_label": False, "version": "kit-master"}
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array_wrap__")
 
@@ -56,7 +59,7 @@ def stream(module, paths, count, **options):
 
 
 @pytest.mark.parametrize(("batch_size", "group_batch"), [(16, 1), (1, 16), (1, 1), (4, 3)])
-@pytest.mark.parametrize("options", [{}, {"extra_label": False}, {"mmap": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, SIMPLE, {"mmap": True}], ids=str)
 def test_the_same_stream(original, paths, batch_size, group_batch, options):
     options = {"batch_size": batch_size, "group_batch": group_batch, **options}
     assert_same(stream(deepks, paths, 400, **options), stream(original, paths, 400, **options))
@@ -97,13 +100,106 @@ def test_every_attribute_and_method(original, paths, mmap):
         assert_same(*batches)
 
 
-def test_a_group_of_mixed_dtypes_is_promoted_and_follows_its_labels(tmp_path):
-    narrow = write_system(tmp_path / "a", l_e_delta=np.ones(7, "f4"))
-    reader = deepks.GroupReader([narrow, write_system(tmp_path / "b", l_e_delta=np.ones(7))], 1, 9)
-    assert_same(reader.sample_train_group()["lb_e"], torch.ones(9, 1).double())
+def edit_chances(reader, chances):
+    """In place, through whichever attributes the reader draws by."""
+    reader.sys_prob[:] = chances
+    if reader.group_batch > 1:
+        reader.batch_prob[3, None][:] = np.divide(chances[:2], sum(chances[:2]))
+
+
+def subtract(reader):
     reader.collect_elems()
-    reader.subtract_elem_const(np.array([0, 1]))
-    assert not reader.sample_train_group()["lb_e"].any()
+    reader.subtract_elem_const(np.array([0.1, 0.7]))
+
+
+EDITS = {
+    "chances in place": lambda r: edit_chances(r, [0.01, 0.9, 0.09]),
+    "chances as a list": lambda r: setattr(r, "sys_prob", [0.0, 0.0, 1.0]),
+    "a group's chance": lambda r: getattr(r, "group_prob", {}).update({(3, None): 0, (4, None): 1}),
+    "group_batch": lambda r: setattr(r, "group_batch", 1),
+    "sample_idx": lambda r: setattr(r, "sample_idx", lambda: 2),
+    "labels in place": lambda r: r.readers[0].t_data["lb_e"].zero_(),
+    "constants": subtract,
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("group_batch", [1, 3])
+@pytest.mark.parametrize("dtypes", ["ddd", "fff", "fdd"])
+def test_an_edit_in_mid_epoch_reaches_the_next_batch(original, tmp_path, edit, group_batch, dtypes):
+    paths = [
+        write_system(tmp_path / str(n), 9, atoms, l_e_delta=np.arange(9, dtype=dtype) + n / 3)
+        for n, (atoms, dtype) in enumerate(zip([3, 3, 4], dtypes, strict=True))
+    ]
+
+    def run(module):
+        np.random.seed(0)
+        reader = module.GroupReader(paths, 1, group_batch)
+        epoch = iter(reader)
+        batches = [next(epoch), next(reader), reader.sample_train()]
+        EDITS[edit](reader)
+        return [*batches, *epoch, next(reader), reader.sample_train(), numpy_random_state()]
+
+    assert_same(run(deepks), run(original))
+
+
+def test_an_epoch_goes_through_a_subclass_and_a_replaced_system(tmp_path):
+    class Doubled(deepks.GroupReader):
+        def sample_train(self):
+            return {key: 2 * value for key, value in super().sample_train().items()}
+
+    class Negated(deepks.Reader):
+        def sample_train(self):
+            return {key: -value for key, value in super().sample_train().items()}
+
+    path = counted(tmp_path / "a", 5, 1)
+    assert [labels(batch) for batch in Doubled(path)] == [[10], [10]]
+    reader = deepks.GroupReader(path)
+    reader.readers[0] = Negated(path, 1)
+    assert [labels(batch) for batch in reader] == [[-5], [-5]]
+
+
+def test_files_that_are_read_again_reach_the_group(tmp_path):
+    reader = deepks.GroupReader(counted(tmp_path / "a", 5, 1))
+    assert labels(next(reader)) == [5]
+    np.save(tmp_path / "a/l_e_delta.npy", [7.0])
+    reader.readers[0].prepare()
+    assert labels(next(reader)) == [7]
+
+
+def test_a_reader_is_freed_once_it_is_dropped(tmp_path):
+    reader = deepks.GroupReader(write_system(tmp_path / "a"), 1, 2)
+    next(reader), reader.sample_train(), reader.sample_train_group(), list(reader)
+    watcher = weakref.ref(reader)
+    del reader
+    assert watcher() is None
+
+
+def test_extra_label_asks_for_the_version(tmp_path):
+    path = write_system(tmp_path / "a", forces=True)
+    with pytest.raises(ValueError, match=r"disagree on the order .* version=, one of 'kit-master'"):
+        deepks.GroupReader(path, extra_label=False)
+    np.random.seed(0)
+    expected = list(deepks.GroupReader(path))
+    np.random.seed(0)
+    assert_same(list(deepks.GroupReader(path, extra_label=False, version="kit-develop")), expected)
+    with pytest.raises(ValueError, match=r"version must be .*'L-00e8a7b'"):
+        deepks.GroupReader(path, version="latest")
+
+
+@pytest.mark.parametrize("options", [{"e_name": None}, {"version": "L-00e8a7b"}], ids=str)
+def test_a_system_without_energies(tmp_path, options):
+    path = write_system(tmp_path / "a", forces=True, l_e_delta=None, conv=np.arange(7) > 0)
+    with pytest.raises(FileNotFoundError, match=r"l_e_delta\.npy is missing"):
+        deepks.GroupReader(path)
+    reader = deepks.GroupReader(path, 2, **options)
+    assert [len(batch["lb_f"]) for batch in reader] == [2] * 4
+    assert (reader.get_display_fields(), reader.readers[0].data_ec) == (
+        ("eig", "lb_f", "gvx"),
+        None,
+    )
+    with pytest.raises(ValueError, match="was read without energy labels"):
+        reader.compute_prefitting()
 
 
 def test_the_helpers(original):
@@ -128,7 +224,7 @@ def labels(batch):
     [
         ({"batch_size": 2}, [[4, 2], [12, 11], [11, 12], [1, 3], [11, 10]]),
         ({"batch_size": 1, "group_batch": 3}, [[10, 1, 3], [4, 12, 0], [11, 2, 2]]),
-        ({"batch_size": 2, "extra_label": False}, [[0, 1], [10, 11], [2, 3], [2, 0], [4, 3]]),
+        ({"batch_size": 2, **SIMPLE}, [[0, 1], [10, 11], [2, 3], [2, 0], [4, 3]]),
     ],
 )
 def test_pinned_streams(tmp_path, options, expected):
@@ -173,9 +269,9 @@ def test_a_one_frame_system_keeps_its_store(tmp_path, kind):
     assert (labels(again), again["eig"].requires_grad, list(again)) == ([5], False, ["lb_e", "eig"])
 
 
-@pytest.mark.parametrize("extra_label", [True, False])
-def test_subtracting_twice_and_reverting_without_a_conv_file(tmp_path, extra_label):
-    reader = deepks.GroupReader(write_system(tmp_path / "a", conv=None), extra_label=extra_label)
+@pytest.mark.parametrize("options", [{}, SIMPLE], ids=str)
+def test_subtracting_twice_and_reverting_without_a_conv_file(tmp_path, options):
+    reader = deepks.GroupReader(write_system(tmp_path / "a", conv=None), **options)
     before = reader.sample_all(0)
     reader.compute_elem_const()
     reader.subtract_elem_const(np.array([1.0, 0.0]))

@@ -128,13 +128,39 @@ def test_a_label_without_its_gradient_is_reported(system, capsys):
 
 
 @pytest.mark.parametrize(
-    ("newest", "keys"),
-    [("v_delta_precalc", ["lb_vd", "vdp"]), ("phialpha", ["lb_vd", "phialpha", "gevdm"])],
+    ("newest", "version", "keys"),
+    [
+        ("v_delta_precalc", None, "vdp lb_band lb_phi lb_psi"),
+        ("phialpha", "L-develop", "phialpha gevdm lb_band lb_phi"),
+        ("phialpha", "kit-develop", "vdp lb_band lb_psi"),
+        ("psialpha", "L-4449596", "vdp lb_band lb_phi"),
+        ("psialpha", "kit-develop", "psialpha gevdm lb_band lb_psi"),
+    ],
 )
-def test_the_newest_gradient_is_used(system, newest, keys):
-    path = system(**K_SPACE, phialpha=PROJECTIONS, grad_evdm=GEVDM)
+def test_each_version_takes_the_newest_gradient_that_it_knows(system, newest, version, keys):
+    projections = "phialpha" if newest == "v_delta_precalc" else newest
+    path = system(**{**BANDS, "h_base": None, projections: PROJECTIONS}, grad_evdm=GEVDM)
     make_newest(path, newest)
-    assert list(labels(path)) == keys
+    assert list(labels(path, version=version)) == ["lb_vd", *keys.split()]
+    assert labels(path, version="kit-master") == {}
+    if version:
+        with pytest.raises(ValueError, match=rf"disagree on whether .*{newest}\.npy replaces"):
+            labels(path)
+
+
+@pytest.mark.parametrize("newer", ["phialpha", "psialpha"])
+def test_gradients_that_agree_serve_every_version(system, newer):
+    projections, gevdm = normal(ATOMS, 2, K, N, 3), normal(ATOMS, 2, 3, 3, 3)  # an s and a p shell
+    shells = [(gevdm[:, :, 0, :1, :1, :1], projections[:, :, 0, ..., :1])]
+    shells += [(gevdm[:, :, 1], projections[:, :, 1])]
+    vdp = np.concatenate([np.einsum("favmn,fakxn,fakym->fkxyav", g, p, p) for g, p in shells], -1)
+    path = system(width=4, **{**BANDS, "v_delta_precalc": vdp, newer: projections}, grad_evdm=gevdm)
+    make_newest(path, newer)
+    assert {"vdp", newer, "gevdm", "lb_phi", "lb_psi"} <= labels(path).keys()
+    vdp[-1, 0, 0, 0, 0, 0] += 1e-6
+    np.save(Path(path, "v_delta_precalc.npy"), vdp)
+    with pytest.raises(ValueError, match="disagree on whether"):
+        labels(path)
 
 
 @pytest.mark.parametrize(
@@ -142,8 +168,12 @@ def test_the_newest_gradient_is_used(system, newest, keys):
     [
         ({}, "lb_band lb_phi lb_psi"),
         ({"read_overlap": True}, "L_inv overlap trans_matrix lb_band lb_phi lb_psi"),
-        ({"read_overlap": True, "eigh_method": 1}, "overlap trans_matrix lb_band lb_phi"),
-        ({"read_overlap": True, "eigh_method": 2}, "overlap trans_matrix lb_band lb_phi"),
+        (
+            {"read_overlap": True, "eigh_method": 2},
+            "L_inv overlap trans_matrix lb_band lb_phi lb_psi",
+        ),
+        ({"read_overlap": True, "eigh_method": 2, "version": "L-4449596"}, "L_inv lb_band lb_phi"),
+        ({"read_overlap": True, "version": "L-develop"}, "overlap trans_matrix lb_band lb_phi"),
     ],
 )
 def test_bands_solve_the_eigenproblem(system, options, keys):
@@ -168,9 +198,9 @@ def test_projections_of_deepks_kit_give_only_its_keys(system):
 def test_a_complex_overlap_asks_for_the_version(system):
     files = {**BANDS, "hamiltonian": hermitian(1j), "overlap": hermitian(1j)}
     path = system(**files)
-    with pytest.warns(UserWarning, match="pass eigh_method=1"):
-        lower = labels(path, read_overlap=True)
-    upper = labels(path, read_overlap=True, eigh_method=1)
+    with pytest.raises(ValueError, match=r"disagree on the bands .*overlap\.npy; pass .* version="):
+        labels(path, read_overlap=True)
+    lower, upper = (labels(path, read_overlap=True, version=v) for v in ("L-4449596", "L-00e8a7b"))
     inverse = np.linalg.inv(np.linalg.cholesky(files["overlap"]))
     reduced = (inverse @ files["hamiltonian"] @ inverse.swapaxes(-1, -2))[CONVERGED]
     assert np.allclose(lower["lb_band"], np.linalg.eigvalsh(reduced, "L"))
@@ -195,13 +225,69 @@ def test_a_singular_overlap_and_its_remedy(system):
     path = system(**{**BANDS, "overlap": overlap})
     with pytest.raises(ValueError, match=r"frame 3 of .*overlap\.npy .* eigh_method=2"):
         labels(path, read_overlap=True)
-    assert np.isfinite(labels(path, read_overlap=True, eigh_method=2)["lb_band"]).all()
+    found = labels(path, read_overlap=True, eigh_method=2, version="L-develop")
+    assert np.isfinite(found["lb_band"]).all()
 
 
-def test_a_gradient_is_padded_to_the_cells_of_its_label(system):
+def test_a_gradient_of_one_cell_asks_for_the_version(system):
     near = REAL_SPACE["vdr_precalc"][:, :1]
-    found = labels(system(**{**REAL_SPACE, "vdr_precalc": near}))["vdrp"]
-    assert_same(found, np.concatenate([near, 0 * near], axis=1)[CONVERGED])
+    path = system(**{**REAL_SPACE, "vdr_precalc": near})
+    with pytest.raises(ValueError, match=r"disagree on the cells of l_hr_delta\.npy"):
+        labels(path)
+    assert_same(labels(path, version="L-4449596")["vdrp"], near[CONVERGED])
+    padded = np.concatenate([near, 0 * near], axis=1)
+    assert_same(labels(path, version="L-00e8a7b")["vdrp"], padded[CONVERGED])
+
+
+def test_a_gradient_that_cannot_be_broadcast_is_padded(system):
+    found = labels(system(**{**REAL_SPACE, "l_hr_delta": normal(3, 2, 2, N, N)}))["vdrp"]
+    near = REAL_SPACE["vdr_precalc"]
+    assert_same(found, np.concatenate([near, 0 * near[:, :1]], axis=1)[CONVERGED])
+
+
+THROUGH_OVERLAPS = {
+    "l_hr_delta": REAL_SPACE["l_hr_delta"],
+    "grad_evdm": GEVDM,
+    "iR_mat": np.int32(normal(ATOMS, 2, 2, 3)),
+    "phialpha_r": normal(ATOMS, 2, N, 4),
+}
+
+
+def test_both_kinds_of_hamiltonian_keep_their_overlaps(system):
+    path = system(**BANDS, **THROUGH_OVERLAPS)
+    k_space, real_space = BANDS["overlap"][CONVERGED], THROUGH_OVERLAPS["phialpha_r"][CONVERGED]
+    found = labels(path, read_overlap=True)
+    assert_same([found["overlap"], found["phialpha_r"]], [k_space, real_space])
+    for version, expected in (("L-develop", k_space), ("L-00e8a7b", real_space)):
+        assert_same(labels(path, read_overlap=True, version=version)["overlap"], expected)
+
+
+def test_task_batches_are_those_of_deepks_l(system):
+    theirs = pytest.importorskip("deepks.io.readers", reason="needs DeePKS-L 00e8a7b")
+    paths = [system(**BANDS, **THROUGH_OVERLAPS) for _ in range(2)]
+
+    def run(module):
+        np.random.seed(0)
+        reader = module.GroupReader(paths, 2, read_overlap=True)
+        batches = [*reader.iter_task_batches(), *reader.sample_all_task_batches()]
+        batches += [reader.sample_train_task_batch(), reader.sample_all_task_batch()]
+        return [
+            [type(b), b.metadata["group_key"], b.model_inputs, b.targets["vdr"]]
+            + [b.context[key] for key in ("overlap", "data_shape", "iR_mat")]
+            for b in batches
+        ]
+
+    assert_same(run(deepks), run(theirs))
+
+
+def test_a_gevdm_that_one_version_forgets(system):
+    path = system(**K_SPACE, phialpha=PROJECTIONS, **{**REAL_SPACE, **THROUGH_OVERLAPS})
+    make_newest(path, "v_delta_precalc")
+    make_newest(path, "grad_evdm")
+    with pytest.raises(ValueError, match=r"disagree on whether .*grad_evdm\.npy replaces"):
+        labels(path)
+    assert list(labels(path, version="L-4449596"))[3:] == ["vdrp"]
+    assert list(labels(path, version="L-00e8a7b"))[3:5] == ["gevdm", "iR_mat"]
 
 
 @pytest.mark.parametrize("group_batch", [1, 2])
@@ -221,7 +307,8 @@ def test_real_space_labels_through_overlaps(system, group_batch):
     copy = pickle.loads(pickle.dumps(reader))
     batches = [*reader, *reader, *copy, *reader.sample_all_batch(), reader.sample_train(0)]
     batches += [reader.readers[0].t_data, deepks.concat_batch(deepks.split_batch(whole, 3))]
-    found = {("lb_vdr" in batch, *batch.get("data_shape", ())) for batch in batches}
+    moved = [{key: value.to("cpu") for key, value in batch.items()} for batch in batches]
+    found = {("lb_vdr" in batch, *map(int, batch.get("data_shape", ()))) for batch in moved}
     assert found == {(False,), (True, 3, 1)}
     with pytest.raises(ValueError, match="batch 1 has another data_shape"):
         deepks.concat_batch([whole, {**whole, "data_shape": [2, 2]}])
@@ -270,17 +357,16 @@ def test_labels_that_were_read_as_extra_fields_stay_so(system):
 @pytest.mark.parametrize("extra_label", [True, False])
 @pytest.mark.parametrize("keyword", ["orb_list", "alpha_list", "csr_hr_name"])
 def test_a_keyword_that_is_not_honoured_is_refused(system, keyword, extra_label):
-    path = system()
+    path, options = system(), {"extra_label": extra_label, "version": "kit-master"}
     with pytest.raises(ValueError, match=f"^{keyword} is for .* leave it out"):
-        deepks.GroupReader(path, extra_label=extra_label, **{keyword: "x"})
-    assert deepks.GroupReader(path, extra_label=extra_label, **{keyword: None}).nframes == [4]
+        deepks.GroupReader(path, **options, **{keyword: "x"})
+    assert deepks.GroupReader(path, **options, **{keyword: None}).nframes == [4]
 
 
-@pytest.mark.parametrize("options", [{"extra_label": False}, {"d_name": ["dm_eig"]}], ids=str)
-def test_the_simple_reader_warns_of_labels_that_it_leaves(system, options):
+def test_the_simple_reader_warns_of_labels_that_it_leaves(system):
     path = system(**STRESS)
-    with pytest.warns(UserWarning, match=r"l_s_delta\.npy are read only with extra_label=True"):
-        reader = deepks.GroupReader(path, **options)
+    with pytest.warns(UserWarning, match=r"l_s_delta\.npy are read only with a single d_name"):
+        reader = deepks.GroupReader(path, d_name=["dm_eig"])
     with pytest.raises(ValueError, match="index_list needs extra_label=True and a single d_name"):
         reader.sample_train(0, [1])
     assert "lb_s" in deepks.GroupReader(path, extra_label=True, d_name="dm_eig").sample_train(

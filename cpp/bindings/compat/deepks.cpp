@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "batchloom/compat/deepks_order.h"
 #include "bindings/python/gil.h"
 #include "bindings/runtime/batch_maker.h"
@@ -10,6 +12,37 @@ namespace {
 struct Tally {
   int64_t frames = 0;
   int64_t limit = 0;
+};
+
+// Notices edits in place to some dicts and arrays, at little cost for each batch.
+class Watch {
+ public:
+  Watch(const std::vector<py::dict>& dicts, const std::vector<Vector<double>>& arrays) {
+    for (const py::dict& dict : dicts) dicts_.emplace_back(dict, dict.attr("copy")());
+    for (const Vector<double>& array : arrays) {
+      arrays_.emplace_back(array, std::vector<double>(array.data(), array.data() + array.size()));
+    }
+  }
+
+  bool changed() const {
+    for (const auto& [array, copy] : arrays_) {
+      if (array.size() != std::ssize(copy)) return true;
+      if (std::memcmp(array.data(), copy.data(), copy.size() * sizeof(double)) != 0) return true;
+    }
+    for (const auto& [dict, copy] : dicts_) {
+      if (dict.size() != copy.size()) return true;
+      auto before = copy.begin();
+      for (const auto& [key, value] : dict) {
+        if (!key.is(before->first) || !value.is(before->second)) return true;
+        ++before;
+      }
+    }
+    return false;
+  }
+
+ private:
+  std::vector<std::pair<py::dict, py::dict>> dicts_;
+  std::vector<std::pair<Vector<double>, std::vector<double>>> arrays_;
 };
 
 // The bit generator behind `numpy.random`, which a program may replace at any time.
@@ -49,19 +82,21 @@ class FrameSource final : public BatchSource {
  public:
   // Each group has its maker. With `group_chances` empty, the only group is taken without a
   // draw; with `systems_per_batch` 0, so is a group's only system. It ends once `tally`, unless
-  // that is null, has run past its limit.
+  // that is null, has run past its limit, and is unusable once `watch` has seen a change.
   FrameSource(std::vector<SystemGroup> groups,
               std::vector<std::shared_ptr<const BatchMaker>> makers,
               std::vector<double> group_chances, int64_t systems_per_batch, int64_t threads,
-              std::shared_ptr<Tally> tally)
+              std::shared_ptr<const Watch> watch, std::shared_ptr<Tally> tally)
       : groups_(std::move(groups)),
         makers_(std::move(makers)),
         group_chances_(std::move(group_chances)),
         systems_per_batch_(systems_per_batch),
         threads_(threads),
+        watch_(std::move(watch)),
         tally_(std::move(tally)) {}
 
   bool ended() const override { return tally_ && tally_->frames > tally_->limit; }
+  bool usable() const override { return !watch_->changed(); }
 
   py::object next() override {
     if (ended()) return {};
@@ -88,6 +123,7 @@ class FrameSource final : public BatchSource {
   std::vector<double> group_chances_;
   int64_t systems_per_batch_;
   int64_t threads_;
+  std::shared_ptr<const Watch> watch_;
   std::shared_ptr<Tally> tally_;
   GlobalGenerator generator_;
   Batch batch_;
@@ -100,6 +136,10 @@ void bind_deepks(py::module_& module) {
       .def(py::init<int64_t, int64_t>())
       .def_readwrite("frames", &Tally::frames)
       .def_readonly("limit", &Tally::limit);
+
+  py::classh<Watch>(module, "Watch")
+      .def(py::init<const std::vector<py::dict>&, const std::vector<Vector<double>>&>())
+      .def("changed", &Watch::changed);
 
   py::classh<FrameQueue>(module, "FrameQueue")
       .def(py::init<int64_t, std::vector<int64_t>, int64_t, int64_t, bool>())
@@ -120,7 +160,8 @@ void bind_deepks(py::module_& module) {
 
   py::classh<FrameSource, BatchSource>(module, "FrameSource")
       .def(py::init<std::vector<SystemGroup>, std::vector<std::shared_ptr<const BatchMaker>>,
-                    std::vector<double>, int64_t, int64_t, std::shared_ptr<Tally>>());
+                    std::vector<double>, int64_t, int64_t, std::shared_ptr<const Watch>,
+                    std::shared_ptr<Tally>>());
 
   // The caller has checked the rows.
   module.def("take_frames",

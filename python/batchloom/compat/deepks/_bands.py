@@ -14,7 +14,7 @@ _LEAST_EIGENVALUE = 1e-16  # of an overlap matrix, in DeePKS-L's second method
 
 
 def finite(matrices: Array, path: str, frames: Array) -> Array:
-    """A copy of these frames."""
+    """A copy of these frames of the matrices, which must be finite."""
     chosen: Array = np.asarray(matrices)[frames]
     unsound = ~np.isfinite(chosen).all(axis=(1, 2, 3))
     if unsound.any():
@@ -33,7 +33,7 @@ def orthogonaliser(overlap: Array, method: int, path: str, frames: Array) -> Arr
     if failures.any():
         raise ValueError(
             f"frame {frames[int(failures.nonzero()[0, 0])]} of {path} is not positive definite; "
-            "eigh_method=2 takes such an overlap"
+            "eigh_method=2 takes such an overlap, with version='L-develop' or 'L-00e8a7b'"
         )
     return _array(torch.linalg.inv(factors).mT)
 
@@ -51,6 +51,16 @@ def solve(hamiltonian: Array, basis: Array | None, triangle: str) -> tuple[Array
     return _array(energies), _array(columns @ waves)
 
 
+def agree(one: tuple[Array, Array], other: tuple[Array, Array]) -> bool:
+    """Whether two results of `solve` are the same, but for rounding and the waves' signs."""
+    signs = np.sign((one[1].conj() * other[1]).real.sum(axis=-2, keepdims=True))
+    for own, theirs in ((one[0], other[0]), (one[1], signs * other[1])):
+        rounding = np.finfo(own.dtype).eps ** 0.5 * np.abs(own).max(initial=0)
+        if not np.allclose(own, theirs, rtol=0, atol=rounding):
+            return False
+    return True
+
+
 def _array(tensor: Tensor) -> Array:
-    """With its strides, on which the last bits of a product depend."""
+    """The tensor as an array with its strides, on which the last bits of a product depend."""
     return tensor.resolve_conj().numpy()

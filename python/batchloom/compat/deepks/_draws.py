@@ -1,31 +1,43 @@
-"""Iterators over batches that are drawn from NumPy's global generator, when they are asked for."""
+"""Batches that are drawn from NumPy's global generator, when they are asked for."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from batchloom import _core
 from batchloom._batcher.iterator import BatchIterator
 from batchloom._util.cores import available_threads
 
-# The arguments of `_core.FrameSource`, less its threads and its tally.
-Draws = tuple[list[_core.SystemGroup], list[_core.BatchMaker], list[float], int]
-
 _MOST_THREADS = 8  # copying saturates memory by then
+_CHANGES = np.zeros(1, np.int64)  # to any reader. It is an array so that a `Watch` can see it.
+
+
+class Draws(NamedTuple):
+    """The arguments of `_core.FrameSource`, less its tally."""
+
+    groups: list[_core.SystemGroup]
+    makers: list[_core.BatchMaker]
+    group_chances: list[float]
+    systems_per_batch: int
+    threads: int
+    watch: _core.Watch
+
+
+def note_change() -> None:
+    """Outdates every `watch`."""
+    _CHANGES[0] += 1
+
+
+def watch(dicts: Sequence[dict[Any, Any]], arrays: Sequence[Any]) -> _core.Watch:
+    """Notices edits in place to these dicts and contiguous float64 arrays, and `note_change`."""
+    return _core.Watch(dicts, [_CHANGES.view(np.float64), *arrays])
 
 
 def thread_count() -> int:
     return min(available_threads(), _MOST_THREADS)
 
 
-def endless_batches(draws: Draws) -> BatchIterator:
-    return BatchIterator(lambda: _core.FrameSource(*draws, thread_count(), None), _core.Cursor())
-
-
-def epochs_of_batches(draws: Draws, tally: _core.Tally) -> BatchIterator:
-    """It stops once an epoch has run past its frames, and then goes on with the next."""
-    threads = thread_count()  # which reads files, and an epoch may be one batch
-
-    def open_source() -> _core.FrameSource | None:
-        if tally.frames <= tally.limit:
-            return _core.FrameSource(*draws, threads, tally)
-        tally.frames = 0
-        return None
-
-    return BatchIterator(open_source, _core.Cursor())
+def endless_batches(system: _core.SystemGroup, maker: _core.BatchMaker) -> BatchIterator:
+    draws = Draws([system], [maker], [], 0, thread_count(), _core.Watch([], []))
+    return BatchIterator(lambda: _core.FrameSource(*draws, None), _core.Cursor())

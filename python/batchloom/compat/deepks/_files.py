@@ -21,7 +21,7 @@ def note(*words: object) -> None:
 
 
 def mapped(path: str) -> Array:
-    """Nothing is read until it is needed."""
+    """The file's array, of which nothing is read until it is needed."""
     try:
         with np.errstate(over="raise"):
             array: Array = np.lib.format.open_memmap(path, "r")
@@ -56,7 +56,7 @@ class Files:
         self.sizes[axis], self._origins[axis] = size, origin
 
     def read(self, stem: str | None, *axes: int | str) -> Array:
-        """One axis may be new, or be called "any". It takes the size that is left."""
+        """The file along these axes. One that is new, or called "any", takes what is left."""
         array = mapped(self.path(stem))
         shape = [self.sizes.get(axis, -1) if isinstance(axis, str) else axis for axis in axes]
         known = math.prod(size for size in shape if size != -1)
@@ -69,7 +69,7 @@ class Files:
         return array.reshape(whole)
 
     def read_frames(self, stem: str | None, least_axes: int = 1) -> Array:
-        """As it is stored, with the frames on its first axis."""
+        """The file as it is stored, with the frames on its first axis."""
         array = mapped(self.path(stem))
         if array.shape[:1] != (self.sizes["frames"],) or array.ndim < least_axes:
             rank = f" and at least {least_axes} axes" if least_axes > 1 else ""

@@ -3,7 +3,7 @@ from typing import Any
 
 import torch
 
-from batchloom.compat.deepks._labels import DATA_SHAPE
+from batchloom.compat.deepks._batches import DATA_SHAPE
 
 
 def concat_batch(tdicts: Iterable[Mapping[str, Any]], dim: int = 0) -> dict[str, Any]:
@@ -19,14 +19,13 @@ def concat_batch(tdicts: Iterable[Mapping[str, Any]], dim: int = 0) -> dict[str,
     if not batches:
         raise ValueError("there are no batches to join")
     first = batches[0]
-    shared = {key for key in first if key == DATA_SHAPE and not torch.is_tensor(first[key])}
     for number, batch in enumerate(batches):
         if batch.keys() != first.keys():
             raise ValueError(f"batch {number} has {list(batch)}, but batch 0 has {list(first)}")
-        if any(batch[key] != first[key] for key in shared):
+        if list(batch.get(DATA_SHAPE, ())) != list(first.get(DATA_SHAPE, ())):
             raise ValueError(f"batch {number} has another {DATA_SHAPE} than batch 0")
     return {
-        key: value if key in shared else torch.cat([batch[key] for batch in batches], dim)
+        key: value if key == DATA_SHAPE else torch.cat([batch[key] for batch in batches], dim)
         for key, value in first.items()
     }
 

@@ -7,9 +7,11 @@ import torch
 
 from batchloom._batcher.batcher import Batch
 from batchloom._util.checks import flag, optional_integer
+from batchloom.compat.deepks._batches import as_task_batch, with_data_shape
 from batchloom.compat.deepks._files import Array, Field, mapped
-from batchloom.compat.deepks._labels import Labels, with_data_shape
+from batchloom.compat.deepks._labels import Labels
 from batchloom.compat.deepks._system import System, refuse_unsupported
+from batchloom.compat.deepks._versions import L_00E8A7B, possible_versions
 
 # The attribute with a file's path is named after its key, or else as here.
 _PATH_NAMES = {"lb_f": "f", "lb_s": "s", "lb_o": "o", "lb_vd": "h", "lb_vdr": "hr", "eg0": "eg"}
@@ -34,19 +36,22 @@ class Reader(System):
         s_name: Stress, `lb_s`, with its gradient `gvepsl_name`.
         o_name: Band gaps, `lb_o`, with their gradient `op_name`.
         h_name: The Hamiltonian's correction, `lb_vd`. It needs `vdp_name`, or else `gevdm_name`
-            with `phialpha_name` or `psialpha_name`. The newest of these files is used.
+            with `phialpha_name` or `psialpha_name`, whichever is newer.
         h_base_name: The Hamiltonian without that correction, `h_base`.
         h_ref_name: The reference Hamiltonian, from which `lb_band` and the wave functions `lb_phi`
             (`lb_psi` in DeePKS-kit) are computed.
         read_overlap: Whether those are computed under the overlap matrix in `overlap_name`.
-        eigh_method: How that matrix is factorised: 1 by Cholesky, or 2 by its eigenvectors. If it
-            is given, a batch has `trans_matrix` and not `L_inv` as well.
+        eigh_method: How that matrix is factorised: 1 by Cholesky, or 2 by its eigenvectors, in the
+            versions that have `trans_matrix`.
         hr_name: The correction in real space, `lb_vdr`, with `vdrp_name`; or, if `gevdm_name` is
             newer, with that, `iR_mat_name` and `phialpha_r_name`. The last is `overlap` in a batch,
-            which then also has the list `data_shape`.
+            which then also has `data_shape`.
         box_name: The cells, for `atom_info["lattice"]`.
         hamiltonian_name: A label `lb_hamiltonian`, as it is stored.
         hamiltonian_level_names: Labels `lb_ham_level_0` and so on, as they are stored.
+        version: The trainer's version of DeePKS: "kit-master", "kit-develop", "L-develop",
+            "L-4449596" or "L-00e8a7b". Without it a batch serves them all, and a folder on which
+            they disagree is refused.
         extra_fields: Further labels, as `{key in the batch: file stem}`, of any rank and dtype.
         mmap: Whether to leave the arrays on disk.
         kwargs: Passed over, as by DeePKS. Its `orb_list`, `alpha_list` and `csr_hr_name` are
@@ -64,20 +69,21 @@ class Reader(System):
     """
 
     _reshuffles_in_place = False
+    _trainer: str | None = None  # the name of its version
 
     def __init__(
         self,
         data_path: str,
         batch_size: int,
-        e_name: str = "l_e_delta",
+        e_name: str | None = "l_e_delta",
         d_name: str = "dm_eig",
-        f_name: str = "l_f_delta",
-        gvx_name: str = "grad_vx",
-        eg_name: str = "eg_base",
-        gveg_name: str = "grad_veg",
-        gldv_name: str = "grad_ldv",
-        conv_name: str = "conv",
-        atom_name: str = "atom",
+        f_name: str | None = "l_f_delta",
+        gvx_name: str | None = "grad_vx",
+        eg_name: str | None = "eg_base",
+        gveg_name: str | None = "grad_veg",
+        gldv_name: str | None = "grad_ldv",
+        conv_name: str | None = "conv",
+        atom_name: str | None = "atom",
         *,
         s_name: str | None = "l_s_delta",
         gvepsl_name: str | None = "grad_vepsl",
@@ -100,6 +106,7 @@ class Reader(System):
         box_name: str | None = "box",
         hamiltonian_name: str | None = None,
         hamiltonian_level_names: Sequence[str] | None = None,
+        version: str | None = None,
         extra_fields: Mapping[str, str] | None = None,
         mmap: bool = False,
         **kwargs: Any,
@@ -111,8 +118,10 @@ class Reader(System):
         if hamiltonian_name:
             self._extra_fields["lb_hamiltonian"] = hamiltonian_name
         self.read_overlap = flag("read_overlap", read_overlap)
-        self._eigh_method = optional_integer("eigh_method", eigh_method, minimum=1, maximum=2)
-        self.eigh_method = self._eigh_method or 1
+        self.eigh_method = optional_integer("eigh_method", eigh_method, minimum=1, maximum=2) or 1
+        self._trainer = version
+        if possible_versions(version) == [L_00E8A7B] and not self._file(e_name):
+            e_name = None  # only that version does without the file
         self._descriptor_names = [d_name]
         self._label_names = e_name, conv_name, atom_name
         self._stems = {
@@ -144,7 +153,7 @@ class Reader(System):
         self.prepare()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        newer = {"read_overlap": False, "_eigh_method": None, "b_path": None}  # than some pickles
+        newer = {"read_overlap": False, "eigh_method": 1, "b_path": None}  # than some pickles
         super().__setstate__(newer | state)
 
     def prepare(self) -> None:
@@ -156,8 +165,9 @@ class Reader(System):
         # Only DeePKS-L reads the cells, so for the other versions this file may have any shape.
         if self.b_path and (cells := mapped(self.b_path)).size == 9 * len(descriptors):
             self.atom_info["lattice"] = np.asarray(cells).reshape(-1, 3, 3)[self._kept]
-        labels = Labels(files, self._stems, self._kept, self._extra_fields)
-        labels.read(self.read_overlap, self._eigh_method)
+        versions = possible_versions(self._trainer)
+        labels = Labels(files, self._stems, self._kept, self._extra_fields, versions)
+        labels.read(self.read_overlap, self.eigh_method)
         for key, field in labels.fields.items():
             self._add_field(key, field)
         for key, stem in self._stems.items():
@@ -183,9 +193,13 @@ class Reader(System):
         self._queue.refill(frames[self.batch_size :].tolist())
         return self._take(frames[: self.batch_size])
 
+    def sample_train_task_batch(self, index_list: Sequence[int] | Array | None = None) -> Any:
+        """The next batch, as DeePKS-L's `TaskBatch`."""
+        return as_task_batch(self.sample_train(index_list))
+
     @property
-    def data_ec(self) -> Array:
-        """The energy labels, of shape (frames, 1)."""
+    def data_ec(self) -> Array | None:
+        """The energy labels, of shape (frames, 1), or None if there are none."""
         return self._energies
 
     @property
@@ -195,7 +209,7 @@ class Reader(System):
 
     @property
     def t_data(self) -> Mapping[str, torch.Tensor]:
-        """The store itself, unless it is on disk. Change the tensors in place, or not at all."""
+        """The store itself, whose tensors may be changed in place. With `mmap`, copies of it."""
         if self._mmap:
             return MappingProxyType(self.sample_all())
         store = {key: torch.from_numpy(self._values(key)) for key in self._fields}
@@ -231,7 +245,7 @@ class SimpleReader(System):
         self,
         data_path: str,
         batch_size: int,
-        e_name: str = "l_e_delta",
+        e_name: str | None = "l_e_delta",
         d_name: str | Sequence[str] = "dm_eig",
         conv_filter: bool = True,
         conv_name: str = "conv",
@@ -263,9 +277,9 @@ class SimpleReader(System):
         self._finish_loading(files)
 
     @property
-    def data_ec(self) -> Array:
-        """The energy labels, of shape (frames, 1)."""
-        return self._in_current_order("lb_e")
+    def data_ec(self) -> Array | None:
+        """The energy labels, of shape (frames, 1), or None if there are none."""
+        return None if self._energies is None else self._in_current_order("lb_e")
 
     @property
     def data_dm(self) -> Array:

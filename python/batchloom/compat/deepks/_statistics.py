@@ -44,7 +44,7 @@ def fit_energies(
             for chunk in s._descriptor_chunks()
         ]
     )
-    energies = np.concatenate([system._energies for system in systems])
+    energies = np.concatenate([system._required_energies() for system in systems])
     used = features.any(axis=0)
     penalties = np.r_[np.full(len(sizes), ridge), 0]  # none on the bias
     fitted = np.zeros(len(penalties))
@@ -57,7 +57,7 @@ def fit_energies(
 def fit_element_constants(systems: Sequence[System], ridge: float) -> Array:
     """An energy for each element, from the mean energy of each composition."""
     counts = np.concatenate([system.atom_info["nelem"] for system in systems])
-    energies = np.concatenate([system._energies for system in systems]).ravel()
+    energies = np.concatenate([system._required_energies() for system in systems]).ravel()
     compositions, which = np.unique(counts, axis=0, return_inverse=True)
     means = np.bincount(which.ravel(), energies) / np.bincount(which.ravel())
     if ridge > 0:

@@ -13,9 +13,9 @@ from batchloom._batcher.batcher import Batch, Batcher
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._util.checks import checked_fields, flag, integer, naming
 from batchloom.columns._table import Table
-from batchloom.compat.deepks._draws import endless_batches, thread_count
+from batchloom.compat.deepks._batches import DATA_SHAPE, as_task_batch, with_data_shape
+from batchloom.compat.deepks._draws import endless_batches, note_change, thread_count
 from batchloom.compat.deepks._files import Array, Field, Files, mapped, note
-from batchloom.compat.deepks._labels import with_data_shape
 from batchloom.io._text import numbered_lines
 
 PICKLE_VERSION = 1
@@ -48,6 +48,7 @@ class System:
     _reshuffles_in_place: bool
     _descriptor_names: Sequence[str]
     _fields: dict[str, tuple[Array, Array | None]]  # with the rows to use, if it is mapped
+    _energies: Array | None  # the array of `lb_e`, until a subtraction widens that one's dtype
     _gives_data_shape = False
 
     def __init__(
@@ -115,6 +116,14 @@ class System:
         """A copy of all frames."""
         return self._take(self._frame_order())
 
+    def sample_all_task_batch(self) -> Any:
+        """A copy of all frames, as DeePKS-L's `TaskBatch`."""
+        return as_task_batch(self.sample_all())
+
+    def get_display_fields(self) -> tuple[str, ...]:
+        """The keys of a batch."""
+        return (*self._fields, *[DATA_SHAPE] * self._gives_data_shape)
+
     def get_train_size(self) -> int:
         """The number of converged frames."""
         return self.nframes
@@ -150,18 +159,32 @@ class System:
         if "nelem" not in self.atom_info:
             raise ValueError("call collect_elems before subtract_elem_const")
         offsets = (self.atom_info["nelem"] @ elem_const).reshape(-1, 1)
-        self._subtractions.append((offsets, self._energies.copy()))
-        self._energies -= offsets
+        self._subtractions.append((offsets, self._required_energies().copy()))
+        labels = self._fields["lb_e"][0]
+        if (dtype := np.result_type(labels, offsets)) != labels.dtype:
+            self._fields["lb_e"] = labels.astype(dtype), None
+            self._forget_batches()
+        for energies in self._energy_arrays():
+            energies -= offsets
         self.atom_info["elem_const"] = elem_const
 
     def revert_elem_const(self) -> None:
         """Undoes every subtraction."""
-        if len(self._subtractions) == 1:
-            self._energies += self._subtractions[0][0]  # which rounds as DeePKS-kit does
-        elif self._subtractions:
-            self._energies[:] = self._subtractions[0][1]
+        for energies in self._energy_arrays() if self._subtractions else ():
+            offsets, before = self._subtractions[0]
+            # Adding rounds as DeePKS-kit does, which can undo only one.
+            energies[:] = energies + offsets if len(self._subtractions) == 1 else before
         self._subtractions.clear()
         self.atom_info.pop("elem_const", None)
+
+    def _required_energies(self) -> Array:
+        if self._energies is None:
+            raise ValueError(f"{self.data_path} was read without energy labels")
+        return self._energies
+
+    def _energy_arrays(self) -> list[Array]:
+        energies, labels = self._required_energies(), self._fields["lb_e"][0]
+        return [energies] if labels is energies else [energies, labels]
 
     def _read_system_raw(self) -> list[int]:
         path = self.check_exist("system.raw")
@@ -177,12 +200,15 @@ class System:
     def _file(self, stem: str | None) -> str | None:
         return None if stem is None else self.check_exist(f"{stem}.npy")
 
-    def _open_files(self, e_name: str) -> Files:
-        """With the sizes that all files must agree on. Its frames may be converged or not."""
+    def _open_files(self, e_name: str | None) -> Files:
+        """The files, with the sizes that all must agree on. Frames may be converged or not."""
         files, d_name = Files(self.data_path, self._file), self._descriptor_names[0]
         origin = "system.raw" if self._read_system_raw() else f"{d_name}.npy"
         files.set_size("atoms", self.natm, origin)
         files.set_size("descriptors", self.nproj, origin)
+        if e_name is None:
+            files.read(d_name, "frames", "atoms", "descriptors")
+            return files
         energies, descriptors = mapped(files.path(e_name)), mapped(files.path(d_name))
         stacked = descriptors.ndim == 3 and descriptors.shape[1] == self.natm
         if stacked and len(descriptors) != energies.size:
@@ -194,15 +220,16 @@ class System:
         return files
 
     def _load_labels(
-        self, files: Files, e_name: str, conv_name: str | None, atom_name: str | None
+        self, files: Files, e_name: str | None, conv_name: str | None, atom_name: str | None
     ) -> None:
-        energies = files.read(e_name, "frames", 1)
-        stored = len(energies)
+        stored = files.sizes["frames"]
         converged = files.read(conv_name, "frames") if self._file(conv_name) else None
         self._kept = np.arange(stored) if converged is None else np.flatnonzero(converged)
-        self._energies = np.asarray(energies)[self._kept]
         self._subtractions: list[tuple[Array, Array]] = []
-        self._fields = {"lb_e": (self._energies, None)}
+        self._energies, self._fields = None, {}
+        if e_name is not None:
+            self._energies = np.asarray(files.read(e_name, "frames", 1))[self._kept]
+            self._fields["lb_e"] = self._energies, None
         self.nframes = len(self._kept)
         if self.nframes < self.batch_size:
             self._batch_size = self.nframes
@@ -228,21 +255,22 @@ class System:
             if key in self._fields and key in _FIRST_KEYS:
                 raise ValueError(f"the extra field {key!r} needs a new name")
             self._add_field(key, Field(files.read_frames(stem)))
+        self._forget_batches()
+        self._start_queue(np.arange(self.nframes), 0 if self._reshuffles_in_place else self.nframes)
+
+    def _forget_batches(self) -> None:
+        """Drops whatever was built on the arrays and the queue, here and in any group."""
         for cached in _CACHES:
             vars(self).pop(cached, None)
-        self._start_queue(np.arange(self.nframes), 0 if self._reshuffles_in_place else self.nframes)
+        note_change()
 
     def _start_queue(self, order: Array, used: int) -> None:
         self._queue = _core.FrameQueue(
             self.nframes, order.tolist(), used, self.batch_size, self._reshuffles_in_place
         )
 
-    def _table(self, dtypes: Mapping[str, Any] | None = None) -> Table:
-        """Uncopied, except for a field that `dtypes` promotes."""
-        columns = {
-            key: array.astype(dtypes[key], copy=False) if dtypes else array
-            for key, (array, _) in self._fields.items()
-        }
+    def _table(self) -> Table:
+        columns = {key: array for key, (array, _) in self._fields.items()}
         return Table(columns, {key: rows for key, (_, rows) in self._fields.items()})
 
     def _values(self, key: str) -> Array:
@@ -283,5 +311,5 @@ class System:
         if self.nframes == 0:
             raise ValueError(f"{self.data_path} has no converged frames")
         group = _core.SystemGroup([self._queue], [0], [1.0])
-        batches = endless_batches(([group], [self._batcher.maker()], [], 0))
+        batches = endless_batches(group, self._batcher.maker())
         return map(with_data_shape, batches) if self._gives_data_shape else batches
