@@ -1,4 +1,4 @@
-"""The DeePKS and Wide & Deep drop-ins, beside the originals."""
+"""The DeePKS, graph_nets and Wide & Deep drop-ins, beside the originals."""
 
 from functools import partial
 
@@ -7,16 +7,15 @@ import pytest
 import torch
 
 import wide_deep
-from batchloom.compat import deepks
+from batchloom.compat import deepks, graph_nets
 from batchloom.compat.widedeep import WideDeepLoader
 from batchloom.torch import DataLoader
 from census_data import read_census
 from deepks_systems import write_system
+from graphs import random_graph
 from harness.race import OURS, Target
 from originals import load_original
 from support import assert_same
-
-pytestmark = pytest.mark.gate
 
 
 def same_as(expected):
@@ -27,6 +26,7 @@ def same_as(expected):
     return check
 
 
+@pytest.mark.gate
 @pytest.mark.parametrize(
     ("batch_size", "group_batch", "times"), [(16, 1, 18), (1, 16, 80)], ids=["16-1", "1-16"]
 )
@@ -55,6 +55,31 @@ def test_deepks(race, tmp_path, batch_size, group_batch, times):
     )
 
 
+@pytest.mark.unscaled
+@pytest.mark.filterwarnings("ignore")  # TensorFlow's, as graph_nets imports it
+@pytest.mark.parametrize("graphs", [1, 40])
+def test_data_dicts(race, graphs):
+    utils_np = pytest.importorskip("graph_nets.utils_np")
+    keys = ("nodes", "edges", "globals", "senders", "receivers")
+    dicts = [{key: random_graph(5, 20, seed)[key] for key in keys} for seed in range(graphs)]
+    expected = tuple(utils_np.data_dicts_to_graphs_tuple(dicts))
+
+    def check(name, batches):
+        for batch in batches:
+            assert_same(tuple(batch), expected)
+
+    race.run(
+        {
+            name: lambda m=module: partial(map, m.data_dicts_to_graphs_tuple, [dicts] * 100)
+            for name, module in {OURS: graph_nets, "utils_np": utils_np}.items()
+        },
+        batches=100,
+        check=check,
+        targets=[Target(1, "utils_np")],
+    )
+
+
+@pytest.mark.gate
 def test_wide_deep(race, reference):
     columns = wide_deep.prepare(read_census(reference / "data/tabular/adult.csv.gz"), "binary")
     columns = {name: np.concatenate([column] * race.scale) for name, column in columns.items()}

@@ -133,7 +133,7 @@ def test_more_padded_frames_than_a_report_can_count():
 
 
 def test_edges_that_a_graphs_tuple_only_claims():
-    graph = graph_nets.GraphsTuple(None, None, [0], [0], None, [1], [2**31])
+    graph = graph_nets.GraphsTuple(None, None, [0], [0], None, [1], [2**31 - 1])
     refused_cheaply(lambda: graph_nets.get_graph(graph, 0), ValueError, "n_edge adds up to")
 
 

@@ -25,6 +25,7 @@ MODULES = {
     "batchloom.transformers": ["torch", "transformers", "accelerate"],
     "batchloom.compat.deepks": ["torch"],
     "batchloom.compat.graph_nets": [],
+    "batchloom.compat.graph_nets.utils_tf": ["graph_nets"],
     "batchloom.compat.hidden": ["torch", "PIL"],
     "batchloom.compat.pyg": ["torch", "torch_geometric"],
     "batchloom.compat.speech": [],
@@ -70,7 +71,7 @@ def test_the_command_line():
 def test_no_other_module_looks_public():
     found = {
         each.name
-        for package in ("batchloom", "batchloom.compat")
+        for package in ("batchloom", "batchloom.compat", "batchloom.compat.graph_nets")
         for each in pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
         if "._" not in each.name
     }

@@ -51,7 +51,7 @@ def flatten_dicts(
     return {
         "n_node": n_node,
         "n_edge": np.zeros_like(n_node) if n_edge is None else n_edge,
-        **{key: narrowed(fields.get(key, no_edges)[0]) for key in ("senders", "receivers")},
+        **{key: _narrowed(fields.get(key, no_edges)[0]) for key in ("senders", "receivers")},
         **{key: fields[key][0] for key in ("nodes", "edges", "globals") if key in fields},
         "node_fields": {key: fields[key][0] for key in node_fields},
         "edge_fields": {key: fields[key][0] for key in edge_fields},
@@ -94,8 +94,8 @@ def _common_counts(
     return expected
 
 
-def narrowed(indices: Any) -> Any:
-    """As int32, like graph_nets, unless that would change a value."""
+def _narrowed(indices: Any) -> Any:
+    """The indices as int32, as graph_nets has them, unless that would change a value."""
     array = np.asarray(indices)
     if array.dtype.kind not in "iu":
         return array
