@@ -5,6 +5,7 @@ LEGACY := .venv-mxnet
 VISION := .venv-vision
 OLDEST_TORCH := .venv-oldest-torch
 OLDEST_HUGGING_FACE := .venv-oldest-hugging-face
+OLDEST_TRAINERS := .venv-oldest-trainers
 PEERS := .venv-peers
 LEGACY_PEERS := .venv-mxnet-peers
 BIN := $(abspath $(MAIN))/bin
@@ -17,7 +18,7 @@ PIP_BUILD := --quiet --no-build-isolation --no-deps
 DEFINE := --config-settings=cmake.define.BATCHLOOM_
 
 .PHONY: demo test test-main test-legacy test-vision test-recogniser packages clean
-.PHONY: test-oldest test-oldest-torch test-oldest-hugging-face
+.PHONY: test-oldest test-oldest-torch test-oldest-hugging-face test-oldest-trainers
 
 demo: $(MAIN)/.built
 	$(BIN)/batchloom bench
@@ -41,7 +42,7 @@ test-vision: $(VISION)/.built
 		tests/project/test_readme_table.py
 
 # The old ends of the libraries' ranges. They take gigabytes too, and Python 3.10 or 3.11.
-test-oldest: test-oldest-torch test-oldest-hugging-face
+test-oldest: test-oldest-torch test-oldest-hugging-face test-oldest-trainers
 
 # Without test_hostile_torch.py: this torch itself crashes on an index of -2**63.
 # This torchvision uses names that this Pillow has deprecated.
@@ -54,7 +55,10 @@ USING_TORCH := cast cli_run devices first_release golden_batches options pin_mem
 
 test-oldest-hugging-face: $(OLDEST_HUGGING_FACE)/.built
 	$(OLDEST_HUGGING_FACE)/bin/pytest tests/hugging_face/test_collators.py \
-		tests/columns/test_arrow_datasets.py
+		tests/hugging_face/test_loss_tokens.py tests/columns/test_arrow_datasets.py
+
+test-oldest-trainers: $(OLDEST_TRAINERS)/.built
+	$(OLDEST_TRAINERS)/bin/pytest tests/hugging_face
 
 test-recogniser:
 	tools/check_recogniser.sh $(or $(PYTHONS),$(PYTHON))

@@ -2,7 +2,7 @@
 WERROR ?= OFF
 MAIN_BUILD := $(PIP_BUILD) --config-settings=build-dir=build/$(MAIN) $(DEFINE)WERROR=$(WERROR)
 
-WITH_JPEG := $(VISION) $(OLDEST_TORCH) $(OLDEST_HUGGING_FACE) $(PEERS)
+WITH_JPEG := $(VISION) $(OLDEST_TORCH) $(OLDEST_HUGGING_FACE) $(OLDEST_TRAINERS) $(PEERS)
 ENVIRONMENTS := $(MAIN) $(WITH_JPEG) $(LEGACY) $(LEGACY_PEERS)
 
 $(MAIN)/.base: requirements/build.txt
@@ -10,6 +10,7 @@ $(LEGACY)/.base: requirements/legacy.txt
 $(VISION)/.base: requirements/vision.txt
 $(OLDEST_TORCH)/.base: requirements/oldest-torch.txt
 $(OLDEST_HUGGING_FACE)/.base: requirements/oldest-hugging-face.txt
+$(OLDEST_TRAINERS)/.base: requirements/oldest-trainers.txt
 $(PEERS)/.base: requirements/peers.txt
 $(LEGACY_PEERS)/.base: requirements/legacy-peers.txt
 $(addsuffix /.base,$(ENVIRONMENTS)):

@@ -9,9 +9,10 @@ import pytest
 import tiny_models as tiny
 import torch
 import transformers
+import trl
 
 import batchloom as bl
-from batchloom.transformers import Trainer
+from batchloom.transformers import Trainer, TrainerMixin
 
 CLASSIFIER = transformers.AutoModelForSequenceClassification
 TOKENIZER = tiny.byte_tokenizer()
@@ -40,6 +41,20 @@ def filler_never_trains(folder):
         tiny.assert_same_weights(model, expected)
         rows = metrics["train_samples_per_second"] * metrics["train_runtime"]
         assert rows == pytest.approx(7, 1e-3)
+
+
+def trl_counts_and_weighs_real_tokens(folder):
+    class SFTTrainer(TrainerMixin, trl.SFTTrainer):
+        pass
+
+    for plan in bl.Shuffled(1), bl.Packed(1, 20):
+        model, dataset = tiny.model(), tiny.dataset(7)
+        expected = tiny.after_one_step(model, dataset)
+        arguments = tiny.one_plain_step(folder, kind=trl.SFTConfig, **tiny.no_checkpointing())
+        own = SFTTrainer(model, arguments, None, dataset, processing_class=TOKENIZER, plan=plan)
+        own.train()
+        tiny.assert_same_weights(model, expected)
+        assert own.state.log_history[-1]["num_tokens"] == sum(map(len, dataset["input_ids"]))
 
 
 def each_row_is_evaluated_once_in_order(folder):
@@ -81,7 +96,12 @@ def a_run_resumes_exactly(folder):
 def main(rank, folder):
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
-    for check in (filler_never_trains, each_row_is_evaluated_once_in_order, a_run_resumes_exactly):
+    for check in (
+        filler_never_trains,
+        trl_counts_and_weighs_real_tokens,
+        each_row_is_evaluated_once_in_order,
+        a_run_resumes_exactly,
+    ):
         check(folder)
         print(f"\npassed {check.__name__}\n", flush=True)
     torch.distributed.destroy_process_group()

@@ -187,6 +187,7 @@ def test_packing_for_an_unknown_model_says_so(caplog):
         ({"input_ids": [[1]], "label": [1]}, {}, ValueError, "only a causal language model"),
         ({"input_ids": [[1]], "position_ids": [[3]]}, {}, ValueError, "'position_ids' would hide"),
         ({"input_ids": [[1]], "seq_lengths": [[1]]}, {}, ValueError, "packing=False"),
+        ({"input_ids": [[1]], "shift_labels": [[3]]}, {}, ValueError, "'shift_labels' would hide"),
         ({"input_ids": [[1, 0]], "attention_mask": [[1, 0]]}, {}, ValueError, "without padding"),
     ],
 )
@@ -217,3 +218,36 @@ def test_chunks_keep_sequences_apart(static):
     cuts = np.union1d(ends[:-1], np.arange(16, len(stream), 16))
     pieces = [{"input_ids": piece.tolist()} for piece in np.split(stream, cuts)]
     assert_close(epoch_loss(model, loader), tiny.mean_loss(model, pieces))
+
+
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_a_small_vocabulary_is_tried_like_any_other(size):
+    rows = [{"input_ids": [token % size for token in ids]} for ids in tiny.sequences(9)]
+    dataset, options = datasets.Dataset.from_list(rows), {"tokenizer": tiny.byte_tokenizer()}
+    model = tiny.model(vocab_size=size).eval()
+    loader = loader_for(dataset, PACKED, model=model, **options)
+    assert_close(epoch_loss(model, loader), tiny.mean_loss(model, rows))
+    with pytest.raises(ValueError, match="one sequence changed the logits of the next"):
+        loader_for(dataset, PACKED, model=tiny.model("bloom", vocab_size=size), **options)
+
+
+def test_shifted_labels_are_kept_and_masked():
+    data = {"input_ids": [[5, 6, 7]], "shift_labels": [[6, 7, 8]], "completion_mask": [[0, 0, 1]]}
+    (batch,) = loader_for(data, bl.Sequential(1), tokenizer=tiny.byte_tokenizer())
+    assert batch["shift_labels"].tolist() == [[-100, 7, 8]]
+
+
+def test_masks_apply_to_labels_that_are_given_and_padded_on_the_left():
+    ids, mask = [[5, 6, 7, 8], [5, 6]], [[False, False, True, True], [True, True]]
+    data = {"input_ids": ids, "labels": [[1, 2, 3, -100], [1, 2]], "assistant_masks": mask}
+    tokenizer = tiny.byte_tokenizer(padding_side="left")
+    (batch,) = loader_for(data, bl.Sequential(2), tokenizer=tokenizer)
+    assert batch["labels"].tolist() == [[-100, -100, 3, -100], [-100, -100, -100, 2]]
+    assert "assistant_masks" not in batch
+
+
+def test_columns_that_only_sound_like_the_losss_are_left_out():
+    others = {"special_tokens_mask": [[0, 1]], "label_text": ["ok"], "coarse_label": [3]}
+    dataset = datasets.Dataset.from_dict({"input_ids": [[5, 6]], **others})
+    (batch,) = loader_for(dataset, bl.Sequential(1), tokenizer=tiny.byte_tokenizer())
+    assert batch.keys() == {"input_ids", "attention_mask", "labels"}

@@ -42,6 +42,25 @@ def test_a_column_that_must_go(columns, advice):
     assert tokens(TOKENS, model=tiny.model()) == [5, 6]
 
 
+def test_masks_for_the_loss():
+    def labels(columns, model=None):
+        return inputs({"input_ids": [[5, 6, 7]], **columns}, BUCKETS, model=model)[
+            "labels"
+        ].tolist()
+
+    with advises(
+        "rename it to 'completion_mask' if it marks the tokens to train on, or else remove it"
+    ):
+        labels({"loss_mask": [[0, 0, 1]]})
+    with advises("truncate both alike"):
+        labels({"completion_mask": [[0, 0, 1, 1]]})
+    assert labels({"completion_mask": [[0, 0, 1]]}) == [[-100, -100, 7]]
+    tagger = tiny.model("bert", transformers.AutoModelForTokenClassification)
+    with advises("put -100 in 'labels' where it is 0, and remove it"):
+        labels({"labels": [[1, 0, 1]], "completion_mask": [[0, 1, 1]]}, tagger)
+    assert labels({"labels": [[-100, 0, 1]]}, tagger) == [[-100, 0, 1]]
+
+
 def test_text():
     texts = datasets.Dataset.from_dict({"text": ["a b"]})
     with advises("tokenise it first, without padding"):
@@ -97,12 +116,31 @@ def test_a_model_that_is_split_between_processes(tmp_path):
     assert steps(arguments, Split, data_collator=collator) == 1
 
 
-def test_several_gpus_in_one_process(tmp_path):
-    """on_two_ranks.py follows the advice: it trains with this plan, a process for each device."""
+@pytest.mark.parametrize("plan", [PACKED, BUCKETS], ids=repr)
+def test_several_gpus_in_one_process(tmp_path, plan):
+    """on_two_ranks.py follows the first advice, and every other test the second."""
     arguments = tiny.arguments(tmp_path, max_steps=1)
     arguments._n_gpu = 2
-    with advises("start with torchrun"):
-        steps(arguments, plan=PACKED)
+    with advises("start with torchrun, or set CUDA_VISIBLE_DEVICES to one GPU"):
+        steps(arguments, plan=plan)
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [("transformers", "5.26.0"), ("transformers", "6.0.0.dev0"), ("trl", "1.3.0"), ("trl", "2.0")],
+)
+def test_a_version_that_cannot_be_followed(tmp_path, monkeypatch, name, version):
+    trl = pytest.importorskip("trl")
+
+    class SFTTrainer(TrainerMixin, trl.SFTTrainer):
+        pass
+
+    arguments = tiny.arguments(tmp_path, trl.SFTConfig, max_steps=1, **tiny.no_checkpointing())
+    monkeypatch.setattr(f"{name}.__version__", version)
+    with advises(f"{name} {version}; leave out plan, or install '{name}>="):
+        steps(arguments, SFTTrainer, plan=PACKED)
+    monkeypatch.undo()
+    assert steps(arguments, SFTTrainer) == steps(arguments, SFTTrainer, plan=PACKED) == 1
 
 
 def test_packing_twice(tmp_path):
@@ -112,7 +150,7 @@ def test_packing_twice(tmp_path):
         pass
 
     def run(packing):
-        settings = {"activation_checkpointing": False, "max_length": 24, "max_steps": 1}
+        settings = {**tiny.no_checkpointing(), "max_length": 24, "max_steps": 1}
         arguments = tiny.arguments(tmp_path, trl.SFTConfig, packing=packing, **settings)
         return steps(arguments, SFTTrainer, plan=PACKED)
 

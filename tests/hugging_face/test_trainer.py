@@ -1,4 +1,3 @@
-import copy
 import json
 
 import numpy as np
@@ -37,7 +36,7 @@ def sft():
     class SFTTrainer(TrainerMixin, trl.SFTTrainer):
         pass
 
-    return SFTTrainer, {"kind": trl.SFTConfig, "activation_checkpointing": False}
+    return SFTTrainer, {"kind": trl.SFTConfig, **tiny.no_checkpointing()}
 
 
 def test_without_a_plan_it_is_the_stock_trainer(tmp_path):
@@ -105,31 +104,6 @@ def test_a_subclass_with_its_own_loss_is_weighted_too(tmp_path):
     expected = tiny.after_one_step(model, dataset)
     trainer(model, tiny.one_plain_step(tmp_path), dataset, OwnLoss, plan=BUCKETS).train()
     tiny.assert_same_weights(model, expected)
-
-
-@pytest.mark.parametrize("plan", [PACKED, BUCKETS], ids=repr)
-def test_trls_trainer_learns_only_the_completions(tmp_path, sft, plan):
-    kind, settings = sft
-    model = tiny.model(vocab_size=len(tiny.tokenizer()))
-    pairs = {
-        "prompt": ["To be, or", "Speak,", "All"] * 2,
-        "completion": [" not to be", " speak", "!"] * 2,
-    }
-    untrained, plan = copy.deepcopy(model), bl.Packed(1, 12) if plan is PACKED else bl.Buckets(2)
-    arguments = tiny.one_plain_step(tmp_path, **settings)
-    dataset = datasets.Dataset.from_dict(pairs)
-    options = {
-        "train_dataset": dataset,
-        "eval_dataset": dataset,
-        "processing_class": tiny.tokenizer(),
-    }
-    own = kind(model, arguments, **options, plan=plan)
-    rows = list(own.train_dataset.select_columns(["input_ids", "labels"]))
-    assert all(row["labels"][0] == -100 for row in rows)
-    loss = tiny.mean_loss(untrained, rows).item()
-    assert own.evaluate()["eval_loss"] == pytest.approx(loss, rel=1e-5)
-    own.train()
-    tiny.assert_same_weights(model, tiny.after_one_step(untrained, rows))
 
 
 def test_trls_own_packing_is_refused(tmp_path, sft):
@@ -220,6 +194,14 @@ def test_samples_a_second_are_the_rows_that_were_trained(tmp_path):
     assert (
         own.state.log_history[-1]["train_samples_per_second"] == metrics["train_samples_per_second"]
     )
+
+
+def test_tokens_seen_leave_out_padding_but_not_the_token_that_pads(tmp_path):
+    rows = [[*ids, 0] for ids in tiny.sequences(9)]
+    arguments = tiny.arguments(tmp_path, include_num_input_tokens_seen="non_padding")
+    own = trainer(tiny.model(), arguments, {"input_ids": rows}, plan=PACKED)
+    own.train()
+    assert own.state.num_input_tokens_seen == sum(map(len, rows))
 
 
 def test_predictions_come_in_the_data_sets_order(tmp_path):

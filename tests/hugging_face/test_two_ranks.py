@@ -6,7 +6,7 @@ import pytest
 from support import run_python
 
 pytest.importorskip("datasets")
-pytest.importorskip("transformers")
+pytest.importorskip("trl")
 
 
 def test_training_evaluation_and_resuming(tmp_path):
@@ -18,4 +18,4 @@ def test_training_evaluation_and_resuming(tmp_path):
         "GLOO_SOCKET_IFNAME": loopback,
     }
     output = run_python(script, tmp_path, timeout=240, **environment)
-    assert output.count("passed ") == 2 * 3
+    assert output.count("passed ") == 2 * 4

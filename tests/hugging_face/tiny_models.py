@@ -3,7 +3,6 @@
 import copy
 from functools import cache
 
-import datasets
 import numpy as np
 import torch
 import transformers
@@ -52,6 +51,8 @@ def sequences(rows, seed=0, longest=20):
 
 
 def dataset(rows, **columns):
+    import datasets  # which the tests on a GPU do without
+
     return datasets.Dataset.from_dict({"input_ids": sequences(rows), **columns})
 
 
@@ -59,6 +60,16 @@ def arguments(folder, kind=transformers.TrainingArguments, **settings):
     quiet = {"report_to": [], "disable_tqdm": True, "save_strategy": "no", "logging_strategy": "no"}
     plain = {"use_cpu": True, "bf16": False, "dataloader_pin_memory": False, "num_train_epochs": 1}
     return kind(str(folder), **{**quiet, **plain, **settings})
+
+
+def no_checkpointing():
+    """The setting for TRL, which turns it on. It has had two names."""
+    known = transformers.TrainingArguments.__dataclass_fields__
+    return {
+        "activation_checkpointing"
+        if "activation_checkpointing" in known
+        else "gradient_checkpointing": False
+    }
 
 
 def one_plain_step(folder, **settings):
@@ -69,7 +80,7 @@ def one_plain_step(folder, **settings):
         "max_grad_norm": 0,
         "gradient_accumulation_steps": 99,
     }
-    return arguments(folder, **plain, **settings)
+    return arguments(folder, **{**plain, **settings})
 
 
 def summed_loss(net, row):

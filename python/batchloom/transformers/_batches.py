@@ -19,29 +19,36 @@ class Inputs(dict[str, Any]):
     """A model's arguments, with what the trainer must know of them."""
 
     samples = 0  # but for filler
+    tokens = 0  # but for filler and padding
     targets = 0  # that the model's loss is the mean over
     share = 1.0  # of the targets of all batches and ranks in its optimiser step
 
 
 def counted(to_inputs: ToInputs, finish: Callable[[Batch], Batch], batch: Batch) -> Inputs:
-    """A loader's transform. The trainer gives no weight to a batch of nothing but filler, so its
-    labels need not be of a kind that can be masked."""
+    """A loader's transform, which makes `Inputs` of a batch.
+
+    The trainer gives no weight to a batch of nothing but filler, so its labels need not be of a
+    kind that can be masked.
+    """
     valid = batch.get("valid")
     samples = len(batch["input_ids_lengths"]) if valid is None else int(valid.sum())
     if not samples and not to_inputs.packed:
         del batch["valid"]
-    inputs = Inputs(finish(to_inputs.inputs(batch)))
+    inputs = Inputs(finish(to_inputs.on_host(batch)))
+    if samples:  # then any filler is empty
+        real = batch["input_ids_mask"] if to_inputs.packed else inputs["attention_mask"]
+        inputs.tokens = int(real.sum())
     labels = inputs.get("labels")
     inputs.samples = inputs.targets = samples
     if labels is not None and not labels.is_floating_point():
         if not samples and not to_inputs.packed:
             mask_filler(inputs, ~valid)  # type: ignore[operator]
-        inputs.targets = int((inputs["labels"] != IGNORED).sum())
+        inputs.targets = int((inputs.get("shift_labels", inputs["labels"]) != IGNORED).sum())
     return inputs
 
 
 class TrainingBatches:
-    """Each pass begins where the trainer says, which counts epochs and steps itself."""
+    """A training loader whose passes begin where the trainer says, which counts steps itself."""
 
     def __init__(self, loader: Loader, dataset: Any, rows: int, skipped: int = 0) -> None:
         self.loader, self.dataset, self.rows, self._skipped = loader, dataset, rows, skipped
@@ -60,8 +67,10 @@ class TrainingBatches:
 
 
 class EvaluationBatches(DataLoaderStateMixin):  # type: ignore[misc]
-    """Every row once. A step's batches follow each other by rank, so that only the last step has
-    short ones, and what stands in for their missing rows comes after all real ones.
+    """Batches in which every row comes once, over all ranks.
+
+    A step's batches follow each other by rank, so that only the last step has short ones, and what
+    stands in for their missing rows comes after all real ones.
 
     Args:
         make_loader: From a plan and its rows, to a loader for this process alone.
@@ -104,6 +113,7 @@ class EvaluationBatches(DataLoaderStateMixin):  # type: ignore[misc]
     def _filler(self, row: Counts) -> Inputs:
         (inputs,) = self._make_loader(Sequential(1), row)
         inputs.samples = inputs.targets = 0
-        if "labels" in inputs and not inputs["labels"].is_floating_point():
-            inputs["labels"].fill_(IGNORED)
+        for name in inputs.keys() & {"labels", "shift_labels"}:
+            if not inputs[name].is_floating_point():
+                inputs[name].fill_(IGNORED)
         return inputs  # type: ignore[no-any-return]

@@ -34,6 +34,8 @@ def require_replaceable(collator: Any) -> None:
         getattr(collator, n, IGNORED) != IGNORED for n in ("label_pad_token_id", "separator_id")
     ):
         extra = f"pads labels with another value than {IGNORED}"
+    elif getattr(collator, "position_ids_start", 0):
+        extra = "does not count positions from 0"
     else:
         return
     raise ValueError(
@@ -41,8 +43,21 @@ def require_replaceable(collator: Any) -> None:
     )
 
 
+def unlabelled_token(collator: Any) -> int | None:
+    """The pad token, under the collator that makes labels of all other tokens."""
+    if not isinstance(collator, transformers.DataCollatorForLanguageModeling):
+        return None
+    token = collator.tokenizer.pad_token_id
+    return IGNORED if token is None else int(token)
+
+
+def makes_labels(collator: Any) -> bool:
+    """Whether the stock trainer would have labels, even if the data set has none."""
+    return type(collator).__name__.endswith(("ForLanguageModeling", "WithFlattening"))
+
+
 def with_decoder_inputs(inputs: dict[str, Any], collator: Any) -> dict[str, Any]:
-    """As `DataCollatorForSeq2Seq` adds them, for a loss that keeps the labels from the model."""
+    """Adds decoder inputs as `DataCollatorForSeq2Seq` does, for a loss outside the model."""
     shift = getattr(getattr(collator, "model", None), "prepare_decoder_input_ids_from_labels", None)
     if shift is not None and "labels" in inputs:
         inputs["decoder_input_ids"] = shift(labels=inputs["labels"])

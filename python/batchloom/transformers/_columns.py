@@ -1,6 +1,8 @@
 """From a tokenised data set to the columns that a model takes."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +19,10 @@ _LABEL_NAMES = ("label", "label_ids")  # which transformers' collators rename
 _TARGETS = ("labels", "start_positions", "end_positions")
 USUAL_INPUTS = (
     *("input_ids", "attention_mask", "token_type_ids", "position_ids"),
-    *("decoder_input_ids", "decoder_attention_mask", *_TARGETS),
+    *("decoder_input_ids", "decoder_attention_mask", "shift_labels", *_TARGETS),
 )
+LOSS_MASKS = ("completion_mask", "assistant_masks")  # 0 for a token that carries no loss
+_OF_THE_LOSS = re.compile(r"(?<!special_tokens_)mask|label|loss|weight")
 
 
 class Padding(NamedTuple):
@@ -33,11 +37,17 @@ class Tokenised:
 
     Args:
         wanted: The model's arguments. Other columns are left out. None keeps all.
+        masks: Those of `LOSS_MASKS` that apply, where the data set has them.
     """
 
-    def __init__(self, dataset: Any, wanted: Collection[str] | None) -> None:
-        self._columns = _joined(dataset, wanted)
-        self.names = list(self._columns)
+    def __init__(
+        self, dataset: Any, wanted: Collection[str] | None, masks: Collection[str] = ()
+    ) -> None:
+        self._columns = _joined(dataset, None if wanted is None else {*wanted, *masks})
+        self.masks = [name for name in masks if name in self._columns]
+        self.names = [
+            name for name in self._columns if wanted is None or name in wanted or name not in masks
+        ]
         sizes = {name: as_chunked(column).sizes() for name, column in self._columns.items()}
         self._lengths = {n: s.lengths for n, s in sizes.items() if isinstance(s, Sequences)}
         if "input_ids" not in self._lengths:
@@ -50,6 +60,12 @@ class Tokenised:
             n for n, own in self._lengths.items() if np.array_equal(own, self.lengths)
         ]
         self.has_targets = any(name in self._columns for name in _TARGETS)
+        for name in self.masks:
+            if name not in self.per_token:
+                raise ValueError(
+                    f"column {name!r} must have a value for each token of 'input_ids'; "
+                    "truncate both alike"
+                )
 
     def padded(self, padding: Padding) -> dict[str, Any]:
         values = {"input_ids": padding.token, "decoder_input_ids": padding.token}
@@ -65,6 +81,27 @@ class Tokenised:
                 time_major=False,
             )
         return columns
+
+
+def names_in(dataset: Any) -> set[str]:
+    """The columns of a data set, or of any in a list of them."""
+    if isinstance(dataset, (list, tuple)):
+        return {name for part in dataset for name in names_in(part)}
+    if is_arrow_table(dataset):
+        return set(open_table(dataset).selected)
+    return set(dataset) if isinstance(dataset, Mapping) else set()
+
+
+def unknown_loss_columns(dataset: Any, known: Collection[str]) -> Iterator[str]:
+    """Other columns that have a value for each token, and a name such as 'loss_mask'."""
+    for part in dataset if isinstance(dataset, (list, tuple)) else [dataset]:
+        for name in sorted(names_in(part) - {*known, *_LABEL_NAMES}):
+            with suppress(TypeError, ValueError):  # such as a column of text
+                if (
+                    _OF_THE_LOSS.search(name)
+                    and name in Tokenised(part, {"input_ids", name}).per_token
+                ):
+                    yield name
 
 
 def _joined(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:

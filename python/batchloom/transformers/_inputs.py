@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from batchloom._batcher.device import SplitTransform
 from batchloom.transformers._columns import IGNORED
 
 Batch = dict[str, Any]
@@ -15,8 +16,8 @@ _PAST_THE_END = 2**31  # the position that a loss on spans leaves out
 
 
 @dataclass(frozen=True)
-class ToInputs:
-    """A loader's `transform`."""
+class ToInputs(SplitTransform):
+    """A loader's `transform`, which makes a model's arguments of a batch."""
 
     names: tuple[str, ...]  # of the columns
     per_token: tuple[str, ...]  # those of them that have a value for each token
@@ -26,12 +27,11 @@ class ToInputs:
     flat: bool  # whether packed lines are joined into one
     static: bool
     then: Callable[[Batch], Any] | None = None
+    masks: tuple[str, ...] = ()  # the columns that are 0 where a token carries no loss
+    # If set, the labels are all tokens but this one, whatever labels the data set has.
+    unlabelled_token: int | None = None
 
-    def __call__(self, batch: Batch) -> Any:
-        inputs = self.inputs(batch)
-        return inputs if self.then is None else self.then(inputs)
-
-    def inputs(self, batch: Batch) -> Batch:
+    def on_host(self, batch: Batch) -> Batch:
         inputs = {name: batch[name] for name in self.names}
         if self.packed:
             self._keep_apart(inputs, batch)
@@ -39,19 +39,39 @@ class ToInputs:
             self._mask_padding(inputs, batch)
         if "index" in batch:
             inputs["index"] = batch["index"]
+        if batch["input_ids"].is_pinned():
+            inputs.update({n: v.pin_memory() for n, v in inputs.items() if torch.is_tensor(v)})
         return inputs
+
+    def on_device(self, batch: Batch) -> Any:
+        return batch if self.then is None else self.then(batch)
+
+    def _label(self, inputs: Batch, batch: Batch, ignored: torch.Tensor) -> None:
+        """Gives a causal model its labels, but for the `ignored` places and the masked ones."""
+        labels = inputs["labels" if "labels" in inputs else "input_ids"]
+        if self.unlabelled_token is not None:
+            labels = inputs["input_ids"]
+            ignored = ignored | (labels == self.unlabelled_token)
+        for name in self.masks:
+            masked = batch[name] == 0
+            ignored = ignored | masked
+            if "shift_labels" in inputs:
+                shifted = torch.nn.functional.pad(masked[:, 1:], (0, 1))
+                inputs["shift_labels"] = inputs["shift_labels"].masked_fill(shifted, IGNORED)
+        inputs["labels"] = labels.masked_fill(ignored, IGNORED)
 
     def _mask_padding(self, inputs: Batch, batch: Batch) -> None:
         if "attention_mask" not in inputs:
             inputs["attention_mask"] = batch["input_ids_mask"].long()
         if self.causal:
-            real = inputs["attention_mask"] != 0
-            seen = real.cumsum(1)
+            attended = inputs["attention_mask"] != 0
+            # Labels from the data set or the collator already say what the rows' own padding gets.
+            given = "labels" in inputs or self.unlabelled_token is not None
+            real = batch["input_ids_mask"] if given else attended
             # Nothing that comes before a sequence's first token may learn to predict it.
-            labels = inputs["labels" if "labels" in inputs else "input_ids"]
-            inputs["labels"] = labels.masked_fill(~real | (seen == 1), IGNORED)
+            self._label(inputs, batch, ~real | (real.cumsum(1) == 1))
             if self.left_padded:
-                inputs.setdefault("position_ids", (seen - 1).clamp(min=0))
+                inputs.setdefault("position_ids", (attended.cumsum(1) - 1).clamp(min=0))
         if "valid" in batch:
             mask_filler(inputs, ~batch["valid"])
 
@@ -65,12 +85,11 @@ class ToInputs:
             )
         # A line's padding becomes one more sequence, where the loader gives it only zeros.
         starts = bounds[:-1].repeat_interleave(bounds.diff(), output_size=real.numel())
-        positions = (torch.arange(real.numel(), device=real.device) - starts).view_as(real)
+        positions = (torch.arange(real.numel()) - starts).view_as(real)
         ignored = ~real | (positions == 0)
         if "valid" in batch and not batch["valid"].any():  # other filler has no tokens
             ignored = torch.ones_like(real)
-        labels = inputs["labels" if "labels" in inputs else "input_ids"]
-        inputs["labels"] = labels.masked_fill(ignored, IGNORED)
+        self._label(inputs, batch, ignored)
         inputs.update(position_ids=positions, use_cache=False)
         if not self.flat:
             return

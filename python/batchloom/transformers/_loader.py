@@ -1,4 +1,5 @@
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -6,10 +7,22 @@ from batchloom.loader import Loader
 from batchloom.plans import Buckets
 from batchloom.plans._plan import Plan, arguments_of, checked_plan, traits_of
 from batchloom.transformers import _models
-from batchloom.transformers._columns import USUAL_INPUTS, Padding, Tokenised
-from batchloom.transformers._inputs import ToInputs
+from batchloom.transformers._columns import (
+    LOSS_MASKS,
+    USUAL_INPUTS,
+    Padding,
+    Tokenised,
+    unknown_loss_columns,
+)
+from batchloom.transformers._inputs import Batch, ToInputs
 
 _logger = logging.getLogger("batchloom.transformers")
+
+# What other models take, for a loader that is not told its model.
+_RARER_INPUTS = (
+    *("bbox", "global_attention_mask", "input_features", "pixel_values"),
+    *("next_sentence_label", "sentence_order_label"),
+)
 
 
 def loader_for(
@@ -18,8 +31,9 @@ def loader_for(
     """A `Loader` whose batches go straight into `model(**batch)`.
 
     Columns that are not arguments of a model, such as the text, are left out. Where the data set
-    has no labels, a causal language model gets its tokens as labels. Packed sequences cannot see
-    each other, no label crosses a seam, and filler has no labels.
+    has no labels, a causal language model gets its tokens as labels. A token carries no loss where
+    `completion_mask` or `assistant_masks` is 0. Packed sequences cannot see each other, no label
+    crosses a seam, and filler has no labels.
 
     Args:
         dataset: A tokenised `datasets.Dataset`, Arrow table or dict of columns, or a list of them
@@ -36,13 +50,21 @@ def loader_for(
     then = loader_options.pop("transform", None)
     if not (then is None or callable(then)):
         raise TypeError(f"transform must be a function of a batch, not {then!r:.60}")
-    wanted = {*USUAL_INPUTS, *(() if model is None else _models.arguments_of(model))}
-    static = loader_options.get("static", False)
-    columns, plan, to_inputs = prepare(Tokenised(dataset, wanted), plan, tokenizer, model)
-    transform = replace(to_inputs, static=static, then=then)
-    loader = Loader(columns, plan, to="torch", transform=transform, **loader_options)
+    wanted = {*USUAL_INPUTS, *(_RARER_INPUTS if model is None else _models.arguments_of(model))}
+    data = Tokenised(dataset, wanted, LOSS_MASKS)
+    for name in unknown_loss_columns(dataset, {*wanted, *LOSS_MASKS}):
+        raise ValueError(
+            f"column {name!r} seems to bear on the loss, but is no argument of the model; "
+            "rename it to 'completion_mask' if it marks the tokens to train on, or else remove it"
+        )
+    columns, plan, to_inputs = prepare(data, plan, tokenizer, model)
+    trial = None
     if to_inputs.packed and model is not None:
-        _models.require_separation(model, flat=to_inputs.flat)
+        then = trial = _SeparationTrial(model, to_inputs.flat, then)
+    transform = replace(to_inputs, static=loader_options.get("static", False), then=then)
+    loader = Loader(columns, plan, to="torch", transform=transform, **loader_options)
+    if trial is not None:
+        trial.attempt()
     elif to_inputs.packed:
         _logger.warning(
             "Some models, such as BLOOM and Mamba, attend across packed sequences and give a wrong "
@@ -51,13 +73,35 @@ def loader_for(
     return loader
 
 
+class _SeparationTrial:
+    """A transform that tries a model on packed sequences, as soon as the model can run."""
+
+    def __init__(self, model: Any, flat: bool, then: Callable[[Batch], Any] | None) -> None:
+        self._untried, self._flat, self._then = model, flat, then
+
+    def __call__(self, inputs: Batch) -> Any:
+        self.attempt()
+        return inputs if self._then is None else self._then(inputs)
+
+    def attempt(self) -> None:
+        if self._untried is not None and _models.try_separation(self._untried, flat=self._flat):
+            self._untried = None
+
+
 def prepare(
-    data: Tokenised, plan: Plan, tokenizer: Any, model: Any, *, multiple: int = 1
+    data: Tokenised,
+    plan: Plan,
+    tokenizer: Any,
+    model: Any,
+    *,
+    multiple: int = 1,
+    pads_right: bool = False,
 ) -> tuple[dict[str, Any], Plan, ToInputs]:
     """The columns, the plan and the transform of a loader. The model may be None."""
     traits = traits_of(checked_plan(plan))
     padding = _padding(tokenizer, model)._replace(multiple=1 if traits.packed else multiple)
-    if not traits.whole_rows:  # which rules out generation, the reason to pad on the left
+    # Cutting rows rules out generation, which is the reason to pad on the left.
+    if pads_right or not traits.whole_rows:
         padding = padding._replace(side="right")
     left = padding.side == "left"
     per_token_labels = "labels" in data.per_token or not data.has_targets
@@ -65,18 +109,25 @@ def prepare(
     causal = None if model is None else _models.is_causal(model)
     if causal is None:
         # Only encoders have a class token, and only causal models are packed or padded on the left.
-        likely = traits.packed or left or not data.has_targets
+        likely = traits.packed or left or not data.has_targets or bool(data.masks)
         causal = likely and per_token_labels and getattr(tokenizer, "cls_token", None) is None
     if causal and not per_token_labels:
         raise ValueError(
             "a causal language model needs a label for each token, but column 'labels' has other "
             "lengths than 'input_ids'; remove it to train on the tokens themselves"
         )
+    if data.masks and not causal:
+        raise ValueError(
+            f"column {data.masks[0]!r} can mask only a causal language model's labels; "
+            "put -100 in 'labels' where it is 0, and remove it"
+        )
     if traits.packed:
         _require_packable(data, model, causal=causal)
     flat = model is None or _models.needs_one_line(model)
     names, per_token = tuple(data.names), tuple(data.per_token)
-    to_inputs = ToInputs(names, per_token, causal, left, traits.packed, flat, static=False)
+    to_inputs = ToInputs(
+        names, per_token, causal, left, traits.packed, flat, static=False, masks=tuple(data.masks)
+    )
     return data.padded(padding), _completed(plan), to_inputs
 
 
@@ -109,7 +160,7 @@ def _require_packable(data: Tokenised, model: Any, *, causal: bool) -> None:
 
 
 def _completed(plan: Plan) -> Plan:
-    """With the settings that go without saying here."""
+    """The plan, with the settings that go without saying here."""
     kind, given = arguments_of(plan)
     if kind is Buckets and given["by"] is None:
         plan = kind(**{**given, "by": "input_ids"})

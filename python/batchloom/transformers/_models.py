@@ -1,8 +1,9 @@
 """What a model can be given."""
 
 import inspect
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ _TRIAL_LENGTH = 4  # of each of two sequences
 
 
 def bare(model: Any) -> Any:
-    """Without the wrappers of parallel training, compilation and PEFT."""
+    """The model without the wrappers of parallel training, compilation and PEFT."""
     model = extract_model_from_parallel(model, keep_torch_compile=False)
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
@@ -32,13 +33,15 @@ def is_causal(model: Any) -> bool | None:
 
 
 def needs_one_line(model: Any) -> bool:
-    """Flash attention finds packed sequences only in a batch of one line. The others pay for the
-    square of a line's length, so they are better off with several."""
+    """Whether packed lines must be joined into one, where alone flash attention finds the seams.
+
+    The others pay for the square of a line's length, so they are better off with several.
+    """
     return _attention_of(model) not in _MASKED_ATTENTION
 
 
 def require_packable(model: Any) -> None:
-    """As far as its configuration tells."""
+    """Refuses a model whose configuration shows that it cannot be packed."""
     if is_causal(model) is False:
         raise _refusal(model, "it is not a causal language model")
     if hasattr(bare(model), "can_generate"):
@@ -47,12 +50,29 @@ def require_packable(model: Any) -> None:
             raise _refusal(model, f"it has layers of type {min(others)!r}")
 
 
+def try_separation(model: Any, *, flat: bool) -> bool:
+    """`require_separation`, unless the model cannot run until it is moved. Whether it ran."""
+    device = next(model.parameters()).device.type
+    if device == "meta":
+        return False
+    try:
+        require_separation(model, flat=flat)
+    except RuntimeError:
+        if device == "cpu" and needs_one_line(model):  # its kernel is one for a GPU
+            return False
+        raise
+    return True
+
+
 def require_separation(model: Any, *, flat: bool, half_precision: bool = False) -> None:
     """Runs the model, since many take `position_ids` and yet attend across the seams."""
     weights = next(model.parameters())
-    tokens = torch.arange(1, 1 + 3 * _TRIAL_LENGTH, device=weights.device)
-    first, other, last = tokens.view(3, _TRIAL_LENGTH)
-    with _evaluating(model):
+    places = torch.arange(_TRIAL_LENGTH, device=weights.device)
+    # The first two differ in every place, however few tokens there are.
+    first, other, last = ((start + places) % _vocabulary_of(model) for start in (1, 2, 9))
+    # Flash attention takes no float32, so such a model is trained under autocast.
+    cast = needs_one_line(model) and weights.is_cuda and weights.dtype == torch.float32
+    with _evaluating(model), torch.autocast("cuda", torch.bfloat16) if cast else nullcontext():
         try:
             packed, changed = (
                 _logits(model, [first, last], flat),
@@ -64,7 +84,7 @@ def require_separation(model: Any, *, flat: bool, half_precision: bool = False) 
     own_effect, leak = (packed - changed).reshape(2, -1).square().sum(1).sqrt()
     if not own_effect > 0:
         raise _refusal(model, "no trial can tell, since its logits do not follow from the tokens")
-    rough = half_precision or torch.is_autocast_enabled() or weights.element_size() < 4
+    rough = half_precision or cast or torch.is_autocast_enabled() or weights.element_size() < 4
     # Without a leak most models give the same bits, but experts round as they group the tokens.
     if not leak <= own_effect * (2e-2 if rough else 1e-4):
         raise _refusal(model, "in a trial, one sequence changed the logits of the next")
@@ -95,6 +115,15 @@ def _evaluating(model: Any) -> Iterator[None]:
     finally:
         for module, training in modes:
             module.training = training
+
+
+def _vocabulary_of(model: Any) -> int:
+    """A number of tokens that the model knows, from 0 on."""
+    config: Any = getattr(bare(model), "config", None)
+    config = config.get_text_config() if hasattr(config, "get_text_config") else config
+    tables = (each for each in model.modules() if isinstance(each, torch.nn.Embedding))
+    smallest = min((table.num_embeddings for table in tables), default=sys.maxsize)
+    return getattr(config, "vocab_size", None) or smallest
 
 
 def _attention_of(model: Any) -> str | None:

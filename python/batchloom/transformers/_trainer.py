@@ -1,6 +1,7 @@
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,19 @@ from batchloom._schema.sizes import Counts
 from batchloom.loader import Loader
 from batchloom.plans import Sequential
 from batchloom.plans._plan import Plan, checked_plan, traits_of
-from batchloom.transformers import _models
+from batchloom.transformers import _models, _trl
 from batchloom.transformers._batches import EvaluationBatches, Inputs, TrainingBatches, counted
-from batchloom.transformers._collators import require_replaceable, with_decoder_inputs
-from batchloom.transformers._columns import Tokenised
+from batchloom.transformers._collators import (
+    makes_labels,
+    require_replaceable,
+    unlabelled_token,
+    with_decoder_inputs,
+)
+from batchloom.transformers._columns import LOSS_MASKS, Tokenised, names_in
 from batchloom.transformers._loader import prepare
+from batchloom.transformers._replaced import replaced
 from batchloom.transformers._resume import PlanCheck
+from batchloom.transformers._versions import require_versions
 
 if TYPE_CHECKING:
     from transformers import Trainer as _Base
@@ -30,8 +38,9 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     """Adds `plan=` to a trainer of transformers or TRL. Name it before that trainer's class.
 
     Without a plan nothing changes. With one, the plan takes the place of the sampler, the collator
-    and `per_device_train_batch_size`. Every target of an optimiser step weighs the same, however
-    they are spread over batches and ranks. Evaluation gives each row once, in the data set's order.
+    and `per_device_train_batch_size`. The tokens that carry loss are those of the stock trainer.
+    Every target of an optimiser step weighs the same, however they are spread over batches and
+    ranks. Evaluation gives each row once, in the data set's order.
 
     Its methods override those of `transformers.Trainer`, and are called by it.
 
@@ -53,11 +62,17 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self.plan = None if plan is None else checked_plan(plan)
         self._samples_trained = 0  # on this rank, since `train` began
         self._separation_is_unchecked = False
-        super().__init__(*args, **kwargs)
-        if self.plan is not None:
-            require_replaceable(self.data_collator)
-            self._require_data_parallel(self.plan)
-            self.add_callback(PlanCheck())
+        if self.plan is None:
+            super().__init__(*args, **kwargs)
+            return
+        require_versions(with_trl=_trl.is_trls(self))
+        if _trl.is_trls(self):
+            _trl.initialise(self, super().__init__, args, kwargs)
+        else:
+            super().__init__(*args, **kwargs)
+        require_replaceable(self.data_collator)
+        self._require_data_parallel()
+        self.add_callback(PlanCheck())
 
     def get_train_dataloader(self) -> Any:
         """This rank's share of the plan's batches."""
@@ -122,7 +137,10 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         else:  # the loss is a mean, and the trainer averages over batches and ranks
             weight = inputs.share * self.current_gradient_accumulation_steps * self.args.world_size
             count = None
-        with _replaced(self, "compute_loss", partial(_weighted, self.compute_loss, weight)):
+        with (
+            replaced(self, "compute_loss", partial(_weighted, self.compute_loss, weight)),
+            _trl.counting_tokens(self, lambda: int(self._summed(inputs.tokens)[0])),
+        ):
             return super().training_step(model, inputs, count)
 
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
@@ -149,10 +167,10 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         gather = partial(self._gather_real, self.gather_function, dataloader)
         with ExitStack() as stack:
             step = partial(_noting_loss, self.prediction_step, losses)
-            stack.enter_context(_replaced(self, "prediction_step", step))
-            stack.enter_context(_replaced(self, "gather_function", gather))
+            stack.enter_context(replaced(self, "prediction_step", step))
+            stack.enter_context(replaced(self, "gather_function", gather))
             # So that each loss is the mean over its own batch, whatever the model.
-            stack.enter_context(_replaced(self.args, "average_tokens_across_devices", False))
+            stack.enter_context(replaced(self.args, "average_tokens_across_devices", False))
             output = super().evaluation_loop(*arguments)
         if losses:
             own = sum(float(loss) * targets for loss, targets in losses if targets)
@@ -160,21 +178,38 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             output.metrics[f"{metric_key_prefix}_loss"] = total / count if count else math.nan
         return output
 
-    def _require_data_parallel(self, plan: Plan) -> None:
-        if self.get_tp_size() * self.get_cp_size() * self.get_sp_size() > 1:
+    def _track_num_input_tokens(self, inputs: Any) -> None:
+        if isinstance(inputs, Inputs) and self.args.include_num_input_tokens_seen == "non_padding":
+            self.state.num_input_tokens_seen += int(self._summed(inputs.tokens)[0])
+        else:
+            super()._track_num_input_tokens(inputs)
+
+    def _require_data_parallel(self) -> None:
+        split = getattr(getattr(self.model, "config", None), "distributed_config", None)
+        stages = getattr(split, "pp_size", None) or 1
+        if self.get_tp_size() * self.get_cp_size() * self.get_sp_size() * stages > 1:
             raise ValueError(
-                "a plan gives each process its own batches, which tensor, context and sequence "
-                "parallelism do not allow; leave out plan"
+                "a plan gives each process its own batches, which tensor, pipeline, context and "
+                "sequence parallelism do not allow; leave out plan"
             )
-        if self.args.n_gpu > 1 and traits_of(plan).packed:
-            raise ValueError("DataParallel cannot split a packed batch; start with torchrun")
+        if self.args.n_gpu > 1:
+            raise ValueError(
+                f"DataParallel would split a plan's batches over {self.args.n_gpu} GPUs, and weigh "
+                "the pieces wrongly; start with torchrun, or set CUDA_VISIBLE_DEVICES to one GPU"
+            )
         if self.args.auto_find_batch_size:
             raise ValueError("auto_find_batch_size cannot change a plan; leave out one of the two")
 
     def _tokenised(self, dataset: Any) -> Tokenised:
         self._set_signature_columns_if_needed()
         wanted = self._signature_columns if self.args.remove_unused_columns else None
-        return Tokenised(dataset, wanted)
+        collator = self.data_collator
+        if _trl.is_trls(collator):
+            return Tokenised(_trl.collated(dataset, collator, wanted), _trl.COLLATED)
+        # The stock trainer knows no masks. They count only where it would have no labels at all.
+        unlabelled = "labels" not in names_in(dataset) and not makes_labels(collator)
+        masks = LOSS_MASKS if unlabelled and _models.is_causal(self.model) else ()
+        return Tokenised(dataset, wanted, masks)
 
     def _loader_maker(self, data: Tokenised, plan: Plan) -> Callable[..., Loader]:
         args, collator = self.args, self.data_collator
@@ -183,8 +218,14 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         # Rounding widths up helps only the kernels of a GPU, and TRL asks for 128 by default.
         multiple = getattr(collator, "pad_to_multiple_of", None) if args.device.type != "cpu" else 1
         columns, plan, to_inputs = prepare(
-            data, plan, tokenizer, self.model, multiple=multiple or 1
+            data,
+            plan,
+            tokenizer,
+            self.model,
+            multiple=multiple or 1,
+            pads_right=_trl.is_trls(collator),
         )
+        to_inputs = replace(to_inputs, unlabelled_token=unlabelled_token(collator))
         transform = partial(counted, to_inputs, partial(with_decoder_inputs, collator=collator))
         pinned = args.dataloader_pin_memory and args.device.type == "cuda"
         options = {"to": "torch", "transform": transform, "pin_memory": pinned}
@@ -201,8 +242,10 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return EvaluationBatches(make_loader, data.lengths, args.eval_batch_size, ranks)
 
     def _loss_divides_by(self, count: Any) -> bool:
-        """Whether the loss is a sum over the targets of a whole step. Most heads that classify
-        accept that count, and ignore it."""
+        """Whether the loss is a sum that is divided by the targets of a whole step.
+
+        Most heads that classify accept that count, and ignore it.
+        """
         if self.compute_loss_func is not None:
             return True
         if self.loss_is_scaled_for_ga is not None:
@@ -220,7 +263,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         return recursively_apply(lambda each: each[:rows] if each.ndim else each, gathered)
 
     def _summed(self, *values: float) -> list[float]:
-        """Over the ranks."""
+        """Each value's sum over the ranks."""
         if self.args.world_size == 1:
             return list(values)
         own = torch.tensor(values, dtype=torch.float64, device=self.args.device)
@@ -246,19 +289,6 @@ class Trainer(TrainerMixin, transformers.Trainer):  # type: ignore[misc]
         >>> [batch["position_ids"].tolist() for batch in trainer.get_train_dataloader()]
         [[[0, 1, 2, 0, 1, 2, 0, 1]]]
     """
-
-
-@contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """On the instance, so that it also wraps a subclass's method that never calls ours."""
-    own = vars(owner)
-    before = {name: own[name]} if name in own else {}
-    own[name] = value
-    try:
-        yield
-    finally:
-        del own[name]
-        own.update(before)
 
 
 def _weighted(compute_loss: Any, weight: float, *args: Any, **kwargs: Any) -> Any:
