@@ -96,7 +96,8 @@ def data_rank_info() -> RankInfo:
     everyone = torch_rank_info()
     if everyone.world_size == 1:
         return everyone
-    return RankInfo(*(lightning_ranks() or data_parallel_place(everyone.world_size) or everyone))
+    told = lightning_ranks() or _megatron_ranks() or data_parallel_place(everyone.world_size)
+    return RankInfo(*(told or everyone))
 
 
 def torch_rank_info() -> RankInfo:
@@ -105,3 +106,11 @@ def torch_rank_info() -> RankInfo:
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return RankInfo(0, 1)
     return RankInfo(distributed.get_rank(), distributed.get_world_size())
+
+
+def _megatron_ranks() -> tuple[int, int] | None:
+    """Megatron Core's data-parallel rank and world size. It splits a model without a mesh."""
+    state = sys.modules.get("megatron.core.parallel_state")
+    if state is None or not state.model_parallel_is_initialized():
+        return None
+    return state.get_data_parallel_rank(), state.get_data_parallel_world_size()
