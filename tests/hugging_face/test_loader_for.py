@@ -27,15 +27,14 @@ def assert_close(ours, theirs):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("told", [False, True])
-@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+@pytest.mark.parametrize("attention", ["sdpa", "eager", "flat"])
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "mistral"])
-def test_the_packed_loss_is_that_of_separate_sequences(kind, attention, told):
-    model, dataset = tiny.model(kind, attention=attention).eval(), tiny.dataset(20)
-    assert model.config.use_cache
-    told = {"model": model} if told else {}
-    loader = loader_for(dataset, PACKED, tokenizer=tiny.byte_tokenizer(), **told)
-    assert len(next(iter(loader))["input_ids"]) == (2 if told else 1)
+def test_the_packed_loss_is_that_of_separate_sequences(kind, attention):
+    model = tiny.flat_model(kind) if attention == "flat" else tiny.model(kind, attention=attention)
+    dataset = tiny.dataset(20)
+    assert model.eval().config.use_cache
+    loader = loader_for(dataset, PACKED, tokenizer=tiny.byte_tokenizer(), model=model)
+    assert len(next(iter(loader))["input_ids"]) == (1 if attention == "flat" else 2)
     expected = tiny.mean_loss(model, dataset)
     assert_close(epoch_loss(model, loader), expected)
     # The comparison does notice sequences that see each other.
@@ -49,7 +48,8 @@ def test_real_text_with_no_pad_token(plan):
     tokens = tokenizer(TEXTS)
     dataset = datasets.Dataset.from_dict({"text": TEXTS, **tokens})
     expected = tiny.mean_loss(model, [{"input_ids": ids} for ids in tokens.input_ids if ids])
-    assert_close(epoch_loss(model, loader_for(dataset, plan, tokenizer=tokenizer)), expected)
+    loader = loader_for(dataset, plan, tokenizer=tokenizer, model=model)
+    assert_close(epoch_loss(model, loader), expected)
 
 
 @pytest.mark.parametrize("static", [False, True])
@@ -61,9 +61,10 @@ def test_real_text_with_no_pad_token(plan):
 )
 def test_any_plan_on_three_ranks_gives_each_target_once(plan, side, static):
     labels = [[-100] * (len(ids) // 3) + ids[len(ids) // 3 :] for ids in tiny.sequences(13)]
-    model, dataset = tiny.model("gpt2").eval(), tiny.dataset(13, labels=labels).shuffle(seed=0)
+    model = (tiny.flat_model if side == "left" else tiny.model)("gpt2").eval()
+    dataset = tiny.dataset(13, labels=labels).shuffle(seed=0)
     options = {"tokenizer": tiny.byte_tokenizer(padding_side=side), "static": static}
-    options.update({} if isinstance(plan, bl.Packed) and side == "left" else {"model": model})
+    options["model"] = model
     loaders = [loader_for(dataset, plan, rank=r, world_size=3, **options) for r in range(3)]
     assert_close(epoch_loss(model, *loaders), tiny.mean_loss(model, dataset))
 
@@ -79,8 +80,8 @@ def test_any_plan_on_three_ranks_gives_each_target_once(plan, side, static):
     ids=["windows", "lanes", "split", "truncated"],
 )
 def test_plans_that_cut_sequences(plan, cut):
-    model, rows = tiny.model().eval(), tiny.sequences(8)
-    loader = loader_for({"input_ids": rows}, plan, tokenizer=tiny.byte_tokenizer())
+    model, rows = tiny.flat_model().eval(), tiny.sequences(8)
+    loader = loader_for({"input_ids": rows}, plan, tokenizer=tiny.byte_tokenizer(), model=model)
     pieces = [{"input_ids": ids[part]} for ids in rows for part in cut(len(ids))]
     assert_close(epoch_loss(model, loader), tiny.mean_loss(model, pieces))
 
@@ -88,7 +89,7 @@ def test_plans_that_cut_sequences(plan, cut):
 def test_one_line_has_the_flattening_collators_keys():
     dataset, plan = tiny.dataset(9), bl.Packed(3, 24)
     collator = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)
-    for batch in loader_for(dataset, plan, tokenizer=tiny.tokenizer(), index=True):
+    for batch in loader_for(dataset, plan, tokenizer=None, model=tiny.flat_model(), index=True):
         expected = collator(dataset.__getitems__(batch.pop("index").tolist()))
         assert batch.pop("use_cache") is False
         torch.testing.assert_close(batch, expected, rtol=0, atol=0)
@@ -97,7 +98,9 @@ def test_one_line_has_the_flattening_collators_keys():
 def test_corpora_are_mixed_and_a_transform_comes_last():
     parts = [datasets.Dataset.from_dict({"input_ids": [[token] * 4] * 6}) for token in (7, 9)]
     plan = bl.Packed(4, 8, mix=[3, 1], num_batches=5)
-    loader = loader_for(parts, plan, tokenizer=tiny.tokenizer(), transform=lambda b: b["labels"])
+    loader = loader_for(
+        parts, plan, tokenizer=None, model=tiny.flat_model(), transform=lambda b: b["labels"]
+    )
     labels = torch.cat(list(loader), dim=1)
     assert [int((labels == token).sum()) for token in (7, 9)] == [90, 30]
 
@@ -135,9 +138,9 @@ def test_spans_of_filler_do_not_count():
 
 
 def test_a_batch_of_filler_has_no_gradient():
-    model = tiny.model()
+    model = tiny.flat_model()
     (batch,) = loader_for(
-        tiny.dataset(1), PACKED, tokenizer=tiny.byte_tokenizer(), rank=1, world_size=2
+        tiny.dataset(1), PACKED, tokenizer=None, model=model, rank=1, world_size=2
     )
     model(**batch).loss.backward()
     assert not any(weights.grad.any() for weights in model.parameters())
@@ -172,11 +175,6 @@ def test_an_attention_that_gets_no_mask_is_refused(monkeypatch):
     assert model.training
 
 
-def test_packing_for_an_unknown_model_says_so(caplog):
-    loader_for(tiny.dataset(5), PACKED, tokenizer=tiny.tokenizer())
-    assert "Pass model=" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("data", "options", "error", "message"),
     [
@@ -184,7 +182,7 @@ def test_packing_for_an_unknown_model_says_so(caplog):
         (torch.utils.data.TensorDataset(), {}, TypeError, "not a TensorDataset"),
         ({"input_ids": [[1]]}, {"to": "numpy"}, ValueError, "to cannot be 'numpy'"),
         ({"input_ids": [[1]]}, {"tokenizer": "gpt2"}, TypeError, "not 'gpt2'"),
-        ({"input_ids": [[1]], "label": [1]}, {}, ValueError, "only a causal language model"),
+        ({"input_ids": [[1]], "label": [1]}, {}, ValueError, "needs a label for each token"),
         ({"input_ids": [[1]], "position_ids": [[3]]}, {}, ValueError, "'position_ids' would hide"),
         ({"input_ids": [[1]], "seq_lengths": [[1]]}, {}, ValueError, "packing=False"),
         ({"input_ids": [[1]], "shift_labels": [[3]]}, {}, ValueError, "'shift_labels' would hide"),
@@ -193,7 +191,11 @@ def test_packing_for_an_unknown_model_says_so(caplog):
 )
 def test_bad_input(data, options, error, message):
     with pytest.raises(error, match=message):
-        list(loader_for(data, PACKED, **{"tokenizer": tiny.tokenizer(), **options}))
+        list(
+            loader_for(
+                data, PACKED, model=tiny.model(), **{"tokenizer": tiny.tokenizer(), **options}
+            )
+        )
 
 
 def test_filler_that_cannot_be_masked_is_refused():
@@ -211,9 +213,9 @@ def test_a_trial_that_can_show_nothing_is_not_passed():
 
 @pytest.mark.parametrize("static", [False, True])
 def test_chunks_keep_sequences_apart(static):
-    model, rows = tiny.model().eval(), tiny.sequences(8)
+    model, rows = tiny.flat_model().eval(), tiny.sequences(8)
     plan = bl.Chunks(2, 16, shuffle=False)
-    loader = loader_for({"input_ids": rows}, plan, tokenizer=tiny.byte_tokenizer(), static=static)
+    loader = loader_for({"input_ids": rows}, plan, tokenizer=None, model=model, static=static)
     stream, ends = np.concatenate(rows), np.cumsum([len(ids) for ids in rows])
     cuts = np.union1d(ends[:-1], np.arange(16, len(stream), 16))
     pieces = [{"input_ids": piece.tolist()} for piece in np.split(stream, cuts)]

@@ -34,6 +34,7 @@ each_layout = pytest.mark.parametrize(
 
 
 def loader(plan=PACKED, **options):
+    options.setdefault("model", tiny.flat_model())
     return loader_for(ROWS, plan, tokenizer=SimpleNamespace(pad_token_id=0), **options)
 
 

@@ -17,6 +17,8 @@ from packaging.version import Version
 
 import batchloom as bl
 from batchloom.transformers import Trainer, TrainerMixin, loader_for
+from batchloom.transformers._versions import RANGES
+from support import ROOT
 from torch_passes import installed
 
 HAS_PLANS = Version(transformers.__version__) >= Version("5.27")
@@ -140,12 +142,12 @@ def sft(folder, rows, kind=trl.SFTTrainer, plan=None, **settings):
     return trained(kind, arguments, rows, **({"plan": plan} if plan else {}))
 
 
-@each_plan
-@pytest.mark.parametrize("told", [False, True])
+@pytest.mark.parametrize(("plan", "told"), [("packed", True), ("padded", True), ("padded", False)])
 @pytest.mark.parametrize("masks", MASKED.values(), ids=MASKED)
 def test_loader_for(tmp_path, masks, told, plan):
     model, rows = tiny.model(), {"input_ids": IDS, **masks}
-    batches = list(loader_for(rows, plan, tokenizer=tokenizer(), model=model if told else None))
+    given = {"tokenizer": tokenizer(), "model": model if told else None}
+    batches = list(loader_for(rows, PLANS[plan], **given))
     counts = [int((batch["labels"] != -100).sum()) for batch in batches]
     losses = [model(**batch).loss * n for batch, n in zip(batches, counts, strict=True) if n]
     (sum(losses) / sum(counts)).backward()
@@ -239,6 +241,11 @@ def test_trl_packs_a_mix(tmp_path):
 
 
 # Versions
+
+
+def test_the_oldest_releases_that_are_allowed_are_those_that_are_tested():
+    pins = (ROOT / "requirements/oldest-trainers.txt").read_text().split()
+    assert all(f"{name}=={first}.0" in pins for name, (first, _) in RANGES.items())
 
 
 @pytest.mark.skipif(HAS_PLANS, reason="needs an older transformers")

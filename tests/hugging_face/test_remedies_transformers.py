@@ -16,6 +16,7 @@ TOKENS = {"input_ids": [[5, 6]]}
 
 
 def inputs(data, plan=PACKED, **options):
+    options.setdefault("model", tiny.model())
     return next(iter(loader_for(data, plan, tokenizer=tiny.byte_tokenizer(), **options)))
 
 
@@ -77,7 +78,11 @@ def test_a_dataset_of_torch():
 
 
 def test_what_cannot_be_packed():
-    for data, model in ({**TOKENS, "label": [1]}, None), (TOKENS, tiny.model("bloom")):
+    with advises("pass model= to have yours tried"):
+        tokens(TOKENS, model=None)
+    assert tokens(TOKENS, model=tiny.model()) == [5, 6]
+    unknown = torch.nn.Embedding(8, 2)
+    for data, model in ({**TOKENS, "label": [1]}, unknown), (TOKENS, tiny.model("bloom")):
         with advises("use a plan that pads, such as Buckets"):
             tokens(data, model=model)
         assert tokens(data, BUCKETS, model=model) == [5, 6]

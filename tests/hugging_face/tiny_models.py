@@ -45,6 +45,13 @@ def model(kind="llama", head=transformers.AutoModelForCausalLM, attention=None, 
     )
 
 
+def flat_model(kind="llama", **settings):
+    """One whose attention has an unknown name, and so gets its packed lines joined into one."""
+    for interface in transformers.AttentionInterface, transformers.AttentionMaskInterface:
+        interface.register("renamed", interface()["sdpa"])
+    return model(kind, attention="renamed", **settings)
+
+
 def sequences(rows, seed=0, longest=20):
     random = np.random.default_rng(seed)
     return [random.integers(2, VOCABULARY, n).tolist() for n in random.integers(2, longest, rows)]

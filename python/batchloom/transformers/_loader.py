@@ -1,4 +1,3 @@
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -15,8 +14,6 @@ from batchloom.transformers._columns import (
     unknown_loss_columns,
 )
 from batchloom.transformers._inputs import Batch, ToInputs
-
-_logger = logging.getLogger("batchloom.transformers")
 
 # What other models take, for a loader that is not told its model.
 _RARER_INPUTS = (
@@ -40,8 +37,8 @@ def loader_for(
             to mix.
         plan: Which rows make each batch.
         tokenizer: It tells the pad token and the side to pad.
-        model: The model that gets the batches. Give it with a plan that packs: a model that cannot
-            keep the sequences apart is then refused, and the others get their quickest layout.
+        model: The model that gets the batches. A plan that packs needs it: a model that cannot
+            keep the sequences apart is refused, and the others get their quickest layout.
         **loader_options: Those of `Loader`. A `transform` gets the finished batch, and `index=True`
             adds a key that is not for the model.
     """
@@ -59,17 +56,12 @@ def loader_for(
         )
     columns, plan, to_inputs = prepare(data, plan, tokenizer, model)
     trial = None
-    if to_inputs.packed and model is not None:
+    if to_inputs.packed:
         then = trial = _SeparationTrial(model, to_inputs.flat, then)
     transform = replace(to_inputs, static=loader_options.get("static", False), then=then)
     loader = Loader(columns, plan, to="torch", transform=transform, **loader_options)
     if trial is not None:
         trial.attempt()
-    elif to_inputs.packed:
-        _logger.warning(
-            "Some models, such as BLOOM and Mamba, attend across packed sequences and give a wrong "
-            "loss. Pass model= to loader_for to have yours checked."
-        )
     return loader
 
 
@@ -96,6 +88,7 @@ def prepare(
     *,
     multiple: int = 1,
     pads_right: bool = False,
+    has_causal_collator: bool = False,
 ) -> tuple[dict[str, Any], Plan, ToInputs]:
     """The columns, the plan and the transform of a loader. The model may be None."""
     traits = traits_of(checked_plan(plan))
@@ -110,7 +103,8 @@ def prepare(
     if causal is None:
         # Only encoders have a class token, and only causal models are packed or padded on the left.
         likely = traits.packed or left or not data.has_targets or bool(data.masks)
-        causal = likely and per_token_labels and getattr(tokenizer, "cls_token", None) is None
+        is_encoder = getattr(tokenizer, "cls_token", None) is not None
+        causal = has_causal_collator or (likely and per_token_labels and not is_encoder)
     if causal and not per_token_labels:
         raise ValueError(
             "a causal language model needs a label for each token, but column 'labels' has other "
@@ -123,7 +117,7 @@ def prepare(
         )
     if traits.packed:
         _require_packable(data, model, causal=causal)
-    flat = model is None or _models.needs_one_line(model)
+    flat = traits.packed and _models.needs_one_line(model)
     names, per_token = tuple(data.names), tuple(data.per_token)
     to_inputs = ToInputs(
         names, per_token, causal, left, traits.packed, flat, static=False, masks=tuple(data.masks)
@@ -147,8 +141,12 @@ def _padding(tokenizer: Any, model: Any) -> Padding:
 
 
 def _require_packable(data: Tokenised, model: Any, *, causal: bool) -> None:
-    if model is not None:
-        _models.require_packable(model)
+    if model is None:
+        raise ValueError(
+            "some models, such as BLOOM and Mamba, attend across packed sequences; pass model= to "
+            "have yours tried"
+        )
+    _models.require_packable(model)
     if not causal:
         raise ValueError(
             "only a causal language model can keep packed sequences apart, but the tokenizer or "

@@ -224,6 +224,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             self.model,
             multiple=multiple or 1,
             pads_right=_trl.is_trls(collator),
+            has_causal_collator=makes_labels(collator),
         )
         to_inputs = replace(to_inputs, unlabelled_token=unlabelled_token(collator))
         transform = partial(counted, to_inputs, partial(with_decoder_inputs, collator=collator))
