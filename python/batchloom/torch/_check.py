@@ -53,8 +53,10 @@ class Witness:
     def watch(self, fetcher: Any, indices: Any) -> tuple[Any, Expected]:
         """The fetcher's batch, and what it should be."""
         self.left -= 1
-        if not fetcher.loads_natively:
-            return _collated_both_ways(fetcher, indices)
+        if fetcher.proof is None:
+            found = _difference_in_samples(fetcher, indices) if fetcher.loads_natively else None
+            batch, expected = _collated_both_ways(fetcher, indices)
+            return batch, found or expected
 
         def torchs() -> tuple[Description, Description]:
             return describe(fetcher.fetch_as_torch(indices)), _generator()
@@ -82,6 +84,14 @@ def compared_draws(
         verdict.differs("the sampler gives another order")
     yield rows
     yield from draws
+
+
+def _difference_in_samples(fetcher: Any, indices: Any) -> str | None:
+    """Where a stage of ours loads them, torch's way runs none of the user's code either."""
+    if (ours := fetcher.stages.load(indices)) is None:
+        return None
+    theirs = fetcher.fetch_as_torch(indices, list)
+    return difference(describe(ours, "samples"), describe(theirs, "samples"))
 
 
 def _collated_both_ways(fetcher: Any, indices: Any) -> tuple[Any, Expected]:

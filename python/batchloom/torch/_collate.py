@@ -13,6 +13,7 @@ from torch.utils.data._utils import collate as torchs
 
 from batchloom import _core
 from batchloom._util.origins import is_defined_in
+from batchloom.torch._stage import Stage
 
 TENSORS = _core.TensorReader(torch.Tensor)
 
@@ -26,7 +27,18 @@ def is_default_collate(function: object) -> bool:
     return function is torchs.default_collate and is_defined_in(function, "torch")
 
 
-class Collate:
+def has_a_mode() -> bool:
+    """A mode, such as a default device, can change what any of torch's functions does."""
+    return bool(torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack())
+
+
+def new_stacker(*, in_worker: bool, pinned: bool) -> _core.Stacker:
+    least = _core.SharedPool.least_bytes if in_worker else _POOLED_FROM
+    empty = _pinned if pinned else partial(_pooled, _core.BytePool(), least)
+    return _core.Stacker(TENSORS, empty, 1 if in_worker else torch.get_num_threads())
+
+
+class Collate(Stage):
     """Takes the place of `default_collate` in one loader.
 
     Args:
@@ -35,15 +47,12 @@ class Collate:
     """
 
     def __init__(self, *, in_worker: bool, pinned: bool) -> None:
-        least = _core.SharedPool.least_bytes if in_worker else _POOLED_FROM
-        empty = _pinned if pinned else partial(_pooled, _core.BytePool(), least)
-        self._stacker = _core.Stacker(TENSORS, empty, 1 if in_worker else torch.get_num_threads())
+        self._stacker = new_stacker(in_worker=in_worker, pinned=pinned)
         self._registered: dict[Any, Any] = {}
         self._functions: dict[Any, Any] = {}
 
     def __call__(self, samples: Any) -> Any:
-        # A mode, such as a default device, can change what any of torch's functions does.
-        if torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack():
+        if has_a_mode():
             return torchs.default_collate(samples)
         if self._registered != torchs.default_collate_fn_map:
             self._follow(torchs.default_collate_fn_map)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from torch.utils import data
 
 from batchloom.torch._bulk_draws import bulk_draws
-from batchloom.torch._fast_path import ATTRIBUTE, FastPath, Job, explanation, is_disabled
+from batchloom.torch._fast_path import ATTRIBUTE, FastPath, Job, is_disabled
 from batchloom.torch._fetchers import MapFetcher
 from batchloom.torch._iterators import iterator_without_workers, map_fetcher, pins
 from batchloom.torch._resumable_workers import ResumableWorkers
@@ -70,7 +70,7 @@ class DataLoader(data.DataLoader[_Sample]):
         if self._iterator is not None and path.explanation:  # persistent workers remain
             return path.explanation
         path.prove(job)
-        return explanation(job, path.refusal, in_bulk=bulk_draws(self.batch_sampler) is not None)
+        return path.describe(job, in_bulk=bulk_draws(self.batch_sampler) is not None)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch, with the workers' random generators."""
@@ -90,8 +90,9 @@ class DataLoader(data.DataLoader[_Sample]):
 
         For `Accelerator.prepare` and others that rebuild a loader from its parts.
         """
-        path = FastPath.of(self)
-        if path.prove(Job.of(self)) is None and not is_disabled():
+        path, job = FastPath.of(self), Job.of(self)
+        path.prove(job)
+        if not path.describe(job).startswith("C++ gather") and not is_disabled():
             raise TypeError(f"this loader does not gather in C++: {path.refusal}")
         options = {name: getattr(self, name) for name in _KEPT_BY_STOCK if hasattr(self, name)}
         stock = data.DataLoader(_GatheringDataset(self), collate_fn=itemgetter(0), **options)

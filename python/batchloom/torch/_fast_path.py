@@ -15,6 +15,7 @@ from batchloom.torch._collate import Collate, is_default_collate
 from batchloom.torch._recognise import spec_of
 from batchloom.torch._recognise.gatherer import Gatherer, gatherer_for
 from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._stage import Stages
 
 ATTRIBUTE = "_batchloom"  # of a loader
 DISABLED = "BATCHLOOM_DISABLE is set"
@@ -63,7 +64,7 @@ class FastPath:
         self.explanation: str | None = None  # of the latest pass
         self.verdict: Verdict | None = None  # if batches are to be compared with torch's
         self.proof: Proof | None = None
-        self._collates: dict[tuple[bool, bool], Collate] = {}
+        self._stages: tuple[Job, object, Stages] | None = None  # the job keeps its key's ids taken
         self._in_vain = 0
         self._next_attempt = 0.0
 
@@ -77,12 +78,17 @@ class FastPath:
         vars(loader)[ATTRIBUTE] = path
         return path
 
-    def collate_for(self, job: Job) -> Any:
-        if is_disabled() or not (job.batched and is_default_collate(job.collate_fn)):
-            return job.collate_fn
-        if (key := (job.in_worker, job.pinned)) not in self._collates:
-            self._collates[key] = Collate(in_worker=job.in_worker, pinned=job.pinned)
-        return self._collates[key]
+    def stages_for(self, job: Job) -> Stages:
+        """They are kept from pass to pass, with their buffers."""
+        if self._stages is None or self._stages[1] != job.key():
+            self._stages = job, job.key(), _stages_for(job)
+        return self._stages[2]
+
+    def describe(self, job: Job, *, in_bulk: bool = False) -> str:
+        """What each stage of a pass that begins now does: loading, collating, leaving a worker."""
+        if self.refusal is not None:
+            self.stages_for(job).review()
+        return explanation(job, self.stages_for(job), self.refusal, in_bulk=in_bulk)
 
     def proof_for_a_pass(self, job: Job) -> Proof | None:
         proof = self.proof
@@ -128,18 +134,35 @@ class FastPath:
         return min(available_threads(), _MOST_THREADS)
 
 
-def explanation(job: Job, refusal: str | None, *, in_bulk: bool = False) -> str:
-    """What each stage does: loading, collating, and leaving a worker."""
+def explanation(job: Job, stages: Stages, refusal: str | None, *, in_bulk: bool = False) -> str:
+    """`refusal` is why whole batches are not gathered, or None if they are."""
     if is_disabled():
         return f"torch's own path: {DISABLED}"
     leaving = "; batches leave the workers in shared buffers" * job.in_worker
-    if refusal is None and job.in_worker:
-        return f"C++ gather in each worker{leaving}"
-    if refusal is None:
-        how = "drawn in bulk" if in_bulk else "that a Python sampler gives a batch at a time"
-        return f"C++ gather, of indices {how}"
-    if job.batched and is_default_collate(job.collate_fn):
-        return f"torch's own path for the samples: {refusal}; C++ collates them{leaving}"
+    if refusal is not None:
+        return _in_stages(job, stages, refusal) + leaving
     if job.in_worker:
-        return f"torch's own path for the samples and collate_fn: {refusal}{leaving}"
-    return f"torch's own path: {refusal}"
+        return f"C++ gather in each worker{leaving}"
+    how = "drawn in bulk" if in_bulk else "that a Python sampler gives a batch at a time"
+    return f"C++ gather, of indices {how}"
+
+
+def _stages_for(job: Job) -> Stages:
+    if is_disabled() or not job.batched:
+        return Stages()
+    if is_default_collate(job.collate_fn):
+        return Stages(None, Collate(in_worker=job.in_worker, pinned=job.pinned))
+    return Stages()
+
+
+def _in_stages(job: Job, stages: Stages, refusal: str) -> str:
+    loads, collates = stages.are_ours()
+    not_loaded, not_collated = stages.refusals()
+    if loads and collates:
+        return f"C++ gather in two stages, loading and collating, since {refusal}"
+    if loads:
+        return f"torch's own path for collate_fn: {not_collated or refusal}; C++ makes its samples"
+    if collates:
+        return f"torch's own path for the samples: {not_loaded or refusal}; C++ collates them"
+    reasons = "; ".join(dict.fromkeys(filter(None, (not_collated or refusal, not_loaded))))
+    return f"torch's own path{' for the samples and collate_fn' * job.in_worker}: {reasons}"

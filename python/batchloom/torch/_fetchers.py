@@ -28,11 +28,13 @@ class Fetcher:
 
     def __init__(self, path: FastPath, job: Job) -> None:
         self.path, self.job, self.given_collate = path, job, job.collate_fn
-        self.collate_fn = path.collate_for(job)
+        self.stages = path.stages_for(job)
+        self.collate_fn = self.stages.collate or job.collate_fn
+        self._explained = self.stages.refusals()
 
     @property
     def loads_natively(self) -> bool:
-        return self.proof is not None
+        return self.proof is not None or self.stages.load is not None
 
     @property
     def is_checked(self) -> bool:
@@ -55,8 +57,19 @@ class Fetcher:
         self.witness = Witness(verdict.batches) if verdict and ours else None
 
     def explain(self) -> None:
-        refusal = None if self.proof else self.path.refusal
-        self.path.explanation = explanation(self.job, refusal, in_bulk=self.in_bulk)
+        if self.proof is None:
+            self.stages.review()
+        self._tell()
+
+    def _tell(self) -> None:
+        refusal, self._explained = None if self.proof else self.path.refusal, self.stages.refusals()
+        self.path.explanation = explanation(self.job, self.stages, refusal, in_bulk=self.in_bulk)
+
+    def _told(self, batch: Any) -> Any:
+        """Each batch goes through here, since a stage may refuse any of them."""
+        if self.stages.refusals() != self._explained:
+            self._tell()
+        return batch
 
 
 class IterableFetcher(Fetcher, fetch._IterableDatasetFetcher):
@@ -68,7 +81,7 @@ class IterableFetcher(Fetcher, fetch._IterableDatasetFetcher):
         path.prove(job)
 
     def make(self, indices: Any) -> Any:
-        return fetch._IterableDatasetFetcher.fetch(self, indices)  # type: ignore[no-untyped-call]
+        return self._told(fetch._IterableDatasetFetcher.fetch(self, indices))  # type: ignore[no-untyped-call]
 
 
 class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
@@ -99,8 +112,11 @@ class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
             self.proof, self._outdated = None, True
             self.path.outdate()
             self.explain()
-        return fetch._MapDatasetFetcher.fetch(self, indices)  # type: ignore[no-untyped-call]
+        if self.stages.load is not None and (samples := self.stages.load(indices)) is not None:
+            return self._told(self.collate_fn(samples))
+        return self._told(fetch._MapDatasetFetcher.fetch(self, indices))  # type: ignore[no-untyped-call]
 
-    def fetch_as_torch(self, indices: Any) -> Any:
+    def fetch_as_torch(self, indices: Any, collate_fn: Any = None) -> Any:
         torchs: Any = fetch._MapDatasetFetcher
-        return torchs(self.dataset, self.auto_collation, self.given_collate, False).fetch(indices)
+        collate_fn = collate_fn or self.given_collate
+        return torchs(self.dataset, self.auto_collation, collate_fn, False).fetch(indices)

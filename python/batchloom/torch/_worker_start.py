@@ -14,7 +14,7 @@ import torch
 from batchloom._workers.channel import WithChannels
 from batchloom._workers.generators import States
 from batchloom._workers.inbox import Inbox
-from batchloom.torch._fast_path import FastPath, Job, explanation
+from batchloom.torch._fast_path import FastPath, Job
 from batchloom.torch._worker import Note, Orders, Worker
 
 
@@ -53,7 +53,7 @@ class WorkerStart:
         self._path, job, may_prove = FastPath.of(loader), Job.of(loader), True
         if _forks(loader):  # each worker then inherits the proof, and need only check it
             may_prove = self._path.proof_for_a_pass(job) is not None or self._users is not None
-            self._path.explanation = explanation(job, self._path.refusal)
+            self._path.explanation = self._path.describe(job)
         self.notes = Notes(self._path, generators or ())
         self.inbox = Inbox(self.notes.read)
         check = self._path.verdict.batches if self._path.verdict else 0
