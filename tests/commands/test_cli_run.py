@@ -74,29 +74,77 @@ def checked():
 def line_for(result, comment):
     source = (PROGRAMS / "many_loaders.py").read_text().splitlines()
     (number,) = (at for at, line in enumerate(source, 1) if line.endswith(f"# {comment}"))
-    (line,) = (each for each in report_of(result) if f" many_loaders.py:{number}: " in each)
+    (line,) = (
+        each for each in report_of(result, status=1) if f" many_loaders.py:{number}: " in each
+    )
     return line
 
 
 @needs_torch
 def test_the_report_has_a_line_for_each_place(checked):
-    assert len(report_of(checked)) == 6
+    assert len(report_of(checked, status=1)) == 6
     assert re.search(
         r": 9 batches, \d+\.\d% of the run spent waiting; C\+\+ gather, of indices drawn in bulk;",
         line_for(checked, "again and again"),
     )
     assert "a Python sampler gives" in line_for(checked, "a Python sampler")
     spawned = line_for(checked, "spawn")
-    assert re.search(r": 2 batches, .*; torch's own path: Words", spawned)
+    assert re.search(
+        r": 2 batches, .*; torch's own path for the samples: Words.*shared buffers", spawned
+    )
     assert float(re.search(r"([\d.]+)%", spawned)[1]) > 10  # for the worker to import torch
 
 
 @needs_torch
 def test_the_check_finds_a_wrong_batch(checked):
-    assert line_for(checked, "again and again").endswith("checked 4 batches, equal to torch's")
+    assert line_for(checked, "again and again").endswith("checked 9 batches, equal to torch's")
     for comment in ("a Python sampler", "workers", "right"):
         assert line_for(checked, comment).endswith("checked 3 batches, equal to torch's")
+    assert line_for(checked, "spawn").endswith("checked 2 batches, equal to torch's")
     assert line_for(checked, "wrong").endswith("CHECK FAILED, batch 2: batch has other values")
+
+
+WRONG_LATER = """
+import sys, torch
+class Clips(torch.utils.data.Dataset):
+    x, epoch = torch.rand(4, 2, 3, 3, 2), 0
+    def __len__(self): return 4
+    def __batchloom_columns__(self): return self.x
+    def __getitem__(self, row):
+        return eval(sys.argv[1]) if self.epoch else self.x[row]
+clips, log = Clips(), open("log", "w")
+loader = torch.utils.data.DataLoader(clips, 2, num_workers=int(sys.argv[2]))
+def train():
+    for clips.epoch in range(2):
+        list(loader)
+if sys.argv[3] == "child":
+    (child := torch.multiprocessing.get_context("fork").Process(target=train)).start()
+    child.join()
+else:
+    train()
+log.write("never closed")
+sys.exit(int(sys.argv[4]))
+"""
+OTHER_STRIDES = "self.x[row].contiguous(memory_format=torch.channels_last)"
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("arguments", "status", "finding"),
+    [
+        ([OTHER_STRIDES, 0, "parent", 0], 1, "batch 3: batch is torch.float32[2, 2, 3, 3, 2] with"),
+        (["self.x[row] + 1", 1, "parent", 3], 3, "batch 3: batch has other values"),
+        (["self.x[row] + 0 * torch.rand(1)", 0, "child", 0], 1, "generator has other values"),
+    ],
+)
+def test_a_check_that_fails_in_a_later_pass_fails_the_run(arguments, status, finding, tmp_path):
+    (tmp_path / "train.py").write_text(WRONG_LATER)
+    (scratch := tmp_path / "scratch").mkdir()
+    result = python(*RUN, "--check", 2, "train.py", *arguments, cwd=tmp_path, TMPDIR=str(scratch))
+    assert result.returncode == status
+    assert re.search(f"CHECK FAILED, .*{re.escape(finding)}", result.stderr), result.stderr
+    assert (tmp_path / "log").read_text() == "never closed"
+    assert not list(scratch.glob("batchloom*"))
 
 
 @needs_torch
@@ -120,7 +168,8 @@ def test_a_datasets_traceback_is_its_own_and_the_report_follows(tmp_path):
     result = python(*RUN, script)
     traceback, _, report = result.stderr.partition("batchloom run")
     files = [Path(each).name for each in re.findall(r'File "(.*)"', traceback)]
-    assert (result.returncode, set(files)) == (1, {"fails.py", "dataloader.py", "fetch.py"})
+    assert (result.returncode, files[0], files[-1]) == (1, "fails.py", "fetch.py")
+    assert not {"_watcher.py", "sitecustomize.py"} & set(files)
     assert re.findall(r"fails.py:(\d): (\d) batch", report) == [("2", "3"), ("3", "1")]
 
 

@@ -19,9 +19,9 @@ def python(*arguments, cwd=None, stdin="", **environment):
     )
 
 
-def report_of(result):
+def report_of(result, *, status=0):
     """A line for each place where loaders were made."""
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == status, result.stderr
     return result.stderr.rpartition("batchloom run")[2].splitlines()[1:]
 
 

@@ -24,6 +24,34 @@ class Pairs(data.Dataset):
         return self.x[row], self.y[row]
 
 
+class Stream(data.IterableDataset):
+    """Each worker takes its share of the rows."""
+
+    def __init__(self, rows, make=int):
+        self.rows, self.make = rows, make
+
+    def __iter__(self):
+        info = data.get_worker_info()
+        first, step = (info.id, info.num_workers) if info else (0, 1)
+        return map(self.make, range(first, self.rows, step))
+
+
+class Made(data.Dataset):
+    """No proof reaches its samples."""
+
+    def __init__(self, rows, make):
+        self.rows, self.make = rows, make
+
+    def __len__(self):
+        return self.rows
+
+    def __getitems__(self, rows):
+        return [self.make(row) for row in rows]
+
+    def __getitem__(self, row):
+        return self.make(row)
+
+
 def numbers(rows):
     return data.TensorDataset(torch.arange(rows))
 
@@ -68,3 +96,12 @@ def assert_as_torch(program, *, drop_in=True):
     with installed():
         assert_identical(outcome(program, data.DataLoader), theirs)
     return theirs[0]
+
+
+def next_or_error(batches):
+    try:
+        return next(batches)
+    except StopIteration:
+        raise
+    except Exception as error:
+        return type(error).__name__, str(error)

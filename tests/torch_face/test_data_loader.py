@@ -19,6 +19,7 @@ torch = pytest.importorskip("torch")
 from torch.utils import data
 
 from batchloom.torch import DataLoader
+from torch_passes import assert_identical, next_or_error
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 Pair = namedtuple("Pair", "left right")
@@ -154,7 +155,7 @@ def test_the_same_batches_and_draws(sampler, dataset, own_generator, stops, batc
     arguments = (dataset, sampler, own_generator, stops)
     loader, ours = history(DataLoader, *arguments, batch_size=batch_size, drop_last=drop_last)
     assert loader.explain().startswith("C++ gather")
-    assert_same(
+    assert_identical(
         ours, history(data.DataLoader, *arguments, batch_size=batch_size, drop_last=drop_last)[1]
     )
 
@@ -181,25 +182,6 @@ def test_the_same_with_workers(sampler, own_generator, options):
         history(DataLoader, *arguments, **options)[1],
         history(data.DataLoader, *arguments, **options)[1],
     )
-
-
-def test_workers_are_threads_that_look_ahead():
-    import multiprocessing
-
-    rows = torch.arange(20_000.0)[:, None].repeat(1, 100)
-    loader = DataLoader(data.TensorDataset(rows), 500, num_workers=2)
-    batches = iter(loader)
-    first = next(batches)
-    assert not multiprocessing.active_children()
-    assert torch.equal(torch.cat([first[0], *(batch[0] for batch in batches)]), rows)
-    can = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
-    assert len(batches) == 40
-    assert ("look ahead" if can else "only when asked") in loader.explain()
-
-
-def test_explain_says_when_threads_cannot_look_ahead(monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda self: True)  # as under an older torch
-    assert "only when asked" in DataLoader(table(9), 2, num_workers=1).explain()
 
 
 @pytest.mark.parametrize(
@@ -244,14 +226,17 @@ def test_the_callers_tensors_stay_resizable():
 
 
 @pytest.mark.parametrize("index", [5, -6, 2**70])
-def test_an_index_out_of_range(index):
-    batches = iter(DataLoader(table(5), batch_sampler=[[0], [1, index], [-5]]))
-    first = next(batches)
-    with pytest.raises(IndexError):
-        next(batches)
-    assert_same(next(batches), first)
-    with pytest.raises(IndexError, match="index 7 is out of range for 5 rows"):
-        list(DataLoader(table(5), 2, sampler=data.SubsetRandomSampler([0, 1, 7])))
+@pytest.mark.parametrize("bulk", [False, True])
+def test_an_index_out_of_range_raises_torchs_error_and_the_pass_goes_on(index, bulk):
+    def outcomes(kind):
+        torch.manual_seed(0)
+        rows = [0, index, -5]
+        batches = iter(kind(table(5), sampler=data.SubsetRandomSampler(rows) if bulk else rows))
+        return [next_or_error(batches) for _ in rows]
+
+    theirs = outcomes(data.DataLoader)
+    assert sum(isinstance(each, tuple) for each in theirs) == 1
+    assert_same(outcomes(DataLoader), theirs)
 
 
 @pytest.mark.parametrize(
@@ -380,12 +365,12 @@ def test_resume_at_every_step(sampler, own_generator, dataset, workers):
     assert len(list(resumed)) == len(batches)
 
 
-def test_a_resume_that_cannot_be_right_is_reported():
+def test_a_resume_that_cannot_be_right_is_refused():
     loader = DataLoader(table(14), 4, sampler=list(range(14)))
     next(iter(loader))
     with pytest.raises(ValueError, match="batches 4, which is now 7"):
         DataLoader(table(14), 2).load_state_dict(loader.state_dict())
     other = DataLoader(table(14), 4, sampler=list(range(13, -1, -1)))
     other.load_state_dict(loader.state_dict())
-    with pytest.warns(UserWarning, match="drawn another order"):
+    with pytest.raises(ValueError, match="drawn another order"):
         list(other)

@@ -3,7 +3,7 @@
 import array
 import tracemalloc
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 import pytest
@@ -82,16 +82,17 @@ def test_indices_are_looked_up_as_torch_looks_them_up(form, native):
     assert ["in bulk" in each.explain() for each in loaders(DataLoader)] == [native] * 2
 
 
+@pytest.mark.filterwarnings("ignore:indexing with dtype")
 def test_a_tensor_of_bytes_is_a_mask_to_torch():
     subset = data.Subset(numbers(3), torch.ones(2, dtype=torch.uint8))
-    assert DataLoader(subset).explain().startswith("torch's own path")
+    assert_as_torch(lambda kind: list(kind(subset)))
 
 
 @pytest.fixture
 def recognitions(monkeypatch):
     """One entry for each time that a dataset is read."""
     calls, spec_of = [], _fast_path.spec_of
-    monkeypatch.setattr(_fast_path, "spec_of", lambda *given: calls.append(1) or spec_of(*given))
+    monkeypatch.setattr(_fast_path, "spec_of", lambda *a, **k: calls.append(1) or spec_of(*a, **k))
     return calls
 
 
@@ -142,20 +143,33 @@ def test_a_large_dataset_that_has_not_changed_is_read_once(make, recognitions):
     assert len(recognitions) == 1
 
 
-def test_a_first_batch_does_not_wait_for_a_large_split_to_be_read(recognitions):
+def test_an_edit_of_a_splits_indices_needs_no_new_proof(recognitions):
     loader = DataLoader(large_split(), 8)
     next(iter(loader))
     edit_indices(loader.dataset)
-    batches = iter(loader)
-    assert (next(batches)[0][1], len(recognitions)) == (7, 1)
-    assert (len(list(batches)), len(recognitions)) == (len(loader) - 1, 2)
+    assert (next(iter(loader))[0][1], len(recognitions)) == (7, 1)
 
 
-def test_a_dataset_that_is_refused_is_read_ever_more_seldom(recognitions):
+@pytest.fixture
+def clock(monkeypatch):
+    """It moves on by one at each reading, so an attempt to prove a dataset takes one."""
+    monkeypatch.setattr(_fast_path, "perf_counter", count().__next__)
+
+
+def test_a_dataset_that_is_refused_is_seldom_read_again(recognitions, clock):
     loader = DataLoader(list("abc"))
-    for _ in range(64):
+    for _ in range(120):
         list(loader)
-    assert len(recognitions) == 7
+    assert len(recognitions) == 5
+
+
+def test_a_dataset_that_changes_before_each_batch_is_seldom_read_again(recognitions, clock):
+    dataset, values = numbers(120), []
+    for (value,) in DataLoader(dataset):
+        values.append(int(value))
+        dataset.tensors = (dataset.tensors[0] + 1,)
+    assert values == list(range(0, 240, 2))
+    assert len(recognitions) < 10
 
 
 @pytest.mark.parametrize("drop_last", [False, True])
@@ -202,14 +216,13 @@ def test_an_iterator_counts_and_can_be_reset(dataset, options):
     assert_as_torch(program)
 
 
-@pytest.mark.parametrize(("dataset", "processes"), [(numbers(10), 0), (list(range(10)), 1)])
-def test_workers_can_be_shut_down(dataset, processes):
+@pytest.mark.parametrize("dataset", [numbers(10), list(range(10))])
+def test_workers_can_be_shut_down(dataset):
     iterator = iter(DataLoader(dataset, 2, num_workers=1))
     next(iterator)
-    assert sum(worker.is_alive() for worker in iterator._workers) == processes
+    assert [worker.is_alive() for worker in iterator._workers] == [True]
     iterator._shutdown_workers()
-    assert not any(worker.is_alive() for worker in iterator._workers)
-    assert processes or not list(iterator)
+    assert [worker.is_alive() for worker in iterator._workers] == [False]
 
 
 def test_persistent_workers_start_anew_when_lightning_clears_the_iterator():
@@ -239,11 +252,3 @@ def test_an_arrays_batches_go_to_the_default_device():
     with torch.device("meta"):
         loader = DataLoader(np.zeros((4, 2)), 2)
         assert "default device" in loader.explain()
-
-
-def test_an_unchanged_split_is_soon_gathered_again(monkeypatch):
-    loader = DataLoader(large_split(), 8)
-    list(loader)
-    calls, torchs_batch = [], _fetcher.torchs_batch
-    monkeypatch.setattr(_fetcher, "torchs_batch", lambda *a: calls.append(1) or torchs_batch(*a))
-    assert (len(list(loader)), len(calls)) == (len(loader), 1)

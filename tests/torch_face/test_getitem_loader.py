@@ -32,6 +32,12 @@ def dataset_with(body, rows=ROWS, **attributes):
     return make_dataset(body, rows=rows, scope=scope, **{"x": x, "y": y, **attributes})
 
 
+def strides_of(batch):
+    """That of an axis of length 1 tells nothing, in a batch too flat for a memory format."""
+    pairs = zip(batch.shape, batch.stride(), strict=True)
+    return [stride for size, stride in pairs if batch.numel() and (size > 1 or batch.ndim > 3)]
+
+
 def flat(batch):
     """Containers, dtypes, shapes and bits. All NaNs count as one."""
     if isinstance(batch, dict):
@@ -41,7 +47,7 @@ def flat(batch):
     values = batch.detach()
     if batch.is_floating_point():
         values = torch.where(values.isnan(), torch.nan, values).double().view(torch.int64)
-    traits = batch.dtype, batch.shape, batch.is_contiguous(), batch.requires_grad
+    traits = batch.dtype, batch.shape, strides_of(batch), batch.requires_grad
     return type(batch), traits, values.tolist()
 
 
@@ -118,9 +124,9 @@ def test_a_mapped_file(tmp_path):
 def test_explain_names_the_line_and_what_to_change():
     line = public.Characters.__getitem__.__code__.co_firstlineno + 1
     assert DataLoader(public.Characters("some text", 3)).explain() == (
-        f"torch's own path: Characters: __getitem__ ({public.__file__}, line {line}) uses the "
-        "index as a position in a Python sequence, or as a count; keep the data in arrays or "
-        "tensors, and only index those"
+        f"torch's own path for the samples: Characters: __getitem__ ({public.__file__}, line "
+        f"{line}) uses the index as a position in a Python sequence, or as a count; keep the data "
+        "in arrays or tensors, and only index those; C++ collates them"
     )
 
 
@@ -306,10 +312,7 @@ def test_changes(change, after):
     assert run(DataLoader, between) == run(data.DataLoader, between) != run(DataLoader, None)
 
 
-def test_the_switches_that_turn_it_off(monkeypatch):
-    for workers, words in enumerate(["C++ gather", "worker_init_fn"]):
-        loader = DataLoader(PUBLIC["arrays"](), num_workers=workers, worker_init_fn=print)
-        assert words in loader.explain()
+def test_the_switch_that_turns_it_off(monkeypatch):
     monkeypatch.setenv("BATCHLOOM_RECOGNISE", "0")
     assert "BATCHLOOM_RECOGNISE" in DataLoader(PUBLIC["arrays"]()).explain()
 

@@ -8,16 +8,15 @@ import weakref
 from functools import wraps
 from itertools import islice
 
-import numpy as np
 import pytest
 
-from support import assert_same
+from support import assert_same, run_python
 
 torch = pytest.importorskip("torch")
 from torch.utils import data
 
 from batchloom.torch import DataLoader, install, uninstall
-from torch_passes import Pairs, assert_as_torch, installed, is_fast, numbers
+from torch_passes import Pairs, Stream, assert_as_torch, explained, installed, is_fast, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
 PERSISTENT = {"num_workers": 1, "persistent_workers": True}
@@ -35,11 +34,11 @@ def test_a_loader_that_exists_already_gains_and_loses_the_fast_path():
 
 
 def test_another_librarys_wrapper_outlives_uninstall(monkeypatch):
-    monkeypatch.setattr(data.DataLoader, "__iter__", data.DataLoader.__iter__)
+    monkeypatch.setattr(data.DataLoader, "_get_iterator", data.DataLoader._get_iterator)
     loader, calls = data.DataLoader(numbers(4), 2), []
     with installed():
-        ours = data.DataLoader.__iter__
-        data.DataLoader.__iter__ = wraps(ours)(lambda self: calls.append(1) or ours(self))
+        ours = data.DataLoader._get_iterator
+        data.DataLoader._get_iterator = wraps(ours)(lambda self: calls.append(1) or ours(self))
         assert is_fast(loader)
     assert (is_fast(loader), calls) == (False, [1, 1])
 
@@ -103,16 +102,49 @@ def test_a_subclass_keeps_its_own_way(subclass):
 
 
 @pytest.mark.filterwarnings("ignore:.*set_vital")
-def test_torchdatas_stateful_loader_still_resumes():
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("dataset", [numbers(7), list(range(7)), Stream(7)])
+def test_torchdatas_stateful_loader_gains_and_still_resumes(dataset, workers):
     stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+    options = {"num_workers": workers, "shuffle": None if isinstance(dataset, Stream) else True}
 
     def program(_):
-        first, second = (stateful(numbers(7), 2, shuffle=True) for _ in range(2))
+        first, second = (stateful(dataset, 2, **options) for _ in range(2))
         head = next(iter(first))
         second.load_state_dict(first.state_dict())
         return [head, *second]
 
     assert len(assert_as_torch(program, drop_in=False)) == 4
+    with installed():
+        story = explained(stateful(dataset, 2, **options))
+    assert ("C++" in story, "shared buffers" in story) == (True, workers > 0)
+    assert explained(stateful(dataset, 2, **options)) is None
+
+
+def test_torchdata_gains_when_it_is_imported_later():
+    pytest.importorskip("torchdata")
+    run_python(
+        "-c",
+        "import batchloom.torch, torch; batchloom.torch.install()\n"
+        "from torchdata.stateful_dataloader import StatefulDataLoader\n"
+        "loader = StatefulDataLoader(torch.arange(4), 2); list(loader)\n"
+        "assert loader._batchloom.explanation.startswith('C++ gather')",
+    )
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_the_variable_turns_everything_off(workers, monkeypatch):
+    monkeypatch.setenv("BATCHLOOM_DISABLE", "1")
+    with installed():
+        assert type(iter(data.DataLoader(numbers(4), num_workers=workers))).__module__ == (
+            data.DataLoader.__module__
+        )
+    first, second = (DataLoader(numbers(4), num_workers=workers) for _ in range(2))
+    (batch,) = next(iter(first))
+    assert batch.is_shared() if workers else batch.untyped_storage().resizable()
+    assert first.explain() == "torch's own path: BATCHLOOM_DISABLE is set"
+    second.load_state_dict(first.state_dict())
+    assert [int(row) for (row,) in second] == [1, 2, 3]
 
 
 def test_the_drop_in_still_resumes_on_torchs_path():
@@ -157,7 +189,7 @@ def test_workers_keep_the_data_as_it_was(inferred, options):
             pairs.x = -pairs.x
         return batches
 
-    assert_as_torch(program, drop_in=inferred)
+    assert_as_torch(program)
 
 
 def test_persistent_workers_see_what_is_written_to_shared_memory():

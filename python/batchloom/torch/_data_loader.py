@@ -102,7 +102,7 @@ class DataLoader(data.DataLoader[_Sample]):
 
     def _get_iterator(self) -> Any:
         if not self.num_workers:
-            return iterator_without_workers(self, self._samplers.outermost, self._resume.begin_pass)
+            return iterator_without_workers(self, DataLoader, self._resume.begin_pass)
         self.check_worker_number_rationality()
         return ResumableWorkers(self, self._resume.begin_pass, self._samplers.rank())
 

@@ -61,7 +61,7 @@ def _get_iterator(original: _Method, loader: Any) -> Any:
     if not is_defined_in(original, "torch"):  # another library's, which must still run
         return original(loader)
     if not loader.num_workers:
-        return iterator_without_workers(loader, loader._index_sampler, Progress)
+        return iterator_without_workers(loader, data.DataLoader, Progress)
     loader.check_worker_number_rationality()
     return WorkerIterator(loader, WorkerStart(loader))
 

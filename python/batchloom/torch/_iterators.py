@@ -118,12 +118,13 @@ class WorkerIterator(_MultiProcessingDataLoaderIter, _Unprofiled):
 ADVANCING = (_BaseDataLoaderIter, _Unprofiled, BulkIterator)  # the classes with a `__next__`
 
 
-def iterator_without_workers(loader: Any, sampler: Any, begin_pass: BeginPass) -> Any:
-    """`sampler` gives the loader's indices, as torch's `_index_sampler` does."""
+def iterator_without_workers(loader: Any, base: Any, begin_pass: BeginPass) -> Any:
+    """`base` is the class whose way of drawing indices the loader has, unless it overrides it."""
     if is_disabled() or isinstance(loader.dataset, data.IterableDataset) or loader.timeout:
         return PlainIterator(loader, None, begin_pass)
     fetcher = map_fetcher(loader, Job.of(loader, pinned=pins(loader)))
-    draws = bulk_draws(sampler) if fetcher.proof and sampler is loader.batch_sampler else None
+    usual = type(loader)._index_sampler is base._index_sampler
+    draws = bulk_draws(loader.batch_sampler) if fetcher.proof and usual else None
     if draws is None:
         return PlainIterator(loader, fetcher, begin_pass)
     fetcher.in_bulk = True

@@ -6,7 +6,7 @@ Only indices are replayed. No data is loaded for them.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from inspect import isgeneratorfunction
-from itertools import chain, count, islice, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ class ResumablePass(Progress):
     Attributes:
         origin: What decided the order, once that has been drawn.
         first_index: Of the whole pass, to notice a sampler that cannot be replayed.
-        ahead: The batches that came before one that has not, by their numbers in the whole pass.
+        skipped, left_out: The batches that came before it: so many at first, and these later.
         workers: Gives the stored form of its workers' state, if it has workers.
     """
 
@@ -48,17 +48,23 @@ class ResumablePass(Progress):
         self.fresh_seed = history.seed_for(self.beginning)
         self.resumed = False
         self.skipped = 0
-        self.ahead: set[int] = set()
+        self.left_out: list[int] = []
         self.origin: dict[str, Any] | None = None
         self.first_index: int | None = None
         self.workers: Callable[[], dict[str, Any]] | None = None
         self._at_iter: dict[str, Any] | None = None
-        self._left_out: list[int] = []
+        self._early: set[int] = set()  # the places of batches that have overtaken another
 
     @property
     def step(self) -> int:
         """How many batches of the whole pass have come, with none missing between them."""
-        return self.skipped + len(self._left_out) + self.cursor.step - len(self.ahead)
+        return self._number(self.cursor.step - len(self._early))
+
+    @property
+    def ahead(self) -> list[int]:
+        """The later ones that have come too, as under `in_order=False`."""
+        come = [*self.left_out, *map(self._number, self._early)]
+        return sorted(number for number in come if number > self.step)
 
     def goes_on(self) -> bool:
         """Whether it finishes an epoch. After `set_epoch` with another, it does not."""
@@ -73,16 +79,12 @@ class ResumablePass(Progress):
 
     def note_arrival(self, place: int) -> None:
         """Of the batch that the sampler gave at this place, for workers that keep no order."""
-        number = self.skipped + place
-        for left_out in self._left_out:
-            number += left_out <= number
-        first = self.step
+        missing = self.cursor.step - len(self._early)
         self.cursor.step += 1
-        self.ahead.add(number)
-        for each in count(first):
-            if each not in self.ahead:
-                break
-            self.ahead.remove(each)
+        self._early.add(place)
+        while missing in self._early:
+            self._early.remove(missing)
+            missing += 1
 
     def batches(self) -> Iterator[Any]:
         """The indices of what is left."""
@@ -94,10 +96,10 @@ class ResumablePass(Progress):
                 first = list(islice(whole, 1))
                 self._note(first[0] if first else None)
                 numbered = enumerate(chain(first, whole))
-                left = (each for number, each in numbered if number not in self._left_out)
+                left = (each for number, each in numbered if number not in self.left_out)
                 head = list(islice(left, self.skipped, self.skipped + 1))
             yield iter(head)
-            yield (each for n, each in numbered if n not in self._left_out) if self.ahead else whole
+            yield left if self.left_out else whole
 
         return chain.from_iterable(rest())
 
@@ -110,8 +112,21 @@ class ResumablePass(Progress):
             skip = self.skipped * batch_size
             while 0 < len(rows) < skip:
                 skip, rows = skip - len(rows), next(draws, rows[:0])
-        yield rows[skip:]
+            rows = rows[skip:]
+            for number in reversed(self.left_out):
+                end = (number - self.skipped + 1) * batch_size
+                while len(rows) < end and (more := next(draws, None)) is not None:
+                    rows = np.concatenate([rows, more])
+                rows = np.delete(rows, slice(end - batch_size, end))
+        yield rows
         yield from draws
+
+    def _number(self, place: int) -> int:
+        """In the whole pass, of the batch at this place among those that were left."""
+        number = self.skipped + place
+        for left_out in self.left_out:
+            number += left_out <= number
+        return number
 
     def _iter(self) -> Iterator[Any]:
         sampler = self._samplers.outermost
@@ -130,7 +145,7 @@ class ResumablePass(Progress):
         if self.loaded is not None and self.goes_on():
             state, self.resumed = self.loaded, True
             self.origin, self.skipped = state["origin"], state["step"]
-            self._left_out, self.ahead = sorted(state["ahead"]), set(state["ahead"])
+            self.left_out = sorted(state["ahead"])
             own = state["rank"] == self._samplers.rank() and self._samplers.plan is None
             self.first_index = state["first_index"] if own else None
             with self._samplers.replaying(state["origin"]):

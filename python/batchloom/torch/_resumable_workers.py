@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from torch.utils.data._utils.worker import _IterableDatasetStopIteration
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from batchloom._sampler.ranks import torch_rank_info
@@ -62,6 +63,7 @@ class ResumableWorkers(WorkerIterator, _Seeded):
         self._team = _Team(loader, [rank, torch_rank_info().world_size], stored)
         self._team.turn *= goes_on
         self._arrived: dict[int, tuple[int, States | None]] = {}  # by place in the pass
+        self._counts: list[int] = []  # by worker, of its batches that have arrived in this pass
         start = None if is_disabled() else WorkerStart(loader, [*self._team.generators])
         super().__init__(loader, start)
 
@@ -74,7 +76,7 @@ class ResumableWorkers(WorkerIterator, _Seeded):
     def _next_index(self) -> Any:
         if not self._begun:  # the workers are idle, having made the batches that a `break` left
             self._begun = True
-            self._arrived.clear()
+            self._arrived, self._counts = {}, [0] * self._num_workers
             if self._start is not None:
                 self._team.generators = [*self._start.notes.latest]
                 for waiting in self._start.notes.waiting:
@@ -85,10 +87,12 @@ class ResumableWorkers(WorkerIterator, _Seeded):
 
     def _get_data(self) -> Any:
         place, batch = super()._get_data()  # type: ignore[no-untyped-call]
-        if self._begun and type(batch).__name__ != "_IterableDatasetStopIteration":
+        if self._begun and type(batch) is not _IterableDatasetStopIteration:
             worker = self._task_info[place][0]
-            waiting = self._start and self._start.notes.waiting[worker]
-            self._arrived[place] = worker, waiting.popleft() if waiting else None
+            self._counts[worker] += 1
+            waiting = self._start.notes.waiting[worker] if self._start else None
+            noted = waiting and waiting[0][0] == self._counts[worker]
+            self._arrived[place] = worker, waiting.popleft()[1] if waiting and noted else None
         return place, batch
 
     def _process_data(self, *arguments: Any) -> Any:

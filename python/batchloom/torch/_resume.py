@@ -60,7 +60,7 @@ class ResumeState:
             return dict(self._loaded)
         latest, plan = self.latest, self._samplers.plan
         ended = latest.ended or latest.cursor.finished or latest.step == batches
-        under_way = latest.origin is not None and bool(latest.cursor.step or latest.skipped)
+        under_way = latest.origin is not None and bool(latest.step or latest.ahead)
         if plan is not None and not latest.ahead and under_way and not latest.ended:
             origin, step = self._samplers.origin(), 0  # from which it can go on at any world size
             under_way = bool(origin["samplers"][0]["state"]["step"])
@@ -73,7 +73,7 @@ class ResumeState:
             "version": _VERSION,
             "under_way": under_way,
             "step": step,
-            "ahead": sorted(latest.ahead) if under_way else [],
+            "ahead": latest.ahead if under_way else [],
             "batches": batches,
             "rank": self._samplers.rank(),
             "world_size": torch_rank_info().world_size,
@@ -115,7 +115,7 @@ class ResumeState:
             "skipped": latest.step,
             "step": 0,
             "first_index": latest.first_index,
-            "ahead": sorted(latest.ahead),
+            "ahead": latest.ahead,
             "workers": latest.workers and latest.workers(),
             "history": self._history.stored(),
         }
@@ -125,8 +125,7 @@ class ResumeState:
         self._loaded = _upgraded(pickled["restored"]) if pickled["restored"] and not step else None
         self._history = History(pickled.get("history"))
         latest.origin, latest.first_index = pickled["origin"], pickled["first_index"]
-        latest.ahead = set(pickled.get("ahead", ()))
-        latest.skipped = pickled["skipped"] + step + len(latest.ahead)
+        latest.skipped, latest.left_out = pickled["skipped"] + step, pickled.get("ahead", [])
         latest.resumed = self._loaded is not None and bool(pickled["skipped"])
         if (workers := pickled.get("workers")) is not None:
             latest.workers = workers.copy

@@ -33,9 +33,10 @@ class Note(NamedTuple):
     """What a worker tells its parent beside a batch."""
 
     worker: int
+    batches: int  # that it has made in this pass, with this one
     explanation: str | None  # if it is new
     expected: Expected | None
-    generators: States | None  # those that have moved since the last note
+    generators: States  # those that have moved since the last note
 
 
 class Worker:
@@ -43,6 +44,7 @@ class Worker:
         self._number, self._orders, self._path = number, orders, path
         self._outbox = Outbox(orders.inbox, orders.prefetch_factor + _BATCHES_IN_PARENT)
         self._explained: str | None = None
+        self._count = 0
         self._generators: generators.Tracker | None = None
         if orders.generators is not None:
             generators.restore(orders.generators[number])
@@ -92,19 +94,18 @@ class Worker:
         else:
             proof = path.proof_for_a_pass(job) if orders.may_prove else None
             fetcher = _SendingMap(path, job, proof)
-        fetcher.worker = self
+        fetcher.worker, self._count = self, 0
         fetcher.witness = Witness(len(range(self._number, orders.check, orders.workers)))
         fetcher.explain()
         return fetcher
 
     def _note(self, expected: Expected | None) -> Note | None:
         explanation = None if self._path.explanation is self._explained else self._path.explanation
-        self._explained, moved = self._path.explanation, None
-        if self._generators is not None:
-            moved = self._generators.moved()
-        elif explanation is None and expected is None:
+        self._explained, self._count = self._path.explanation, self._count + 1
+        moved = self._generators.moved() if self._generators else {}
+        if explanation is None and expected is None and not moved:
             return None
-        return Note(self._number, explanation, expected, moved)
+        return Note(self._number, self._count, explanation, expected, moved)
 
 
 class _Sending(Fetcher):

@@ -23,22 +23,22 @@ class Notes:
 
     Attributes:
         latest: By worker, its generators after the last batch that has arrived.
-        waiting: By worker, its generators after each batch that the iterator has yet to take.
+        waiting: By worker, its generators after so many batches, until the iterator takes those.
     """
 
     def __init__(self, path: FastPath, generators: Sequence[States]) -> None:
         self._path = path
         self.latest = list(generators)
-        self.waiting: list[deque[States]] = [deque() for _ in generators]
+        self.waiting: list[deque[tuple[int, States]]] = [deque() for _ in generators]
 
     def read(self, batch: Any, note: Note) -> None:
         if note.explanation is not None:
             self._path.explanation = note.explanation
         if note.expected is not None and self._path.verdict is not None:
             self._path.verdict.judge(batch, note.expected)
-        if note.generators is not None:
+        if note.generators:
             self.latest[note.worker] = {**self.latest[note.worker], **note.generators}
-            self.waiting[note.worker].append(self.latest[note.worker])
+            self.waiting[note.worker].append((note.batches, self.latest[note.worker]))
 
 
 class WorkerStart:

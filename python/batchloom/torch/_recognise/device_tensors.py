@@ -42,7 +42,7 @@ class Indexed:
         if self.strides is None:
             return batch.contiguous()
         dense = batch.permute(self.strides.batch_order).contiguous()
-        return dense.as_strided(batch.shape, self.strides.strides)
+        return dense.as_strided(batch.shape, self.strides.of(batch))
 
     def _groups(self, owners: Rows, rows: Rows) -> list[Rows]:
         """Places in the batch that one operation fills.

@@ -15,6 +15,10 @@ class Strides(NamedTuple):
 
     shape: tuple[int, ...]  # of a sample
     strides: tuple[int, ...]
+    alone: tuple[int, ...]  # in a batch of one, where those of axes of length 1 may differ
+
+    def of(self, batch: torch.Tensor) -> tuple[int, ...]:
+        return self.alone if batch.shape[0] == 1 else self.strides
 
     @property
     def order(self) -> tuple[int, ...]:
@@ -27,7 +31,7 @@ class Strides(NamedTuple):
 
     def __call__(self, batch: torch.Tensor) -> torch.Tensor:
         """From a contiguous batch whose axes are in that order. It is changed in place."""
-        return batch.as_strided_((batch.shape[0], *self.shape), self.strides)
+        return batch.as_strided_((batch.shape[0], *self.shape), self.of(batch))
 
 
 def strides_for(sample: Any, reader: Reader) -> Strides | None:
@@ -38,9 +42,9 @@ def strides_for(sample: Any, reader: Reader) -> Strides | None:
     if isinstance(sample, np.ndarray):
         sample = _laid_out_like(sample)
     with torch.no_grad():
-        strides = torch.stack([sample, sample]).stride()
+        alone, strides = (torch.stack([sample] * count).stride() for count in (1, 2))
     contiguous = tuple(prod(shape[axis:]) for axis in range(len(shape) + 1))
-    return None if strides == contiguous else Strides(shape, strides)
+    return None if alone == strides == contiguous else Strides(shape, strides, alone)
 
 
 def stacked(values: Any, reader: Reader) -> Samples:

@@ -44,7 +44,8 @@ class Array(Value):
 
     def attribute(self, name: str) -> Any:
         rule, method = self.trace.method_rule(self.kind, name), getattr(self.kind, name, None)
-        if rule and type(method) is MethodDescriptorType:  # unless somebody has replaced it
+        # Unless somebody has replaced it.
+        if rule and type(method) is MethodDescriptorType and method.__name__ == name:
             self.trace.guards.attribute(self.kind, name)
             return Method(
                 self.trace,
