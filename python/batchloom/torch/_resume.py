@@ -61,7 +61,8 @@ class ResumeState:
         latest, plan = self.latest, self._samplers.plan
         ended = latest.ended or latest.cursor.finished or latest.step == batches
         under_way = latest.origin is not None and bool(latest.step or latest.ahead)
-        if plan is not None and not latest.ahead and under_way and not latest.ended:
+        in_order = not (latest.ahead or latest.left_out)
+        if plan is not None and in_order and under_way and not latest.ended:
             origin, step = self._samplers.origin(), 0  # from which it can go on at any world size
             under_way = bool(origin["samplers"][0]["state"]["step"])
         elif under_way and not ended:
