@@ -43,9 +43,13 @@ class LightningEpoch(NamedTuple):
         """Keeps Lightning from training on one more batch in a resumed epoch that had ended."""
         loop: Any = self.loop()
         batches = loop.epoch_loop.batch_progress
-        # If it was saved inside its last batch, Lightning begins the next epoch by itself.
-        ended = batches.is_last_batch and batches.total.completed == batches.total.processed
-        if ended and loop.epoch_loop.restarting and lightning_is_setting_the_epoch():
+        if not (loop.epoch_loop.restarting and lightning_is_setting_the_epoch()):
+            return
+        # From 2.5 on, Lightning completes a batch that it was saved in, and moves on by itself.
+        if not hasattr(loop.epoch_loop, "restarted_on_train_batch_end"):
+            batches.current.completed = batches.current.processed
+            batches.total.completed = batches.total.processed
+        if batches.is_last_batch and batches.total.completed == batches.total.processed:
             loop._data_fetcher.done = True
 
 
