@@ -19,15 +19,20 @@ struct FrameQueue {
 
   // Appends the next batch, with `first_row` added to each frame number.
   void draw(const NumpyRandom& random, int64_t first_row, std::vector<int64_t>& rows) {
-    if (used + batch_size > std::ssize(order)) {
-      if (!cumulative) {
-        order.resize(frames);
-        std::iota(order.begin(), order.end(), 0);
-      }
-      random.shuffle(order);
-      used = 0;
+    if (used + batch_size > std::ssize(order)) reshuffle(random);
+    for (const int64_t frame : std::span(order).subspan(used, batch_size)) {
+      rows.push_back(first_row + frame);
     }
-    for (int64_t i = 0; i < batch_size; ++i) rows.push_back(first_row + order[used++]);
+    used += batch_size;
+  }
+
+  void reshuffle(const NumpyRandom& random) {
+    if (!cumulative) {
+      order.resize(frames);
+      std::iota(order.begin(), order.end(), 0);
+    }
+    random.shuffle(order);
+    used = 0;
   }
 };
 
@@ -36,10 +41,11 @@ struct SystemGroup {
   std::vector<std::shared_ptr<FrameQueue>> queues;
   std::vector<int64_t> first_rows;
   std::vector<double> cumulative_chances;
+  std::vector<int64_t> chosen = {};  // kept between draws only for its memory
 
   // Chooses `count` systems, and then takes a batch from each.
-  void draw(const NumpyRandom& random, int64_t count, std::vector<int64_t>& rows) const {
-    std::vector<int64_t> chosen(count);
+  void draw(const NumpyRandom& random, int64_t count, std::vector<int64_t>& rows) {
+    chosen.resize(count);
     for (int64_t& system : chosen) system = random.choice(cumulative_chances);
     for (const int64_t system : chosen) queues[system]->draw(random, first_rows[system], rows);
   }

@@ -18,7 +18,13 @@ struct Tally {
 class Watch {
  public:
   Watch(const std::vector<py::dict>& dicts, const std::vector<Vector<double>>& arrays) {
-    for (const py::dict& dict : dicts) dicts_.emplace_back(dict, dict.attr("copy")());
+    for (const py::dict& dict : dicts) {
+      Items& items = dicts_.emplace_back(dict, Items()).second;
+      for (const auto& [key, value] : dict) {
+        items.emplace_back(py::reinterpret_borrow<py::object>(key),
+                           py::reinterpret_borrow<py::object>(value));
+      }
+    }
     for (const Vector<double>& array : arrays) {
       arrays_.emplace_back(array, std::vector<double>(array.data(), array.data() + array.size()));
     }
@@ -29,19 +35,23 @@ class Watch {
       if (array.size() != std::ssize(copy)) return true;
       if (std::memcmp(array.data(), copy.data(), copy.size() * sizeof(double)) != 0) return true;
     }
-    for (const auto& [dict, copy] : dicts_) {
-      if (dict.size() != copy.size()) return true;
-      auto before = copy.begin();
-      for (const auto& [key, value] : dict) {
-        if (!key.is(before->first) || !value.is(before->second)) return true;
-        ++before;
+    for (const auto& [dict, items] : dicts_) {
+      if (PyDict_GET_SIZE(dict.ptr()) != std::ssize(items)) return true;
+      Py_ssize_t position = 0;  // pybind11's iterator would double the cost
+      for (const auto& item : items) {
+        PyObject* key = nullptr;
+        PyObject* value = nullptr;
+        PyDict_Next(dict.ptr(), &position, &key, &value);
+        if (key != item.first.ptr() || value != item.second.ptr()) return true;
       }
     }
     return false;
   }
 
  private:
-  std::vector<std::pair<py::dict, py::dict>> dicts_;
+  using Items = std::vector<std::pair<py::object, py::object>>;
+
+  std::vector<std::pair<py::dict, Items>> dicts_;
   std::vector<std::pair<Vector<double>, std::vector<double>>> arrays_;
 };
 
@@ -70,7 +80,7 @@ class GlobalGenerator {
 
  private:
   py::object random_state_ = py::module_::import("numpy.random.mtrand").attr("_rand");
-  py::object attribute_ = py::module_::import("sys").attr("intern")("_bit_generator");
+  py::object attribute_ = steal_or_raise(PyUnicode_InternFromString("_bit_generator"));
   py::object owner_;
   py::object acquire_;
   py::object release_;
