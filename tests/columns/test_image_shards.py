@@ -67,6 +67,26 @@ def test_a_tar_as_people_make_it(tmp_path, form):
     assert_same(batches_of(images), crops([FILES[n] for n in (2, 0, 1, 3, 3)], **OPTIONS))
 
 
+def test_what_webdataset_passes_over_and_its_patterns(tmp_path, caplog):
+    others = [("__meta__/about.jpg", FILES[0]), ("latest.jpg", (tarfile.SYMTYPE, "000.jpg"))]
+    write_tar(tmp_path / "s-a.tar", [*others, *members(slice(2))])
+    write_tar(tmp_path / "s-b.tar", members(slice(2, 3)))
+    for pattern in ("{0}/s-{{a,b}}.tar", "{0}/s-a.tar::{0}/s-b.tar", "{0}/s-*.tar"):
+        assert bl.io.read(pattern.format(tmp_path))["cls"].tolist() == [0, 10, 20]
+        assert bl.Images(pattern.format(tmp_path), size=8).labels.tolist() == [0, 10, 20]
+    assert "leaves out the link latest.jpg" in caplog.text
+
+
+def test_names_with_dots_are_not_taken_for_one_sample(tmp_path):
+    names = ["cat.0.jpg", "cat.1.jpg", "dog.0.jpg", "dog.1.jpg"]
+    path = write_tar(tmp_path / "a.tar", [(name, FILES[0]) for name in names])
+    for reader in (bl.io.read, lambda path: bl.Images(path, size=8)):
+        with pytest.raises(ValueError, match=r"first dot.*cat\.0\.jpg.*without those dots"):
+            reader(path)
+    write_tar(path, [(name.replace(".", "-", 1), FILES[0]) for name in names])
+    assert len(bl.io.read(path)["jpg"]) == 4
+
+
 def test_read_names_what_it_does_not_take(shards, tmp_path):
     (tmp_path / "a.csv").write_text("x\n1\n")
     with pytest.raises(ValueError, match=r"a\.csv"):
@@ -91,7 +111,7 @@ def test_each_kind_of_file_becomes_a_column(tmp_path, shards):
 
     assert list(bl.io.read(shards)) == ["__key__", "image", "cls"]
     assert bl.io.read(shards, columns=["cls"])["cls"].tolist() == [0, 10, 20, 30, 40, 50]
-    with pytest.raises(ValueError, match="no column 'label', but __key__, image, cls"):
+    with pytest.raises(ValueError, match="no column 'label', but '__key__', 'image', 'cls'"):
         bl.io.read(shards, columns=["label"])
 
 
@@ -117,9 +137,10 @@ def test_a_damaged_tar_is_refused_by_name(shards, damage, message):
     ("own", "message"),
     [
         ([("b.cls", b"1")], "the sample b in .* has no image file"),
+        ([("b.jpg", (tarfile.SYMTYPE, "x")), ("b.cls", b"1")], "the sample b in .* has no image"),
         ([("b.jpg", FILES[0])], "the sample b in .* has no cls file"),
         ([("b.jpg", FILES[0]), ("b.cls", b"dog")], r"cannot read b\.cls in .*dog"),
-        ([("b.jpg", (tarfile.SYMTYPE, "x"))], r"b\.jpg in .* not a plain file"),
+        ([("b.jpg", (tarfile.FIFOTYPE, ""))], r"b\.jpg in .* not a plain file"),
     ],
 )
 def test_a_sample_is_never_dropped(tmp_path, own, message):

@@ -49,10 +49,9 @@ def test_columns_choose_among_arrays_of_unequal_length(columns, capsys):
         ("a;b\nx;1.234\n", ["--decimal", "."], {"a": ["x"], "b": [1.234]}),
         ("a;b\nx;1.234\n", ["--decimal", ","], {"a": ["x"], "b": [1234]}),
         ("0,1\n1,0\n1,1\n", ["--header"], {"0": [1, 1], "1": [0, 1]}),
-        ("0,1\n1,0\n1,1\n", ["--no-header"], {"1": [0, 1, 1], "2": [1, 0, 1]}),
         ("a;b|c\nd;e|f\n", ["--separator", "|"], {"a;b": ["d;e"], "c": ["f"]}),
-        ('s,n\n"a,1\nb",2\nc,3\n', ["--quotes"], {"s": ["a,1\nb", "c"], "n": [2, 3]}),
-        ('s,n\n"a,1\nb",2\nc,3\n', ["--no-quotes"], {"s": ['"a', 'b"', "c"], "n": [1, 2, 3]}),
+        ("by,Ann\na,b\nx,1\ny,2\n", ["--skip", "1"], {"a": ["x", "y"], "b": [1, 2]}),
+        ('s,n\n"a,1\n', ["--format", "tsv", "--separator", ","], {"s": ['"a'], "n": [1]}),
     ],
 )
 def test_each_question_is_settled_by_the_option_that_it_names(text, options, expected, capsys):
@@ -104,9 +103,9 @@ def test_only_a_saved_set_is_replaced_and_only_when_asked(capsys):
 def test_a_fault_in_the_last_rows_leaves_all_as_it_was(capsys):
     write("x.npy")
     converted("x.npy")
-    table = need("pyarrow").table({"id": [*range(100_000), None]})
+    table = need("pyarrow").table({"id": [[]] * 100_000 + [[b"a"]]})
     need("pyarrow.parquet").write_table(table, "a.parquet")
-    assert "null" in refusal(capsys, "a.parquet", "out", "--overwrite")
+    assert "bytes" in refusal(capsys, "a.parquet", "out", "--overwrite")
     assert sorted(each.name for each in Path().iterdir()) == ["a.parquet", "out", "x.npy"]
     assert rows_of(bl.load("out")) == {"x": X}
 
@@ -132,7 +131,7 @@ def test_memory_does_not_grow_with_the_rows(name, writer):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert all(len(column) == rows for column in bl.load("out").values())
-    assert peaks[1] < 1.2 * peaks[0]
+    assert peaks[1] < 1.5 * peaks[0]  # the thread that reads ahead may or may not hold a block
 
 
 def test_a_terminal_shows_a_progress_bar():

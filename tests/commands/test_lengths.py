@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +20,17 @@ FORMS = {
     "utt2dur": b"a 1.2\nb 0.05\nc 13\n",
     "commas.csv": b'id,text,Num Frames\n1,"a, b",120\n2,"c\nd",5\n3,,1300\n',
     "semicolons.csv": b"sep=;\nMy corpus;;\n;;\nname;Duration (s);age\n"
-    b"\xe4;1,2;30\nb;0,05;31\nc;13;32\n;;\n",
+    b"\xc3\xa4;1,2;30\nb;0,05;31\nc;13;32\n;;\n",
     "tabs.tsv": b"path\tsize\na b.wav\t120\nc,d.wav\t5\ne.wav\t1300\n",
     "manifest.jsonl": b'{"id": 1, "duration": 1.2}\n\n{"duration": 0.05}\n{"duration": "13"}\n',
     "open_quote.tsv": b'text\tlength\n"Well\t120\nso\t5\nyes"\t1300\n',
     "hashtags.csv": b"text,length\n#a,120\nb,5\n# c,1300\n",
     "prose.csv": b"a few words,120\nsome more,5\nthe last,1300\n",
-    "shift_jis.csv": "text,length\n、,120\nb,5\nc,1300\n".encode("shift_jis"),
     "batches_of_one.jsonl": b"".join(
         b'{"input_ids": [%s]}\n' % str([7] * n).encode() for n in (120, 5, 1300)
     ),
-    "series.csv": b"0\n120\n5\n1300\n",
-    "series_with_commas.csv": b"# source: the web\n0,\n120,\n5,\n1300,\n",
+    "counts": b"  120 a.txt\n    5 b.txt\n 1300 c.txt\n 1425 total\n",
+    "total.csv": b"id,length\na,120\nb,5\nc,1300\nTotal,1425\n",
     "series_with_index.csv": b",0\n0,120\n1,5\n2,1300\n",
     "speech_shape": b"a 120,80\nb 5,80\nc 1300,80\n",
     "clips.tsv": b"clip\tduration[ms]\na\t1200\nb\t50\nc\t13000\n",
@@ -40,7 +40,7 @@ FORMS = {
     "spans.csv": b"start_ms,end_ms\n0,1200\n100,150\n7000,20000\n",
     "clock.csv": b"title,duration\na,0:01.2\nb,0:00.05\nc,0:00:13\n",
     "units.csv": b"title,duration\na,1.2 s\nb,0.05 s\nc,13 s\n",
-    "thousands.csv": b'id,length\na,120\nb,5\nc,"1,300"\n',
+    "thousands.csv": b'id,length\na,120\nb,5\nc,"1,300.0"\n',
     "long_cell.csv": b"text,length\n%s,120\nb,5\nc,1300\n" % (b"a" * 140_000),
     "lists.csv": b"id,input_ids\n"
     + b"".join(b'a,"%s"\n' % str([7] * n).encode() for n in (120, 5, 1300)),
@@ -56,6 +56,16 @@ def test_lengths_as_people_save_them(tmp_path, name):
     assert read_lengths(tmp_path / name).values.tolist() == [120, 5, 1300]
 
 
+@pytest.mark.parametrize(
+    "name", ["numbers", "utf16", "utt2num_frames", "utt2dur", "tokens.jsonl.gz"]
+)
+def test_a_plain_list_needs_no_extra(tmp_path, name, monkeypatch):
+    for module in ("pyarrow", "pyarrow.compute"):
+        monkeypatch.setitem(sys.modules, module, None)
+    (tmp_path / name).write_bytes(FORMS[name])
+    assert read_lengths(tmp_path / name).values.tolist() == [120, 5, 1300]
+
+
 def test_options_choose_the_column_and_the_rate(tmp_path):
     np.save(tmp_path / "a.npy", [0.5, 2])
     assert read_lengths(tmp_path / "a.npy", frame_rate=10).values.tolist() == [5, 20]
@@ -67,17 +77,17 @@ def test_options_choose_the_column_and_the_rate(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1\n\nmany\n", "line 3 has 'many', which is not a number"),
-        ("text,length\n#a,\n#b,5\nc,7\n", "line 2 has ''"),
-        ("1\n-2\n", "line 2 has -2"),
-        ("1\n2.5\n", "line 2 has 2.5, .* --frame-rate"),
-        ("id;length\na;1.234\n", "line 2 has '1.234', which may be thousands"),
+        ("1\n\nmany\n", "row 2 has 'many', which is not a number"),
+        ("text,length\n#a,\n#b,5\nc,7\n", "row 1 has nan"),
+        ("1\n-2\n", "row 2 has -2"),
+        ("1\n2.5\n", "row 2 has 2.5, .* --frame-rate"),
+        ("id;length\na;1.234\n", "'1.234', .* thousands"),
         ("a 1\nb\nc 3\n", "line 2 has 1 field,"),
         ("id,length\na,1\nb,1,234\nc,2\n", "line 3 has 3 fields"),
-        ("id,length\na,1\nTotal,1\n", "line 3 is a total"),
+        ("3 a\n4 b\n7 total\n5 c\n5 total\n", "totals that are not of all"),
         ("src,tgt\n1,2\n", "pass --column"),
         ('{"length": 1}\n{"length": 2\n', "line 2 is not JSON"),
-        ('{"length": 1}\n{}\n', "line 2 has no 'length'"),
+        ('{"length": 1}\n{}\n', "row 2 has nan"),
         ("length\n", "no lengths"),
     ],
 )
@@ -138,6 +148,7 @@ def test_texts_in_shards_and_durations_in_parquet():
         ("text,label\ngood film,1\nbad,0\nso so,1\n", ["--column", "text"], "3 to 9"),
         ("good film,1\nbad,0\nso so,1\n", ["--column", "1"], "3 to 9"),
         ("src,tgt\n1,2\n3,4\n", ["--column", "tgt"], "2 to 4"),
+        ("0\n5\n1\n9\n", ["--header"], "1 to 9"),
         ("duration\n700\n3250\n", ["--unit", "milliseconds"], "70 to 325"),
         ("0.7\n3.25\n", ["--frame-rate", "100"], "70 to 325"),
         ("id;length\na;1.234\n", ["--decimal", ","], "1,234 to 1,234"),
@@ -165,4 +176,4 @@ def test_each_guess_is_printed(tmp_path, capsys):
     output = capsys.readouterr().out
     assert "column Duration (s), as seconds at 100 frames a second" in output
     assert "separated by semicolons, with names in line 4" in output
-    assert "line 2 is above the table" in output
+    assert "leaves out 1 line above the table" in output

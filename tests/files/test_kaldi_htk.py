@@ -255,6 +255,7 @@ def test_htk_forms_and_faults(tmp_path):
         read_htk(path)
     scale_and_bias = np.array([[8] * 3, [5] * 3], ">f4").tobytes()
     body = with_checksum(scale_and_bias + (matrix * 8 - 5).astype(">i2").tobytes(), ">")
+    path = tmp_path / "a.htk.gz"
     path.write_bytes(gzip.compress(struct.pack(">iihh", 13, 1, 6, 9 | 0o12000) + body))
     assert_same(read_htk(path)[1][0], matrix)
 

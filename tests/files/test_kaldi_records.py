@@ -39,7 +39,6 @@ HABITS = {
     "blank lines": lambda text: ("\n" + text.replace("\n", " \n\n")).encode(),
     "indented": lambda text: (" " + text.replace("\n", "\n ")).encode(),
     "tight brackets": lambda text: text.replace("[ ", "[").replace(" ]", "]").encode(),
-    "gzip": lambda text: gzip.compress(text.encode()),
 }
 
 
@@ -144,8 +143,11 @@ def test_a_wav_scp_and_its_remedy():
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
 def test_a_compressed_list_of_a_compressed_archive(suffix, module):
-    Path("packed").write_bytes(module.compress(MATRICES.encode()))
-    assert read(module.compress(b"a packed:2\n"), f"a.scp.{suffix}") == {"a": TEXTS[MATRICES]["a"]}
+    with pytest.raises(OSError, match="compressed data; give it the suffix"):
+        read(module.compress(MATRICES.encode()))
+    assert read(module.compress(MATRICES.encode()), f"a.ark.{suffix}") == TEXTS[MATRICES]
+    listed = module.compress(f"a a.ark.{suffix}:2\n".encode())
+    assert read(listed, f"a.scp.{suffix}") == {"a": TEXTS[MATRICES]["a"]}
 
 
 def test_a_list_of_another_name_and_its_remedy():

@@ -1,6 +1,5 @@
 """Every parser that needs no torch, on mutations of valid files."""
 
-import gzip
 import io
 import json
 import re
@@ -55,7 +54,7 @@ def lengths_as_text():
         "name\tduration\na\t1,5\nb\t0,25\n".encode("utf-16"),
         b'{"id": 1, "input_ids": [1, 2]}\n{"id": 2, "input_ids": []}\n',
         b"sep=;\nid;dur\na;1.5\nb;2\n",
-        gzip.compress(b"a 12\nb 7\n", mtime=0),
+        b"a 12\nb 7\n",
     ]
     return lengths(samples)
 
@@ -123,7 +122,7 @@ def htk():
             assert result[1].values.astype(">f4").tobytes() == data[12:]
 
     packed = struct.pack(">IiHH6f6h", 6, 100000, 6, 0o2011, 1, 2, 4, 0, 1, 2, *range(6))
-    return Parser("features.htk", [HTK, packed, gzip.compress(HTK, mtime=0)], read_htk, check)
+    return Parser("features.htk", [HTK, packed], read_htk, check)
 
 
 def speech_file(name, file_format="htk"):

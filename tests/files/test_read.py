@@ -68,6 +68,7 @@ def test_a_file_that_is_cut_short_is_refused_by_name(name):
     ("name", "module", "extra"),
     [
         ("records.parquet", "pyarrow.parquet", "arrow"),
+        ("table.csv", "pyarrow", "arrow"),
         ("arrays.safetensors", "safetensors", "safetensors"),
         ("tensors.pt", "torch", "torch"),
         ("hugging-face", "datasets", "datasets"),
@@ -128,7 +129,7 @@ def test_text_files_end_to_end_share_the_type_of_each_column():
 def test_a_pipe():
     reading, writing = os.pipe()
     with os.fdopen(writing, "wb") as pipe:
-        pipe.write(gzip.compress(b"a,b\n3,5\n"))
+        pipe.write(b"a,b\n3,5\n")
     with os.fdopen(reading, "rb"):
         assert rows_of(read(f"/dev/fd/{reading}")) == {"a": [3], "b": [5]}
 
@@ -180,8 +181,7 @@ def test_arrow_types_that_no_array_holds(caplog):
         "id": [2**62 + 1, None, 1],
     }
     need("pyarrow.parquet").write_table(arrow.table(table), "a.parquet")
-    with pytest.raises(ValueError, match=r"'id'.*null.*columns="):
-        read("a.parquet")
+    assert rows_of(read("a.parquet", columns=["id"])) == {"id": table["id"]}
     rows = rows_of(read("a.parquet", columns=["meta", "name", "score"]))
     np.testing.assert_array_equal(rows.pop("score"), [0.5, np.nan, 1])
     assert rows == {"meta.id": IDS, "meta.words": [["a"]] * 3, "name": table["name"]}
@@ -234,9 +234,10 @@ def _zipped(path):
         (b"SQLite format 3\0", "is an SQLite database"),
         (b"\xff\xd8\xff\xe0", "one image; give the folder"),
         (bytes(range(64)), "neither text nor"),
-        (gzip.compress(b"\x93NUMPY\1\0"), "compressed as a whole"),
-        (b"Dear all,\nthis is a letter.\nYours\nme\n", "no separator"),
-        (_zipped, "a zip file"),
+        (gzip.compress(b"\x93NUMPY\1\0"), "its name does not say so; give it the suffix"),
+        (b"Dear all,\nthis is a letter.\nYours\nme\n", "no usual separator"),
+        (_zipped, "its name does not say so"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d\nsize 12\n", "Git LFS"),
         (Path.mkdir, "It holds nothing"),
         (Path.touch, "empty"),
     ],

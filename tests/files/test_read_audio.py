@@ -1,10 +1,11 @@
+import io
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from batchloom.io import read_audio
+from batchloom.io import read, read_audio
 from sample_files import SOUNDS, rows_of, write
 
 soundfile = pytest.importorskip("soundfile")
@@ -69,3 +70,40 @@ def test_no_files():
         read_audio([])
     with pytest.raises(FileNotFoundError, match=r"a\.wav"):
         read_audio("a.wav")
+
+
+def written(**options):
+    file = io.BytesIO()
+    soundfile.write(file, NOISE, 16_000, "PCM_16", **options)
+    return file.getvalue()
+
+
+WAV, FLAC = written(format="WAV"), written(format="FLAC")
+UNUSUAL = {
+    "streamed.wav": WAV[:40] + bytes(4) + WAV[44:],
+    "all-streamed.wav": WAV[:4] + bytes(4) + WAV[8:40] + bytes(4) + WAV[44:],
+    "big-endian.wav": written(format="WAV", endian="BIG"),
+    "large.wav": written(format="RF64"),
+    "TIMIT.WAV": written(format="NIST"),
+    "tagged.flac": b"ID3\3\0\0\0\0\0\x0a" + bytes(10) + FLAC,
+    "unknown-length.flac": FLAC[:22] + bytes(4) + FLAC[26:],
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_an_unusual_header(name):
+    Path(name).write_bytes(UNUSUAL[name])
+    expected = soundfile.read(io.BytesIO(FLAC if name.endswith("flac") else WAV))[0]
+    np.testing.assert_array_equal(read(name)["audio"][0], expected)
+
+
+@pytest.mark.parametrize("kind", ["RF64", "NIST", "W64", "AIFF"])
+def test_a_cut_file_of_another_kind(kind):
+    Path("a.wav").write_bytes(written(format=kind)[:20_000])
+    with pytest.raises(OSError, match=r"a\.wav is cut short"):
+        read("a.wav")
+
+
+def test_a_recording_that_is_really_empty():
+    Path("a.wav").write_bytes(WAV[:40] + bytes(4) + b"LIST\4\0\0\0INFO")
+    assert read("a.wav")["audio"].lengths.tolist() == [0]

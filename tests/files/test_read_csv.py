@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batchloom.io import read
+from batchloom.io._csv import rows as csv_rows
 from sample_files import rows_of
 
+pytest.importorskip("pyarrow")
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 ROWS = {"name": ["Zoë", "b c", "d"], "count": [3, 1200, -5], "share": [0.5, 0.25, 10]}
@@ -22,7 +24,9 @@ FORMS = {
     "CR": PLAIN.replace("\n", "\r"),
     "no last newline": PLAIN.strip(),
     "UTF-16": PLAIN.encode("utf-16"),
-    "Windows-1252": PLAIN.encode("cp1252"),
+    "empty rows": PLAIN.replace("\nd", "\n\n,,\n  \nd"),
+    "a total": PLAIN + "Total,1198,10.75\n",
+    "names of groups": ",sizes,\n" + PLAIN,
     "tabs": PLAIN.replace(",", "\t"),
     "bars": PLAIN.replace(",", "|"),
     "spaces after commas": PLAIN.replace(",", ", "),
@@ -37,9 +41,9 @@ FORMS = {
 }
 
 
-def rows_in(contents, name="table.csv"):
+def rows_in(contents, name="table.csv", **options):
     Path(name).write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-    return rows_of(read(name))
+    return rows_of(read(name, **options))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -54,8 +58,8 @@ def test_only_a_guess_that_is_not_routine_is_a_warning(caplog):
     assert [(each.levelname, each.message) for each in caplog.records] == [
         ("INFO", "table.csv: separated by commas, with names in line 1"),
         ("WARNING", "table.csv: separated by semicolons, with names in line 4"),
-        ("WARNING", "table.csv: line 1 and 1 more are above the table, and left out"),
-        ("WARNING", "table.csv: line 8 is empty, and left out"),
+        ("WARNING", "table.csv: leaves out 2 lines above the table"),
+        ("WARNING", "table.csv: rows with only empty cells are left out"),
     ]
 
 
@@ -74,7 +78,11 @@ def test_only_a_guess_that_is_not_routine_is_a_warning(caplog):
         (["+14155550000", "7"], None),
         (["12e45678", "1"], None),
         (["1_000", "1"], None),
-        (["true", ""], None),
+        (["true", ""], np.array([1, np.nan])),
+        (["1e-999", "1"], None),
+        (["0x1F", "1"], None),
+        (["true", "1"], None),
+        (["+5", " 6 ", "\u22127"], np.array([5, 6, -7])),
     ],
 )
 def test_each_cell_keeps_its_value_or_the_column_stays_text(cells, expected):
@@ -91,7 +99,7 @@ def test_a_type_is_decided_by_the_whole_file(caplog):
     lines = [f"{'x' * 1000},{n}\n" for n in range(5000)]
     assert rows_in("a,b\n" + "".join(lines) + "y,0.5\n")["b"] == [*range(5000), 0.5]
     assert rows_in("a,b\n" + "".join(lines) + "y,many\n")["b"][0] == "0"
-    assert "'b' is text, since line 5,002 has 'many'" in caplog.text
+    assert "'b' is text, since it has 'many'" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -118,6 +126,7 @@ def test_quotes_and_marks_as_the_writer_meant_them(name, text, expected):
     ("text", "expected"),
     [
         ("1,2.5\n3,4\n", {"1": [1, 3], "2": [2.5, 4]}),
+        ("2, 1\n1, 3\n", {"1": [2, 1], "2": [1, 3]}),
         ("a,2\nb,4\n", {"1": ["a", "b"], "2": [2, 4]}),
         ("x\ty\ng\t5\t6\nh\t7\t8\n", {"1": ["g", "h"], "x": [5, 7], "y": [6, 8]}),
         ("Go.\tVa !\nHi.\tSalut.\n", {"1": ["Go.", "Hi."], "2": ["Va !", "Salut."]}),
@@ -144,6 +153,75 @@ def test_cells_of_very_many_lines(separator, lines):
     assert rows_in(file.getvalue()) == {"code": texts, "n": list(range(5, 25))}
 
 
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("size", [1, 7, 30])
+def test_a_block_may_end_anywhere(separator, size, monkeypatch):
+    monkeypatch.setattr(csv_rows, "_BLOCK", size)
+    rows = {"text": ["a", 'b\n"c"\n\nd', "", 'e"', "\n"], "n": [1, 2, 3, 4.5, 2**40]}
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator).writerows([rows, *zip(*rows.values(), strict=True)])
+    assert rows_in(file.getvalue()) == rows
+
+
+def test_quotes_that_first_come_late_between_tabs():
+    plain = "text\tn\n" + "some words\t1\n" * 10_000
+    assert rows_in(plain + '"Well\t2\nyes"\t3\n', "a.tsv")["text"][-2:] == ['"Well', 'yes"']
+    assert rows_in(plain + '"a\tb ""c"""\t2\n', "a.tsv")["text"][-1] == 'a\tb "c"'
+
+
+@pytest.mark.parametrize(
+    ("contents", "options", "expected"),
+    [
+        (PLAIN.encode("cp1252"), {"encoding": "cp1252"}, ROWS),
+        (
+            "a,b\n\u3001,1\n".encode("shift_jis"),
+            {"encoding": "shift_jis"},
+            {"a": ["\u3001"], "b": [1]},
+        ),
+        ("a;b\nx;1.234\n", {"decimal": ","}, {"a": ["x"], "b": [1234]}),
+        ('a,b\nx,"1,234"\n', {"decimal": "."}, {"a": ["x"], "b": [1234]}),
+        ("0,1\n1,0\n", {"header": False}, {"1": [0, 1], "2": [1, 0]}),
+        ("a;c|b\nd;e|f\n", {"separator": "|"}, {"a;c": ["d;e"], "b": ["f"]}),
+        ('a,b\n"x" y,1\n', {"format": "tsv", "separator": ","}, {"a": ['"x" y'], "b": [1]}),
+        ("by,Ann\na,b\nx,1\ny,2\n", {"skip": 1}, {"a": ["x", "y"], "b": [1, 2]}),
+        ("a,b\nx,some\ny,1\nz,2\n", {"header": True}, {"a": list("xyz"), "b": ["some", "1", "2"]}),
+    ],
+)
+def test_each_doubt_is_settled_by_the_option_that_it_names(contents, options, expected):
+    with pytest.raises(ValueError, match=f"{next(iter(options))}="):
+        rows_in(contents)
+    assert rows_in(contents, **options) == expected
+
+
+def test_a_decimal_comma_that_first_comes_late_is_asked_about():
+    text = "a;b\n" + "x;1\n" * 200 + "y;2,5\n"
+    with pytest.raises(ValueError, match=r"'2,5'.*decimal="):
+        rows_in(text)
+    assert rows_in(text, decimal=",")["b"][-2:] == [1, 2.5]
+
+
+def test_a_row_that_is_only_called_a_total_stays():
+    assert rows_in("word,n\na,1\nb,2\ntotal,9\n")["n"] == [1, 2, 9]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"separator": ";;"},
+        {"skip": -1},
+        {"header": "yes"},
+        {"decimal": ";"},
+        {"encoding": "x"},
+        {"format": "x"},
+        {"on": "name"},
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises((TypeError, ValueError), match=next(iter(options))):
+        rows_in(PLAIN, **options)
+
+
 def test_an_empty_cell_of_the_only_column_is_a_row():
     np.testing.assert_array_equal(rows_in('x\n1\n""\n3\n')["x"], [1, np.nan, 3])
 
@@ -153,7 +231,9 @@ def test_an_empty_cell_of_the_only_column_is_a_row():
     [
         ("a,b\n1,2\n3\n4,5\n", "line 3 has 1 field"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 fields, but most have 2"),
-        ("a,b\ncafé,1\n".encode() + b"\xff,2\n", "not text in UTF-8 from line 3"),
+        ("a,b\ncafé,1\n".encode() + b"\xff,2\n", "not text in utf-8 from line 3"),
+        ('a,b\nx,1\n"y" z,2\nw,3\n', "line 3 has a quote that is not closed"),
+        ('a,b\nx,1\ny,"2\nw,3\n', "line 3 has a quote that is not closed"),
         ("a,a\n1,2\n", "two columns are called 'a'"),
         ("a,b\n" + "1,2\n" * 2000 + "\0\0\0\n", "line 2,002 holds a null"),
     ],

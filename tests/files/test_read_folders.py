@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import batchloom as bl
 from batchloom.io import read
 from sample_files import need, rows_of, write
 
@@ -32,7 +33,7 @@ def test_numbered_files_lie_in_the_order_of_their_numbers(caplog):
         ("sounds", "cover.jpg"),
         ("sounds", "d.mp3"),
         ("photos", "cat/3.gif"),
-        ("photos", "metadata.csv"),
+        ("photos", "empty.csv"),
         ("shards", "more.json"),
     ],
 )
@@ -85,8 +86,98 @@ def test_a_sample_of_another_width_is_named():
         read("utterances")
 
 
-def test_shards_beside_another_file():
-    write("shards")
-    need("pandas").DataFrame({"n": [1]}).to_csv("a.csv")
-    with pytest.raises(ValueError, match=r"a\.csv is of another kind than shards/shard-0\.tar"):
-        read(["shards", "a.csv"])
+def images(*names, size=(40, 30)):
+    """The level of each is its place, from 1."""
+    for level, path in enumerate((Path("set", name) for name in names), 1):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        need("PIL.Image").new("L", size, level).save(path, "PNG")
+
+
+@pytest.mark.parametrize("side", [32, 1000])
+@pytest.mark.parametrize("options", [{}, {"size": 64}, {"size": (16, 300)}])
+def test_the_picture_fills_the_batch(side, options):
+    pixels = np.full((side, side), 50, np.uint8)
+    pixels[:, side // 8 : -side // 8] = 200
+    need("PIL.Image").fromarray(pixels).save("a.png")
+    column = read(".")["image"]
+    bl.save("saved", {"x": column})
+    for each in (column, bl.load("saved")["x"]):
+        (batch,) = bl.Loader({"x": each.replace(dtype="uint8", **options)}, bl.Sequential(1))
+        width = batch["x"].shape[-1]
+        assert (batch["x"][..., [0, width // 2, -1]] == [50, 200, 50]).all()
+    assert len(column.replace(crop="random_resized")) == 1
+
+
+@pytest.mark.parametrize("wrapper", ["", "pets/", "archive/train/"])
+def test_classes_inside_a_wrapper_and_beside_what_macos_adds(wrapper):
+    images(*(wrapper + name for name in ("cat/1.png", "train/1.png", "train/old/2.png")))
+    Path("set/__MACOSX/cat").mkdir(parents=True)
+    Path("set/__MACOSX/cat/._1.png").touch()
+    assert rows_of(read("set")) == {"image": [1, 2, 3], "label": [0, 1, 1]}
+    assert bl.Images.from_folder(f"set/{wrapper}", size=8).classes == ["cat", "train"]
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [("train2017", "val2017"), ("x/seg_test", "x/seg_train", "x/seg_pred"), ("Test/a", "Train/a")],
+)
+def test_splits_are_not_classes(folders):
+    images(*(f"{each}/1.png" for each in folders))
+    with pytest.raises(ValueError, match="holds the splits"):
+        read("set")
+    assert rows_of(read(f"set/{folders[0]}")) == {"image": [1]}
+
+
+@pytest.mark.parametrize("names", [("images/1.png", "masks/1.png"), ("1.png", "small/1.png")])
+def test_other_folders_that_are_not_classes(names):
+    images(*names)
+    with pytest.raises(ValueError, match="do not look like classes; give one of them"):
+        read("set")
+    assert rows_of(read(Path("set", names[1]).parent)) == {"image": [2]}
+
+
+def test_a_class_without_files_keeps_its_number():
+    images("ant/1.png", "cat/1.png")
+    Path("set/bee").mkdir()
+    assert rows_of(read("set"))["label"] == [0, 2]
+
+
+def test_folders_with_other_classes_are_not_joined():
+    images("a/cat/1.png", "a/dog/1.png", "b/dog/1.png", "b/eel/1.png")
+    with pytest.raises(ValueError, match="different classes"):
+        read(["set/a", "set/b"])
+
+
+def test_audio_in_a_folder_for_each_class():
+    for name in ("yes/1.wav", "no/1.wav", "no/2.wav"):
+        Path(name).parent.mkdir(exist_ok=True)
+        need("soundfile").write(name, [0.5], 8000)
+    rows = rows_of(read("."))
+    assert (rows["key"], rows["label"]) == (["no/1.wav", "no/2.wav", "yes/1.wav"], [0, 0, 1])
+
+
+def test_the_output_of_img2dataset():
+    expected = write("shards")
+    images("00000/0.png", "00001/1.png")
+    for shard in (*(f"shards/shard-{n}" for n in range(3)), "set/00000", "set/00001"):
+        need("pandas").DataFrame({"status": ["failed"]}).to_parquet(f"{shard}.parquet")
+        Path(f"{shard}_stats.json").write_text("{}")
+    for path in Path("set").glob("*/*.png"):
+        path.with_suffix(".txt").write_text(f"number {path.stem}")
+    assert rows_of(read("shards")) == expected
+    assert rows_of(read("set")) == {"image": [1, 2], "txt": ["number 0", "number 1"]}
+
+
+def test_a_folder_of_mosaic():
+    make("index.json", "shard.00000.mds")
+    with pytest.raises(ValueError, match="Mosaic's MDS"):
+        read("set")
+
+
+@pytest.mark.parametrize("count", [1, 2, 40])
+def test_arrays_of_two_splits_are_not_joined(count):
+    for name in ("val_shard_0", *(f"train_shard_{n}" for n in range(count))):
+        np.save(f"{name}.npy", [len(name) < 12])
+    with pytest.raises(ValueError, match="splits 'train', 'val'"):
+        read(".")
+    assert list(rows_of(read("*train*")).values()) == [[False] * count]

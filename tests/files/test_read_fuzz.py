@@ -22,6 +22,8 @@ pytestmark = [
 
 def same(value, original):
     original = None if isinstance(original, dict) else original  # whose keys are other columns
+    if isinstance(value, list) and isinstance(original, list) and value != original:
+        return len(value) == len(original) and all(map(same, value, original))
     return value == original or (value != value and (original is None or original != original))
 
 

@@ -62,7 +62,8 @@ def test_other_layouts(text, name, expected):
         [True, 1, 2],
         [1, "1"],
         [[2**63 + 1], []],
-        [[1, None], [2]],
+        [[1], None],
+        [[True, 1]],
         [[[1, 2]], [[3, 4], [5, 6]], []],
         [[[1, 2]], [[3]]],
         [["a"], ["b", "c"]],
@@ -75,6 +76,7 @@ def test_each_value_comes_back_as_it_was(values):
 
 def test_null_among_small_numbers_is_nan_and_is_reported(caplog):
     np.testing.assert_array_equal(rows_in(lines_of([1, None]))["x"], [1, np.nan])
+    np.testing.assert_array_equal(rows_in(lines_of([[1, None]]))["x"], [[1, np.nan]])
     assert "'x' has NaN for missing values" in caplog.text
 
 
@@ -82,6 +84,17 @@ def test_null_among_small_numbers_is_nan_and_is_reported(caplog):
 def test_values_that_cross_the_end_of_a_block(shift):
     values = list(range(10**15, 10**15 + 70_000))
     assert rows_in(" " * 5 * shift + json.dumps(values), "a.json") == {"value": values}
+
+
+@pytest.mark.parametrize(
+    "last", [{"x": 0.5}, {"x": "a"}, {"x": [1]}, {"x": 2**63}, {"x": 1, "y": "a"}], ids=str
+)
+def test_the_last_row_may_change_a_type_or_bring_a_key(last, monkeypatch):
+    monkeypatch.setattr("batchloom.io._formats.json._BLOCK", 64)
+    records = [{"x": number} for number in range(50)] + [last]
+    expected = {name: [each.get(name) for each in records] for name in last}
+    assert rows_in("\n".join(map(json.dumps, records))) == expected
+    assert rows_of(read("a.jsonl", columns=list(last)[-1:])) == dict([expected.popitem()])
 
 
 def test_columns_choose_among_lists_of_unequal_length():
@@ -97,7 +110,7 @@ def test_columns_choose_among_lists_of_unequal_length():
         ('{"a": 1}\n{"a": }\n', "line 2 is not JSON"),
         ('{"a": 1}\n{"a": 1, "a": 2}\n', "line 2 .* the key 'a' comes twice"),
         ('[{"a": 1},\n{"a": 2}', "line 2 .* cut short"),
-        ('{"a.b": 1, "a": {"b": 2}}\n{}', "line 1 has a key with a dot"),
+        ('{"a.b": 1, "a": {"b": 2}}\n{}', "the key 'a.b' comes twice"),
     ],
 )
 def test_a_bad_line_is_named(text, message):

@@ -1,6 +1,7 @@
 """Each limit of docs/guide/files.md: what lies within it is read, and what is past it refused."""
 
 import gzip
+import json
 import shutil
 import struct
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from batchloom.io import _compressed, read
+from batchloom.io import _text, read
 from sample_files import need, rows_of
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -24,13 +25,13 @@ def test_a_cell():
     Path("a.csv").write_text(f"a,b\n1,{'x' * 2**24}\n")
     assert len(rows_of(read("a.csv"))["b"][0]) == 2**24
     Path("a.csv").write_text(f"a,b\n1,{'x' * (2**24 + 1)}\n")
-    with pytest.raises(ValueError, match="line 2 has a cell longer than the limit of 16,777,216"):
+    with pytest.raises(ValueError, match="a cell is longer than the limit of 16,777,216"):
         read("a.csv")
 
 
 def test_columns():
     Path("a.csv").write_text("1," * 2**17 + "1\n")
-    Path("a.jsonl").write_text("".join(f'{{"{key}": 1}}\n' for key in range(2**17 + 1)))
+    Path("a.jsonl").write_text(json.dumps(dict.fromkeys(range(2**17 + 1))))
     for name in ("a.csv", "a.jsonl"):
         with pytest.raises(ValueError, match="more than the limit of 131,072"):
             read(name)
@@ -49,7 +50,7 @@ def test_nesting(depth):
     if depth == 100:
         assert rows_of(read("a.jsonl")) == {".".join("a" * 100): ["[[[["]}
     else:
-        with pytest.raises(ValueError, match="line 1 nests deeper than the limit of 100"):
+        with pytest.raises(ValueError, match="nests deeper than the limit of 100"):
             read("a.jsonl")
 
 
@@ -68,7 +69,7 @@ def test_the_unpacked_size():
 
 
 def test_a_file_past_that_limit_is_read_once_it_is_unpacked(monkeypatch):
-    monkeypatch.setattr(_compressed, "MAX_UNPACKED", 1000)
+    monkeypatch.setattr(_text, "MAX_UNPACKED", 1000)
     Path("a.csv.gz").write_bytes(gzip.compress(b"7,7\n" * 20_000))
     with pytest.raises(OSError, match="unpack it first"):
         read("a.csv.gz")

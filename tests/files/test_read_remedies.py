@@ -15,7 +15,7 @@ import pytest
 import batchloom as bl
 from batchloom.cli import main
 from batchloom.io import read, read_audio
-from batchloom.io._json import values
+from batchloom.io._formats import json as values
 from sample_files import ARRAYS, IDS, RECORDS, SOUNDS, X, need, rows_of, write
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -64,9 +64,10 @@ def test_archives_that_cannot_be_mapped():
 
     with zipfile.ZipFile("a.zip", "w") as archive:
         archive.writestr("a.csv", "n\n1\n")
+        archive.writestr("b.csv", "n\n2\n")
     refused("a.zip", "unpack it first")
     shutil.unpack_archive("a.zip", "a")
-    assert rows_of(read("a")) == {"n": [1]}
+    assert rows_of(read("a")) == {"n": [1, 2]}
 
 
 def test_files_that_are_not_one_data_set():
@@ -112,12 +113,10 @@ def test_text_with_the_name_of_an_array():
     assert rows_of(read("x.npy")) == {"x": X}
 
 
-def test_text_in_another_encoding():
-    text = "name,n\n、,1\n"
-    Path("a.csv").write_text(text, "shift_jis")
-    refused("a.csv", "it is not text in UTF-8")
-    Path("a.csv").write_text(text, "utf-8")
-    assert rows_of(read("a.csv")) == {"name": ["、"], "n": [1]}
+def test_a_compressed_file_without_its_suffix():
+    Path("a.csv").write_bytes(gzip.compress(b"n\n1\n"))
+    refused("a.csv", "give it the suffix .gz")
+    assert rows_of(read(Path("a.csv").rename("a.csv.gz"))) == {"n": [1]}
 
 
 def test_two_columns_of_one_name():
@@ -132,32 +131,16 @@ def test_two_columns_of_one_name():
                 assert rows_of(read(path)) == {"a": [1], "b": [2]}
 
 
-@pytest.mark.parametrize(
-    ("text", "advice", "options", "expected"),
-    [
-        ("a;b\nx;1.234\n", "decimal=", {"sep": ";", "decimal": ",", "thousands": "."}, [1234]),
-        ("0,1\n1,0\n", "header=", {"header": None, "names": ["a", "b"]}, [1, 0]),
-        ("a;c|b\nd;e|f\n", "sep=", {"sep": "|"}, ["f"]),
-        ('a,b\n"a,1\nb",2\nc,3\n', "quoting=", {"quoting": 3}, [1, 2, 3]),
-    ],
-)
-def test_a_question_answered_through_pandas(text, advice, options, expected):
-    Path("a.csv").write_text(text)
-    refused("a.csv", f"use pandas.read_csv(..., {advice}")
-    frame = need("pandas").read_csv("a.csv", **options)
-    (batch,) = bl.Loader(frame, bl.Sequential(9))
-    assert list(batch["b"]) == expected
-
-
 def test_an_unusual_separator():
     Path("a.txt").write_text("a~b\nx~1\ny~2\n")
-    refused("a.txt", "say which with --separator")
+    refused("a.txt", "or in a command --separator")
     assert main(["convert", "a.txt", "out", "--separator", "~"]) == 0
     assert rows_of(read("out")) == {"a": ["x", "y"], "b": [1, 2]}
 
 
 def test_one_object_that_is_too_long(monkeypatch):
     monkeypatch.setattr(values, "MAX_JSON_VALUE", 1000)
+    monkeypatch.setattr(values, "_BLOCK", 100)
     records = [{"n": number} for number in range(1000)]
     Path("a.json").write_text(json.dumps({"data": records}))
     refused("a.json", "longer than the limit of 1,000 characters; write its rows as JSON Lines")
@@ -180,15 +163,6 @@ def test_a_command_in_a_list_of_audio():
     refused("wav.scp", "give its path after the key")
     Path("wav.scp").write_text("b sounds/b.flac\n")
     assert rows_of(read_audio("wav.scp"))["audio"] == SOUNDS[1:2]
-
-
-def test_a_total_among_lengths(capsys):
-    Path("a.csv").write_text("id,length\na,1\nb,2\nTotal,3\n")
-    assert main(["plan", "a.csv"]) == 2
-    assert "remove it" in capsys.readouterr().err
-    Path("a.csv").write_text("id,length\na,1\nb,2\n")
-    assert main(["plan", "a.csv"]) == 0
-    assert capsys.readouterr().out.startswith("2 sequences")
 
 
 def test_chunks_that_are_stored_in_different_dtypes():

@@ -65,7 +65,7 @@ def _records():
     return [dict(zip(RECORDS, row, strict=True)) for row in zip(*RECORDS.values(), strict=True)]
 
 
-def _picture(grey):
+def picture(grey):
     file = io.BytesIO()
     need("PIL.Image").new("RGB", (40, 30), (grey,) * 3).save(file, "PNG")
     return file.getvalue()
@@ -106,15 +106,17 @@ def _tensors(path):
     return {**ARRAYS, **RECORDS}
 
 
-@_writes("table.csv", "table.tsv", "table.csv.gz", "table.csv.bz2", "table.csv.xz")
+@_writes("table.csv", "table.tsv", *(f"table.csv.{each}" for each in ("gz", "bz2", "xz", "zip")))
 def _text(path):
     need("pandas").DataFrame(TABLE).to_csv(path, sep=",\t"[path.suffix == ".tsv"], index=False)
     return TABLE
 
 
-@_writes("records.jsonl", "records.jsonl.gz")
+@_writes("records.jsonl", "records.jsonl.gz", "records.jsonl.zst")
 def _json_lines(path):
     text = "".join(json.dumps(record) + "\n" for record in _records()).encode()
+    if path.suffix == ".zst":
+        text = need("pyarrow").compress(text, "zstd", asbytes=True)
     path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)
     return RECORDS
 
@@ -176,7 +178,7 @@ def _feather(path):
 @_writes("hugging-face")
 def _hugging_face(path):
     datasets = need("datasets")
-    images = [{"bytes": _picture(grey), "path": None} for grey in GREYS]
+    images = [{"bytes": picture(grey), "path": None} for grey in GREYS]
     dataset = datasets.Dataset.from_dict({**RECORDS, "image": images})
     dataset.cast_column("image", datasets.Image()).save_to_disk(str(path), num_shards=2)
     return {**RECORDS, "image": GREYS}
@@ -212,8 +214,20 @@ def _audio(path):
 def _image_folder(path):
     for name, grey in zip(["cat/1.png", "cat/2.png", "dog/1.png"], GREYS, strict=True):
         (path / name).parent.mkdir(parents=True, exist_ok=True)
-        (path / name).write_bytes(_picture(grey))
+        (path / name).write_bytes(picture(grey))
     return {"image": GREYS, "label": [0, 0, 1]}
+
+
+@_writes("captioned")
+def _images_and_their_table(path):
+    path.mkdir()
+    files = ["10.png", "2.png", "1.png"]
+    for name, grey in zip(files, GREYS, strict=True):
+        (path / name).write_bytes(picture(grey))
+    need("pandas").DataFrame({"file_name": files, **TABLE}).to_csv(
+        path / "metadata.csv", index=False
+    )
+    return {"file_name": files, **TABLE, "image": GREYS}
 
 
 @_writes("shard-{0..2}.tar", "shards")
@@ -221,7 +235,7 @@ def _shards(path):
     folder = Path() if path.suffix else path
     folder.mkdir(exist_ok=True)
     for number, grey in enumerate(GREYS):
-        members = {"png": _picture(grey), "cls": b"%d" % number, "txt": NAMES[number].encode()}
+        members = {"png": picture(grey), "cls": b"%d" % number, "txt": NAMES[number].encode()}
         with tarfile.open(folder / f"shard-{number}.tar", "w") as tar:
             for extension, data in members.items():
                 member = tarfile.TarInfo(f"{number}.{extension}")

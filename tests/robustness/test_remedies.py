@@ -378,11 +378,15 @@ def test_a_compressed_shard(tmp_path):
     assert pixels([tmp_path / "b.tar"]) == [7, 7, 7]
 
 
-def test_a_shard_with_links(tmp_path):
+def test_a_shard_with_a_link_to_nothing(tmp_path):
     (tmp_path / "0.png").write_bytes(picture())
-    (tmp_path / "1.png").symlink_to("0.png")
+    link = tarfile.TarInfo("1.png")
+    link.type, link.linkname = tarfile.LNKTYPE, "gone.png"
+    with tarfile.open(tmp_path / "b.tar", "w") as tar:
+        tar.addfile(link)
     with advises("make the tar with --dereference and without --sparse"):
-        pixels([write_tar(tmp_path / "a.tar")])
+        pixels([tmp_path / "b.tar"])
+    (tmp_path / "1.png").hardlink_to(tmp_path / "0.png")
     assert pixels([write_tar(tmp_path / "a.tar", dereference=True)]) == [7] * 6
 
 
@@ -394,7 +398,7 @@ def test_samples_with_two_images_or_no_label(tmp_path):
     assert sorted(bl.io.read(tmp_path / "a.tar")) == ["__key__", "mask.png", "png"]
     (tmp_path / "0.cls").write_text("3")
     with advises("add it, or choose other columns with batchloom.io.read"):
-        bl.io.read(write_tar(tmp_path / "a.tar"))
+        pixels([write_tar(tmp_path / "a.tar")])
     assert pixels(bl.io.read(tmp_path / "a.tar", columns=["png"])["png"]) == [7] * 6
     (tmp_path / "1.cls").write_text("4")
     assert rows(bl.io.read(write_tar(tmp_path / "a.tar"))["cls"]) == [3, 4]

@@ -1,11 +1,15 @@
 """Write any file or folder that batchloom reads as a saved data set, which opens at once."""
 
 import argparse
+import json
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from batchloom._util.terminal import StatusLine, format_bar, format_bytes, format_count
 from batchloom.cli import _file_options
@@ -14,6 +18,7 @@ from batchloom.io._files import Files
 from batchloom.io._saved import load
 from batchloom.io._saved.folder import draft_of
 from batchloom.io._saved.save import write_chunks
+from batchloom.io._values import Mixed, as_column
 
 _REDRAW_SECONDS = 0.2
 
@@ -23,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="where to write the data set")
     _file_options.add_columns_argument(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace a saved data set there")
-    _file_options.add_text_arguments(parser)
+    _file_options.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -31,19 +36,22 @@ def run(arguments: argparse.Namespace) -> int:
     for source in arguments.sources:
         if Path(source).expanduser().resolve().is_relative_to(folder):
             raise ValueError(f"{arguments.folder} holds the source {source}; choose another folder")
-    options = _file_options.text_options(arguments, for_saving=True)
-    with closing(Files(arguments.sources, options)) as files:
+    notes: dict[str, None] = {}
+    with closing(Files(arguments.sources, _file_options.options_of(arguments))) as files:
         columns = _file_options.chosen_columns(arguments.columns, files.names)
         try:
             with (
                 draft_of(folder, overwrite=arguments.overwrite) as draft,
                 _progress_bar(draft, files.progress),
             ):
-                write_chunks(draft, files.chunks(columns))
+                chunks = (each.items() for each in files.chunks(columns))
+                write_chunks(
+                    draft, ({n: _savable(n, c, notes) for n, c in each} for each in chunks)
+                )
         except FileExistsError as error:
             raise FileExistsError(str(error).replace("overwrite=True", "--overwrite")) from None
-    for note in files.notes:
-        print(note.text, file=sys.stderr)
+    for text in [*(note.text for note in files.notes), *notes]:
+        print(text, file=sys.stderr)
     saved = load(folder)
     rows = format_count(len(next(iter(saved.values()))), "row")
     print(f"wrote {rows}, {format_bytes(_bytes_in(folder))}, to {arguments.folder}")
@@ -51,8 +59,28 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _savable(name: str, column: Any, notes: dict[str, None]) -> Any:
+    """A saved set holds arrays and strings."""
+    if isinstance(column, Mixed):
+        notes[f"column {name!r:.80} is saved as JSON text"] = None
+        encode = json.JSONEncoder(default=partial(_as_text, name)).encode
+        column = [str(each) if isinstance(each, Decimal) else encode(each) for each in column]
+    elif hasattr(column, "to_pylist") and column.null_count:
+        column = column.to_pylist()
+    if isinstance(column, list) and None in column:
+        notes[f"column {name!r:.80} is saved with empty strings for missing ones"] = None
+        column = ["" if each is None else each for each in column]
+    return as_column(column)
+
+
+def _as_text(name: str, value: object) -> str:
+    if isinstance(value, bytes):
+        raise TypeError(f"JSON cannot hold the bytes in {name!r:.80}; leave it out with --columns")
+    return str(value)
+
+
 @contextmanager
-def _progress_bar(draft: Path, share_of: Callable[[int], float | None]) -> Iterator[None]:
+def _progress_bar(draft: Path, share_of: Callable[[int], float]) -> Iterator[None]:
     """Drawn by a thread, since one chunk may be a whole mapped file."""
     finished = threading.Event()
 
@@ -60,9 +88,7 @@ def _progress_bar(draft: Path, share_of: Callable[[int], float | None]) -> Itera
         while not finished.wait(_REDRAW_SECONDS):
             with suppress(OSError):  # a file was replaced as it was measured
                 written = _bytes_in(draft)
-                share = share_of(written)
-                bar = "" if share is None else f"{format_bar(share)}  "
-                status.show(f"{bar}{format_bytes(written)} written")
+                status.show(f"{format_bar(share_of(written))}  {format_bytes(written)} written")
 
     with StatusLine() as status:
         thread = threading.Thread(target=draw, args=[status])

@@ -1,8 +1,10 @@
-"""The options of each command that reads files."""
+"""The options of each command that reads files. They are those of `io.read`."""
 
 import argparse
+from collections.abc import Collection
+from dataclasses import fields
 
-from batchloom.io._source import Options
+from batchloom.io._source import FORMATS, Options
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -16,30 +18,27 @@ def add_columns_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_text_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("tables in text", "By default, each is found out.")
-    group.add_argument("--separator", type=_separator, help="one character, 'tab' or 'space'")
-    either = argparse.BooleanOptionalAction
-    group.add_argument("--header", action=either, help="whether a line names the columns")
-    group.add_argument("--quotes", action=either, help="whether quotes enclose cells")
-    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("files", "These settle what a file leaves open.").add_argument
+    add("--separator", type=lambda s: _SEPARATORS.get(s, s), help="a character, 'tab' or 'space'")
+    add("--skip", type=int, metavar="N", help="the number of lines above a table")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether a line names the columns")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+    add(
+        "--encoding",
+        help="of text, such as cp1252 (default: UTF-8, or as its byte order mark says)",
+    )
+    add("--format", choices=FORMATS, help="what a file holds, or which files of a folder to read")
+    add("--on", metavar="NAME", help="the column that names each row's file")
 
 
-def text_options(arguments: argparse.Namespace, *, for_saving: bool = False) -> Options:
-    answers = (arguments.separator, arguments.header, arguments.quotes, arguments.decimal)
-    return Options(*answers, for_saving=for_saving)
+def options_of(arguments: argparse.Namespace) -> Options:
+    return Options(*(getattr(arguments, each.name) for each in fields(Options)))
 
 
-def chosen_columns(given: list[str] | None, known: set[str]) -> list[str] | None:
+def chosen_columns(given: list[str] | None, known: Collection[str]) -> list[str] | None:
     if given is None:
         return None
     return [
         name for each in given for name in ([each] if each in known else each.split(",")) if name
     ]
-
-
-def _separator(text: str) -> str:
-    separator = _SEPARATORS.get(text, text)
-    if len(separator) != 1 or separator in '"\r\n\0':
-        raise argparse.ArgumentTypeError(f"{text!r} is not one character, 'tab' or 'space'")
-    return separator

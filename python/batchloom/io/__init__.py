@@ -1,9 +1,9 @@
 """Readers of other programs' files."""
 
-from batchloom.io._audio import read_audio
+from batchloom.io._formats.audio import read_audio
+from batchloom.io._formats.megatron import read_megatron
 from batchloom.io._htk import read_htk
 from batchloom.io._kaldi.read import read_kaldi
-from batchloom.io._megatron import read_megatron
 from batchloom.io._read import read
 
 __all__ = ["read", "read_audio", "read_htk", "read_kaldi", "read_megatron"]

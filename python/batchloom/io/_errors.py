@@ -44,8 +44,8 @@ def require_equal_rows(rows: Mapping[str, int]) -> None:
         )
 
 
-def question(doubt: str, flags: str, in_pandas: str) -> ValueError:
-    """For text that has two plausible readings."""
-    return ValueError(
-        f"{doubt}; say which with {flags}, or in Python use pandas.read_csv(..., {in_pandas})"
-    )
+def question(doubt: str, *options: str) -> ValueError:
+    """For a file with two plausible readings. Names the options as `read` and the commands do."""
+    in_python = " or ".join(f"{option}=" for option in options)
+    flags = " or ".join(f"--{option}" for option in options)
+    return ValueError(f"{doubt}; say which with {in_python}, or in a command {flags}")

@@ -1,125 +1,163 @@
-"""Which of a folder's files are its data set."""
+"""Which of a folder's files, or of those that a pattern matches, are its data set."""
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from batchloom._util.terminal import format_count, listed
-from batchloom.columns._images.folder import EXTENSIONS
-from batchloom.io import _audio
-from batchloom.io._compressed import SUFFIXES
-from batchloom.io._formats.array_files import ArrayFilesSource, are_of_one_column
-from batchloom.io._formats.arrow import HuggingFaceSource, PartitionSource
-from batchloom.io._formats.mapped import ImageFolderSource, SavedSource
-from batchloom.io._formats.speech import AudioSource
+from batchloom.io._formats import array_files, audio, images
+from batchloom.io._formats.arrow import HuggingFaceFolder
+from batchloom.io._formats.saved import SavedSource
+from batchloom.io._kaldi.source import KaldiText
+from batchloom.io._paths import files_under, with_padded_numbers
 from batchloom.io._saved.manifest import MANIFEST
-from batchloom.io._source import Note, Source
+from batchloom.io._source import Note, Source, plain_name
+from batchloom.io._tables import partition_folders
 
-_TABLES = {".npy", ".npz", ".pt", ".pth", ".safetensors", ".parquet", ".arrow", ".feather"}
-_TABLES |= {".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".tar", ".ark", ".idx"}
-_MEDIA: dict[str, type[Source]] = {"images": ImageFolderSource, "audio": AudioSource}
+_TABLES = ("csv", "tsv", "jsonl", "ndjson", "parquet", "json")
+_OTHERS = ("npy", "npz", "pt", "pth", "safetensors", "arrow", "feather", "tar", "ark", "idx")
+_MEDIA: dict[str, type[Source]] = {"images": images.ImageFiles, "audio": audio.AudioFiles}
 _KINDS = {
-    **dict.fromkeys(EXTENSIONS, "images"),
-    **dict.fromkeys(_audio.SUFFIXES, "audio"),
-    **{suffix: suffix for suffix in _TABLES},
+    **dict.fromkeys(images.EXTENSIONS, "images"),
+    **dict.fromkeys(audio.SUFFIXES, "audio"),
+    **{f".{kind}": kind for kind in _TABLES + _OTHERS},
 }
-_SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
+_SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval)(?![a-z])", re.I)
 _NO_DATA = re.compile(r"(readme|licen[cs]e|copying)\b", re.IGNORECASE)
+_MARKERS = re.compile(r"_SUCCESS|_(common_)?metadata")
+# In these, a log says which files and rows are still part of the table.
+_LOGGED_TABLES = {
+    "_delta_log": "a Delta table; use bl.from_arrow(deltalake.DeltaTable(path).to_pyarrow_table())",
+    "metadata/*.metadata.json": "an Iceberg table; read it with pyiceberg, for bl.from_arrow",
+    ".hoodie": "a Hudi table; export its rows as Parquet",
+    "_committed_*": "a table of Databricks, which may hold old files; export its rows as Parquet",
+    "_spark_metadata": "the output of a Spark stream; export its rows as Parquet",
+}
 
 
-class Contents(NamedTuple):
-    paths: list[Path]  # the folder itself, or some of its files
-    kind: type[Source] | None = None  # unless each file's first bytes tell
-    note: Note | None = None
+class Found(NamedTuple):
+    path: Path
+    kind: type[Source] | None = None  # unless the file's first bytes tell
+    files: Sequence[Path] = ()  # of a kind that is made of many
+    is_optional: bool = False  # a table beside images or audio, which may or may not describe them
 
 
-def contents_of(folder: Path) -> Contents:
+def contents_of(folder: Path, wanted: str | None) -> tuple[list[Found], list[Note]]:
+    """`wanted` is the kind of file to read, if the user has named one."""
     names = {each.name for each in folder.iterdir()}
     if MANIFEST in names and any(name.endswith(".npy") for name in names):
-        return Contents([folder], SavedSource)
+        return [Found(folder, SavedSource)], []
     if {"state.json", "dataset_info.json"} <= names:
-        return Contents([folder], HuggingFaceSource)
-    inner = sorted(name for name in names if _is_visible(name) and (folder / name).is_dir())
-    if "dataset_dict.json" in names or (inner and _SPLITS.issuperset(map(str.lower, inner))):
+        return [Found(folder, HuggingFaceFolder)], []
+    inner = sorted(name for name in names if (folder / name).is_dir())
+    if "dataset_dict.json" in names:
         raise ValueError(f"{folder} holds the splits {listed(inner)}; give the folder of one")
-    files = list(_files_in(folder))
-    for name in ("feats.scp", "wav.scp"):
-        if name in names:
-            beside = (each for each in files if os.sep not in each and _kind_of(each) is None)
-            return Contents([folder / name], None, _left_out(folder, set(beside) - {name}))
-
-    kind, chosen = _commonest_kind(folder, files)
-    if kind in _MEDIA:
-        return Contents([folder], _MEDIA[kind], _left_out(folder, set(files) - set(chosen)))
-    chosen = [each for each in chosen if (folder / each).stat().st_size] or chosen
-    used = {*chosen, *(f"{each.removesuffix('.idx')}.bin" for each in chosen)}
-    note = _left_out(folder, set(files) - used)
-    paths = [folder / each for each in sorted(chosen, key=_with_padded_numbers)]
-    if kind == ".parquet" and all("=" in path.parent.name for path in paths):
-        return Contents(paths, PartitionSource, note)
-    if any(os.sep in each for each in chosen):
-        raise _not_one_set(folder, files)
-    if kind == ".npy" and are_of_one_column(paths):
-        return Contents(paths, ArrayFilesSource, note)
-    if kind != ".npy" and len(splits := _splits_among(chosen)) > 1:
-        raise ValueError(f"{folder} holds the splits {listed(splits)}; name the files of one")
-    return Contents(paths, None, note)
+    if "index.json" in names and any(".mds" in name for name in names):
+        raise ValueError(f"{folder} is in Mosaic's MDS format; read it with the library streaming")
+    if not wanted and (lists := names & {"feats.scp", "wav.scp"}):
+        found = [Found(folder / min(lists))]
+        if lists == {"wav.scp"} and "segments" in names:
+            found = [Found(folder / "segments", audio.AudioList)]
+        found += [Found(folder / "text", KaldiText)] * ("text" in names)
+        others = names - {each.path.name for each in found} - {*inner, min(lists)}
+        return found, _left_out(folder, [n for n in others if not _kind_of(Path(n))])
+    return choose_among(list(map(Path, files_under(folder))), folder, wanted)
 
 
-def _is_visible(name: str) -> bool:
-    """Spark and macOS keep notes under such names."""
-    return not name.startswith((".", "_SUCCESS", "_metadata", "_common_metadata", "__MACOSX"))
-
-
-def _files_in(folder: Path) -> Iterator[str]:
-    """As paths within it."""
-    for inner, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = filter(_is_visible, folders)
-        prefix = f"{os.path.relpath(inner, folder)}{os.sep}".removeprefix(f".{os.sep}")
-        yield from (prefix + name for name in files if _is_visible(name))
-
-
-def _kind_of(name: str) -> str | None:
-    stem, suffix = os.path.splitext(name.lower())  # noqa: PTH122, since there may be millions
-    if suffix in SUFFIXES and (inner := Path(stem).suffix) in _TABLES:
-        return inner
-    return _KINDS.get(suffix)
-
-
-def _commonest_kind(folder: Path, files: list[str]) -> tuple[str, list[str]]:
+def choose_among(
+    files: list[Path], top: Path, wanted: str | None, *, are_named: bool = False
+) -> tuple[list[Found], list[Note]]:
+    """The commonest kind of the files, which lie under `top`. `are_named` is for a pattern's."""
     by_kind = defaultdict(list)
-    for name in files:
-        if kind := _kind_of(name):
-            by_kind[kind].append(name)
-    if len(by_kind) > 1:
-        by_kind.pop(".json", None)  # which then describes the others
-    ranked = sorted(by_kind.items(), key=lambda each: -len(each[1]))
-    if not ranked or (len(ranked) > 1 and len(ranked[0][1]) == len(ranked[1][1])):
-        raise _not_one_set(folder, files)
-    return ranked[0]
+    for path in files:
+        kind = _kind_of(path)
+        # Spark and Hive pass over what begins with an underscore, such as _temporary.
+        parts = () if kind in _MEDIA or not kind else path.parts[len(top.parts) :]
+        if kind and not any(part.startswith("_") and "=" not in part for part in parts):
+            by_kind[kind].append(path)
+    for shards in by_kind.get("tar"), by_kind.get("images"):  # img2dataset describes each shard
+        described = {p.with_suffix("") if p.suffix == ".tar" else p.parent for p in shards or ()}
+        by_kind["parquet"] = [p for p in by_kind["parquet"] if p.with_suffix("") not in described]
+    counts = Counter({kind: len(paths) for kind, paths in by_kind.items() if paths})
+    if len(counts) > 1:
+        counts.pop("json", None)  # which then describes the others
+    if are_named and not counts:  # such as part-*, whose first bytes must tell
+        return list(map(Found, files)), []
+    ranked = counts.most_common(2)
+    if not by_kind[wanted or ""] and (not ranked or len({n for _, n in ranked}) < len(ranked)):
+        _refuse_splits(top, files)
+        raise _not_one_set(top, files)
+    kind = wanted if wanted and by_kind[wanted] else ranked[0][0]
+    chosen = by_kind[kind]
+    _refuse_splits(top, chosen)
+    if kind in _MEDIA:
+        tables = [] if wanted == kind else _tables_beside(by_kind)
+        found = [Found(top, _MEDIA[kind], chosen), *(Found(p, is_optional=True) for p in tables)]
+        captions = [path.with_suffix(".txt") for path in chosen if kind == "images"]
+        used = [*chosen, *tables, *(captions if set(captions) <= set(files) else ())]
+    else:
+        used = sorted([p for p in chosen if p.stat().st_size] or chosen, key=with_padded_numbers)
+        roots = {path.absolute().parents[len(partition_folders(path))] for path in used}
+        found = _as_sources(top, used, kind, roots)
+        if len(roots) > 1 and not are_named:
+            raise _not_one_set(top, files)
+        used = [*used, *(path.with_suffix(".bin") for path in used)]
+    return found, _left_out(top, [str(path.relative_to(top)) for path in set(files) - set(used)])
 
 
-def _not_one_set(folder: Path, files: list[str]) -> ValueError:
-    found = listed(sorted(files)) or "nothing"
+def _as_sources(top: Path, paths: list[Path], kind: str, roots: set[Path]) -> list[Found]:
+    """Tables or arrays, which lie in the folders `roots` or in partitions of them."""
+    for root in roots:
+        for marker, what in _LOGGED_TABLES.items():
+            if any(root.glob(marker)) or (root.name == "data" and any(root.parent.glob(marker))):
+                raise ValueError(f"{top} is part of {what}")
+    source = array_files.source_for(paths) if kind == "npy" else None
+    are_columns = (
+        kind == "npy" and not source and not re.search(r"\d", "".join(p.stem for p in paths))
+    )
+    splits = sorted({found[0].lower() for p in paths if (found := _SPLIT.search(p.name))})
+    if len(splits) > 1 and not are_columns:
+        raise ValueError(
+            f"{top} holds the splits {listed(splits)}; name the files of one, as in "
+            f"{Path(os.path.relpath(paths[0].parent), f'*{splits[0]}*')}"
+        )
+    return [Found(top, source, paths)] if source else list(map(Found, paths))
+
+
+def _refuse_splits(top: Path, files: list[Path]) -> None:
+    """Refuses folders whose names differ only in the split. A class may be called "train"."""
+    folders = {path.parent for path in files}
+    depth = len(Path(os.path.commonpath(folders or [top])).parts)
+    names = sorted({each.parts[depth] for each in folders if len(each.parts) > depth})
+    splits = [name for name in names if _SPLIT.search(name)]
+    alike = len({_SPLIT.sub("", name) for name in splits}) < len(splits)
+    if len(splits) > 1 and (alike or splits == names) and "=" not in splits[0]:
+        raise ValueError(f"{top} holds the splits {listed(splits)}; give the folder of one")
+
+
+def _tables_beside(by_kind: dict[str, list[Path]]) -> list[Path]:
+    """Of the tables among images or audio, those that may have a row for each file."""
+    tables = [path for kind in _TABLES for path in by_kind[kind] if path.stat().st_size]
+    named = [path for path in tables if re.search("metadata|manifest", path.name, re.IGNORECASE)]
+    tables = named or [path for path in tables if _kind_of(path) != "json"]
+    return tables if len({path.name for path in tables}) == 1 else []
+
+
+def _kind_of(path: Path) -> str | None:
+    return _KINDS.get(path.suffix.lower()) or _KINDS.get(plain_name(path).suffix.lower())
+
+
+def _not_one_set(top: Path, files: list[Path]) -> ValueError:
+    found = listed(str(path.relative_to(top)) for path in files) or "nothing"
     return ValueError(
-        f"{folder} is not one data set; name the files or the folder to read. It holds {found}"
+        f"{top} is not one data set; name the files or the folder to read. It holds {found}"
     )
 
 
-def _left_out(folder: Path, files: Iterable[str]) -> Note | None:
-    if not (names := sorted(files)):
-        return None
-    text = f"{folder}: leaves out {format_count(len(names), 'file')}: {listed(names)}"
-    return Note(text, routine=all(map(_NO_DATA.match, names)))
-
-
-def _splits_among(names: list[str]) -> list[str]:
-    return sorted(_SPLITS.intersection(re.findall("[a-z]+", " ".join(names).lower())))
-
-
-def _with_padded_numbers(name: str) -> str:
-    """So that part-2 comes before part-10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+def _left_out(top: Path, files: Iterable[str]) -> list[Note]:
+    names = sorted(name for name in files if not _MARKERS.match(name))
+    text = f"{top}: leaves out {format_count(len(names), 'file')}: {listed(names)}"
+    return [Note(text, routine=all(map(_NO_DATA.match, names)))] if names else []

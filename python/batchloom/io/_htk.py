@@ -1,4 +1,3 @@
-import io
 import os
 import struct
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from batchloom._util.checks import choice
 from batchloom.columns import Ragged
-from batchloom.io._compressed import unpacking
+from batchloom.io._text import open_bytes
 from batchloom.io._utterances import collect, report_repeats
 
 # From The HTK Book, "Storage of Parameter Files".
@@ -55,11 +54,8 @@ def read_htk(
 
 def read_htk_file(path: Path, byte_order: str) -> NDArray[np.float32]:
     order, other = (">", "<") if byte_order == "big" else ("<", ">")
-    data = path.read_bytes()
-    # A count of frames can look like the start of a compressed file.
-    if not (_fits(data, order) or _fits(data, other)):
-        with unpacking(io.BytesIO(data), path) as file:
-            data = file.read()
+    with open_bytes(path) as file:
+        data = file.read()
     if len(data) < _HEADER_BYTES:
         raise OSError(f"{path} is too short for an HTK header")
     frames, frame_bytes, kind, body = _parts(data, order)

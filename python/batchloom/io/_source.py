@@ -1,33 +1,51 @@
 """What `read` and the commands need from each format."""
 
+import codecs
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from batchloom._arrays.mapped_file import map_file
+from batchloom._util.checks import choice, flag, integer
 from batchloom._util.terminal import listed
-from batchloom.columns import Objects
-from batchloom.io._compressed import SUFFIXES
+from batchloom.io._text import is_compressed
 
-Columns = dict[str, Any]
+Columns = dict[str, Any]  # among which a list stands for `Objects`
+Asked = Sequence[str] | None  # as `columns=`
+Record = tuple[str, Any]  # a key, and what it names
 
-ARRAY_BYTES = 1 << 25  # of a chunk of arrays
+CHUNK_BYTES = 1 << 25
+FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "arrow", "npy", "npz", "images", "audio")
 
 
 @dataclass(frozen=True)
 class Options:
-    """A command's answers to what a file may leave open. None is for the reader to find out."""
+    """The user's answers to what a file may leave open. `read` describes them."""
 
     separator: str | None = None
+    skip: int | None = None
     header: bool | None = None
-    quotes: bool | None = None
     decimal: str | None = None
-    for_saving: bool = False  # whether to give only what a saved data set can hold
-    for_lengths: bool = False  # whether a 0 is an unlikely value
+    encoding: str | None = None
+    format: str | None = None
+    on: str | None = None
+
+    def __post_init__(self) -> None:
+        separators = {chr(code) for code in range(1, 128)} - set('"\r\n')
+        if self.separator is not None and str(self.separator) not in separators:
+            raise ValueError(f"separator must be one ASCII character, not {self.separator!r:.60}")
+        integer("skip", 0 if self.skip is None else self.skip)
+        flag("header", False if self.header is None else self.header)
+        choice("decimal", self.decimal or ".", [".", ","])
+        choice("format", self.format or "csv", FORMATS)
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"Python knows no encoding {self.encoding!r:.60}") from None
 
 
 class Note(NamedTuple):
@@ -35,28 +53,23 @@ class Note(NamedTuple):
     routine: bool  # whether any reader of such a file would have done the same
 
 
-@dataclass
 class Source:
-    """An open file or folder. A format overrides `open` and `read`, and `chunks` unless it maps."""
+    """An open file or folder. A format overrides `open` and `read`, and `chunks` unless it maps.
 
-    path: Path
-    label: str  # the path as the user gave it
-    options: Options
-    names: list[str] = field(init=False)  # of the columns
-    notes: dict[str, Note] = field(init=False, default_factory=dict)
-    # The share that `chunks` has given, unless it gives all at once.
-    progress: float | None = field(init=False, default=None)
+    Args:
+        label: The path as the user gave it.
+        files: Of a format that is made of many files, which lie under `path`.
+    """
 
-    def __post_init__(self) -> None:
+    progress: float | None = None  # the share that `chunks` has given, if it can tell
+
+    def __init__(
+        self, path: Path, label: str, options: Options, files: Sequence[Path] = ()
+    ) -> None:
+        self.path, self.label, self.options, self.files = path, label, options, files or [path]
+        self.stem, self.suffix = plain_name(path).stem, plain_name(path).suffix.lower()
+        self.notes: dict[Note, None] = {}  # in order, and each once
         self.names = self.open()
-
-    @property
-    def stem(self) -> str:
-        return plain_name(self.label).stem
-
-    @property
-    def suffix(self) -> str:
-        return plain_name(self.label).suffix.lower()
 
     def open(self) -> list[str]:
         """Reads enough to name the columns."""
@@ -69,17 +82,9 @@ class Source:
         """The same rows as `read`, in one chunk or more, each of which is small or mapped."""
         yield self.read(names)
 
-    def stored_bytes(self) -> int:
-        """About as many as a saved copy takes, where `progress` is None."""
-        files = self.path.rglob("*") if self.path.is_dir() else [self.path]
-        return sum(file.stat().st_size for file in files if file.is_file())
-
     def note(self, text: str, *, routine: bool = False) -> None:
         """Records a guess, or something that was left out or changed."""
-        self.notes[text] = Note(text, routine)
-
-    def add_notes(self, notes: Iterable[Note]) -> None:
-        self.notes.update({note.text: note for note in notes})
+        self.notes[Note(f"{self.label}: {text}", routine)] = None
 
     def map(self, dtype: np.dtype[Any], shape: tuple[int, ...], start: int) -> Any:
         """An array in this file."""
@@ -95,35 +100,84 @@ class Source:
             self.note(f"single values are left out: {listed(scalars)}")
         return kept
 
-    @staticmethod
-    def as_columns(columns: Columns) -> Columns:
-        """With `Objects` in place of each list."""
-        return {n: Objects(each) if isinstance(each, list) else each for n, each in columns.items()}
 
-    def chosen(self, columns: Sequence[str] | None) -> list[str]:
-        """`outer` stands for all that are called `outer.inner`."""
-        if not self.names:
-            raise ValueError("it holds no columns")
-        known, chosen = set(self.names), []
-        for name in self.names if columns is None else columns:
-            found = [name] if name in known else [n for n in self.names if n.startswith(f"{name}.")]
-            if not found:
-                raise ValueError(f"it has no column {name!r:.80}, but {listed(self.names)}")
-            chosen += found
-        return list(dict.fromkeys(chosen))
+class KeyedSource(Source):
+    """Rows that have names, such as files or utterances. They are paired with others by name."""
+
+    classes: Sequence[str] = ()  # that the column `label` counts
+
+    def records(self) -> Iterable[Record]:
+        raise NotImplementedError
+
+    def columns_of(self, records: Sequence[Record], names: Sequence[str]) -> Columns:
+        """At least the columns with these names."""
+        raise NotImplementedError
+
+    def size_of(self, item: Any) -> int:
+        """The bytes that a record takes once it is read, or 0 if a chunk must not begin with it."""
+        return 0
+
+    def full_key(self, key: str) -> str:
+        """All that a table may call a record by."""
+        return key
+
+    def rows(self, records: Sequence[Record], names: Sequence[str]) -> Columns:
+        columns = {"key": [key for key, _ in records], **self.columns_of(records, names)}
+        return {name: columns[name] for name in names}
+
+    def read(self, names: Sequence[str]) -> Columns:
+        return self.rows(list(self.records()), names)
+
+    def chunks(self, names: Sequence[str]) -> Iterator[Columns]:
+        records: list[Record] = []
+        total = 0
+        for record in self.records():
+            if (size := self.size_of(record[1])) and total > CHUNK_BYTES:
+                yield self.rows(records, names)
+                records, total = [], 0
+            records.append(record)
+            total += size
+        yield self.rows(records, names)
 
 
-@dataclass
-class ManyFilesSource(Source):
-    """Files that decide their columns together. `path` is the first."""
+class Table(Protocol):
+    """Any number of sources as one."""
 
-    paths: Sequence[Path]
+    names: list[str]
 
-    def stored_bytes(self) -> int:
-        return sum(path.stat().st_size for path in self.paths if path.exists())
+    @property
+    def progress(self) -> float | None: ...
+
+    def read(self, columns: Asked) -> Columns: ...
+
+    def chunks(self, columns: Asked) -> Iterator[Columns]: ...
 
 
-def plain_name(path: str | Path) -> Path:
-    """Without a suffix such as .gz."""
-    name = Path(Path(path).name)
-    return Path(name.stem) if name.suffix.lower() in SUFFIXES else name
+def require_same_classes(sources: Sequence[Source]) -> None:
+    classes = {tuple(getattr(each, "classes", ())): each.label for each in sources}
+    if len(classes) > 1:
+        raise ValueError(
+            f"{listed(classes.values(), quoted=False)} have different classes, so a label would "
+            "mean two things; give each a folder for every class, or read each by itself"
+        )
+
+
+def matching(names: Iterable[str], column: str) -> list[str]:
+    """The names that `column` asks for: itself, or else all that are called `column.inner`."""
+    return [column] if column in names else [n for n in names if n.startswith(f"{column}.")]
+
+
+def chosen(names: Sequence[str], columns: Sequence[str] | None) -> list[str]:
+    """The names that `columns` asks for, in its order."""
+    if not names:
+        raise ValueError("it holds no columns")
+    known = dict.fromkeys(names)
+    for column in columns or ():
+        if not matching(known, column):
+            raise ValueError(f"it has no column {column!r:.80}, but {listed(names)}")
+    return list(dict.fromkeys(n for column in columns or names for n in matching(known, column)))
+
+
+def plain_name(path: Path) -> Path:
+    """A file's name without a suffix such as .gz."""
+    return Path(path.stem if is_compressed(path) else path.name)

@@ -1,108 +1,111 @@
-"""Text files as people save them: compressed or not, in the usual encodings and line endings."""
+"""Opening a file. Its suffix tells the compression, and its byte order mark the encoding."""
 
-import codecs
+import importlib
 import io
 import json
 import os
-import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import Any, BinaryIO
 
-from batchloom._util.limits import MAX_LINE
-from batchloom.io._compressed import unpacking
+from batchloom._util.checks import naming
+from batchloom._util.limits import MAX_LINE, MAX_UNPACKED, MAX_UNPACKED_RATIO
+from batchloom._util.optional import require
+from batchloom.io._errors import reading
 
-_BLOCK = 1 << 20
-_END_OF_FILE = "\x1a"  # as DOS marks it
-_BAD_BYTE = re.compile("[\udc80-\udcff]")
-FALLBACKS = ("Windows-1252", "Latin-1")  # the second has a character for every byte
-
-
-class TextFile:
-    """A file that can be read again and again, a line at a time."""
-
-    def __init__(self, path: Path, name: object, *, any_bytes: bool = False) -> None:
-        """`any_bytes` is for a reader that needs only the file's numbers to be right."""
-        self._path, self._name = path, name
-        self._packed: io.BufferedReader | None = None
-        with path.open("rb") as packed, unpacking(packed, name) as file:
-            self.encoding = _encoding_of(file, any_bytes=any_bytes)
-
-    @property
-    def progress(self) -> float:
-        """The share of the file that the latest reader has passed."""
-        if self._packed is None or self._packed.closed:
-            return 1.0
-        return self._packed.tell() / max(self._path.stat().st_size, 1)
-
-    @contextmanager
-    def open(self) -> Iterator[TextIO]:
-        with self._path.open("rb") as packed, unpacking(packed, self._name) as file:
-            self._packed = packed
-            try:
-                with io.TextIOWrapper(file, self.encoding, newline="") as text:  # type: ignore[type-var]
-                    yield text
-            except UnicodeError as error:
-                raise ValueError(f"it is not text in UTF-8 ({error}); save it as that") from None
-
-    def lines(self) -> Generator[str, None, None]:
-        """With their endings."""
-        with self.open() as text:
-            yield from _checked_lines(text)
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zip": "zipfile"}
 
 
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """The file, unpacked if it is compressed. It is read once, so it may be a pipe."""
-    with unpacking(io.BytesIO(Path(path).read_bytes()), path) as file:
-        return file.read()
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in COMPRESSIONS
+
+
+def unpacked(packed: BinaryIO) -> Any:
+    """The contents of an open file, which is compressed if its suffix says so."""
+    method = COMPRESSIONS.get(Path(packed.name).suffix.lower())
+    if method == "zstd":
+        arrow = require("pyarrow", "reading a .zst file", "arrow")
+        return io.BufferedReader(arrow.CompressedInputStream(packed, method))
+    if method != "zipfile":
+        return importlib.import_module(method).open(packed) if method else packed
+    archive = importlib.import_module(method).ZipFile(packed)
+    names = [n for n in archive.namelist() if not (n.endswith("/") or n.startswith("__MACOSX"))]
+    if len(names) != 1:
+        raise ValueError(f"it is a zip file of {len(names):,} files, not of one; unpack it first")
+    return archive.open(names[0])
+
+
+def check_compressed(path: Path) -> None:
+    """Refuses a compressed file that is damaged or unpacks to too much, before it is parsed."""
+    if is_compressed(path):
+        left = limit = max(MAX_UNPACKED, MAX_UNPACKED_RATIO * path.stat().st_size)
+        with reading(str(path)), path.open("rb") as packed, unpacked(packed) as file:
+            while left >= 0 and (block := file.read(1 << 20)):
+                left -= len(block)
+        if left < 0:
+            raise OSError(
+                f"{path} unpacks to more than {limit:,} bytes, the limit for a file of its size; "
+                "if that is right, unpack it first"
+            )
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Any]:
+    check_compressed(path)
+    with path.open("rb") as packed, unpacked(packed) as file:
+        yield file
+
+
+class TextReader:
+    """Reads text in blocks, and names the line of any fault in it."""
+
+    def __init__(self, file: Any, encoding: str | None, *, any_bytes: bool = False) -> None:
+        self._encoding = encoding or json.detect_encoding(file.peek(4)[:4])
+        self._file = io.TextIOWrapper(file, self._encoding, "surrogateescape", newline="")
+        self._any_bytes = any_bytes
+        self.line = 1  # of the next character
+
+    def read(self, size: int, *, whole_lines: bool = True) -> str:
+        """So many characters, and the rest of their last line."""
+        try:
+            text = self._file.read(size)
+            text += self._file.readline(MAX_LINE + 2) if whole_lines else ""
+            if not (text.isascii() or self._any_bytes):
+                text.encode()  # which fails at the first byte that was not decoded
+        except UnicodeError as error:
+            before = text[: error.start] if isinstance(error, UnicodeEncodeError) else ""
+            raise ValueError(
+                f"it is not text in {self._encoding} from line {self.line + lines_in(before):,} "
+                "on; name its encoding with encoding= or --encoding, such as cp1252 for a file "
+                "that Excel saved in Western Europe or America"
+            ) from None
+        if (null := text.find("\0")) >= 0:
+            raise ValueError(f"line {self.line + lines_in(text[:null]):,} holds a null character")
+        if whole_lines and len(text) > MAX_LINE:
+            start = max(text.rfind("\n", 0, size), text.rfind("\r", 0, size)) + 1
+            if len(text[start:].rstrip("\r\n")) > MAX_LINE:
+                line = self.line + lines_in(text[:start])
+                raise ValueError(
+                    f"line {line:,} is longer than the limit of {MAX_LINE:,} characters"
+                )
+        self.line += lines_in(text)
+        return text.removesuffix("\x1a")  # with which DOS ends a file
+
+    def lines(self) -> Iterator[str]:
+        while block := self.read(1 << 16):
+            yield from io.StringIO(block, newline="")
+
+
+def lines_in(text: str) -> int:
+    return text.count("\n") or text.count("\r")
 
 
 def numbered_lines(
-    path: str | os.PathLike[str], *, names_files: bool = False
+    path: str | os.PathLike[str], encoding: str | None = None, *, any_bytes: bool = True
 ) -> list[tuple[int, str]]:
-    """The lines that are not blank, with their numbers.
-
-    Bytes that are not UTF-8 are read as Latin-1, or kept as they are if the text names files.
-    """
-    data = read_bytes(path)
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = os.fsdecode(data) if names_files else data.decode("latin-1")
-    try:
-        lines = list(_checked_lines(io.StringIO(text, newline="")))
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    return [(number, line.rstrip("\r\n")) for number, line in enumerate(lines, 1) if line.strip()]
-
-
-def _checked_lines(text: TextIO) -> Iterator[str]:
-    for number, line in enumerate(iter(partial(text.readline, MAX_LINE + 2), ""), 1):
-        if "\0" in line:
-            raise ValueError(f"it is not a text file: line {number:,} holds a null character")
-        if len(line) > MAX_LINE and len(line.rstrip("\r\n")) > MAX_LINE:
-            raise ValueError(f"line {number:,} is longer than the limit of {MAX_LINE:,} characters")
-        yield line.rstrip(_END_OF_FILE)
-
-
-def _encoding_of(file: io.BufferedIOBase, *, any_bytes: bool) -> str:
-    """What the first bytes show, or that of Western Windows for a file that is not UTF-8.
-
-    This reads to the end, so a file that unpacks to too much is refused before it is parsed.
-    """
-    first = file.read(_BLOCK)
-    encoding: str = json.detect_encoding(first)
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    good = bad = lines = 0  # characters beyond ASCII; the lines before the first bad one
-    for block in chain([first], iter(partial(file.read, _BLOCK), b""), [b""]):
-        text = decoder.decode(block, final=not block) if encoding == "utf-8" else ""
-        fault = None if text.isascii() else _BAD_BYTE.search(text)
-        lines += 0 if bad else text.count("\n", 0, fault.start() if fault else None)
-        faults = len(_BAD_BYTE.findall(text)) if fault else 0
-        good, bad = good + len(text) - len(text.encode("ascii", "ignore")) - faults, bad + faults
-    if bad and good >= bad and not any_bytes:
-        raise ValueError(f"it is not text in UTF-8 from line {lines + 1:,} on; save it as that")
-    return FALLBACKS[any_bytes] if bad else encoding
+    """The lines that are not blank. With `any_bytes`, bytes may be undecodable, as in a path."""
+    with open_bytes(Path(path)) as file, naming(str(path)):
+        text = TextReader(file, encoding, any_bytes=any_bytes)
+        lines = list(enumerate(text.lines(), 1))
+    return [(number, line.rstrip("\r\n")) for number, line in lines if line.strip()]

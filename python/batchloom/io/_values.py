@@ -1,115 +1,132 @@
-"""From Python's values, as JSON and torch's files hold them, to a column."""
+"""The one rule for a column's type, whatever the format: each value stays what it was."""
 
-import json
-import math
+import operator
+import sys
 from collections.abc import Sequence
-from datetime import date, time, timedelta
-from decimal import Decimal
+from functools import reduce
 from itertools import chain
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
-from batchloom.columns import Ragged
-from batchloom.io._numbers import NumberRange
-from batchloom.io._source import Source
+from batchloom._util.limits import MAX_DEPTH
+from batchloom.columns import Objects, Ragged
+from batchloom.loader import Loader
+from batchloom.plans import Sequential
 
+_EXACT_IN_FLOATS = 2**53
 _NULL = type(None)
 
 
-def _as_text(value: Any) -> str:
-    if not isinstance(value, (Decimal, date, time, timedelta, UUID)):
-        raise TypeError(f"JSON cannot hold a value of type {type(value).__name__}")
-    return str(value)
+class Mixed(list[Any]):
+    """The values of a column that no array holds, and that is not all text."""
 
 
-_ENCODE = json.JSONEncoder(default=_as_text).encode
+class ColumnType:
+    """What has been seen of a column so far, in any block of any of its files."""
+
+    def __init__(self) -> None:
+        self.kinds: set[type] = set()  # of the innermost values; `object` if no array holds them
+        self.missing = False
+        self.are_lists: set[bool] = set()  # of the rows
+        self.shapes: set[tuple[int, ...]] = set()  # of the items of those lists
+        self.arrow: Any = None  # the type, in formats that have Arrow's
+        self._least = self._greatest = 0
+
+    def see_integers(self, least: int, greatest: int) -> None:
+        self._least, self._greatest = min(self._least, least), max(self._greatest, greatest)
+
+    @property
+    def dtype(self) -> Any:
+        """None if no dtype holds every value. A missing one needs floats, for NaN."""
+        if len(self.shapes) > 1 or len(self.are_lists) > 1:
+            return None
+        if self.kinds == {bool}:
+            return np.float64 if self.missing else np.bool_
+        if not self.kinds <= {int, float} or not (self.kinds or True in self.are_lists):
+            return None
+        if float in self.kinds or self.missing:
+            return np.float64 if max(-self._least, self._greatest) <= _EXACT_IN_FLOATS else None
+        if self._least >= -(2**63) and self._greatest < 2**63:
+            return np.int64
+        return np.uint64 if self._least >= 0 and self._greatest < 2**64 else None
+
+    @property
+    def is_text(self) -> bool:
+        return self.kinds <= {str} and True not in self.are_lists
+
+    @property
+    def form(self) -> object:
+        """Blocks that were converted under the same form can be joined."""
+        stored = None if self.arrow is None else (self.arrow, self.missing, object in self.kinds)
+        return self.dtype, self.is_text, frozenset(self.shapes), stored
 
 
-class ValueType:
-    """Sees all values of a column, and then converts them, so that each keeps its value."""
-
-    def __init__(self, name: str, source: Source) -> None:
-        self._name, self._source = name, source
-        self._outer: set[type] = set()
-        self._inner: set[type] = set()  # of what lies deepest in lists
-        self._shapes: set[tuple[int, ...] | None] = set()  # of a list's items; None if uneven
-        self._range = NumberRange()
-
-    def see(self, values: Sequence[Any]) -> None:
-        self._outer.update(map(type, values))
-        items = list(chain.from_iterable(each for each in values if type(each) is list))
-        if items:
-            shape, items = _unnested(items)
-            self._shapes.add(shape)
-            self._inner.update(map(type, items))
-        for numbers in (values, items):
-            types = set(map(type, numbers))
-            if int in types:
-                integers = numbers if len(types) == 1 else [n for n in numbers if type(n) is int]
-                self._range.see_integers(integers)
-            if float in types:
-                self._range.see_floats()
-
-    def unify(self, others: Sequence["ValueType"]) -> None:
-        """Gives this column one type here and in other files."""
-        for other in others:
-            self._outer |= other._outer
-            self._inner |= other._inner
-            self._shapes |= other._shapes
-            self._range.include(other._range)
-        for other in others:
-            other._outer, other._inner = self._outer, self._inner
-            other._shapes, other._range = self._shapes, self._range
-
-    def convert(self, values: Sequence[Any]) -> Any:
-        """An array, a `Ragged`, or a list for `Objects`."""
-        if self._outer == {list} and len(self._shapes) <= 1 and None not in self._shapes:
-            if dtype := self._dtype(self._inner or {int}):
-                shape = next(iter(self._shapes), None) or ()
-                items = np.array(list(chain.from_iterable(values)), dtype)
-                offsets = np.cumsum([0, *map(len, values)])
-                return Ragged(items.reshape(len(items), *shape), offsets)
-        elif dtype := self._dtype(self._outer):
-            if _NULL in self._outer:
-                self._source.note(f"column {self._name!r:.80} has NaN for missing values")
-            return np.array([math.nan if each is None else each for each in values], dtype)
-        if self._outer & {int, float}:
-            self._source.note(f"no dtype holds all of column {self._name!r:.80} exactly")
-        return as_objects(values, self._name, self._source, text=self._outer <= {str, _NULL})
-
-    def _dtype(self, types: set[type]) -> Any:
-        if types == {bool}:
-            return np.bool_
-        if types & {int, float} and types <= {int, float, _NULL} and _NULL not in self._inner:
-            return self._range.dtype(missing=_NULL in types)
-        return None
-
-
-def as_objects(values: Sequence[Any], name: str, source: Source, *, text: bool) -> list[Any]:
-    """As they are, or for saving as strings. `text` says that the whole column is text or None."""
-    if not source.options.for_saving:
-        return list(values)
-    if text:
-        if None in values:
-            source.note(f"column {name!r:.80} is saved with empty strings for missing ones")
-        return ["" if each is None else each for each in values]
-    source.note(f"column {name!r:.80} is saved as JSON text")
-    try:
-        return [str(each) if isinstance(each, Decimal) else _ENCODE(each) for each in values]
-    except TypeError as error:
-        raise TypeError(
-            f"column {name!r:.80} cannot be saved ({error}); leave it out with --columns"
-        ) from None
-
-
-def _unnested(items: list[Any]) -> tuple[tuple[int, ...] | None, list[Any]]:
-    """The shape that all these have, and their innermost values."""
+def from_values(values: list[Any], seen: ColumnType) -> Any:
+    """Python's values, as JSON and torch's files hold them, as an array, a `Ragged` or a list."""
+    items, kinds = values, set(map(type, values))
+    seen.are_lists.update(kind is list for kind in kinds)
     shape: list[int] = []
-    while list in (types := set(map(type, items))):
-        if len(types) > 1 or len(lengths := set(map(len, items))) > 1 or len(shape) > 16:
-            return None, []
-        shape.append(lengths.pop())
-        items = list(chain.from_iterable(items))
-    return tuple(shape), items
+    for depth in range(MAX_DEPTH + 1):
+        if kinds.isdisjoint([list, dict]):
+            break
+        if depth == MAX_DEPTH:
+            raise ValueError(f"it nests deeper than the limit of {MAX_DEPTH}")
+        if kinds != {list} or (depth and len(set(map(len, items))) > 1):
+            seen.kinds.add(object)
+            items = [list(e.values()) if type(e) is dict else e for e in items]
+            items = [each for each in items if type(each) is list]
+        shape.append(len(items[0]))
+        items = reduce(operator.iadd, items, [])  # twice as fast as chain
+        kinds = set(map(type, items))
+    if shape and (items or shape[1:]):
+        seen.shapes.add(tuple(shape[1:]))
+    seen.kinds |= kinds - {_NULL}
+    seen.missing |= _NULL in kinds
+    array = _as_array(items, kinds, seen)
+    if array is None:
+        return values if seen.is_text else Mixed(values)
+    if True not in seen.are_lists:
+        return array
+    offsets = np.cumsum([0, *map(len, values)])
+    return Ragged(array.reshape(offsets[-1], *next(iter(seen.shapes), ())), offsets)
+
+
+def _as_array(items: list[Any], kinds: set[type], seen: ColumnType) -> Any:
+    if seen.dtype and int in kinds:
+        if kinds == {int}:  # NumPy finds the range several times as fast as Python
+            try:
+                array = np.fromiter(items, np.int64, len(items))
+                seen.see_integers(int(array.min()), int(array.max()))
+                return seen.dtype and array.astype(seen.dtype, copy=False)
+            except OverflowError:
+                pass
+        integers = [each for each in items if type(each) is int]
+        seen.see_integers(min(integers), max(integers))
+    return seen.dtype and np.array(items, seen.dtype)  # in which None is NaN
+
+
+def joined(blocks: Sequence[Any]) -> Any:
+    """The blocks of one column, which have one form, as one."""
+    first = blocks[0]
+    if len(blocks) == 1:
+        return first
+    if isinstance(first, Ragged):
+        lengths = np.concatenate([[0], *(block.lengths for block in blocks)])
+        return Ragged(np.concatenate([block.values for block in blocks]), lengths.cumsum())
+    if isinstance(first, list):
+        return type(first)(chain.from_iterable(blocks))
+    if isinstance(first, np.ndarray):
+        return np.concatenate(blocks)
+    return sys.modules["pyarrow"].concat_arrays([each.cast("large_string") for each in blocks])
+
+
+def as_column(column: Any) -> Any:
+    """A list, or an array of Arrow's strings, as `Objects`."""
+    return Objects(column) if isinstance(column, list) or hasattr(column, "to_pylist") else column
+
+
+def all_rows(column: Any, most: int | None = None) -> Any:
+    """A column, or its first rows, as one batch: a list or an array."""
+    plan = Sequential(most or max(len(column), 1))
+    return next(iter(Loader({"x": as_column(column)}, plan)), {"x": []})["x"]

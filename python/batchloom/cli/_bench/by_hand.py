@@ -12,11 +12,10 @@ from batchloom._util.optional import require
 from batchloom.columns import Cast, Graphs, Images, Objects, Ragged, Sparse
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._concat import as_chunked
-from batchloom.columns._images.options import IMAGE_SIZE
 from batchloom.columns._stored import to_stored
 from batchloom.io._errors import require_memory
-from batchloom.loader import Loader
-from batchloom.plans import Sequential
+from batchloom.io._formats.images import IMAGE_SIZE
+from batchloom.io._values import all_rows
 
 Rows = NDArray[np.int64]
 Fields = dict[str, Any]  # by what a batch's key has after the column's name
@@ -60,9 +59,7 @@ class Array(ByHand):
 
 class _List(ByHand):
     def __init__(self, column: ChunkedColumn) -> None:
-        self.column = column
-        batches = Loader({"x": column}, Sequential(1 << 16))
-        self._values = [value for batch in batches for value in batch["x"]]
+        self.column, self._values = column, all_rows(column)
 
     def item(self, row: int) -> Any:
         return self._values[row]

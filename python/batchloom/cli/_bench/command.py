@@ -19,9 +19,10 @@ from batchloom.cli._bench.check import WrongBatchError, check
 from batchloom.cli._bench.peers import Contender
 from batchloom.cli._bench.timing import race
 from batchloom.cli._describe import describe_columns
-from batchloom.columns._images.options import IMAGE_SIZE
+from batchloom.io._errors import require_equal_rows
 from batchloom.io._files import Files
-from batchloom.io._source import Columns
+from batchloom.io._formats.images import IMAGE_SIZE
+from batchloom.io._source import Columns, chosen
 from batchloom.loader import Loader
 from batchloom.plans import Shuffled
 
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--mmap", action="store_true", help="leave NumPy's arrays on disk")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    _file_options.add_text_arguments(parser)
+    _file_options.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -69,12 +70,20 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _read(arguments: argparse.Namespace) -> Columns:
-    paths, options = arguments.paths, _file_options.text_options(arguments)
-    side_by_side = all(path.endswith(_NUMPY_SUFFIXES) for path in paths)
-    with closing(Files(paths, options, side_by_side=side_by_side)) as files:
-        data = files.read(_file_options.chosen_columns(arguments.columns, files.names))
-    for note in files.notes:
-        print(note.text, file=sys.stderr)
+    paths, options = arguments.paths, _file_options.options_of(arguments)
+    data: Columns = {}
+    apart = len(paths) > 1 and all(path.endswith(_NUMPY_SUFFIXES) for path in paths)
+    for own in [[path] for path in paths] if apart else [paths]:
+        with closing(Files(own, options)) as files:
+            columns = _file_options.chosen_columns(arguments.columns, files.names)
+            if apart and columns and not (columns := [n for n in columns if n in files.names]):
+                continue
+            table = files.read(columns)
+        data |= {f"{own[0]}:{name}" if name in data else name: table[name] for name in table}
+        for note in files.notes:
+            print(note.text, file=sys.stderr)
+    chosen(list(data), _file_options.chosen_columns(arguments.columns, data) if apart else None)
+    require_equal_rows({name: len(each) for name, each in data.items()})
     return data
 
 

@@ -63,40 +63,36 @@ def speaks_of_lengths(name: str) -> bool:
     return not {*_LAST_WORDS, "lens", "size", "sizes"}.isdisjoint(words_of(name))
 
 
-def named(names: Sequence[str], column: str) -> int:
-    """The place of what `--column` names: exactly, by its number, or but for case and marks."""
-    if column in names and not column.isdecimal():
-        return names.index(column)
+def named(names: Sequence[str], column: str) -> str:
+    """The column that `--column` names: exactly, by its number, or but for case and marks."""
     if column.isdecimal() and len(column) < 10 and 1 <= int(column) <= len(names):
-        return int(column) - 1
-    found = _only(names, _plain(column))
+        return names[int(column) - 1]
+    found = column if column in names else _only(names, _plain(column))
     if found is None:
         raise ask_for_column(names, f"it has no column {column!r:.60}")
     return found
 
 
-def likeliest(names: Sequence[str]) -> int | None:
+def likeliest(names: Sequence[str]) -> str | None:
     for wanted in (*_COUNTS, *_TOKENS, *_DURATIONS):
-        if (found := _only(names, wanted)) is not None:
+        if found := _only(names, wanted):
             return found
-    ending = [at for at, name in enumerate(names) if _ends_like_a_length(name)]
-    if len(ending) > 1:
-        raise ask_for_column(names, f"{listed(names[at] for at in ending)} may each be the lengths")
+    if len(ending := list(filter(_ends_like_a_length, names))) > 1:
+        raise ask_for_column(names, f"{listed(ending)} may each be the lengths")
     return ending[0] if ending else None
 
 
-def span_in(names: Sequence[str]) -> tuple[int, int] | None:
-    """The places of a start and an end."""
+def span_in(names: Sequence[str]) -> list[str]:
+    """A start and an end, or else nothing."""
     starts, ends = (
-        [at for at, name in enumerate(names) if not wanted.isdisjoint(words_of(name))]
+        [name for name in names if not wanted.isdisjoint(words_of(name))]
         for wanted in ({"start", "begin", "onset"}, {"end", "stop"})
     )
-    return (starts[0], ends[0]) if len(starts) == len(ends) == 1 else None
+    return starts + ends if len(starts) == len(ends) == 1 else []
 
 
 def ask_for_column(names: Sequence[str], doubt: str) -> ValueError:
-    known = f", or one of {listed(filter(None, names))}" if any(names) else ""
-    return ValueError(f"{doubt}; pass --column with a number from 1 to {len(names):,}{known}")
+    return ValueError(f"{doubt}; pass --column with one of {listed(names)}, or its number from 1")
 
 
 def _plain(name: str) -> str:
@@ -104,10 +100,10 @@ def _plain(name: str) -> str:
     return re.sub(r"[(\[][^\W\d]+[)\]]|[\W_]", "", name.lower())
 
 
-def _only(names: Sequence[str], wanted: str) -> int | None:
-    found = [at for at, name in enumerate(names) if name and _plain(name) == wanted]
+def _only(names: Sequence[str], wanted: str) -> str | None:
+    found = [name for name in names if _plain(name) == wanted]
     if len(found) > 1:
-        raise ask_for_column(names, f"two columns are called {names[found[0]]!r:.60}")
+        raise ask_for_column(names, f"two columns are called {found[0]!r:.60}")
     return found[0] if found else None
 
 

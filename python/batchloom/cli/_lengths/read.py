@@ -1,20 +1,26 @@
-from contextlib import closing
-from dataclasses import replace
+import re
+from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batchloom._util.checks import naming
-from batchloom.cli._lengths.columns import from_audio, from_columns
-from batchloom.cli._lengths.texts import from_text
+from batchloom.cli._lengths import names as about
+from batchloom.cli._lengths.cells import read_cells
+from batchloom.cli._lengths.choice import choose, lengths_of
 from batchloom.cli._lengths.units import Numbers, Request, in_frames
-from batchloom.io._csv import CsvSource
 from batchloom.io._files import Files
-from batchloom.io._formats.speech import AudioSource
-from batchloom.io._json import JsonSource
-from batchloom.io._source import Options, Source
+from batchloom.io._formats.audio import AudioFiles
+from batchloom.io._formats.json import VALUE
+from batchloom.io._source import Options, plain_name
+from batchloom.io._text import TextReader, open_bytes
+from batchloom.io._values import all_rows
+
+# A number, perhaps after a key as in utt2num_frames.
+_PLAIN_LINE = re.compile(r'\s*(?![\d.]+\s+\S|(?i:total))([^\s,;|"[{#]+\s+)?(\d+(?:\.\d+)?)\s*')
 
 
 class Lengths(NamedTuple):
@@ -28,28 +34,84 @@ def read_lengths(
     column: str | None = None,
     frame_rate: float | None = None,
     unit: str | None = None,
-    options: Options | None = None,
+    options: Options = Options(),  # noqa: B008, since it is frozen
 ) -> Lengths:
-    request = Request(column, frame_rate, unit)
-    parts, readings = [], {}
-    with closing(Files([path], replace(options or Options(), for_lengths=True))) as files:
-        for source in files.sources if files.end_to_end else [files.holder_of(column)]:
-            with naming(source.label):
-                numbers = _numbers_in(source, request)
-                frames, conversion = in_frames(numbers, request)
-            parts.append(frames)
-            readings[", ".join(filter(None, [str(path), numbers.origin, conversion]))] = (
-                source.label
-            )
-    if len(readings) > 1:
-        raise ValueError(f"{' and '.join(readings.values()):.300} differ in how they hold lengths")
-    values = np.concatenate(parts)
-    if len(values) == 0:
-        raise ValueError(f"{path}: it holds no lengths")
-    return Lengths(values, next(iter(readings)), [note.text for note in files.notes])
+    notes = []
+    numbers = None if column or options != Options() else _plain_list(Path(path))
+    if numbers is None:
+        with closing(Files([path], options)) as files:
+            numbers = _numbers_in(files, column, str(path))
+        notes = [note.text for note in files.notes]
+    with naming(str(path)):
+        if len(numbers.values) == 0:
+            raise ValueError("it holds no lengths")
+        values, conversion = in_frames(numbers, Request(frame_rate, unit))
+    return Lengths(values, ", ".join(filter(None, [str(path), numbers.origin, conversion])), notes)
 
 
-def _numbers_in(source: Source, request: Request) -> Numbers:
-    if isinstance(source, (CsvSource, JsonSource)):
-        return from_text(source, request)
-    return from_audio(source) if isinstance(source, AudioSource) else from_columns(source, request)
+def _plain_list(path: Path) -> Numbers | None:
+    """A number in each line, which needs no library to read."""
+    if path.is_file() and plain_name(path).suffix.lower() != ".ark":
+        with suppress(ValueError), open_bytes(path) as file:
+            text = TextReader(file, None)
+            lines = filter(str.strip, text.lines())
+            first = next(lines, "").strip()
+            header = first if about.speaks_of_lengths(first) and first.isidentifier() else ""
+            values, keyed = [], set()
+            for line in chain([] if header else [first], lines):
+                if not (match := _PLAIN_LINE.fullmatch(line)):
+                    return None
+                values.append(float(match[2]))
+                keyed.add(bool(match[1]))
+            may_be_header = first == "0" and ".csv" in path.name.lower()  # as pandas writes one
+            if len(keyed) < 2 and not may_be_header:
+                return Numbers(np.array(values), header or plain_name(path).stem, "")
+    return None
+
+
+def _numbers_in(files: Files, column: str | None, label: str) -> Numbers:
+    stem = plain_name(Path(label)).stem
+    sounds = [each for each in files.sources if isinstance(each, AudioFiles)]
+    if sounds and column in (None, "audio"):
+        recordings = [each for source in sounds for _, (_, each) in source.records()]
+        seconds = np.array([each.frames / each.sample_rate for each in recordings])
+        return Numbers(seconds, "audio", "the files' headers", "seconds")
+    names = choose(files, column, label)
+    name = names[-1] if about.words_of(names[-1]) and names[-1] != VALUE else stem
+    found = [[_numbers(chunk[n], name, label) for n in names] for chunk in files.chunks(names)]
+    *start, values = (np.concatenate([own[at][0] for own in found]) for at in range(len(names)))
+    _, unit, remark = found[0][-1]
+    if start and not (unit or about.unit_of(name)) and (values != np.rint(values)).any():
+        name = "duration"
+    origin = f"column {' minus column '.join(names[::-1]):.120}"
+    return Numbers(values - sum(start), name, ", ".join(filter(None, [origin, remark])), unit)
+
+
+def _numbers(column: Any, name: str, label: str) -> tuple[NDArray[np.float64], str | None, str]:
+    """A column's numbers, their unit if its values show it, and a remark."""
+    if isinstance(column, np.ndarray) and column.size == max(column.shape, default=-1):
+        column = column.reshape(-1)
+    if (lengths := lengths_of(column)) is not None and not about.is_shape(name):
+        if about.is_tokens(name) and (lengths == 1).all() and np.ndim(column[0]) == 2:
+            lengths = np.full(len(column), column[0].shape[1])  # each is a batch of one
+        return lengths.astype(float), "frames", ""
+    values = all_rows(column)
+    if lengths is not None:
+        return values[:, 0].astype(float), "frames", "the first axis of each shape"
+    if isinstance(values, list) and values and all(isinstance(each, list) for each in values):
+        lists = [
+            e[0] if about.is_tokens(name) and len(e) == 1 and type(e[0]) is list else e
+            for e in values
+        ]
+        return np.array(list(map(len, lists)), float), "frames", ""
+    with naming(label):
+        if isinstance(values, list):
+            cells = ["" if each is None else str(each).strip() for each in values]
+            numbers, unit, remark = read_cells(cells, name)
+            return np.array(numbers, float), unit, remark
+        if values.dtype.kind not in "iufm" or values.size != len(values):
+            kind = f"{values.dtype}{list(values.shape[1:])}"
+            raise ValueError(f"expected one number for each sequence, not {kind}")
+    if values.dtype.kind == "m":
+        return values.reshape(-1) / np.timedelta64(1, "s"), "seconds", ""
+    return values.reshape(-1).astype(float), None, ""

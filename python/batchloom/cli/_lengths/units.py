@@ -1,6 +1,5 @@
 """From numbers in some unit to whole frames."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +20,6 @@ _TOO_LONG_FOR_SECONDS = 500
 class Request(NamedTuple):
     """What the user said."""
 
-    column: str | None = None
     frame_rate: float | None = None
     unit: str | None = None
 
@@ -37,7 +35,6 @@ class Numbers(NamedTuple):
     values: NDArray[np.float64]
     name: str  # of the column, or else of the file
     origin: str  # for the user, such as "column length"
-    place: Callable[[int], str]  # of a value, such as "line 3"
     unit: str | None = None  # if the cells themselves show it
 
 
@@ -61,7 +58,7 @@ def in_frames(numbers: Numbers, request: Request) -> tuple[NDArray[np.int64], st
     ):
         if wrong.any():
             at = int(wrong.argmax())
-            raise ValueError(f"{numbers.place(at)} has {values[at]:.15g}, but {rule}")
+            raise ValueError(f"row {at + 1:,} has {values[at]:.15g}, but {rule}")
     return frames.astype(np.int64), conversion
 
 

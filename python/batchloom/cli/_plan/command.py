@@ -50,14 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="draw it (default: plan.png)",
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    _file_options.add_text_arguments(parser)
+    _file_options.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.frame_rate is not None and not 0 < arguments.frame_rate < math.inf:
         raise ValueError(f"--frame-rate must be a positive number, not {arguments.frame_rate}")
     request = (arguments.column, arguments.frame_rate, arguments.unit)
-    options = _file_options.text_options(arguments)
+    options = _file_options.options_of(arguments)
     lengths, source, notes = read_lengths(arguments.path, *request, options)
     limits = {key: getattr(arguments, key) for key in ("batch_size", "max_tokens", "overlong")}
     if arguments.batch_size is None and arguments.max_tokens is None:

@@ -219,14 +219,14 @@ def _number_dtypes(kind: Any) -> tuple[str, str]:
     types = sys.modules["pyarrow"].types
     if types.is_integer(kind) or types.is_floating(kind):
         letter = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
-        return (f"{letter}{kind.byte_width}",) * 2
+        return (f"{letter}{kind.bit_width // 8}",) * 2
     if types.is_date(kind):
         dtype = "M8[D]" if types.is_date32(kind) else "M8[ms]"
     elif types.is_timestamp(kind) or types.is_duration(kind) or types.is_time(kind):
         dtype = f"{'M' if types.is_timestamp(kind) else 'm'}8[{kind.unit}]"
     else:
         raise TypeError(f"it holds values of type {kind!s:.80}, which no array can")
-    return dtype, "i4" if kind.byte_width == 4 else dtype
+    return dtype, "i4" if kind.bit_width == 32 else dtype
 
 
 def _offsets_and_values(array: Any) -> tuple[NDArray[Any], Any]:

@@ -14,9 +14,15 @@ from batchloom._util.checks import choice, naming
 from batchloom.columns._column import Column, Stored
 from batchloom.columns._images import saving
 from batchloom.columns._images.encoded import ListedImages, from_state
-from batchloom.columns._images.folder import scan_folder
 from batchloom.columns._images.headers import first_headers
-from batchloom.columns._images.options import RATIO, SCALE, as_stored, checked_options, resized
+from batchloom.columns._images.options import (
+    RATIO,
+    SCALE,
+    as_stored,
+    checked_options,
+    resize_of,
+    resized,
+)
 from batchloom.columns._images.pillow import PillowDecoder
 from batchloom.columns._images.sources import Source, as_source
 
@@ -48,7 +54,7 @@ class Images(Column):
         exif: Whether to turn an image as its EXIF data says.
         max_pixels: An image that has more, encoded or once resized, is refused before any memory
             is taken for it.
-        resize: The length of the shorter side, or (height, width).
+        resize: The length of the shorter side, or (height, width). With "fill" it follows `size`.
         padding: Black pixels on every side, so that a random crop has room to move.
         scale: For "random_resized", the range of the box's share of the image's area.
         ratio: For "random_resized", the range of the box's width over its height.
@@ -90,7 +96,7 @@ class Images(Column):
         dtype: Any = "float32",
         exif: bool = False,
         max_pixels: int = 2**27,
-        resize: int | tuple[int, int] | None = None,
+        resize: int | tuple[int, int] | Literal["fill"] | None = None,
         padding: int = 0,
         scale: tuple[float, float] = SCALE,
         ratio: tuple[float, float] = RATIO,
@@ -126,6 +132,8 @@ class Images(Column):
             >>> images.classes, images.labels.tolist()
             (['cat', 'dog'], [0, 1])
         """
+        from batchloom.io._formats.images import scan_folder
+
         found = scan_folder(os.path.expanduser(path))  # noqa: PTH111
         images = cls([file for files in found.values() for file in files], **options)
         images.classes = list(found)
@@ -168,7 +176,7 @@ class Images(Column):
         sizes: Any = found if pixels is None else [pixels.shape[1:3]]
         try:
             stuck = len(self) and all(
-                resized(s, options["resize"]) == options["size"] for s in sizes
+                resized(s, resize_of(options)) == options["size"] for s in sizes
             )
         except (OSError, ImportError):  # a batch will say what is wrong, if anything is
             return
@@ -184,7 +192,7 @@ class Images(Column):
 
     def _kernels(self, name: str, chunks: Sequence["Images"], ragged_before: int) -> list[Kernel]:
         options, column = self._options, f"column {name!r}"
-        resize = options["resize"]
+        resize = resize_of(options)
         decoding = {key: options[key] for key in ("mode", "max_pixels", "exif")}
 
         def build(context: BuildContext) -> _core.Kernel:

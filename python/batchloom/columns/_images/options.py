@@ -10,7 +10,6 @@ from batchloom._arrays.exact import require_unmasked
 from batchloom._arrays.numbers import is_float, number_dtype
 from batchloom._util.checks import choice, flag, integer, naming
 
-IMAGE_SIZE = 224  # of images that are read from files, until `replace` says otherwise
 SCALE = (0.08, 1.0)
 RATIO = (3 / 4, 4 / 3)
 
@@ -68,6 +67,13 @@ def as_stored(options: dict[str, Any]) -> tuple[dict[str, Any], int]:
     return kept, 1 if first and not kept.keys() & _LATER.keys() else 2
 
 
+def resize_of(options: dict[str, Any]) -> Any:
+    """The option `resize`, with "fill" worked out."""
+    if options["resize"] != "fill":
+        return options["resize"]
+    return None if options["crop"] == "random_resized" else max(options["size"])
+
+
 def resized(size: tuple[int, int], resize: int | tuple[int, int] | None) -> tuple[int, int]:
     if isinstance(resize, int):
         return resize * size[0] // min(size), resize * size[1] // min(size)
@@ -75,6 +81,7 @@ def resized(size: tuple[int, int], resize: int | tuple[int, int] | None) -> tupl
 
 
 def _check_geometry(options: dict[str, Any]) -> None:
+    options = {**options, "resize": resize_of(options)}
     inception = options["crop"] == "random_resized"
     for name in ("resize", "padding") if inception else ("scale", "ratio"):
         if options[name] != _LATER[name]:
@@ -96,9 +103,9 @@ def _sides(name: str, given: Any) -> tuple[int, ...]:
     return tuple(integer(name, side, minimum=1, maximum=_MAX_SIDE) for side in sides)
 
 
-def _resize(given: Any) -> int | tuple[int, ...] | None:
-    if given is None:
-        return None
+def _resize(given: Any) -> int | tuple[int, ...] | str | None:
+    if given is None or (isinstance(given, str) and given == "fill"):
+        return given
     sides = _sides("resize", given)
     return sides if isinstance(given, (tuple, list)) else sides[0]
 

@@ -16,10 +16,10 @@ from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._column import Column
 from batchloom.columns._concat import Concat, as_chunked
 from batchloom.columns._images.encoded import Encoded, JoinedImages, ListedImages
-from batchloom.columns._images.shards import Shards, is_shard
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _MAX_CHANNELS = 16
 _LONGEST_PATH = 4096
 _NOT_A_PATH = re.compile(rb"\0|\AP[1-6]\s")  # only a small Netpbm file can do without a zero
@@ -39,7 +39,7 @@ def as_source(given: Any) -> Source:
     if isinstance(given, (Column, Concat, ChunkedColumn)):
         chunks = as_chunked(given).chunks
         return Source(encoded=tuple(run for chunk in chunks for run in _from_column(chunk)))
-    if is_shard(given):
+    if _is_shard(given):
         given = [given]
     if isinstance(given, (str, bytes, os.PathLike)) or not isinstance(given, Iterable):
         raise TypeError(
@@ -50,12 +50,17 @@ def as_source(given: Any) -> Source:
         return Source(encoded=tuple(map(_from_arrow, arrays)))
     if getattr(given, "ndim", 1) == 1:
         given = list(given)
-        if given and all(map(is_shard, given)):
-            shards = Shards(given)
-            return Source(encoded=shards.images(), labels=shards.labels())
+        if given and all(map(_is_shard, given)):
+            from batchloom.io._formats.shards import images_in
+
+            return images_in(given)
         if not given or any(map(_is_listed, given)):
             return Source(encoded=(_from_list(given),))
     return Source(_as_pixels(given))
+
+
+def _is_shard(path: object) -> bool:
+    return isinstance(path, (str, os.PathLike)) and os.fsdecode(path).lower().endswith(TAR_SUFFIXES)
 
 
 def _is_listed(item: Any) -> bool:

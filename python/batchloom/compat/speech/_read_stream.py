@@ -105,10 +105,7 @@ class DataReadStream:
         return result
 
     def _read_list(self) -> list[tuple[str, str | None]]:
-        lines = [
-            (number, line.strip())
-            for number, line in numbered_lines(self.lst_file, names_files=True)
-        ]
+        lines = [(number, line.strip()) for number, line in numbered_lines(self.lst_file)]
         if self.separate_lines and self.has_labels:
             if len(lines) % 2:
                 raise ValueError(f"line {lines[-1][0]} of {self.lst_file} has no labels after it")

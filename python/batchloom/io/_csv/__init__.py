@@ -1,5 +1,1 @@
-"""Tables in text. Python's csv module splits them; this package finds out how."""
-
-from batchloom.io._csv.source import CsvSource
-
-__all__ = ["CsvSource"]
+"""Tables in text: `layout` reads the first lines, pyarrow the rest, and `cells` casts exactly."""

@@ -1,73 +1,114 @@
+import io
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
 
-from batchloom.io._csv.records import Record
-from batchloom.io._csv.table import TextTable, column_names
-from batchloom.io._csv.types import ColumnType
+import numpy as np
+
+from batchloom._util.terminal import format_count
+from batchloom.io._csv.cells import from_cells, is_word, libraries, marks_of
+from batchloom.io._csv.layout import SEPARATORS, find_layout
+from batchloom.io._csv.rows import Rows, skip_lines
 from batchloom.io._errors import question
-from batchloom.io._source import Columns
-from batchloom.io._text_source import TextSource
+from batchloom.io._tables import Block, TableFile
+from batchloom.io._values import ColumnType
 
-TOTALS = ("total", "totals", "sum", "grand total")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
-class CsvSource(TextSource):
-    """Read twice: first for the types, so that they do not depend on where a chunk ends."""
+class CsvFile(TableFile):
+    """A table in text. pyarrow splits it into cells, which it takes for text."""
 
     def open(self) -> list[str]:
-        self.table = TextTable(self.open_text(), self.suffix, self.options)
-        if (
-            self.suffix not in (".csv", ".tsv")
-            and self.table.width == 1
-            and self.table.sample
-            and not self.table.numeric
-            and not self.options.separator
-        ):
-            doubt = "it is text, but no separator of the usual ones splits its lines alike"
-            raise question(doubt, "--separator (tab keeps each line whole)", "sep=...")
-        return column_names(self.table)
+        self._arrow, self._pc = libraries()
+        with self.text() as text:
+            skip_lines(text, self.options.skip or 0)
+            sample = text.read(1 << 16) + text.read(0) + text.read(0)
+        lines = io.StringIO(sample, newline="").readlines()
+        self.layout = layout = find_layout(lines, self.suffix, self.options)
+        mark = SEPARATORS.get(layout.separator, repr(layout.separator))
+        cells = f"separated by {mark}" if len(layout.header) > 1 else "one column"
+        header = f"names in line {layout.header_line:,}" if layout.header_line else "no header"
+        self.note(f"{cells}, with {header}", routine=layout.routine)
+        if layout.titles:
+            self.note(f"leaves out {format_count(layout.titles, 'line')} above the table")
+        if layout.decimal == ",":
+            self.note("its numbers have a decimal comma", routine=bool(self.options.decimal))
+        # A column without a name is called by its number, from 1.
+        numbers = {at: str(at + 1) for at, name in enumerate(layout.header) if not name}
+        prefix = "unnamed " * (not set(numbers.values()).isdisjoint(layout.header))
+        names = [name or prefix + numbers[at] for at, name in enumerate(layout.header)]
+        self.unnamed = {names[at] for at in numbers}
+        self._numeric = {names[at] for at in layout.numeric}
+        ((name, count),) = Counter(names).most_common(1)
+        if count > 1:
+            raise ValueError(f"two columns are called {name!r:.80}; rename one")
+        return names
 
-    @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name: at for at, name in enumerate(self.names)}
+    def blocks(self, columns: Sequence[str] | None, *, whole: bool) -> Iterator[Block]:
+        with closing(iter(Rows(self, self.layout))) as tables, ThreadPoolExecutor(1) as ahead:
+            table, parsing = next(tables), ahead.submit(next, tables, None)
+            while (following := parsing.result()) is not None:
+                parsing = ahead.submit(next, tables, None)  # while the caller casts a block
+                if len(following):
+                    yield Block(len(table), dict(zip(self.names, _arrays(table), strict=True)))
+                    table = following
+        if len(table) and self._ends_in_total(table):
+            self.note("its last row is the total of the others, and is left out")
+            table = table[:-1]
+        yield Block(len(table), dict(zip(self.names, _arrays(table), strict=True)))
 
-    def survey(self, names: Sequence[str]) -> dict[str, ColumnType]:
-        types = self.table.scan(partial(self._see, {self._places[name]: name for name in names}))
-        self.add_notes(self.table.notes())
-        if len(types) == len(self.names) > 1:  # a separator at the end of each line adds a column
-            unnamed = {
-                at for at, name in enumerate(self.table.header or [""] * len(types)) if not name
-            }
-            types = {
-                at: t for at, t in types.items() if not (at in unnamed and t.is_empty)
-            } or types
-        marks = {mark for each in types.values() if (mark := each.proven_mark)}
-        for each in types.values():
-            self.add_notes(each.settle(self.table.dialect.separator, marks))
-        return {each.name: each for each in types.values()}
+    def nulls(self, rows: int) -> Any:
+        return self._arrow.nulls(rows, "string")
 
-    def parse(self, types: dict[str, ColumnType]) -> Iterator[Columns]:
-        places = {self._places[name]: each for name, each in types.items()}
-        for rows in self.table.rows():
-            self.progress = 0.5 + self.text.progress / 2
-            yield {t.name: t.convert([row.cells[at] for row in rows]) for at, t in places.items()}
+    def convert(self, name: str, values: Any, seen: ColumnType) -> Any:
+        was_text, layout = str in seen.kinds, self.layout
+        if layout.separator == " " and not self.options.decimal and self._first(values, ","):
+            seen.kinds.add(str)
+        column = from_cells(values, seen, layout.decimal or ".")
+        if was_text or (str in seen.kinds and name not in self._numeric):
+            return column
+        # Semicolons are the habit where commas are decimal, so there a point is in doubt too.
+        doubtful = r",|^\W*[1-9]\d?\d?\.\d{3}\s*$" if layout.separator == ";" else ","
+        cell = None if layout.decimal else self._first(values, doubtful)
+        if cell and marks_of(cell.strip()):
+            doubt = f"column {name!r:.80} has {cell!r:.60}, which may be thousands or a fraction"
+            raise question(doubt, "decimal")
+        if str in seen.kinds:
+            odd = next(filter(is_word, map(str.strip, values.drop_null().to_pylist())), None)
+            why = f"it has {odd!r:.60}" if odd else "not all its cells would keep their value"
+            self.note(f"column {name!r:.80} is text, since {why}")
+        return column
 
-    def _see(self, names: dict[int, str], chunks: Iterator[list[Record]]) -> dict[int, ColumnType]:
-        numeric = set(self.table.numeric)
-        types = {
-            at: ColumnType(name, self.options.decimal, looks_numeric=at in numeric)
-            for at, name in names.items()
-        }
-        last = None
-        for rows in chunks:
-            self.progress = self.text.progress / 2
-            lines, last = [row.line for row in rows], rows[-1] if rows else last
-            for at, each in types.items():
-                each.see(lines, [row.cells[at] for row in rows])
-        if last and is_total(last):
-            self.note(f"line {last.line:,} looks like a total, and is counted as a row")
-        return types
+    def _first(self, cells: Any, pattern: str) -> str | None:
+        """The first cell that has a match."""
+        if pattern == "," and b"," not in bytes(cells.buffers()[2] or b""):  # which is far quicker
+            return None
+        found = cells.filter(self._pc.match_substring_regex(cells, pattern))
+        return found[0].as_py() if len(found) else None
+
+    def _ends_in_total(self, table: Any) -> bool:
+        """Whether the last row is called a total, and holds the sum of some column."""
+        last = [cell.strip() for cell in table[-1:].to_pylist()[0].values()]
+        if not any(map(_TOTAL.fullmatch, last)):
+            return False
+        for at in self.layout.numeric:
+            cells = self._arrow.concat_arrays(
+                [_arrays(each)[at] for each in Rows(self, self.layout)]
+            )
+            values = from_cells(cells, ColumnType(), self.layout.decimal or ".")
+            if values is not cells and np.isclose(np.nansum(values[:-1]), values[-1], 1e-4, 0):
+                return True
+        if self.layout.separator == " " and last[-1] == "total":  # as xargs wc prints several
+            raise ValueError("it has totals that are not of all the rows; remove those lines")
+        self.note("its last row is called a total, but is no sum of the others, and so is a row")
+        return False
 
 
-def is_total(row: Record) -> bool:
-    return len(row.cells) > 1 and row.cells[0].strip().lower().rstrip(":") in TOTALS
+def _arrays(table: Any) -> list[Any]:
+    return [
+        each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns
+    ]

@@ -1,1 +1,1 @@
-"""A `Source` for each binary format and kind of folder."""
+"""A `Source` for each format and kind of folder."""

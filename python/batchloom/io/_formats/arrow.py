@@ -1,228 +1,209 @@
 """Parquet, Arrow's own files, and the folders that Hugging Face's `save_to_disk` writes."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
+from itertools import chain
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 
 from batchloom._util.optional import require
-from batchloom.columns import Images, Objects, from_arrow
-from batchloom.columns._images.options import IMAGE_SIZE
+from batchloom.columns import from_arrow
+from batchloom.columns._arrow.buffers import is_list
 from batchloom.io._errors import reading, require_memory
-from batchloom.io._source import ARRAY_BYTES, Columns, Source
-from batchloom.io._values import as_objects
+from batchloom.io._formats.images import fitted_images
+from batchloom.io._source import CHUNK_BYTES
+from batchloom.io._tables import Block, TableFile, is_asked_for
+from batchloom.io._values import ColumnType, Mixed
 
 _MOST_ROWS = 1 << 16
-_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 
 
-class _TableSource(Source):
-    def _names_in(self, schema: Any) -> list[str]:
-        self._arrow = require("pyarrow", f"reading {self.label}", "arrow")
-        self._images = _image_columns(schema)
-        places = list(self._leaves(schema, ()))
-        self._places = {".".join(place): place for place in places}
-        if len(self._places) < len(places):
-            raise ValueError("two of its columns have the same name; rename one")
-        self._note_what_pandas_kept(schema)
-        return list(self._places)
-
-    def _leaves(self, fields: Any, outer: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-        """A struct gives a column for each field."""
-        for field in fields:
-            is_image = not outer and field.name in self._images
-            if self._arrow.types.is_struct(field.type) and field.type.num_fields and not is_image:
-                yield from self._leaves(field.type, (*outer, field.name))
-            else:
-                yield *outer, field.name
-
-    def _note_what_pandas_kept(self, schema: Any) -> None:
+class _ArrowFile(TableFile):
+    def open(self) -> list[str]:
+        self.arrow = require("pyarrow", f"reading {self.label}", "arrow")
+        with reading(self.label):
+            self._schema = self.schema()
+        self._images: set[str] = set()  # as Hugging Face's features, in the schema, call them
         with suppress(TypeError, LookupError, ValueError, AttributeError):
-            for index in schema.pandas_metadata["index_columns"]:
+            features = json.loads(self._schema.metadata[b"huggingface"])["info"]["features"]
+            self._images = {
+                n for n, e in features.items() if "_type" in e and e["_type"] == "Image"
+            }
+        with suppress(TypeError, LookupError, ValueError, AttributeError):
+            for index in self._schema.pandas_metadata["index_columns"]:
                 if isinstance(index, dict) and (index["name"] or index["start"]):
                     self.note(f"pandas' index, which counts from {index['start']}, is left out")
-            for column in schema.pandas_metadata["columns"]:
+            for column in self._schema.pandas_metadata["columns"]:
                 if (kind := column["numpy_type"]).startswith("period"):
                     self.note(f"column {column['name']!r:.80} counts each {kind} from 1970")
+        empty = self._empty = self.arrow.Table.from_batches([], self._schema)
+        names = [name for name, _ in self._leaves(empty.column_names, empty.columns)]
+        if len(set(names)) < len(names):
+            raise ValueError("two of its columns have the same name; rename one")
+        return names
 
-    def _outermost(self, names: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(self._places[name][0] for name in names))
+    def schema(self) -> Any:
+        raise NotImplementedError
 
-    def _columns(self, table: Any, names: Sequence[str]) -> Columns:
-        columns: Columns = {}
-        for name in names:
-            outer, *inner = self._places[name]
-            column = table.column(outer)
-            for field in inner:
-                column = column.flatten()[column.type.get_field_index(field)]
-            columns.update(self._converted(name, column))
-        return columns
+    def tables(self, names: list[str], *, whole: bool) -> Iterator[Any]:
+        """These columns of all rows at once, or of some rows at a time."""
+        raise NotImplementedError
 
-    def _converted(self, name: str, column: Any) -> Columns:
-        types = self._arrow.types
+    def blocks(self, columns: Sequence[str] | None, *, whole: bool) -> Iterator[Block]:
+        names = [name for name in self._schema.names if is_asked_for(name, columns)]
+        tables = self.tables(names or self._schema.names[:1], whole=whole)  # to count the rows
+        for table in chain([next(tables, self._empty)], tables):
+            yield Block(len(table), dict(self._leaves(table.column_names, table.columns)))
+
+    def _leaves(self, names: list[str], columns: list[Any]) -> Iterator[tuple[str, Any]]:
+        """A struct gives a column for each field."""
+        for name, column in zip(names, columns, strict=True):
+            kind = column.type
+            if self.arrow.types.is_struct(kind) and kind.num_fields and name not in self._images:
+                yield from self._leaves([f"{name}.{each.name}" for each in kind], column.flatten())
+            else:
+                yield name, column
+
+    def nulls(self, rows: int) -> Any:
+        return self.arrow.chunked_array([self.arrow.nulls(rows)])
+
+    def convert(self, name: str, values: Any, seen: ColumnType) -> Any:
         if name in self._images:
-            return {name: Images(column, size=IMAGE_SIZE)}
-        if zone := getattr(column.type, "tz", None):
+            return fitted_images(values)
+        if zone := getattr(values.type, "tz", None):
             self.note(f"column {name!r:.80} has its times in UTC", routine=zone == "UTC")
-        if types.is_dictionary(column.type) and column.null_count:
-            column = column.cast(column.type.value_type)
-        if types.is_floating(column.type) and column.null_count:  # as pandas writes NaN
-            self.note(f"column {name!r:.80} has NaN for missing values")
-            column = column.fill_null(math.nan)
-        is_text = str(column.type) in ("string", "large_string", "string_view", "null")
-        if not (is_text and column.null_count):
+        is_coded = self.arrow.types.is_dictionary(values.type)
+        plain = values.type.value_type if is_coded else values.type
+        if not re.match(r"(large_|fixed_size_)?(string|binary)|null", str(plain)):
+            seen.kinds.add(np.ndarray)
+        if plain == "null" and seen.arrow is None:  # another shard may yet tell its type
+            seen.missing |= len(values) > 0
+        elif object not in seen.kinds:
             try:
-                return from_arrow(self._arrow.table({name: column}))
-            except TypeError:  # no array holds this type, such as lists of strings
-                pass
-            except ValueError as error:
-                problem = str(error).partition(";")[0]
-                raise ValueError(
-                    f"{problem}; mend that, or leave it out with columns=[...] or --columns"
-                ) from None
-        return self.as_columns({name: as_objects(column.to_pylist(), name, self, text=is_text)})
+                column = self._without_nulls(name, self._in_common_type(values, plain, seen), seen)
+                if isinstance(column, np.ndarray):
+                    return column
+                return from_arrow(self.arrow.table({name: column}))
+            except (TypeError, ValueError, NotImplementedError):  # no array holds these values
+                seen.kinds.add(object)
+        with reading(self.label):
+            return (Mixed if np.ndarray in seen.kinds else list)(values.to_pylist())
+
+    def _in_common_type(self, values: Any, plain: Any, seen: ColumnType) -> Any:
+        """The values in the type that holds those of all shards. The cast refuses to round."""
+        known = plain if seen.arrow is None else seen.arrow
+        schemas = [self.arrow.schema([("x", each)]) for each in (known, plain)]
+        seen.arrow = self.arrow.unify_schemas(schemas, promote_options="permissive").field(0).type
+        return values if plain == seen.arrow and not values.null_count else values.cast(seen.arrow)
+
+    def _without_nulls(self, name: str, values: Any, seen: ColumnType) -> Any:
+        """As in every format, a missing number or boolean is NaN. A missing time is NaT."""
+        types, compute = self.arrow.types, require("pyarrow.compute", "", "arrow")
+        inner = values
+        while is_list(inner.type) and not inner.null_count:
+            inner = compute.list_flatten(inner)
+        seen.missing |= bool(inner.null_count)
+        if not seen.missing:
+            return values
+        if types.is_temporal(values.type):
+            empty = from_arrow(self.arrow.table({name: values[:0]}))[name]
+            counts = values.cast(f"int{values.type.bit_width}").cast("int64")
+            return counts.fill_null(-(2**63)).to_numpy().view(np.asarray(empty).dtype)
+        filled = [self._with_nan(chunk) for chunk in values.chunks or [values.combine_chunks()]]
+        self.note(f"column {name!r:.80} has NaN for missing values")
+        return self.arrow.chunked_array(filled)
+
+    def _with_nan(self, array: Any) -> Any:
+        types = self.arrow.types
+        if is_list(array.type) and not array.null_count:
+            if types.is_fixed_size_list(array.type):
+                return array.from_arrays(self._with_nan(array.flatten()), array.type.list_size)
+            offsets = array.offsets.to_numpy()
+            return array.from_arrays(offsets - offsets[0], self._with_nan(array.flatten()))
+        if types.is_integer(array.type) or types.is_boolean(array.type):
+            array = array.cast("float64")
+        if not types.is_floating(array.type):
+            raise TypeError(f"there is no NaN among values of type {array.type}")
+        return self.arrow.array(array.to_numpy(zero_copy_only=False))
 
 
-class ParquetSource(_TableSource):
-    def open(self) -> list[str]:
+class ParquetFile(_ArrowFile):
+    def schema(self) -> Any:
         self._parquet = require("pyarrow.parquet", f"reading {self.label}", "arrow")
-        with reading(self.label), self._parquet.ParquetFile(self.path) as file:
-            self._metadata, schema = file.metadata, file.schema_arrow
-        return self._names_in(schema)
+        with self._parquet.ParquetFile(self.path) as file:
+            self._metadata = file.metadata
+            return file.schema_arrow
 
-    def read(self, names: Sequence[str]) -> Columns:
-        require_memory(self._unpacked_bytes(names))
-        with reading(self.label), self._parquet.ParquetFile(self.path) as file:
-            table = file.read(self._outermost(names))
-        return self._columns(table, names)
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Columns]:
-        rows = self._metadata.num_rows
-        if rows == 0:
-            yield self.read(names)
-            return
-        step = min(rows * ARRAY_BYTES // (self._unpacked_bytes(names) + 1) + 1, _MOST_ROWS)
-        done = 0
-        for batch in self._batches(names, step):
-            self.progress, done = done / rows, done + len(batch)
-            yield self._columns(self._arrow.Table.from_batches([batch]), names)
-
-    def _batches(self, names: Sequence[str], rows: int) -> Iterator[Any]:
-        buffered = {"buffer_size": 1 << 20, "pre_buffer": False}  # not a whole row group at once
-        with reading(self.label), self._parquet.ParquetFile(self.path, **buffered) as file:
-            yield from file.iter_batches(rows, columns=self._outermost(names))
-
-    def _unpacked_bytes(self, names: Sequence[str]) -> int:
+    def tables(self, names: list[str], *, whole: bool) -> Iterator[Any]:
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
-        columns = (group.column(at) for group in groups for at in range(group.num_columns))
-        paths = tuple(f"{name}." for name in self._outermost(names))
-        return sum(
-            c.total_uncompressed_size for c in columns if f"{c.path_in_schema}.".startswith(paths)
+        stored = (group.column(at) for group in groups for at in range(group.num_columns))
+        size = sum(
+            c.total_uncompressed_size for c in stored if is_asked_for(c.path_in_schema, names)
         )
+        require_memory(size if whole else 0)
+        rows = self._metadata.num_rows
+        buffered = {} if whole else {"buffer_size": 1 << 20, "pre_buffer": False}
+        with reading(self.label), self._parquet.ParquetFile(self.path, **buffered) as file:
+            if whole:
+                yield file.read(names)
+                return
+            step = _rows_in_a_chunk(rows, size)
+            for number, batch in enumerate(file.iter_batches(step, columns=names)):
+                self.progress = number * step / max(rows, 1)
+                yield self.arrow.Table.from_batches([batch])
 
 
-class PartitionSource(ParquetSource):
-    """A file of a partitioned table, whose folders, such as year=2024, hold some of its columns."""
-
-    def open(self) -> list[str]:
-        names = super().open()
-        self._constants: dict[str, int | str] = {}
-        for folder in takewhile(lambda each: "=" in each.name, self.path.absolute().parents):
-            name, _, value = folder.name.partition("=")
-            others = (each.name.partition("=") for each in folder.parent.iterdir())
-            whole = all(_INTEGER.fullmatch(each) for key, _, each in others if key == name)
-            if unquote(name) not in names:
-                self._constants[unquote(name)] = int(value) if whole else unquote(value)
-        return [*names, *reversed(self._constants)]
-
-    def _outermost(self, names: Sequence[str]) -> list[str]:
-        return super()._outermost([name for name in names if name not in self._constants])
-
-    def _columns(self, table: Any, names: Sequence[str]) -> Columns:
-        columns = super()._columns(table, [name for name in names if name not in self._constants])
-        for name, value in self._constants.items():
-            repeated = [value] * len(table)
-            columns[name] = (
-                Objects(repeated) if isinstance(value, str) else np.array(repeated, "i8")
-            )
-        return {name: columns[name] for name in names}
-
-
-class ArrowSource(_TableSource):
+class ArrowFile(_ArrowFile):
     """A file or a stream, Feather among them. What is not compressed is mapped."""
 
-    def open(self) -> list[str]:
-        self._arrow = require("pyarrow", f"reading {self.label}", "arrow")
+    def schema(self) -> Any:
+        return self._reader().schema
+
+    def tables(self, names: list[str], *, whole: bool) -> Iterator[Any]:
+        kept, before = [], self.arrow.total_allocated_bytes()
+        for table in self._batches(names):
+            if whole:
+                kept.append(table)
+                require_memory(self.arrow.total_allocated_bytes() - before)
+            else:
+                yield table
+        if kept:
+            yield self.arrow.concat_tables(kept)
+
+    def _batches(self, names: list[str]) -> Iterator[Any]:
         with reading(self.label):
-            return self._names_in(self._reader(self._arrow.memory_map(str(self.path))).schema)
-
-    def read(self, names: Sequence[str]) -> Columns:
-        batches, before = [], self._arrow.total_allocated_bytes()
-        for batch in self._batches(names):
-            batches.append(batch)
-            require_memory(self._arrow.total_allocated_bytes() - before)
-        return self._columns(self._arrow.concat_tables(batches), names)
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Columns]:
-        return (self._columns(batch, names) for batch in self._batches(names))
-
-    def _batches(self, names: Sequence[str]) -> Iterator[Any]:
-        """Each as a table, and at least one."""
-        with reading(self.label):
-            file = self._arrow.memory_map(str(self.path))
-            reader, empty = self._reader(file), True
-            count = getattr(reader, "num_record_batches", None)
-            for at, batch in enumerate(
-                reader if count is None else map(reader.get_batch, range(count))
-            ):
-                self.progress = file.tell() / file.size() if count is None else at / count
-                table, empty = (
-                    self._arrow.Table.from_batches([batch]).select(self._outermost(names)),
-                    False,
-                )
+            reader = self._reader()
+            count = getattr(reader, "num_record_batches", None)  # which a stream does not tell
+            batches = reader if count is None else map(reader.get_batch, range(count))
+            for at, batch in enumerate(batches):
+                self.progress = at / count if count else self._file.tell() / self._file.size()
+                table = self.arrow.Table.from_batches([batch]).select(names)
                 table.validate()
                 yield table
-            if empty:
-                yield reader.schema.empty_table().select(self._outermost(names))
 
-    def _reader(self, file: Any) -> Any:
+    def _reader(self) -> Any:
+        self._file = file = self.arrow.memory_map(str(self.path))
         is_file = file.read_at(6, 0) == b"ARROW1"
-        return self._arrow.ipc.open_file(file) if is_file else self._arrow.ipc.open_stream(file)
+        return self.arrow.ipc.open_file(file) if is_file else self.arrow.ipc.open_stream(file)
 
 
-class HuggingFaceSource(_TableSource):
-    def open(self) -> list[str]:
+class HuggingFaceFolder(_ArrowFile):
+    def schema(self) -> Any:
         datasets = require("datasets", f"reading {self.label}", "datasets")
-        with reading(self.label):
-            dataset = datasets.load_from_disk(str(self.path.absolute()), keep_in_memory=False)
+        dataset = datasets.load_from_disk(str(self.path.absolute()), keep_in_memory=False)
         self._table = dataset.with_format("arrow")[:]
-        return self._names_in(self._table.schema)
+        return self._table.schema
 
-    def read(self, names: Sequence[str]) -> Columns:
-        return self._columns(self._table, names)
-
-    def chunks(self, names: Sequence[str]) -> Iterator[Columns]:
-        rows = len(self._table)
-        step = min(rows * ARRAY_BYTES // (self._table.get_total_buffer_size() + 1) + 1, _MOST_ROWS)
-        for first in range(0, max(rows, 1), step):
-            self.progress = first / max(rows, 1)
-            yield self._columns(self._table.slice(first, step), names)
+    def tables(self, names: list[str], *, whole: bool) -> Iterator[Any]:
+        table, rows = self._table.select(names), len(self._table)
+        step = rows + 1 if whole else _rows_in_a_chunk(rows, table.get_total_buffer_size())
+        for first in range(0, rows, step):
+            self.progress = first / rows
+            yield table.slice(first, step)
 
 
-def _image_columns(schema: Any) -> set[str]:
-    """Those that Hugging Face's features, which it keeps in the schema, call images."""
-    try:
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {
-            n
-            for n, each in features.items()
-            if isinstance(each, dict) and each.get("_type") == "Image"
-        }
-    except (TypeError, LookupError, ValueError, AttributeError):
-        return set()
+def _rows_in_a_chunk(rows: int, size: int) -> int:
+    return min(rows * CHUNK_BYTES // (size + 1) + 1, _MOST_ROWS)

@@ -13,9 +13,8 @@ from numpy.lib import format as npy
 from batchloom._util.optional import require
 from batchloom.columns import Sparse
 from batchloom.io._errors import reading, require_equal_rows, require_memory
-from batchloom.io._source import ARRAY_BYTES, Columns, Source
+from batchloom.io._source import CHUNK_BYTES, Columns, Source
 
-NPY_MAGIC = b"\x93NUMPY"
 _SCIPYS = {"data", "format", "shape"}
 _LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip's member: the sizes of its name and its extras
 
@@ -55,7 +54,7 @@ class NpzSource(Source):
     def read(self, names: Sequence[str]) -> Columns:
         if self._is_sparse:
             scipy = require("scipy.sparse", f"the sparse matrix in {self.label}", "sparse")
-            require_memory(self.stored_bytes(), None)
+            require_memory(sum(each.file_size for each in self._members.values()), None)
             with reading(self.label):
                 return {self.stem: Sparse(scipy.load_npz(self.path).tocsr())}
         headers = self._headers(names)
@@ -72,7 +71,7 @@ class NpzSource(Source):
             yield self.read(names)
             return
         rows = next(iter(headers.values())).shape[0]
-        step = max(rows * ARRAY_BYTES // sum(each.nbytes for each in headers.values()), 1)
+        step = max(rows * CHUNK_BYTES // sum(each.nbytes for each in headers.values()), 1)
         with reading(self.label), zipfile.ZipFile(self.path) as archive, ExitStack() as stack:
             files = {n: stack.enter_context(archive.open(self._members[n])) for n in headers}
             for name, file in files.items():
@@ -81,9 +80,6 @@ class NpzSource(Source):
                 self.progress = first / rows
                 count = min(step, rows - first)
                 yield {name: _next_rows(files[name], headers[name], count) for name in files}
-
-    def stored_bytes(self) -> int:
-        return sum(each.file_size for each in self._members.values())
 
     def _is_packed(self, name: str) -> bool:
         return self._members[name].compress_type != zipfile.ZIP_STORED

@@ -14,7 +14,7 @@ from batchloom._util.optional import require
 from batchloom.columns import Ragged
 from batchloom.io._errors import reading
 from batchloom.io._source import Columns, Source
-from batchloom.io._values import ValueType
+from batchloom.io._values import ColumnType, from_values
 
 _MOST_COLUMNS = 4  # of one dtype in a list; more are samples
 _KINDS = {"F": "f", "I": "i", "U": "u", "C": "c"}
@@ -70,7 +70,7 @@ class TorchSource(Source):
         return list(self._values)
 
     def read(self, names: Sequence[str]) -> Columns:
-        return self.as_columns(self.without_scalars({n: self._column(n) for n in names}))
+        return self.without_scalars({name: self._column(name) for name in names})
 
     def _named(self, value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
         if depth > MAX_DEPTH:
@@ -99,9 +99,7 @@ class TorchSource(Source):
             if len({each.shape for each in value}) == 1:
                 return require("torch", "", "torch").stack(list(value)).detach()
             return Ragged.from_list([each.detach() for each in value])
-        kind = ValueType(name, self)
-        kind.see(value)
-        return kind.convert(value)
+        return from_values(list(value), ColumnType())
 
 
 def _are_columns(items: Sequence[Any]) -> bool:

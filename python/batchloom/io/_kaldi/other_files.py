@@ -8,6 +8,7 @@ _AUDIO_NAME = re.compile(
 )
 _AUDIO = "audio; batchloom.io.read_audio reads WAV and FLAC files, and a wav.scp of their paths"
 _RECORDS = [
+    (rb"\x1f\x8b|BZh.1AY|\xfd7zXZ", "compressed data; give it the suffix .gz, .bz2 or .xz"),
     (rb"RIFF|RIFX|RF64|fLaC|OggS|NIST_1A|ID3", _AUDIO),
     (
         rb"(\0B)?\s*<(Nnet\w*Eg|Nnet\w*Example)>",

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from batchloom.io._compressed import SUFFIXES, is_compressed, unpacking
 from batchloom.io._kaldi.other_files import holds_audio, names_audio
-from batchloom.io._text import numbered_lines
+from batchloom.io._text import COMPRESSIONS, is_compressed, numbered_lines, open_bytes
 from batchloom.io._utterances import locate
 
 SPECIFIER = re.compile(r"((?:\w+,)*(?:ark|scp)(?:,\w+)*):(.*)", re.DOTALL)
-_LIST_ENDINGS = tuple(f".scp{suffix}" for suffix in ("", *SUFFIXES))
+_LIST_ENDINGS = tuple(f".scp{suffix}" for suffix in ("", *COMPRESSIONS))
 _LOCATION = re.compile(r"(.*?)(?::(\d+))?(?:\[([\d:,]*)\])?", re.DOTALL)
 
 
@@ -111,6 +110,7 @@ class Opener:
         if is_compressed(path):
             _unpack(path, made)
         else:
+            path.open("rb").close()  # so that an error names it, and not the link
             made.symlink_to(path.absolute())
         return made
 
@@ -127,7 +127,7 @@ class Opener:
 
 def _lines(name: str, file: Path) -> list[tuple[int, str]]:
     try:
-        return numbered_lines(file, names_files=True)
+        return numbered_lines(file)
     except ValueError as error:  # which names the scratch file
         raise ValueError(str(error).replace(str(file), name)) from None
 
@@ -135,5 +135,5 @@ def _lines(name: str, file: Path) -> list[tuple[int, str]]:
 def _unpack(path: Path, output: Path) -> None:
     import shutil  # slow to import
 
-    with path.open("rb") as packed, unpacking(packed, path) as plain, output.open("wb") as file:
+    with open_bytes(path) as plain, output.open("wb") as file:
         shutil.copyfileobj(plain, file)

@@ -1,12 +1,15 @@
 """Listing the samples of one tar, whose files are named as WebDataset names them."""
 
-from collections.abc import Callable, Iterator
+import logging
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from batchloom import _core
 
 _BLOCK = 512
+_ABOUT_THE_SHARD = re.compile(r"(\./)?(__[^/]*__|__MACOSX)($|/)")  # such as __meta__/
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
@@ -14,7 +17,6 @@ class Member(NamedTuple):
     start: int
     size: int
     digest: int  # of its header
-    data: bytes | None  # if it was asked for
 
 
 class Sample(NamedTuple):
@@ -24,8 +26,8 @@ class Sample(NamedTuple):
     members: dict[str, Member]
 
 
-def list_samples(path: str, reads: Callable[[str], bool]) -> list[Sample]:
-    """In the order of their first files. `reads` says which extensions' data to keep."""
+def list_samples(path: str) -> list[Sample]:
+    """A tar's samples, in the order of their first files."""
     samples: list[Sample] = []
     by_key: dict[str, Sample] = {}
     with Path(path).open("rb") as file:
@@ -40,8 +42,7 @@ def list_samples(path: str, reads: Callable[[str], bool]) -> list[Sample]:
                 by_key[key] = samples[-1]
             file.seek(entry.offset_data - _BLOCK)
             digest = _core.tar_header_digest(file.read(_BLOCK))
-            data = file.read(entry.size) if reads(extension) else None
-            by_key[key].members[extension] = Member(entry.offset_data, entry.size, digest, data)
+            by_key[key].members[extension] = Member(entry.offset_data, entry.size, digest)
     return samples
 
 
@@ -65,7 +66,9 @@ def _files(path: str, file: BinaryIO) -> Iterator[tuple[str, Any]]:
         raise OSError(f"cannot read {path}: it is cut short or damaged at byte {tar.offset:,}")
     by_name: dict[str, Any] = {}
     for entry in entries:
-        if entry.isdir():
+        if entry.issym():  # as WebDataset does
+            logging.getLogger("batchloom").warning("%s: leaves out the link %s", path, entry.name)
+        if entry.isdir() or entry.issym() or _ABOUT_THE_SHARD.match(entry.name):
             continue
         holder = by_name[entry.name] = by_name.get(entry.linkname) if entry.islnk() else entry
         if holder is None or not holder.isfile() or holder.issparse():

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from batchloom._arrays.mapped_file import map_file
 from batchloom._arrays.offsets import borrow_byte_positions
 from batchloom.columns import Ragged
+from batchloom.io._source import Columns, Source
 
 _MAGIC = b"MMIDIDX\0\0"
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, dtype code, sequences, documents + 1
@@ -53,6 +55,14 @@ def read_megatron(prefix: str | os.PathLike[str]) -> dict[str, Ragged]:
         return {"tokens": Ragged(tokens, offsets)}
     except ValueError as error:
         raise OSError(f"{index_path} is damaged: {error}") from None
+
+
+class MegatronSource(Source):
+    def open(self) -> list[str]:
+        return ["tokens"]
+
+    def read(self, names: Sequence[str]) -> Columns:
+        return dict(read_megatron(self.path))
 
 
 def _read_index(path: Path) -> _Index:

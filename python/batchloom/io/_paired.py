@@ -1,0 +1,135 @@
+"""A table, and the images, audio or utterances that its rows name."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from batchloom._util.checks import naming
+from batchloom._util.terminal import listed
+from batchloom.columns import Objects
+from batchloom.columns._concat import as_chunked
+from batchloom.columns._dense import Dense
+from batchloom.io._names import Names, pair
+from batchloom.io._source import (
+    Asked,
+    Columns,
+    KeyedSource,
+    Record,
+    Source,
+    Table,
+    chosen,
+    require_same_classes,
+)
+from batchloom.io._tables import Shards
+from batchloom.io._values import all_rows, as_column
+
+_PAIRED_AT_ONCE = 512  # rows, each of which may bring a recording
+_DERIVED = ("key", "__key__", "label", "sample_rate", "txt")  # a table's own column replaces these
+_STARTS = ("offset", "start", "start_time")
+
+
+class Paired:
+    """Files or utterances, in the order in which a table names them, or else the first of them."""
+
+    progress: float | None = None
+
+    def __init__(
+        self, table: Table | None, keyed: list[KeyedSource], every: Sequence[Source]
+    ) -> None:
+        groups = defaultdict(list)
+        for source in keyed:
+            groups[type(source), tuple(source.names)].append(source)
+        self._table = table
+        self._records: dict[KeyedSource, list[Record]] = {}
+        self._owners: dict[str, KeyedSource | None] = {}
+        lead = next(each for each in every if each not in keyed or not table)
+        on, cells = lead.options.on, {}
+        if table:
+            given = table.read(None)
+            self._owners = dict.fromkeys(given)
+            with naming(lead.label):
+                cells = {n: _cells(given[n]) for n in chosen(list(given), [on] if on else None)}
+            _require_whole_recordings(given, keyed, lead.label)
+        for sources in groups.values():
+            require_same_classes(sources)
+            first, near = sources[0], [lead.path.parent, Path()]
+            owned = [(source, each) for source in sources for each in source.records()]
+            records = [each for _, each in owned]
+            keys = [source.full_key(key) for source, (key, _) in owned]
+            paired: Any = ("key", range(len(keys)))
+            if cells:
+                subject = f"the names in {first.label}"
+                with naming(lead.label):
+                    paired = pair(Names(keys, near), cells, subject)
+                if not paired:
+                    raise NothingPairedError(
+                        f"{lead.label}: no cell of {listed(cells)} is among {subject}, such as "
+                        f"{listed(keys[:1])}; rows are paired only by name, so add such a column"
+                    )
+            cells = cells or {"key": keys}
+            self._records[first] = [records[row] for row in paired[1]]
+            for name in first.names:
+                if name in self._owners and name not in (*_DERIVED, paired[0]):
+                    raise ValueError(
+                        f"{first.label} and {lead.label} both have {name!r}; rename one"
+                    )
+                if name not in self._owners or name not in _DERIVED:
+                    self._owners[name] = first
+        self.names = list(self._owners)
+
+    def read(self, columns: Asked) -> Columns:
+        names, own = self._chosen(columns)
+        return self._with_files(
+            self._table.read(own) if self._table and own else {}, names, slice(None)
+        )
+
+    def chunks(self, columns: Asked) -> Iterator[Columns]:
+        names, own = self._chosen(columns)
+        rows, first = len(next(iter(self._records.values()))), 0
+        chunks: Any = ({} for _ in range(0, rows, _PAIRED_AT_ONCE))
+        if own and isinstance(self._table, Shards):
+            chunks = self._table.chunks(own, _PAIRED_AT_ONCE)
+        elif own and self._table:
+            chunks = self._table.chunks(own)
+        for chunk in chunks:
+            end = first + next(map(len, chunk.values()), _PAIRED_AT_ONCE)
+            if end > first:
+                yield self._with_files(chunk, names, slice(first, end))
+            first, self.progress = end, min(end / rows, 1)
+
+    def _chosen(self, columns: Asked) -> tuple[list[str], list[str]]:
+        """All the names, and those of them that are the table's."""
+        names = chosen(self.names, columns)
+        return names, [name for name in names if self._owners[name] is None]
+
+    def _with_files(self, table: Columns, names: list[str], rows: slice) -> Columns:
+        for source, records in self._records.items():
+            if own := [name for name in names if self._owners[name] is source]:
+                with naming(source.label):
+                    table |= source.rows(records[rows], own)
+        return {name: table.pop(name) for name in names if name in table} | table
+
+
+class NothingPairedError(ValueError):
+    """No cell of a table names any of the files."""
+
+
+def _cells(column: Any) -> list[Any]:
+    """The values of a column that could hold names."""
+    first = as_chunked(column := as_column(column)).pieces[0]
+    if isinstance(first, Objects):
+        return list(all_rows(column))
+    values = all_rows(column) if isinstance(first, Dense) else None
+    return values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else []
+
+
+def _require_whole_recordings(table: Columns, keyed: Sequence[Source], label: str) -> None:
+    for name in _STARTS if any("audio" in each.names for each in keyed) else ():
+        if name in table and any(_cells(table[name])):
+            raise ValueError(
+                f"{label}: the column {name!r} makes each row a part of a recording; list the "
+                "parts in the segments of a data folder of Kaldi's, or rename the column"
+            )
