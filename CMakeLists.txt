@@ -37,7 +37,9 @@ add_library(batchloom STATIC
   cpp/batchloom/compat/torchvision/steps.cpp
   cpp/batchloom/core/argsort.cpp
   cpp/batchloom/core/background.cpp
+  cpp/batchloom/core/file_guard.cpp
   cpp/batchloom/core/fork.cpp
+  cpp/batchloom/core/mapped_file.cpp
   cpp/batchloom/core/memory.cpp
   cpp/batchloom/core/parallel.cpp
   cpp/batchloom/core/permutation.cpp
@@ -126,6 +128,16 @@ if(JPEG_FOUND AND JPEG_DECODES_CROPS)
   link_jpeg(batchloom)
 else()
   target_sources(batchloom PRIVATE cpp/batchloom/gather/image/jpeg_absent.cpp)
+  if(BATCHLOOM_JPEG)
+    string(CONCAT advice "batchloom: libjpeg-turbo's headers were not found, so Pillow will decode "
+      "JPEG files, several times as slowly. Install them (libjpeg62-turbo-dev on Debian, "
+      "libjpeg-turbo8-dev on Ubuntu, libjpeg-turbo-devel on Fedora, jpeg-turbo in Homebrew), and "
+      "then batchloom again, with pip's --no-cache-dir and --force-reinstall --no-deps.")
+    message(WARNING "${advice}")
+    if(SKBUILD)  # pip hides a build's output, but cannot hide the terminal, if there is one
+      execute_process(COMMAND sh -c "printf '\\n%s\\n' \"$0\" > /dev/tty" "${advice}" ERROR_QUIET)
+    endif()
+  endif()
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
@@ -135,6 +147,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/compat/mxnet_states.cpp
   cpp/bindings/epochs.cpp
   cpp/bindings/images.cpp
+  cpp/bindings/mapped_files.cpp
   cpp/bindings/module.cpp
   cpp/bindings/objects.cpp
   cpp/bindings/python/errors.cpp

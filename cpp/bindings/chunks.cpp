@@ -5,6 +5,7 @@
 #include "batchloom/order/suffix.h"
 #include "bindings/chunks.h"
 #include "bindings/python/gil.h"
+#include "bindings/spread.h"
 
 namespace batchloom {
 namespace {
@@ -27,15 +28,17 @@ struct BorrowingCorpora {
 void bind_blend(py::module_& module) {
   using Origin = std::tuple<int64_t, int64_t, int64_t, std::vector<int64_t>>;
   py::classh<Blend>(module, "Blend")
-      .def(py::init([](const Vector<double>& weights, int64_t per_epoch, int64_t round,
-                       int64_t hand, bool shuffle, const std::optional<Origin>& given) {
-        std::optional<Blend::Origin> origin;
-        if (given) {
-          const auto& [epoch, position, drawn, turns] = *given;
-          origin = Blend::Origin{epoch, position, drawn, turns};
-        }
-        return Blend(as_span(weights), {per_epoch, round, hand, shuffle}, origin);
-      }))
+      .def(
+          py::init([](const Vector<double>& weights, int64_t per_epoch, int64_t round, int64_t hand,
+                      const std::string& spread, bool shuffle, const std::optional<Origin>& given) {
+            std::optional<Blend::Origin> origin;
+            if (given) {
+              const auto& [epoch, position, drawn, turns] = *given;
+              origin = Blend::Origin{epoch, position, drawn, turns};
+            }
+            return Blend(as_span(weights), {per_epoch, round, hand, spread_of(spread), shuffle},
+                         origin);
+          }))
       .def("before", [](const Blend& self, uint64_t seed, int64_t epoch, int64_t position) {
         const Blend::Draws draws(self, Key(seed), epoch);
         std::vector<int64_t> turns(self.parts());

@@ -8,12 +8,12 @@ namespace {
 using namespace py::literals;
 
 py::dict epoch_stats(const Epoch& epoch, int64_t rows,
-                     const std::vector<std::pair<py::object, int64_t>>& ragged,
+                     const std::vector<std::tuple<py::object, int64_t, int64_t>>& ragged,
                      const std::vector<int64_t>& part_sizes) {
   std::vector<CountedColumn> columns;
   columns.reserve(ragged.size());
-  for (const auto& [lengths, multiple] : ragged) {
-    columns.push_back({borrow<int64_t>(lengths), multiple});
+  for (const auto& [lengths, multiple, shift] : ragged) {
+    columns.push_back({borrow<int64_t>(lengths), multiple, shift});
   }
   // The call's arguments keep the lengths alive, and they are read-only.
   const EpochStats found =

@@ -1,5 +1,6 @@
 #include "batchloom/core/simd.h"
 #include "bindings/bindings.h"
+#include "bindings/mapped_files.h"
 #include "bindings/python/errors.h"
 
 PYBIND11_MODULE(_core, module) {
@@ -15,6 +16,7 @@ PYBIND11_MODULE(_core, module) {
   bind_images(module);
   bind_vision(module);
   bind_sparse(module);
+  bind_mapped_files(module);
   bind_exporters(module);
   bind_batch_maker(module);
   bind_batch_iterator(module);

@@ -8,6 +8,7 @@
 #include "batchloom/plan/fixed_batches.h"
 #include "batchloom/plan/mixed_batches.h"
 #include "bindings/python/gil.h"
+#include "bindings/spread.h"
 
 namespace batchloom {
 namespace {
@@ -31,10 +32,6 @@ Vector<int64_t> read_permutation(const Permutation& permutation, int64_t first, 
   return values;
 }
 
-Mixer::Spread spread_of(bool scatter) {
-  return scatter ? Mixer::Spread::scattered : Mixer::Spread::regular;
-}
-
 void bind_orders(py::module_& module) {
   const py::classh<Order> base_order(module, "Order");
   py::classh<Sequential, Order>(module, "Sequential").def(py::init<int64_t>());
@@ -50,9 +47,9 @@ void bind_orders(py::module_& module) {
       }));
   py::classh<MixedRows, Order>(module, "MixedRows")
       .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws,
-                       int64_t batch_size, bool scatter, bool shuffle) {
+                       int64_t batch_size, const std::string& spread, bool shuffle) {
         return build<MixedRows>(as_span(sizes), as_span(weights), draws, batch_size,
-                                spread_of(scatter), shuffle);
+                                spread_of(spread), shuffle);
       }));
 }
 
@@ -73,9 +70,9 @@ void bind_row_plans(py::module_& module) {
       .def(py::init<std::shared_ptr<const Order>, int64_t, bool>());
   py::classh<MixedBatches, Plan>(module, "MixedBatches")
       .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws,
-                       int64_t batch_size, bool scatter) {
+                       int64_t batch_size, const std::string& spread) {
         return build<MixedBatches>(as_span(sizes), as_span(weights), draws, batch_size,
-                                   spread_of(scatter));
+                                   spread_of(spread));
       }));
   py::classh<Budget, Plan>(module, "Budget")
       .def(py::init([](const Vector<int64_t>& nodes, const Vector<int64_t>& edges,

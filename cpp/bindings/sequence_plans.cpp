@@ -8,6 +8,7 @@
 #include "batchloom/plan/windows.h"
 #include "bindings/chunks.h"
 #include "bindings/python/gil.h"
+#include "bindings/spread.h"
 
 namespace batchloom {
 namespace {
@@ -88,10 +89,10 @@ void bind_buckets(py::module_& module) {
   py::classh<MixedBuckets, Plan>(module, "MixedBuckets")
       .def(py::init([](const BucketRules& rules, const Vector<int64_t>& part_sizes,
                        const Vector<double>& part_weights, const Vector<double>& row_weights,
-                       bool by_frames, int64_t batches) {
+                       bool by_frames, int64_t batches, const std::string& spread) {
              const MixSettings mix{as_span(part_sizes), as_span(part_weights), as_span(row_weights),
                                    by_frames};
-             return build<MixedBuckets>(rules, mix, batches);
+             return build<MixedBuckets>(rules, mix, batches, spread_of(spread));
            }),
            py::keep_alive<1, 2>())
       .def("boundaries", &MixedBuckets::boundaries)
@@ -114,10 +115,10 @@ void bind_packing(py::module_& module) {
   py::classh<MixedPacked, Plan>(module, "MixedPacked")
       .def(py::init([](const py::handle& lengths, OverlongPolicy policy, int64_t batch_size,
                        bool shuffle, const Vector<int64_t>& part_sizes,
-                       const Vector<double>& weights, int64_t batches) {
-             return build<MixedPacked>(borrow<int64_t>(lengths), as_span(part_sizes),
-                                       as_span(weights),
-                                       MixedPacked::Settings{policy, batch_size, batches, shuffle});
+                       const Vector<double>& weights, int64_t batches, const std::string& spread) {
+             return build<MixedPacked>(
+                 borrow<int64_t>(lengths), as_span(part_sizes), as_span(weights),
+                 MixedPacked::Settings{policy, batch_size, batches, shuffle, spread_of(spread)});
            }),
            py::keep_alive<1, 2>())
       .def("part_entries", &MixedPacked::part_entries);
@@ -134,9 +135,12 @@ void bind_sequence_plans(py::module_& module) {
 
   py::classh<Windows, Plan>(module, "Windows")
       .def(py::init([](const std::shared_ptr<const Plan>& batches, const Vector<int64_t>& counts,
-                       int64_t first_start, int64_t stride, const std::vector<int64_t>& lengths) {
-        return build<Windows>(batches, as_span(counts),
-                              Windows::Settings{first_start, stride, lengths});
+                       int64_t first_start, int64_t stride, const std::vector<int64_t>& lengths,
+                       bool pads, const Vector<int64_t>& leads) {
+        const std::span early = as_span(leads);
+        return build<Windows>(
+            batches, as_span(counts),
+            Windows::Settings{first_start, stride, lengths, pads, {early.begin(), early.end()}});
       }));
 
   // A function, because `Kernel` is bound later than the plans and so cannot be a base here.

@@ -39,7 +39,7 @@ class MixedRows(Order):
         weights: _Weights,
         draws: int,
         batch_size: int,
-        scatter: bool,
+        spread: str,
         shuffle: bool,
         /,
     ) -> None: ...
@@ -51,7 +51,7 @@ class FixedBatches(Plan):
 
 class MixedBatches(Plan):
     def __init__(
-        self, part_sizes: _Counts, weights: _Weights, draws: int, batch_size: int, scatter: bool, /
+        self, part_sizes: _Counts, weights: _Weights, draws: int, batch_size: int, spread: str, /
     ) -> None: ...
 
 class BlockShuffled(Order):
@@ -124,7 +124,7 @@ class Epoch:
     @property
     def steps(self) -> int: ...
     def stats(
-        self, rows: int, ragged: Sequence[tuple[_Counts, int]], part_sizes: Sequence[int] = ()
+        self, rows: int, ragged: Sequence[tuple[_Counts, int, int]], part_sizes: Sequence[int] = ()
     ) -> dict[str, Any]: ...
     def prepare(self, step: int, /) -> None: ...
     def shape_class(self, step: int, rank: int, /) -> int: ...
@@ -134,6 +134,18 @@ class ArrayView:
     def __init__(
         self, array: NDArray[Any], swapped: Sequence[tuple[int, int]], mapped: bool
     ) -> None: ...
+
+class MappedFile:
+    def __init__(
+        self, path: bytes, address: int, size: int, frozen: tuple[int, int] | None, /
+    ) -> None: ...
+
+def mapped_file_at(address: int, /) -> MappedFile | None: ...
+
+class FileGuard:
+    def __init__(self, files: Sequence[MappedFile], /) -> None: ...
+    def check(self) -> None: ...
+    def read(self, read: Callable[[], Any], /) -> Any: ...
 
 class Offsets:
     def __init__(self, column: str, chunks: Sequence[OffsetArray], /) -> None: ...
@@ -267,6 +279,7 @@ class BatchMaker:
         borrowed: object,
         as_list: bool,
         fixed_shapes: bool,
+        files: FileGuard | None,
         /,
     ) -> None: ...
     def shapes(
@@ -438,6 +451,7 @@ class MixedBuckets(Plan):
         row_weights: _Weights,
         by_frames: bool,
         batches: int,
+        spread: str,
         /,
     ) -> None: ...
     def boundaries(self) -> list[int]: ...
@@ -456,6 +470,7 @@ class MixedPacked(Plan):
         part_sizes: _Counts,
         weights: _Weights,
         batches: int,
+        spread: str,
         /,
     ) -> None: ...
     def part_entries(self) -> list[int]: ...
@@ -468,6 +483,8 @@ class Windows(Plan):
         first_start: int,
         stride: int,
         lengths: Sequence[int],
+        pads: bool,
+        leads: _Counts,
         /,
     ) -> None: ...
 
@@ -583,6 +600,7 @@ class Blend:
         per_epoch: int,
         round: int,
         hand: int,
+        spread: str,
         shuffle: bool,
         origin: tuple[int, int, int, Sequence[int]] | None,
         /,

@@ -1,4 +1,4 @@
-"""The modules that the first release's pickles name, and that have since moved.
+"""The modules that the pickles of 0.1 name, and that have since moved.
 
 Internal objects come back as plain holders, which the `__setstate__` of a public class reads.
 """
@@ -53,7 +53,7 @@ def register() -> None:
 
 
 def upgrade_sampler(old: Any) -> dict[str, Any]:
-    """The first release's sampler, from its pickle, as its `portable` would give it."""
+    """The sampler of 0.1, from its pickle, as its `portable` would give it."""
     epoch, taken, begun = old.position
     ranks = {name.lstrip("_"): value for name, value in vars(old.ranks).items()}
     return {
@@ -68,7 +68,7 @@ def upgrade_sampler(old: Any) -> dict[str, Any]:
 
 
 def upgrade_table(old: Any) -> dict[str, Any]:
-    """The first release's table, from its pickle, as its `portable` would give it."""
+    """The table of 0.1, from its pickle, as its `portable` would give it."""
     sizes = old.outline.part_sizes
     columns = {
         name: _split(chunks, sizes[name]) if name in sizes else [chunks]

@@ -2,6 +2,7 @@
 
 import decimal
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ MASKED = np.ma.masked_equal([1, 2], 2)
 NO_EDGES = {"n_edge": [0], "senders": [], "receivers": []}
 
 
-class Rows:
+class Rows(Sequence):
     def __init__(self, *rows):
         self.rows = rows
 

@@ -173,7 +173,23 @@ def test_raw_gives_a_files_own_values():
         crops([files[0], FILES[0]], size=16, mode="raw")
 
 
-def test_only_16_bit_files_are_scaled_to_8_bits():
+def test_a_12_bit_file_keeps_its_whole_range():
+    assert crops([twelve_bit_tiff([0, 273, 2048, 4095])], size=(1, 4), mode="L").tolist() == [
+        [[[0, 17, 128, 255]]]
+    ]
+
+
+@pytest.mark.parametrize("level", [-1, 256])
+def test_32_bit_levels_are_never_clipped(level):
+    file = encoded(Image.fromarray(np.array([[0, level]], "i4")), "TIFF")
+    with pytest.raises(
+        OSError, match=r"image 0.* only 0 to 255 are shades of grey; use mode='raw'"
+    ):
+        crops([file], size=(1, 2))
+    assert crops([file], size=(1, 2), mode="raw", dtype="int32").ravel().tolist() == [0, level]
+
+
+def test_16_bit_files_are_scaled_to_8_bits_and_32_bit_ones_are_not():
     counts = np.arange(16).reshape(1, 16)
     wide = Image.fromarray((counts * 257).astype("u2"))
     files = [encoded(Image.fromarray(counts.astype("i4")), "TIFF"), encoded(wide, "TIFF")]

@@ -4,10 +4,12 @@ import subprocess
 import sys
 import threading
 
+import numpy as np
 import pytest
 
 import batchloom as bl
 from pictures import Image, encoded, photo
+from support import thread_setup
 
 PRELUDE = """
 import gc, os, signal, sys, threading, time
@@ -88,3 +90,16 @@ def test_other_formats_are_decoded_before_they_are_asked_for(monkeypatch):
     batches = iter(bl.Loader({"x": images}, bl.Sequential(2), threads=2))
     next(batches)
     assert all(opened.acquire(timeout=20) for _ in range(4))
+
+
+@pytest.mark.parametrize("batch_size", [4, 64])
+def test_decoding_takes_all_of_the_ranks_cores_and_copying_only_a_few(batch_size, monkeypatch):
+    monkeypatch.setattr("batchloom._util.cores.available_threads", lambda: 64)
+    files = bl.Images([encoded(photo(8, 8))] * 1024, size=224)
+    copies = np.broadcast_to(np.float32(0), (1024, 3, 224, 224))
+    decoding, copying = (
+        thread_setup(bl.Loader({"x": column}, bl.Shuffled(batch_size)))
+        for column in (files, copies)
+    )
+    assert (decoding.workers, copying.workers) == (63, 7)
+    assert decoding.depth * batch_size >= 2 * 63

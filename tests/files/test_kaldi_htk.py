@@ -77,16 +77,16 @@ def test_an_archive_cut_anywhere_but_between_records_is_an_error(tmp_path, kind,
 
 
 @pytest.mark.parametrize("kind", ["Int32Vector", "Posterior"])
-def test_text_labels_cut_between_two_frames_are_reported(tmp_path, kind):
+def test_text_labels_cut_between_two_frames_are_refused(tmp_path, kind):
     ark, _ = write(tmp_path, kind, "ark,t,scp")
     whole = ark.read_bytes()
     cuts = [whole[:size] for size in range(whole.index(b"\n") + 1, len(whole))]
     for data in filter(ends_like_a_line_of_labels, cuts):
         ark.write_bytes(data)
-        with pytest.warns(UserWarning, match="has no newline, so it may be cut short"):
-            found = as_dict(read_kaldi(ark))
-        assert all(labels == LABELS[key][: len(labels)] for key, labels in found.items())
-    assert found == LABELS
+        with pytest.raises(OSError, match=r"cut short .* has no newline; add one"):
+            read_kaldi(ark)
+    ark.write_bytes(data + b"\n")
+    assert as_dict(read_kaldi(ark)) == LABELS
 
 
 @pytest.mark.parametrize("method", ["kSpeechFeature", "kTwoByteAuto", "kOneByteAuto"])

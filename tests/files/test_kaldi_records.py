@@ -18,7 +18,7 @@ from support import assert_same
 
 kaldi = pytest.importorskip("kaldi_native_io")
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* (repeats the key|may be cut short)")
+pytestmark = pytest.mark.filterwarnings("ignore:.* repeats the key")
 
 STATISTICS = np.array([[1e9 + 0.5, -2.25, 300], [4e10, 9.5, 0]])
 BINARY_STATISTICS = b"\0BDM " + struct.pack("<BiBi", 4, 2, 4, 3) + STATISTICS.tobytes()
@@ -74,9 +74,9 @@ def test_numbers_that_are_not_finite():
     assert read("a [ -inf 0 ]") == {"a": [-np.inf, 0]}
 
 
-def test_a_last_line_that_kaldi_would_have_ended_is_reported():
-    with pytest.warns(UserWarning, match="has no newline, so it may be cut short"):
-        assert read("a 10 20 \nb 30 4") == {"a": [10, 20], "b": [30, 4]}
+def test_a_last_line_that_kaldi_would_have_ended_is_refused():
+    with pytest.raises(OSError, match=r"cut short .* after the key 'a'.* has no newline"):
+        read("a 10 20 \nb 30 4")
 
 
 def test_cmvn_statistics():

@@ -134,7 +134,7 @@ def test_a_file_that_was_cut_is_not_read(tmp_path):
     bl.save(tmp_path, {"x": VALUES})
     loader = loader_of(bl.load(tmp_path)["x"])
     os.truncate(next(tmp_path.glob("*.npy")), 5000)
-    with pytest.raises(OSError, match="cut to 5,000 bytes"):
+    with pytest.raises(OSError, match=r"0-x.*npy: it has been cut"):
         pickle.dumps(loader)
 
 

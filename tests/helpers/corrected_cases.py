@@ -1,4 +1,4 @@
-"""Settings whose batches were corrected after the first release. docs/upgrading.md lists them."""
+"""Settings whose batches were corrected in 0.2. The changelog lists them."""
 
 from typing import NamedTuple
 

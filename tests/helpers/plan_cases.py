@@ -101,7 +101,10 @@ CASES = {
     "packed-crop": Case(bl.Packed(7, 20, overlong="crop"), _SEQUENCES),
     "packed-mix": Case(bl.Packed(4, 40, mix=_MIX, num_batches=11), _LANGUAGES, left_out=None),
     "windows": Case(
-        bl.Windows(25, 4, stride=5), _SEQUENCES, left_out=int((LENGTHS < 4).sum()), in_windows=True
+        bl.Windows(25, 4, stride=5, short="drop"),
+        _SEQUENCES,
+        left_out=int((LENGTHS < 4).sum()),
+        in_windows=True,
     ),
     "windows-mix": Case(
         bl.Windows(20, {"frames": 3, "next": 2}, stride=30, mix=_MIX), _SERIES, left_out=None

@@ -72,7 +72,10 @@ def test_any_plan_on_three_ranks_gives_each_target_once(plan, side, static):
 @pytest.mark.parametrize(
     ("plan", "cut"),
     [
-        (bl.Windows(4, 5, stride=3), lambda n: [slice(a, a + 5) for a in range(0, n - 4, 3)]),
+        (
+            bl.Windows(4, 5, stride=3, short="drop"),
+            lambda n: [slice(a, a + 5) for a in range(0, n - 4, 3)],
+        ),
         (bl.Lanes(3, 6), lambda n: [slice(a, a + 6) for a in range(0, n, 6)]),
         (bl.Packed(2, 8, overlong="split"), lambda n: [slice(a, a + 8) for a in range(0, n, 8)]),
         (bl.Buckets(4, boundaries=[8], overlong="truncate"), lambda n: [slice(8)]),

@@ -22,7 +22,13 @@ def test_all_the_rows_in_order_change_no_batch(name):
 
 @pytest.mark.parametrize(
     "plan",
-    [bl.Shuffled(4), bl.Buckets(max_tokens=40), bl.Packed(2, 30), bl.Lanes(3, 4), bl.Windows(4, 3)],
+    [
+        bl.Shuffled(4),
+        bl.Buckets(max_tokens=40),
+        bl.Packed(2, 30),
+        bl.Lanes(3, 4),
+        bl.Windows(4, 3, short="drop"),
+    ],
     ids=repr,
 )
 def test_a_subset_gives_the_batches_of_a_copy_but_source_rows(plan):

@@ -20,7 +20,7 @@ _PARTS = [
 DATA = {"x": bl.Concat(_PARTS)}
 kinds = pytest.mark.parametrize(
     "kind",
-    [partial(bl.Chunks, length=7), partial(bl.Windows, length=4, stride=3)],
+    [partial(bl.Chunks, length=7), partial(bl.Windows, length=4, stride=3, short="drop")],
     ids=["chunks", "windows"],
 )
 
@@ -150,11 +150,11 @@ def test_an_epoch_that_is_begun_again_is_whole(kind):
 
 
 def test_a_state_without_lines_loads_into_its_own_plan():
-    plan = bl.Windows(2, 4)
+    plan = bl.Windows(2, 4, short="drop")
     (first,) = ranks(plan)
     take([first], 3)
     state = {key: value for key, value in first.state_dict().items() if key != "lines"}
-    assert (state["version"], take(ranks(plan, state=state), 2)) == (1, take(ranks(plan), 5)[6:])
+    assert (state["version"], take(ranks(plan, state=state), 2)) == (3, take(ranks(plan), 5)[6:])
 
 
 @pytest.mark.parametrize(
@@ -162,10 +162,10 @@ def test_a_state_without_lines_loads_into_its_own_plan():
     [
         (bl.Chunks(2, 7), bl.Chunks(2, 8), "only batch_size, num_batches and mix may change"),
         (bl.Chunks(2, 7), bl.Chunks(2, 7, block=2), "only batch_size, num_batches and mix"),
-        (bl.Chunks(2, 7), bl.Windows(2, 7), "only batch_size, num_batches and mix"),
+        (bl.Chunks(2, 7), bl.Windows(2, 7, short="drop"), "only batch_size, num_batches and mix"),
         (bl.Chunks(2, 7), bl.Chunks(2, 7, mix=[1, 1, 1]), "saved without mix"),
         (bl.Chunks(2, 7, mix=[1, 1, 1]), bl.Chunks(2, 7), "a mix of 3 parts"),
-        (bl.Windows(2, 7, num_batches=3), bl.Windows(2, 7), "give num_batches"),
+        (bl.Windows(2, 7, num_batches=3, short="drop"), bl.Windows(2, 7, short="drop"), "give num_batches"),
         (bl.Shuffled(2), bl.Shuffled(3), "but the plan is now Shuffled"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The settings whose batches were corrected after the first release, and those that were not."""
+"""The settings whose batches were corrected after 0.1, and those that were not."""
 
 import json
 from collections import Counter, defaultdict
@@ -18,13 +18,13 @@ STORED = json.loads((ROOT / "tests/stability/stored/version-1/corrected-states.j
 
 
 def as_released(monkeypatch, kind):
-    """Makes plans of this class give their uncorrected batches."""
+    """Makes plans of this class give the batches of 0.1."""
     bind = kind._bind
 
     def bind_uncorrected(plan, data_sizes):
         bound = bind(plan, data_sizes)
-        native = bound.uncorrected() if bound.uncorrected else bound.native
-        return bound._replace(native=native, uncorrected=None)
+        native = bound.earlier[1]() if 1 in bound.earlier else bound.native
+        return bound._replace(native=native, earlier={})
 
     monkeypatch.setattr(kind, "_bind", bind_uncorrected)
 
@@ -60,12 +60,14 @@ def numbered_parts(sizes):
 @pytest.mark.parametrize(
     ("plan", "corrected"),
     [
-        (bl.Mixture(8, [1] * 64), False),
-        (bl.Mixture(8, [1] * 64 + [0] * 64), False),
-        (bl.Mixture(8, [1000, 1, 1], num_samples=5000), False),
-        (bl.Mixture(8, [1, 2, 3] * 15), False),
-        (bl.Mixture(128, [1] * 128), False),
-        (bl.Mixture(4, [1] * 40, mixed=False, num_samples=40), False),
+        (bl.Mixture(8, [1] * 16), False),
+        (bl.Mixture(8, [1] * 16 + [0] * 64), False),
+        (bl.Mixture(8, [1000, 1], num_samples=5000), False),
+        (bl.Mixture(8, [1, 2, 3], num_samples=64), False),
+        (bl.Mixture(128, [1] * 32), False),
+        (bl.Mixture(4, [1] * 16, mixed=False, num_samples=40), False),
+        (bl.Mixture(8, [1000, 1, 1], num_samples=5000), True),
+        (bl.Mixture(8, [1] * 17), True),
         (bl.Mixture(8, [1] * 65), True),
         (bl.Mixture(128, [1] * 129), True),
         (bl.Mixture(128, [1] * 128, mixed=False, num_samples=2**14), True),
@@ -88,8 +90,9 @@ def test_corrected_queues_run_on_and_stand_where_they_did_after_each_epoch(
 ):
     random = np.random.default_rng(count)
     sizes = random.integers(1, 9, count).tolist()
-    weights = random.lognormal(0, 2, count) * (np.arange(count) != 7)
-    plan = bl.Mixture(3, weights, num_samples=1000, mixed=mixed)
+    # Each part has a turn in every epoch. Rarer ones would stand so only after several epochs.
+    weights = random.lognormal(0, 2, count).clip(0.5, 20) * (np.arange(count) != 7)
+    plan = bl.Mixture(3, weights, num_samples=7000, mixed=mixed)
 
     def epochs():
         loader = bl.Loader(numbered_parts(sizes), plan, seed=4)

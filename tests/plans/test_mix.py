@@ -100,7 +100,7 @@ def test_packed_lines_are_whole_and_each_part_has_its_queue(parts, size, num_bat
 
 @pytest.mark.parametrize("shuffle", [True, False])
 def test_windows_share_out_lines_and_each_part_has_its_queue(shuffle):
-    plan = bl.Windows(8, 4, mix=[1, 0, 3], num_batches=5, shuffle=shuffle)
+    plan = bl.Windows(8, 4, mix=[1, 0, 3], num_batches=5, shuffle=shuffle, short="drop")
     batches = in_step_order(joined([[9, 3, 5], [2], [30]]), plan, 1, 6)
     drawn = [pair for b in batches for pair in zip(b["index"], b["start"], strict=True)]
     first, last = ([pair for pair in drawn if (pair[0] == 4) == side] for side in (False, True))
@@ -275,7 +275,10 @@ def test_mix_needs_parts_but_not_rows(make):
     [
         (lambda: bl.Buckets(max_tokens=20, overlong="skip", mix=[1, 1]), "part 1 has no .* fit"),
         (lambda: bl.Packed(1, 20, overlong="skip", mix=[1, 1]), "part 1 has no sequences that fit"),
-        (lambda: bl.Windows(1, 20, mix=[1, 1]), "part 0 has no sequences as long as a window"),
+        (
+            lambda: bl.Windows(1, 20, mix=[1, 1], short="drop"),
+            "part 0 has no sequences as long as a window",
+        ),
         (lambda: bl.Buckets(2, weights=[0, 1], mix=[1, 1]), "part 0 has no .* have a weight"),
         (lambda: bl.Buckets(2, weights=[1, 1, 1]), "one weight a row, but has 3 weights for 2"),
         (lambda: bl.Buckets(2, weights=[1, 1], shuffle=False), "needs shuffle=True"),

@@ -54,7 +54,7 @@ PLANS = [
     bl.Buckets(90, by=("ragged", "shifted"), boundaries=[40], overlong="crop", mix=[1, 2, 3]),
     bl.Packed(16, 200),
     bl.Packed(16, 200, mix=[1, 2, 3]),
-    bl.Windows(90, {"ragged": 16, "shifted": 8, "time_major": 12}),
+    bl.Windows(90, {"ragged": 16, "shifted": 8, "time_major": 12}, short="drop"),
     bl.Lanes(90, 30),
     bl.Budget(max_nodes=3600),
 ]

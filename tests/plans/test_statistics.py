@@ -139,6 +139,38 @@ def test_any_two_parts_meet_about_as_often_as_chance_has_it(name):
     assert 0.25 < ratios.min() <= ratios.max() < 2
 
 
+RARE_PLANS = {
+    "Mixture": lambda size, mix, steps: bl.Mixture(size, mix, num_samples=size * steps),
+    "Buckets": lambda size, mix, steps: bl.Buckets(size, mix=mix, num_batches=steps),
+    "Packed": lambda size, mix, steps: bl.Packed(size, 1, mix=mix, num_batches=steps),
+    "Windows": lambda size, mix, steps: bl.Windows(size, 1, mix=mix, num_batches=steps),
+    "Chunks": lambda size, mix, steps: bl.Chunks(size, 1, mix=mix, num_batches=steps),
+}
+
+
+@pytest.mark.parametrize("plan", RARE_PLANS)
+@pytest.mark.parametrize(
+    ("weights", "batch_size", "steps", "epochs"),
+    [
+        ([1000, 1, 1], 256, 3000, 1),
+        ([1000, 1, 1], 64, 8000, 3),
+        ([1, 1, 1000, 900], 256, 4000, 1),
+        ([100, 1, 0.1], 64, 4000, 1),
+        ([6, 1, 1], 2, 8000, 1),
+        ([200, 1, 1], 32, 2, 2500),  # an epoch has less than one row of either
+    ],
+    ids=str,
+)
+def test_two_rare_parts_meet_as_often_as_chance_has_it(plan, weights, batch_size, steps, epochs):
+    column = bl.Concat([bl.Ragged(np.full(300, n), np.arange(301)) for n in range(len(weights))])
+    loader = bl.Loader({"x": column}, RARE_PLANS[plan](batch_size, weights, steps), threads=1)
+    drawn = np.array([batch["x"][:, 0] for _ in range(epochs) for batch in loader])
+    one, other = np.argsort(weights)[:2]
+    pairs = ((drawn == one).sum(axis=1) * (drawn == other).sum(axis=1)).mean()
+    chance = batch_size * (batch_size - 1) * weights[one] * weights[other] / sum(weights) ** 2
+    assert 0.7 < pairs / chance < 1.3
+
+
 @pytest.mark.parametrize("count", [65, 100, 128])
 def test_many_parts_make_many_sets(count):
     present = parts_in_batches([1] * count, 64, 1000) > 0

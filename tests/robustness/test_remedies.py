@@ -445,8 +445,25 @@ def test_a_sequence_that_is_too_long(plan):
 def test_a_window_that_is_too_long():
     for data in ({"x": numbered([2, 2])}, {"x": numbered([3, 2]), "y": numbered([2, 3])}):
         with advises("lower length"):
-            first(data, bl.Windows(9, 3))
+            first(data, bl.Windows(9, 3, short="drop"))
         assert first(data, bl.Windows(9, 2))["x"].shape == (2, 2)
+
+
+def test_a_series_that_is_too_short():
+    data = {"x": numbered([3, 2])}
+    with advises("pass short='drop' or short='pad'"):
+        first(data, bl.Windows(9, 3))
+    assert [len(first(data, bl.Windows(9, 3, short=way))["x"]) for way in ("drop", "pad")] == [1, 2]
+    with advises("lower length, or pass short='pad'"):
+        first(data, bl.Windows(9, 4))
+    assert sorted(first(data, bl.Windows(9, 4, short="pad"))["x_lengths"]) == [2, 3]
+
+
+def test_a_line_that_no_memory_holds():
+    data = {"x": numbered([3, 2])}
+    with pytest.raises(MemoryError, match="lower length or batch_size"):
+        first(data, bl.Chunks(1, 2**40, num_batches=1))
+    assert first(data, bl.Chunks(1, 2**10, num_batches=1))["x"].shape == (1, 2**10)
 
 
 def test_too_many_draws():

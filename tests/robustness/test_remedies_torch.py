@@ -325,3 +325,17 @@ def test_data_too_large_to_copy_for_workers(monkeypatch, tmp_path):
     assert_gathered(made(), num_workers=0)
     assert_gathered(made(x=T.clone().share_memory_()), **options)
     assert_gathered(made("return self.x[i].copy()", np.load(tmp_path / "x.npy", "r")), **options)
+
+
+def test_a_dataset_as_a_column():
+    from batchloom.torch import BatchSampler
+
+    dataset = torch.utils.data.Subset([5, 6, 7], [2, 0])
+    with advises(
+        "give it to a DataLoader, with batchloom.torch.BatchSampler for a plan, or if its rows "
+        "never change, list them: [dataset[i] for i in range(len(dataset))]"
+    ):
+        bl.Loader({"x": dataset}, bl.Sequential(2))
+    (batch,) = DataLoader(dataset, batch_sampler=BatchSampler(bl.Sequential(2), len(dataset)))
+    (listed,) = bl.Loader({"x": [dataset[i] for i in range(len(dataset))]}, bl.Sequential(2))
+    assert batch.tolist() == listed["x"].tolist() == [7, 5]

@@ -1,4 +1,4 @@
-"""What the first release stored still opens. The files in stored/ are never written again."""
+"""What 0.1 stored still opens. The files in stored/ are never written again."""
 
 import json
 import pickle

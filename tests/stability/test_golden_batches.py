@@ -1,4 +1,4 @@
-"""A seed gives these batches in every release. If one of them changes, the change is the bug."""
+"""A seed gives these batches. One changes only where users gain, and with a migration of states."""
 
 import hashlib
 

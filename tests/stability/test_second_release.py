@@ -1,4 +1,4 @@
-"""What the second release stored still opens. The files in stored/ are never written again."""
+"""What 0.2 stored still opens. The files in stored/ are never written again."""
 
 import json
 import zipfile

@@ -32,7 +32,10 @@ def indices(batches):
 
 
 def epoch_3(name, world_size):
+    """A run of `Chunks` or `Windows` keeps the mixing that it began with. Others take today's."""
     loader = ORDERS[name].ranks(world_size)[-1]
+    if "lines" in (state := STATES[name]["1"]["state"]):
+        loader.load_state_dict(state)
     loader.set_epoch(3)
     return indices(loader)
 
@@ -65,13 +68,26 @@ def test_such_an_epoch_can_be_stored_again(name, world_size):
 @pytest.mark.parametrize("name", ORDERS)
 def test_a_pickled_loader_ends_its_epoch(name, world_size):
     expected = STATES[name][str(world_size)]["rest of the last rank"]
-    assert digest(indices(unpickled(f"orders/{name} on {world_size}"))) == expected
+    restored = unpickled(f"orders/{name} on {world_size}")
+    assert digest(indices(restored)) == expected
+    if following := STATES[name][str(world_size)].get("next of the last rank"):
+        assert digest(indices(restored)) == following
+        assert digest(epoch_3(name, world_size)) == following
 
     stopped = unpickled(f"orders/{name} on {world_size}, after a break")
     resumed = ORDERS[name].ranks(world_size)[-1]
     resumed.load_state_dict(stopped.state_dict())
     assert digest(indices(resumed)) == expected
     assert indices(stopped) == epoch_3(name, world_size)
+
+
+@pytest.mark.parametrize("name", ORDERS)
+def test_a_count_of_steps_beside_a_state_counts_in_its_order(name):
+    """Trainer stores the state that its run began with, and seeks to its step."""
+    (loader,) = ORDERS[name].ranks(1)
+    loader.load_state_dict(STATES[name]["between epochs"]["state"])
+    loader.seek(2, 2)
+    assert digest(indices(loader)) == STATES[name]["1"]["rest of the last rank"]
 
 
 @pytest.mark.parametrize("name", ORDERS)
@@ -118,7 +134,7 @@ class TestDataLoader:
         loader.load_state_dict(DATA_LOADERS[name]["between epochs"])
         for each in loader, unpickled(f"data-loaders/{name}, between epochs"):
             torch.manual_seed(7)
-            if "mixture" in name:  # whose order is new from this epoch on
+            if "mixture" in name and each is not loader:  # its order is new from this epoch on
                 fresh = data_loaders()[name]()
                 fresh.batch_sampler.set_epoch(2)
                 assert rows_of(each) == rows_of(fresh)

@@ -1,4 +1,4 @@
-"""Programs rely on what surface.txt lists. It may gain names and optional arguments, no more."""
+"""Programs rely on what surface.txt lists. A line changes only with a step in the changelog."""
 
 import pkgutil
 from dataclasses import is_dataclass

@@ -58,6 +58,9 @@ struct Selection {
   std::vector<Stretch> stretches;
   int64_t line_length = 0;             // if packed, the frames in a line
   std::span<const PadSpec> pad_specs;  // one for each ragged column, owned by the plan
+  // Whether windows may reach past the ends of their sequences. What lies there is padding, and
+  // counts in no length.
+  bool overhangs = false;
   ReadAheadHint hint;
   int64_t shape_class = 0;  // which of the plan's shape classes the batch belongs to
 

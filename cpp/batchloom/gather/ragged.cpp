@@ -10,6 +10,9 @@
 namespace batchloom {
 namespace {
 
+// Beyond every sequence and window, and small enough that no sum overflows.
+constexpr int64_t kFarthestShift = int64_t{1} << 60;
+
 // Writes `count` values of a mask, of which those in `real` are true.
 void write_mask(std::byte* out, int64_t stride, int64_t count, Range real) {
   if (stride == 1) {
@@ -33,7 +36,9 @@ Ragged::Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets>
       frame_bytes_(options_.cast ? options_.cast->converted_bytes(chunks_.front().row_bytes())
                                  : chunks_.front().row_bytes()),
       pads_with_zeros_(
-          std::ranges::all_of(options_.pad_item, [](std::byte b) { return b == std::byte{0}; })) {}
+          std::ranges::all_of(options_.pad_item, [](std::byte b) { return b == std::byte{0}; })) {
+  options_.shift = std::clamp(options_.shift, -kFarthestShift, kFarthestShift);
+}
 
 void Ragged::measure(const Selection& selection, std::span<Array> arrays) const {
   if (options_.pad_left && (selection.packed() || !selection.resets.empty())) {
@@ -57,7 +62,7 @@ Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
   const int64_t start = sequence.begin;
   const int64_t whole = sequence.size();
   const Range window = selection.frames(entry, number_, whole);
-  const int64_t shift = std::clamp(options_.shift, -whole, whole);
+  const int64_t shift = options_.shift;
   const int64_t first = std::clamp<int64_t>(window.begin + shift, 0, whole);
   const int64_t last = std::clamp<int64_t>(window.end + shift, 0, whole);
   const int64_t lead = std::clamp<int64_t>(-(window.begin + shift), 0, window.size());
@@ -68,7 +73,7 @@ void Ragged::fill(const Selection& selection, Range entries, std::span<const Arr
   if (entries.size() == 0) return;
   if (options_.shift != 0 && !selection.stretches.empty()) {
     fill_across_seams(selection, entries, arrays);
-  } else if (options_.cast || options_.pad_left || options_.mask) {
+  } else if (options_.cast || options_.pad_left || options_.mask || selection.overhangs) {
     fill_entries<false>(selection, entries, arrays);
   } else {
     fill_entries<true>(selection, entries, arrays);
@@ -104,7 +109,7 @@ void Ragged::fill_entries(const Selection& selection, Range entries,
       copier.add(*frames, source, out + lead * stride, stride);
     }
     pad(out + (lead + source.size()) * stride, stride, room - lead - source.size());
-    arrays[1].data<int64_t>()[entry] = length;
+    arrays[1].data<int64_t>()[entry] = !kPlain && selection.overhangs ? source.size() : length;
     if (!kPlain && options_.mask) {
       const int64_t step = options_.time_major ? selection.lines() : 1;
       const int64_t first = place.line * (options_.time_major ? 1 : width) + place.frame * step;
@@ -122,7 +127,8 @@ void Ragged::fill_across_seams(const Selection& selection, Range entries,
   const int64_t stride = step * frame_bytes_;
   RunCopier copier(selection.lines() * width * frame_bytes_);
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    const auto [line, frame] = selection.places[entry];
+    const int64_t line = selection.places[entry].line;
+    const int64_t frame = selection.places[entry].frame;
     const int64_t length = selection.windows[entry].size();
     const int64_t room = selection.ends_line(entry) ? width - frame : length;
     const int64_t first = line * (options_.time_major ? 1 : width) + frame * step;

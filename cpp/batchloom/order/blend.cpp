@@ -10,7 +10,7 @@ Blend::Blend(std::span<const double> weights, Settings settings, std::optional<O
     : weights_(weights.begin(), weights.end()),
       settings_(settings),
       origin_(std::move(origin)),
-      mixer_(weights, settings.round, Mixer::Spread::scattered, settings.hand) {}
+      mixer_(weights, settings.round, settings.spread, settings.hand) {}
 
 Blend::Draws::Draws(const Blend& blend, Key seed, int64_t epoch)
     : blend_(&blend), key_(MixKeys(seed, blend.settings_.shuffle).turns) {

@@ -15,6 +15,7 @@ class Blend {
     // What `Mixer` takes for an epoch and a batch. With the weights, they fix the run of draws.
     int64_t round;
     int64_t hand;
+    Mixer::Spread spread;
     bool shuffle;
   };
 

@@ -9,6 +9,13 @@ namespace {
 constexpr int64_t kCellsInBlock = 16;
 constexpr int kMostCellBits = 56;
 
+constexpr int64_t kLongestShortBlock = 64;
+
+// A cell holds between a quarter and a half of a turn of the side that has this share.
+int cell_bits_for(uint64_t rarer) {
+  return std::min(std::countl_zero(rarer - 1) - 2, kMostCellBits);
+}
+
 // Takes a number below `bound` out of random bits. One word is enough for a block: 16! < 2^45.
 int64_t take_below(uint64_t& bits, int64_t bound) {
   const uint128_t product = static_cast<uint128_t>(bits) * static_cast<uint64_t>(bound);
@@ -20,10 +27,10 @@ int64_t take_below(uint64_t& bits, int64_t bound) {
 
 // A block is cut into cells so short that at most every other one holds a turn of the rarer side.
 // Selection sampling (Knuth, TAOCP 3.4.2, algorithm S) chooses them, so any ratio costs the same.
-int64_t Halving::scattered(Range round, int64_t turn) const {
+int64_t Halving::spaced(Range round, int64_t turn) const {
   const uint64_t rarer = std::min(ratio, kOne - ratio);
   if (rarer == 0 || turn == round.end) return regular(turn);
-  const int cell_bits = std::min(std::countl_zero(rarer - 1) - 2, kMostCellBits);
+  const int cell_bits = cell_bits_for(rarer);
   const int64_t cell = int64_t{1} << cell_bits;
   const int64_t offset = (turn - round.begin) & (kCellsInBlock * cell - 1);
   const int64_t begin = turn - offset;
@@ -43,6 +50,42 @@ int64_t Halving::scattered(Range round, int64_t turn) const {
     to_come -= take_below(bits, std::min(cell, size - (offset - into_cell))) < into_cell;
   }
   const int64_t had = rare_turns - to_come;
+  return before + (rarer == ratio ? had : offset - had);
+}
+
+// A block is halved until `turn` begins a piece, or the piece has no turn of the rarer side. Each
+// of those turns goes to a half by the places that are still free in it.
+int64_t Halving::scattered(Range round, int64_t turn) const {
+  const uint64_t rarer = std::min(ratio, kOne - ratio);
+  if (rarer == 0 || turn == round.end) return regular(turn);
+  // With k turns in a block, two of them meet (k - 1) / k times as often as by pure chance.
+  int64_t block = kCellsInBlock << cell_bits_for(rarer);
+  if (block > kLongestShortBlock) block *= 2;
+  const int64_t offset = (turn - round.begin) & (block - 1);
+  const int64_t begin = turn - offset;
+  Range piece{0, std::min(block, round.end - begin)};
+  const int64_t before = regular(begin);
+  const int64_t lefts = regular(begin + piece.size()) - before;
+
+  int64_t inside = rarer == ratio ? lefts : piece.size() - lefts;
+  int64_t had = 0;
+  const Key key = Key(word).child(begin);
+  while (inside > 0 && piece.begin < offset) {
+    const int64_t middle = piece.begin + piece.size() / 2;
+    const Key own = key.child(middle);
+    int64_t early = 0;
+    for (int64_t i = 0; i < inside; ++i) {
+      early += static_cast<int64_t>(own.below(piece.size() - i, i)) < middle - piece.begin - early;
+    }
+    if (offset < middle) {
+      piece.end = middle;
+      inside = early;
+    } else {
+      piece.begin = middle;
+      inside -= early;
+      had += early;
+    }
+  }
   return before + (rarer == ratio ? had : offset - had);
 }
 

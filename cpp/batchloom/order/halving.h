@@ -19,6 +19,13 @@ struct Halving {
 
   // In a random order, within blocks in which the rarer side has up to 8 turns. The blocks start
   // with `round`, which holds `turn`, and at their ends the count is that of `regular`.
+  int64_t spaced(Range round, int64_t turn) const;
+
+  // Whether `spaced` keeps the turns of the rarer side from coming close together.
+  bool keeps_apart() const { return ratio <= kOne / 4 || kOne - ratio <= kOne / 4; }
+
+  // As `spaced`, but all orders within a block are equally likely, and a long block has up to 16
+  // turns of the rarer side.
   int64_t scattered(Range round, int64_t turn) const;
 
   // A bound on how many go left (or right) of any `turns` in a row that `regular` deals.

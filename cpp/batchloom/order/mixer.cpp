@@ -1,5 +1,6 @@
 #include "batchloom/order/mixer.h"
 
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
@@ -7,6 +8,9 @@ namespace batchloom {
 namespace {
 
 enum Purpose { kHalvings, kShuffling };
+
+constexpr double kAlmostOne = 1 - 0x1p-40;  // so that a rounding error cannot double a round
+constexpr double kMostTurnsForRareParts = 0x1p40;
 
 int64_t middle_of(Range parts) { return parts.begin + parts.size() / 2; }
 
@@ -26,25 +30,38 @@ Mixer::Mixer(std::span<const double> weights, int64_t turns_per_epoch, Spread sp
       turns_at_once_(spread == Spread::regular ? kLargestHand : turns_at_once),
       parts_(std::ssize(weights)),
       spread_(spread),
-      ratios_(weights.size()) {
+      ratios_(weights.size()),
+      scatters_(weights.size()) {
   const double heaviest = weights.empty() ? 0 : std::ranges::max(weights);
   if (heaviest == 0) return;
   std::vector<double> scaled;  // so that sums cannot overflow
   for (const double weight : weights) scaled.push_back(weight / heaviest);
-  fit_ratios(scaled, {0, parts_});
-  if (spread == Spread::scattered && turns_per_epoch > 0) {
-    epochs_per_round_ = divide_up(parts_ - std::ranges::count(weights, 0.0), turns_per_epoch);
-  }
+  double rarest = INFINITY;
+  const double total = fit_ratios(scaled, {0, parts_}, rarest).weight;
+  if (spread == Spread::regular || turns_per_epoch == 0) return;
+  // Rare parts can meet only in a round that has a turn for each of them.
+  const double turns = std::min(total / rarest * kAlmostOne, kMostTurnsForRareParts);
+  const int64_t drawn_parts = parts_ - std::ranges::count(weights, 0.0);
+  epochs_per_round_ =
+      divide_up(std::max(drawn_parts, static_cast<int64_t>(std::ceil(turns))), turns_per_epoch);
 }
 
-// Returns the total weight of `parts`.
-double Mixer::fit_ratios(std::span<const double> weights, Range parts) {
-  if (parts.size() == 1) return weights[parts.begin];
+// Lowers `rarest` to the mean weight of the parts on the rarer side of each halving that scatters.
+Mixer::Side Mixer::fit_ratios(std::span<const double> weights, Range parts, double& rarest) {
+  if (parts.size() == 1) return {weights[parts.begin], weights[parts.begin] > 0};
   const int64_t middle = middle_of(parts);
-  const double left = fit_ratios(weights, {parts.begin, middle});
-  const double total = left + fit_ratios(weights, {middle, parts.end});
-  if (total > 0) ratios_[middle] = static_cast<uint64_t>(left / total * 0x1p63);
-  return total;
+  const Side left = fit_ratios(weights, {parts.begin, middle}, rarest);
+  const Side right = fit_ratios(weights, {middle, parts.end}, rarest);
+  const double total = left.weight + right.weight;
+  if (total > 0) ratios_[middle] = static_cast<uint64_t>(left.weight / total * 0x1p63);
+  // A part that has the rarer side to itself meets all others anyway, and is better evenly spread.
+  const Side& rarer = left.weight < right.weight ? left : right;
+  scatters_[middle] = spread_ == Spread::scattered && rarer.drawn_parts > 1 &&
+                      Halving{ratios_[middle], 0}.keeps_apart();
+  if (scatters_[middle]) {
+    rarest = std::min(rarest, rarer.weight / static_cast<double>(rarer.drawn_parts));
+  }
+  return {total, left.drawn_parts + right.drawn_parts};
 }
 
 Mixer::Stretch Mixer::stretch(int64_t epoch, Range positions) const {
@@ -64,9 +81,12 @@ std::array<Mixer::Stretch, 2> Mixer::halve(Key key, int64_t middle, const Stretc
   const auto rest = [](Range all, Range left) {
     return Range{all.begin - left.begin, all.end - left.end};
   };
-  const Range left = spread_ == Spread::regular ? regular(turns)
-                                                : Range{halving.scattered(round, turns.begin),
-                                                        halving.scattered(round, turns.end)};
+  const auto random = [&](int64_t turn) {
+    return scatters_[middle] ? halving.scattered(whole.round, turn)
+                             : halving.spaced(whole.round, turn);
+  };
+  const Range left =
+      spread_ == Spread::regular ? regular(turns) : Range{random(turns.begin), random(turns.end)};
   const Range left_round = spread_ == Spread::regular ? Range{} : regular(round);
   return {{{left, left_round}, {rest(turns, left), rest(round, left_round)}}};
 }

@@ -23,8 +23,12 @@ class Mixer {
     // A part is never off its share by more than one turn a halving. But parts that are missing
     // from most hands come in a fixed pattern, so some of them never meet.
     regular,
-    // Any parts can meet, and each is a few turns off at worst. At the end of an epoch they have
-    // had the same turns as with `regular`, or of as many epochs as give each part one turn.
+    // In a random order, and each part is a few turns off at worst. At the end of an epoch they
+    // have
+    // had the same turns as with `regular`, or of as many epochs as give each part one turn. But
+    // the turns of rare parts that share a side of a halving never come close together.
+    spaced,
+    // As `spaced`, but any two parts meet as often as chance has it.
     scattered,
   };
 
@@ -66,13 +70,19 @@ class Mixer {
     std::array<std::uint8_t, kLargestHand> share_at;  // for each position, an index into `shares`
   };
 
-  // Turns among those that reach some of the parts.
+  // A run of turns, numbered among those that reach one side of a halving.
   struct Stretch {
     Range turns;
     Range round;  // the turns around them at whose ends both spreads agree
   };
 
-  double fit_ratios(std::span<const double> weights, Range parts);
+  // The parts on one side of a halving.
+  struct Side {
+    double weight;
+    int64_t drawn_parts;
+  };
+
+  Side fit_ratios(std::span<const double> weights, Range parts, double& rarest);
   Stretch stretch(int64_t epoch, Range positions) const;
   std::array<Stretch, 2> halve(Key key, int64_t middle, const Stretch& whole) const;
   void deal(Key key, Range parts, const Stretch& whole, Hand& hand) const;
@@ -86,7 +96,8 @@ class Mixer {
   int64_t turns_at_once_;  // a new hand begins at each multiple
   int64_t parts_;
   Spread spread_;
-  std::vector<uint64_t> ratios_;  // of the halving whose right side begins with each part
+  std::vector<uint64_t> ratios_;        // of the halving whose right side begins with each part
+  std::vector<std::uint8_t> scatters_;  // whether that halving must not be merely spaced
 };
 
 // Throws unless all draws up to the end of `epoch` can be numbered.

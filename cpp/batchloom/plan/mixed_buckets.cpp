@@ -10,8 +10,9 @@ enum Purpose { kBuckets, kCells };
 
 }  // namespace
 
-MixedBuckets::MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t batches)
-    : rules_(std::move(rules)), batches_(batches) {
+MixedBuckets::MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t batches,
+                           Mixer::Spread spread)
+    : rules_(std::move(rules)), batches_(batches), spread_(spread) {
   const DrawChances chances(rules_, mix);
   part_entries_ = chances.part_entries();
   const std::vector<LengthCount> counts = rules_.histogram();
@@ -30,7 +31,7 @@ MixedBuckets::MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t ba
     batch_chances.push_back(chance / static_cast<double>(rows));
   }
   queues_.emplace(cell_sizes, rules_.settings().shuffle);
-  bucket_mixer_.emplace(batch_chances, batches, Mixer::Spread::scattered, 1);
+  bucket_mixer_.emplace(batch_chances, batches, Mixer::Spread::spaced, 1);
 }
 
 std::span<const int64_t> MixedBuckets::rows_of(const Bucket& bucket) const {
@@ -65,9 +66,9 @@ double MixedBuckets::add_bucket(const Bucket& bucket, const DrawChances& chances
   for (const int64_t most : rules_.capacities(drawable, bucket.width, size)) {
     size = std::min(size, most);
   }
-  buckets_.push_back(
-      {bucket, size, first_cell, Mixer(cell_chances, INT64_MAX, Mixer::Spread::scattered, size),
-       rules_.widths(drawable, bucket.width), rules_.pad_specs(drawable, bucket.width)});
+  buckets_.push_back({bucket, size, first_cell, Mixer(cell_chances, INT64_MAX, spread_, size),
+                      rules_.widths(drawable, bucket.width),
+                      rules_.pad_specs(drawable, bucket.width)});
   return std::accumulate(cell_chances.begin(), cell_chances.end(), 0.0);
 }
 

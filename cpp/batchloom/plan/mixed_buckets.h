@@ -19,7 +19,7 @@ namespace batchloom {
 // that all rows of a part come equally often.
 class MixedBuckets final : public Plan {
  public:
-  MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t batches);
+  MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t batches, Mixer::Spread spread);
 
   int64_t steps() const override { return batches_; }
   Schedule schedule(Key seed, int64_t epoch) const override;
@@ -51,6 +51,7 @@ class MixedBuckets final : public Plan {
 
   BucketRules rules_;
   int64_t batches_;
+  Mixer::Spread spread_;    // of the rows in a bucket
   int64_t most_draws_ = 0;  // in an epoch
   BucketMembers members_;
   std::vector<DrawnBucket> buckets_;

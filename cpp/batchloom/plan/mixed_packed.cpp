@@ -12,8 +12,7 @@ MixedPacked::MixedPacked(std::span<const int64_t> lengths, std::span<const int64
                          std::span<const double> weights, Settings settings)
     : lengths_(lengths),
       settings_(settings),
-      mixer_(weights, settings.batches * settings.batch_size, Mixer::Spread::scattered,
-             settings.batch_size),
+      mixer_(weights, settings.batches * settings.batch_size, settings.spread, settings.batch_size),
       entries_(lengths, settings.policy) {
   pooled_.reserve(entries_.size());
   slots_.reserve(entries_.size());

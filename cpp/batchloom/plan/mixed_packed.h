@@ -19,6 +19,7 @@ class MixedPacked final : public Plan {
     int64_t batch_size;
     int64_t batches;
     bool shuffle;
+    Mixer::Spread spread;
   };
 
   // The lengths are borrowed for the life of the plan.

@@ -15,6 +15,9 @@ class Windows final : public Plan {
     int64_t first_start;
     int64_t stride;
     std::vector<int64_t> lengths;  // of the windows of each ragged column
+    bool pads;                     // whether a sequence may be shorter than its window
+    // For each sequence, by how many frames its windows begin early. Empty if none do.
+    std::vector<int64_t> leads;
   };
 
   // `batches` are of window numbers, and `counts` are the windows in each sequence.
@@ -33,10 +36,12 @@ class Windows final : public Plan {
       select(step, selection);
       for (int64_t& row : selection.rows) {
         const auto first = std::ranges::upper_bound(firsts_, row) - 1;
-        const int64_t start = settings_.first_start + (row - *first) * settings_.stride;
-        selection.windows.push_back({start, start + longest});
+        int64_t start = settings_.first_start + (row - *first) * settings_.stride;
         row = first - firsts_.begin();
+        if (!settings_.leads.empty()) start -= settings_.leads[row];
+        selection.windows.push_back({start, start + longest});
       }
+      selection.overhangs = settings_.pads;
       selection.pad_specs = pad_specs_;
     };
   }

@@ -39,8 +39,8 @@ bool Assembler::View::operator==(const View& other) const {
 }
 
 Assembler::Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs,
-                     bool fixed_shapes)
-    : outputs_(std::move(outputs)) {
+                     bool fixed_shapes, std::shared_ptr<const FileGuard> files)
+    : outputs_(std::move(outputs)), files_(std::move(files)) {
   int64_t arrays = 0;
   for (const auto& [kernel, map] : kernels) {
     Entry entry{kernel, kAsSelected, {arrays, arrays + kernel->array_count()}};
@@ -51,6 +51,7 @@ Assembler::Assembler(std::span<const TableKernel> kernels, std::vector<Output> o
     }
     arrays = entry.arrays.end;
     work_per_entry_ += kCacheLine + kernel->extra_work_per_entry();  // a short row costs a line
+    computes_ = computes_ || kernel->extra_work_per_entry() > 0;
     mapped_ = mapped_ || kernel->mapped();
     kernels_.push_back(std::move(entry));
   }
@@ -70,8 +71,10 @@ void Assembler::measure(Batch& batch) const {
   batch.views.resize(views_.size());
   for (size_t i = 0; i < views_.size(); ++i) views_[i].apply(batch.selection, batch.views[i]);
   batch.arrays.resize(outputs_.size());
-  for_each_kernel(batch, [](const Kernel& kernel, const Selection& selection, auto arrays) {
-    kernel.measure(selection, arrays);
+  reading([&] {
+    for_each_kernel(batch, [](const Kernel& kernel, const Selection& selection, auto arrays) {
+      kernel.measure(selection, arrays);
+    });
   });
   batch.bytes = 0;
   for (size_t i = 0; i < outputs_.size(); ++i) {
@@ -91,16 +94,25 @@ void Assembler::allocate(Batch& batch) const {
 }
 
 void Assembler::fill(const Batch& batch, Range entries) const {
-  for_each_kernel(batch, [&](const Kernel& kernel, const Selection& selection, auto arrays) {
-    const Range own{entries.begin, std::min(entries.end, selection.size())};
-    if (own.size() > 0) kernel.fill(selection, own, arrays);
+  reading([&] {
+    for_each_kernel(batch, [&](const Kernel& kernel, const Selection& selection, auto arrays) {
+      const Range own{entries.begin, std::min(entries.end, selection.size())};
+      if (own.size() > 0) kernel.fill(selection, own, arrays);
+    });
   });
+  if (files_) files_->check();
 }
 
 void Assembler::finish(const Batch& batch) const {
-  for_each_kernel(batch, [&](const Kernel& kernel, const Selection& selection, auto arrays) {
-    kernel.finish(selection, arrays);
-  });
+  const auto finish_all = [&] {
+    for_each_kernel(batch, [&](const Kernel& kernel, const Selection& selection, auto arrays) {
+      kernel.finish(selection, arrays);
+    });
+  };
+  // Only a decoder goes back to the source.
+  if (!files_ || !computes_) return finish_all();
+  files_->reading(finish_all);
+  files_->check();
 }
 
 void Assembler::read_ahead(std::span<const Range> rows) const {

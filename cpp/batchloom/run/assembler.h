@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "batchloom/core/file_guard.h"
 #include "batchloom/gather/kernel.h"
 
 namespace batchloom {
@@ -38,11 +39,22 @@ struct TableKernel {
 class Assembler {
  public:
   // There is one output for each array of each kernel, in order. `fixed_shapes` says whether
-  // selections will have been padded.
-  Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs, bool fixed_shapes);
+  // selections will have been padded. `files` guards those that the kernels map, or is null.
+  Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs, bool fixed_shapes,
+            std::shared_ptr<const FileGuard> files);
 
   // Whether a kernel reads a mapped file.
   bool mapped() const { return mapped_; }
+
+  // Whether a kernel's time goes on computing, as in decoding, and not on memory traffic.
+  bool computes() const { return computes_; }
+
+  // Calls `read`, which may read the table's mapped files on behalf of a batch that is not yet
+  // filled.
+  template <class Read>
+  void reading(const Read& read) const {
+    files_ ? files_->reading(read) : read();
+  }
 
   // Whether so much work surely takes only microseconds, so that other threads need not run.
   bool quick(int64_t work) const { return work < (256 << 10) && !mapped_; }
@@ -81,7 +93,9 @@ class Assembler {
   std::vector<Entry> kernels_;
   std::vector<View> views_;  // each once, however many kernels share it
   std::vector<Output> outputs_;
+  std::shared_ptr<const FileGuard> files_;
   int64_t work_per_entry_ = 0;
+  bool computes_ = false;
   bool mapped_ = false;
 };
 

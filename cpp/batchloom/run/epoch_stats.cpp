@@ -10,12 +10,21 @@ namespace {
 
 constexpr int64_t kBatchesPerReport = 1 << 14;
 
+int64_t real_frames(const Selection& selection, int64_t entry, int64_t number,
+                    const CountedColumn& column) {
+  const int64_t length = column.length(selection.rows[entry]);
+  const Range frames = selection.frames(entry, number, length);
+  if (!selection.overhangs) return frames.size();
+  return std::clamp<int64_t>(frames.end + column.shift, 0, length) -
+         std::clamp<int64_t>(frames.begin + column.shift, 0, length);
+}
+
 void add_frames(const Selection& selection, int64_t number, const CountedColumn& column,
                 EpochStats::Frames& frames) {
   const auto length_of = [&](int64_t row) { return column.length(row); };
   for (int64_t entry = 0; entry < selection.size(); ++entry) {
     if (selection.is_filler(entry)) continue;
-    frames.real += selection.frames(entry, number, length_of(selection.rows[entry])).size();
+    frames.real += real_frames(selection, entry, number, column);
   }
   const int64_t width = selection.width(number, column.pad_multiple, length_of);
   int64_t padded;
@@ -35,7 +44,7 @@ void add_to_parts(const Selection& selection, std::span<const CountedColumn> col
     EpochStats::Part& part = parts[std::ranges::upper_bound(part_ends, row) - part_ends.begin()];
     ++part.entries;
     for (int64_t i = 0; i < std::ssize(columns); ++i) {
-      part.frames[i] += selection.frames(entry, i, columns[i].length(row)).size();
+      part.frames[i] += real_frames(selection, entry, i, columns[i]);
     }
   }
 }

@@ -7,6 +7,7 @@ namespace batchloom {
 struct CountedColumn {
   std::span<const int64_t> lengths;  // may be empty if every entry has a window
   int64_t pad_multiple = 1;
+  int64_t shift = 0;
 
   int64_t length(int64_t row) const { return lengths.empty() ? 0 : lengths[row]; }
 };

@@ -112,7 +112,7 @@ Batch* Stream::ready_batch() {
 }
 
 void Stream::prepare(int64_t step, Batch& batch) {
-  epoch_->select(step, batch.selection);
+  assembler_.reading([&] { epoch_->select(step, batch.selection); });
   if (batch.selection.hint.number >= 0) read_ahead(batch.selection.hint);
   assembler_.measure(batch);
   if (!allocator_) assembler_.allocate(batch);

@@ -11,28 +11,36 @@ constexpr int64_t kWorkToStartThreads = 1 << 20;
 constexpr int64_t kWorkPerTask = 512 << 10;
 constexpr int64_t kBytesAhead = 16 << 20;
 constexpr int64_t kMaxDepth = 64;
-constexpr int64_t kMaxChosenWorkers = 7;  // copying saturates memory by then
+constexpr int64_t kMaxCopyingWorkers = 7;  // copying saturates memory by then
 constexpr int64_t kSampledSteps = 8;
 
-// The mean bytes and work of a few batches from all over the epoch.
-Batch typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps) {
+struct BatchSize {
+  int64_t bytes = 0;
+  int64_t work = 0;
+  int64_t entries = 0;
+};
+
+// The mean of a few batches from all over the epoch.
+BatchSize typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps) {
   Batch batch;
-  Batch mean;
+  BatchSize mean;
   int64_t sampled = 0;
   const int64_t stride =
       epoch.prefers_order() ? 1 : std::max<int64_t>(steps.size() / kSampledSteps, 1);
   try {
     for (; sampled < std::min(kSampledSteps, steps.size()) && mean.bytes < kBytesAhead; ++sampled) {
-      epoch.select(steps.begin + sampled * stride, batch.selection);
+      assembler.reading([&] { epoch.select(steps.begin + sampled * stride, batch.selection); });
       assembler.measure(batch);
       mean.bytes += batch.bytes;
       mean.work += batch.work;
+      mean.entries += batch.selection.size();
     }
   } catch (const std::exception&) {
     // The batch will raise this again when its turn comes.
   }
   mean.bytes = mean.bytes / std::max<int64_t>(sampled, 1) + 1;
   mean.work = mean.work / std::max<int64_t>(sampled, 1) + 1;
+  mean.entries = std::max<int64_t>(mean.entries / std::max<int64_t>(sampled, 1), 1);
   return mean;
 }
 
@@ -40,7 +48,7 @@ Batch typical_batch(const Epoch& epoch, const Assembler& assembler, Range steps)
 
 ThreadSetup choose_thread_setup(const Epoch& epoch, const Assembler& assembler, Range steps,
                                 ThreadPolicy policy) {
-  const Batch typical = typical_batch(epoch, assembler, steps);
+  const BatchSize typical = typical_batch(epoch, assembler, steps);
   const int64_t per_batch = typical.work;
   ThreadSetup setup{.workers = policy.threads - 1, .quick = assembler.quick(per_batch)};
   if (!policy.use_all) {
@@ -50,12 +58,21 @@ ThreadSetup choose_thread_setup(const Epoch& epoch, const Assembler& assembler, 
     const bool worth_starting = steps.size() > kWorkToStartThreads / per_batch;
     // However small a batch is, its pages may have to come from a disk.
     const bool reads_ahead = assembler.mapped() && policy.look_ahead && steps.size() > 1;
-    setup.workers = std::min({std::max<int64_t>(worth_starting ? useful : 0, reads_ahead),
-                              setup.workers, kMaxChosenWorkers});
+    setup.workers =
+        std::min(std::max<int64_t>(worth_starting ? useful : 0, reads_ahead), setup.workers);
+    if (!assembler.computes()) setup.workers = std::min(setup.workers, kMaxCopyingWorkers);
   }
   setup.look_ahead = policy.look_ahead && setup.workers > 0;
-  if (setup.look_ahead)
-    setup.depth = std::clamp<int64_t>(kBytesAhead / typical.bytes, 2, kMaxDepth);
+  if (setup.look_ahead) {
+    // An entry is one thread's task, and half of the ring may be waiting for the caller.
+    const int64_t to_keep_busy =
+        assembler.computes() ? 2 * divide_up(setup.workers, typical.entries) : 0;
+    setup.depth =
+        std::clamp<int64_t>(std::max(kBytesAhead / typical.bytes, to_keep_busy), 2, kMaxDepth);
+  }
+  if (assembler.computes() && !policy.use_all) {
+    setup.workers = std::min(setup.workers, setup.depth * typical.entries);
+  }
   return setup;
 }
 

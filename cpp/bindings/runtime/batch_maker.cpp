@@ -38,12 +38,13 @@ void read_rows(const py::handle& indices, int64_t count, std::vector<int64_t>& r
 }  // namespace
 
 BatchMaker::BatchMaker(std::span<const TableKernel> kernels, Exporters exporters,
-                       py::object borrowed, bool as_list, bool fixed_shapes)
+                       py::object borrowed, bool as_list, bool fixed_shapes,
+                       std::shared_ptr<const FileGuard> files)
     : exporters_(std::move(exporters)),
       exporters_allocate_(std::ranges::any_of(exporters_, &Exporter::allocates)),
       borrowed_(std::move(borrowed)),
       as_list_(as_list),
-      assembler_(kernels, outputs_of(exporters_), fixed_shapes) {
+      assembler_(kernels, outputs_of(exporters_), fixed_shapes, std::move(files)) {
   assembler_.keep_idle(kBatchesHeldByCaller);
 }
 
@@ -95,7 +96,8 @@ void bind_batch_maker(py::module_& module) {
   using KernelAndMap = std::pair<std::shared_ptr<const Kernel>, py::object>;
   py::classh<BatchMaker>(module, "BatchMaker")
       .def(py::init([](const std::vector<KernelAndMap>& given, BatchMaker::Exporters exporters,
-                       py::object borrowed, bool as_list, bool fixed_shapes) {
+                       py::object borrowed, bool as_list, bool fixed_shapes,
+                       std::shared_ptr<const FileGuard> files) {
         std::vector<TableKernel> kernels;
         kernels.reserve(given.size());
         for (const auto& [kernel, map] : given) {
@@ -103,7 +105,7 @@ void bind_batch_maker(py::module_& module) {
               {kernel, map.is_none() ? std::nullopt : std::optional(borrow<int64_t>(map))});
         }
         return std::make_shared<BatchMaker>(kernels, std::move(exporters), std::move(borrowed),
-                                            as_list, fixed_shapes);
+                                            as_list, fixed_shapes, std::move(files));
       }))
       .def("shapes",
            [](const BatchMaker& self, int64_t lines, int64_t entries,

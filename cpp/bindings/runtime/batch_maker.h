@@ -14,7 +14,7 @@ class BatchMaker {
 
   // `borrowed` keeps the kernels' memory alive. A batch is a dict, or `as_list` just its values.
   BatchMaker(std::span<const TableKernel> kernels, Exporters exporters, py::object borrowed,
-             bool as_list, bool fixed_shapes);
+             bool as_list, bool fixed_shapes, std::shared_ptr<const FileGuard> files);
 
   const Assembler& assembler() const { return assembler_; }
   bool exporters_allocate() const { return exporters_allocate_; }

@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom._arrays import exact
-from batchloom._arrays.libraries import as_arrow, is_frame, is_list, is_series, named_series
+from batchloom._arrays.libraries import (
+    as_arrow,
+    is_frame,
+    is_list,
+    is_series,
+    named_series,
+    refuse_dataset,
+)
 from batchloom._util.checks import naming
 
 _PLAIN = {int, float, bool}
@@ -39,6 +46,7 @@ def as_array(values: Any, *, rounds: bool = False) -> NDArray[Any]:
     elif hasattr(values, "as_py") and hasattr(values, "values"):  # one of Arrow's lists
         return as_array(values.values, rounds=rounds)
     elif is_list(values):
+        refuse_dataset(values)
         return _from_list(list(values), rounds=rounds)
     else:
         array = _asarray(values)
@@ -48,7 +56,9 @@ def as_array(values: Any, *, rounds: bool = False) -> NDArray[Any]:
 
 
 def as_rows(values: Any, *, rounds: bool = False) -> NDArray[Any]:
-    """The same, but not of something that NumPy would take for a single value."""
+    """A column as an array: not a dataset, nor what NumPy would take for a single value."""
+    if not (is_frame(values) or is_series(values)):
+        refuse_dataset(values, if_iterable=True)
     array = as_array(values, rounds=rounds)
     if array.ndim == 0 and not isinstance(values, np.ndarray):
         raise TypeError(f"expected an array, a tensor or a list, not {type(values).__name__}")

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from batchloom import _core
+
 _T = TypeVar("_T")
 
 
@@ -35,9 +37,14 @@ class KeepAlive:
         self.look_ahead = look_ahead
         self.tensors_checked = tensors_checked
         self.owners: list[object] = []
+        self.files: set[_core.MappedFile] = set()  # those that the memory is mapped from
         self.batch_checks: list[ChangeCheck] = []  # on memory that a move would free
         self.pass_checks: list[ChangeCheck] = []  # on memory that a move would only leave behind
 
     def keep(self, owner: _T) -> _T:
         self.owners.append(owner)
         return owner
+
+    def guard(self) -> _core.FileGuard | None:
+        """What refuses a read once one of the mapped files has changed. None if there are none."""
+        return _core.FileGuard(list(self.files)) if self.files else None

@@ -1,7 +1,7 @@
 """Recognising other libraries' containers. If nobody imported a library, it has none."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 _NOT_LISTS = ("keys", "__array__", "__array_interface__", "__array_struct__")
@@ -12,13 +12,43 @@ def is_list(values: Any) -> bool:
     kind = type(values)
     if isinstance(values, (list, tuple)):
         return True
-    if isinstance(values, str) or any(hasattr(values, name) for name in _NOT_LISTS):
+    if isinstance(values, str) or _is_array_or_mapping(values):
         return False
+    return hasattr(kind, "__len__") and hasattr(kind, "__getitem__")
+
+
+def _is_array_or_mapping(values: Any) -> bool:
+    if any(hasattr(values, name) for name in _NOT_LISTS):
+        return True
     try:
         memoryview(values)
     except TypeError:
-        return hasattr(kind, "__len__") and hasattr(kind, "__getitem__")
-    return False
+        return False
+    return True
+
+
+def refuse_dataset(values: Any, *, if_iterable: bool = False) -> None:
+    """Raises if `values` makes each row on request, as a map-style dataset does.
+
+    Listing one may never end, and would keep a single draw of its augmentations.
+
+    Args:
+        if_iterable: Whether to refuse also one that has `__iter__`, unless it is a `Sequence`.
+    """
+    kind = type(values)
+    if kind in (list, tuple) or not hasattr(kind, "__getitem__"):
+        return
+    torch_data = sys.modules.get("torch.utils.data")
+    if not (torch_data and isinstance(values, torch_data.Dataset)):
+        listable = isinstance(values, Sequence) or (hasattr(kind, "__iter__") and not if_iterable)
+        is_ours = any(base.__module__.split(".")[0] == "batchloom" for base in kind.__mro__)
+        if listable or is_ours or hasattr(values, "as_py") or _is_array_or_mapping(values):
+            return
+    raise TypeError(
+        f"a {kind.__name__} makes its rows one by one, and there is no Map column yet to call it "
+        "for each batch; give it to a DataLoader, with batchloom.torch.BatchSampler for a plan, or "
+        "if its rows never change, list them: [dataset[i] for i in range(len(dataset))]"
+    )
 
 
 def is_tensor(value: object) -> bool:

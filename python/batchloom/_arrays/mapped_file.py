@@ -1,7 +1,7 @@
-"""Mapping a file, and finding out which file a mapping shows."""
+"""Mapping a file, watching it for changes, and finding out which file a mapping shows."""
 
 # pathlib would be a fifth of the time that `import batchloom` takes.
-# ruff: noqa: PTH115, PTH116
+# ruff: noqa: PTH115, PTH116, PTH123
 
 import ctypes
 import errno
@@ -12,6 +12,8 @@ from functools import cache
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
+
+from batchloom import _core
 
 _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs; the mmap module does not name it
 
@@ -27,6 +29,7 @@ class FileIdentity(NamedTuple):
 
 class _Mapping(mmap.mmap):
     identity: FileIdentity
+    watch: _core.MappedFile
 
 
 def map_file(
@@ -39,7 +42,8 @@ def map_file(
 ) -> "np.ndarray[Any, Any]":
     """As `np.memmap`, which would keep a descriptor open, of which a process may have only 1,024.
 
-    `path` is the absolute path of `file`.
+    `path` is the absolute path of `file`. Once that changes, whatever reads it through a
+    `BorrowedArray` raises OSError.
     """
     from pathlib import Path
 
@@ -64,9 +68,48 @@ def map_file(
         hint = "; see vm.max_map_count and ulimit -v" if error.errno == errno.ENOMEM else ""
         raise OSError(error.errno, f"cannot map {path}: {error.strerror}{hint}") from None
     mapping.identity = FileIdentity(path, status.st_dev, status.st_ino, confirmed=True)
+    mapping.watch = _core.MappedFile(os.fsencode(path), address, len(mapping), (file.fileno(), end))
     array: Any = np.ndarray.__new__(np.memmap, shape, dtype, mapping, skipped)
     array._mmap, array.filename, array.offset, array.mode = mapping, Path(path), offset, mode
     return array  # type: ignore[no-any-return]
+
+
+def map_whole(
+    path: str | os.PathLike[str], mode: Literal["r", "c"] = "r"
+) -> "np.ndarray[Any, Any]":
+    """All the bytes of a file."""
+    with open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        return map_file(file, os.path.realpath(path), np.dtype(np.uint8), (size,), 0, mode)
+
+
+def watch_memmap(whole: "np.memmap[Any, Any]") -> _core.MappedFile:
+    """A watch on the caller's own memmap, whose file the caller may change, but not cut."""
+    mapping: Any = whole.base
+    name = os.fsencode(whole.filename or "a mapped file")
+    return _core.MappedFile(name, _address_of(mapping), len(mapping), None)
+
+
+def freeze_memmap(whole: "np.memmap[Any, Any]") -> None:
+    """Makes a change to the file of a new memmap an error, as it is after `map_file`."""
+    mapping: Any = whole.base
+    path, first = os.path.realpath(whole.filename or ""), _address_of(mapping)
+    offset = whole.offset - whole.offset % mmap.ALLOCATIONGRANULARITY
+    memory = range(first, first + len(mapping))
+    vars(whole)["_watch"] = watch_region(path, os.stat(path).st_ino, memory, offset)
+
+
+def watch_region(path: str, inode: int, memory: range, offset: int) -> _core.MappedFile | None:
+    """A watch on what another library has mapped from this offset, unless the file has gone."""
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            if status.st_ino != inode:
+                return None
+            frozen = file.fileno(), min(offset + len(memory), status.st_size)
+            return _core.MappedFile(os.fsencode(path), memory.start, len(memory), frozen)
+    except OSError:
+        return None
 
 
 def identify(whole: "np.memmap[Any, Any]") -> FileIdentity | None:

@@ -108,7 +108,7 @@ def map_again_version_1(
     strides: tuple[int, ...],
     dtype: np.dtype[Any],
 ) -> NDArray[Any]:
-    """What the first release's pickles call. They know only the file's inode and size."""
+    """What the pickles of 0.1 call. They know only the file's inode and size."""
     stamp = {"inode": identity[0], "size": identity[1]}
     extent = {"path": path, "stamp": stamp, "offset": offset, "size": size, "start": start}
     layout = {"shape": shape, "strides": strides, "dtype": dtype, "ml_dtypes": False}

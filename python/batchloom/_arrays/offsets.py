@@ -44,7 +44,10 @@ class Offsets:
         return offsets
 
     def lengths_between(self, first: int, end: int) -> NDArray[np.int64]:
-        """A new array."""
+        """The lengths of these rows, as a new array."""
+        return self.source.reading(lambda: self._lengths_between(first, end))
+
+    def _lengths_between(self, first: int, end: int) -> NDArray[np.int64]:
         offsets = self.between(first, end)
         lengths: NDArray[np.int64] = np.subtract(offsets[1:], offsets[:-1], dtype=np.int64)
         # A difference can wrap round only if an offset is negative.
@@ -54,6 +57,9 @@ class Offsets:
 
     def require_within(self, values: int) -> None:
         """Many offsets in a file are checked only at their ends here, and the rest when used."""
+        self.source.reading(lambda: self._require_within(values))
+
+    def _require_within(self, values: int) -> None:
         rows = len(self)
         first, last = self.between(0, 0)[0], self.between(rows, rows)[0]
         unread = self.source.mapped and rows >= _CHECKED_AT_ONCE

@@ -34,7 +34,13 @@ class BorrowedTensor(BorrowedArray):
         self.shape = tuple(tensor.shape)
         self.dtype = _dtype_of(tensor.dtype)
 
+    @property
+    def _guard(self) -> _core.FileGuard | None:
+        watch = _watch_on(self.values)
+        return None if watch is None else _core.FileGuard([watch])
+
     def portable(self) -> Any:
+        self.require_unchanged()
         return self.values
 
     def array(self) -> NDArray[Any]:
@@ -54,6 +60,8 @@ class BorrowedTensor(BorrowedArray):
     def view(self, alive: KeepAlive) -> _core.ArrayView:
         storage = self.values.untyped_storage()
         alive.keep(storage)
+        if (watch := _watch_on(self.values)) is not None:
+            alive.files.add(watch)
         address = ChangeCheck.of(storage.data_ptr, by_value=True)
         if storage.is_shared() or storage.nbytes() == 0:
             pass  # it has nowhere to move to
@@ -78,6 +86,10 @@ class _Bytes:
             "shape": (storage.nbytes(),),
             "data": (storage.data_ptr(), True),
         }
+
+
+def _watch_on(tensor: Any) -> _core.MappedFile | None:
+    return _core.mapped_file_at(tensor.data_ptr()) if tensor.numel() else None
 
 
 def _can_keep(tensor: Any) -> bool:

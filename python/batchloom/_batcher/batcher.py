@@ -24,6 +24,7 @@ class _Built(NamedTuple):
     look_ahead: bool
     batch_checks: tuple[ChangeCheck, ...]
     pass_checks: tuple[ChangeCheck, ...]
+    files: _core.FileGuard | None
 
 
 class Batcher:
@@ -79,7 +80,9 @@ class Batcher:
 
     def source(self, epoch: _core.Epoch, first_step: int) -> _core.StreamSource:
         """The batches of an epoch, from this step on."""
-        maker, look_ahead, checks, _ = self._build()
+        maker, look_ahead, checks, _, files = self._build()
+        if files is not None:
+            files.check()
         policy = _core.ThreadPolicy(self._threads.limit, self._threads.use_all, look_ahead)
         return _core.StreamSource(epoch, first_step, maker, policy, checks, self._transform)
 
@@ -123,9 +126,10 @@ class Batcher:
         for name, kernel, row_map in self._kernels:
             with naming(f"column {name!r}"):
                 kernels.append((kernel.build(context), alive.keep(row_map)))
+        files = alive.guard()
         maker = _core.BatchMaker(
-            kernels, self.exporters, alive.owners, self._as_list, self._fixed_shapes
+            kernels, self.exporters, alive.owners, self._as_list, self._fixed_shapes, files
         )
         checks = tuple(alive.batch_checks), tuple(alive.pass_checks)
-        self._built = _Built(maker, alive.look_ahead, *checks)
+        self._built = _Built(maker, alive.look_ahead, *checks, files)
         return self._built

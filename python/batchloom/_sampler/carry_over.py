@@ -8,6 +8,7 @@ from batchloom._sampler.position import Position, StepsAtWorldSize
 from batchloom._util.checks import flag, integer, naming, optional_integer
 from batchloom.plans._checks import checked_weights
 from batchloom.plans._lines import Batching, Lines, Mixing, Origin
+from batchloom.plans._versions import ORDER_VERSION
 
 
 class StoredLines(NamedTuple):
@@ -108,7 +109,12 @@ def carry_over(
 
 
 def _decode_mixing(stored: Any) -> Mixing:
-    return Mixing(*(integer("mixing", each, minimum=1) for each in stored))
+    size, hand, version = [*stored, 2][:3]  # 0.2 stored no version
+    return Mixing(
+        integer("mixing", size, minimum=1),
+        integer("mixing", hand, minimum=1),
+        integer("the version of mixing", version, minimum=2, maximum=ORDER_VERSION),
+    )
 
 
 def require_same_lines(saved: StoredLines, fingerprint: str, new: Batching, plan: str) -> None:

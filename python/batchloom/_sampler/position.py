@@ -1,9 +1,10 @@
 """Where a loader is in its run of epochs."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Container, Sequence, Sized
 from typing import NamedTuple
 
 from batchloom import _core
+from batchloom.plans._versions import ORDER_VERSION
 
 
 class StepsAtWorldSize(NamedTuple):
@@ -18,14 +19,18 @@ class Position(NamedTuple):
 
     epoch: int = 0
     taken: Sequence[StepsAtWorldSize] = ()
-    # Whether the steps count in the order that the plan had before it was corrected.
-    uncorrected: bool = False
+    # Of the order that the steps count in. An earlier one comes from a stored state.
+    version: int = ORDER_VERSION
     # Lines that came in batches of another size. The steps count in what is left after them.
     skipped: int = 0
 
     @property
     def under_way(self) -> bool:
         return bool(self.taken or self.skipped)
+
+    def among(self, earlier: Container[int]) -> "Position":
+        """This position for a plan that has had other orders only in these versions."""
+        return self if self.version in earlier else self._replace(version=ORDER_VERSION)
 
 
 class EpochRun:

@@ -135,7 +135,7 @@ class Report:
         return {**pack(self, asdict(self)), "attributes": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first release's state holds the finished fields, which `unpack` restores by itself.
+        # The state of 0.1 holds the finished fields, which `unpack` restores by itself.
         if values := unpack(self, state, lambda _: {}):
             vars(self).update(
                 values,
@@ -188,7 +188,7 @@ def make_report(sampler: Sampler) -> Report:
     with sampler.planning():
         epoch = sampler.epoch(Position(sampler.position.epoch), 0, world_size)
         columns = [
-            (column.lengths if listed else np.empty(0, np.int64), column.pad_multiple)
+            (column.lengths if listed else np.empty(0, np.int64), column.pad_multiple, column.shift)
             for column in data_sizes.sequences.values()
         ]
         found = epoch.stats(data_sizes.rows, columns, [rows for rows, _ in bound.parts])

@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 from batchloom import _core
@@ -30,9 +31,10 @@ from batchloom.plans._plan import (
     across_ranks,
     bind,
     checked_plan,
-    settings_of,
+    identity_of,
     traits_of,
 )
+from batchloom.plans._versions import ORDER_VERSION
 
 # Planning for fewer takes milliseconds, which are not worth a thread or a line on the terminal.
 _MANY_ROWS = 1 << 19
@@ -59,6 +61,7 @@ class Sampler:
             None  # if a pass has begun: it, or where it stopped
         )
         self._restored: StateKey | None = None  # to check again once the ranks are known
+        self._restored_version = ORDER_VERSION
         self._lightning: tuple[LightningEpoch, int] | None = None  # its last epoch, and ours then
         self._origin: Origin | None = None  # if it has taken over a run with other settings
         self._epochs = EpochsAhead()
@@ -131,6 +134,8 @@ class Sampler:
         if step and step == self.steps(world_size):
             epoch, step = epoch + 1, 0
         position = Position(epoch, [StepsAtWorldSize(world_size, step)] if step else [])
+        if step and self._restored:  # the steps were counted by the run that stored that state
+            position = position._replace(version=self._restored_version)
         self._latest, self._next, self._restored = None, position, None
 
     def follow_lightning(self, *, from_here: bool = False) -> bool:
@@ -163,13 +168,18 @@ class Sampler:
     def state_dict(self) -> dict[str, Any]:
         world_size = self.ranks.world_size
         key = self._restored or self._key(world_size)
-        state = encode(key, self.position, corrected=self._is_corrected(world_size))
+        state = encode(key, self.position)
         if (lines := self.bound(world_size).lines) is not None:
             own = self._fingerprint_of(lines), lines.batching, self._origin, self.position.skipped
             state["lines"] = carry_over.StoredLines(*own).encode()
         return {**state, "static": True} if self.static else state
 
-    def load_state_dict(self, state: Any, *, strict: bool = True) -> None:
+    def load_state_dict(self, state: Any, *, strict: bool = True, replayed: bool = False) -> None:
+        """Goes on from a stored state.
+
+        `replayed` says that the state may be from the start of an epoch that was under way, whose
+        batches someone else will skip. That epoch then keeps the order of the state's release.
+        """
         strict = flag("strict", strict)
         with naming("cannot load this state"):
             world_size = self.ranks.world_size
@@ -181,9 +191,13 @@ class Sampler:
                 world_size = saved if same else 1
             key = self._key(world_size)
             position, origin = self._read_state(state, world_size, strict=strict)
+            version = position.version
+            if not (position.taken or replayed):
+                position = position._replace(version=ORDER_VERSION)
             self._require_same_sharding(position, world_size, static=state.get("static") is True)
             self._require_inside_epoch(position, origin, world_size)
         self._latest, self._next, self._restored, self._origin = None, position, key, origin
+        self._restored_version = version
         if (theirs := lightning_epoch()) is not None:
             self._lightning = theirs, self._epoch_for(theirs)
             self._tell_steps_left(theirs)
@@ -205,16 +219,20 @@ class Sampler:
     def from_portable(cls, state: Mapping[str, Any], data_sizes: DataSizes) -> "Sampler":
         ranks = Ranks.from_portable(state["ranks"])
         sampler = cls(state["plan"], data_sizes, state["seed"], ranks, static=state["static"])
-        corrected = sampler._is_corrected(sampler.ranks.world_size)
+        bound = sampler.bound(sampler.ranks.world_size)
 
-        def position(epoch: int, taken: list[Any], uncorrected: bool, skipped: int = 0) -> Position:
+        def position(epoch: int, taken: list[Any], version: int, skipped: int = 0) -> Position:
+            if isinstance(version, bool):  # 0.2 stored only whether the order was that of 0.1
+                version = (1 if version else 2) if taken else ORDER_VERSION
             stages = [StepsAtWorldSize(*each) for each in taken]
-            return Position(epoch, stages, uncorrected and corrected and bool(stages), skipped)
+            return Position(epoch, stages, version, skipped).among(bound.earlier)
 
         sampler._next = position(*state["next"])
         sampler._latest = state["stopped"] and position(*state["stopped"])
         sampler._restored = state["restored"] and StateKey(*state["restored"])
         sampler._origin = carry_over.decode_origin(state["origin"]) if "origin" in state else None
+        if bound.lines and isinstance(state["next"][2], bool):
+            sampler._origin = sampler._origin or bound.lines.batching.as_in(2).start()
         return sampler
 
     def _request(self, start: Position, rank: int, world_size: int) -> EpochRequest:
@@ -222,7 +240,7 @@ class Sampler:
             self._native(start, self._origin, world_size),
             integer("epoch", start.epoch),
         )
-        whole = native if start.uncorrected else self.bound(world_size).native
+        whole = native if start.version < ORDER_VERSION else self.bound(world_size).native
         shapes = [each[:3] for each in self._shapes(whole, world_size)] if self.static else []
         taken = tuple(start.taken)
         return EpochRequest(native, self.seed, number, rank, world_size, taken, self.static, shapes)
@@ -237,25 +255,28 @@ class Sampler:
                 following = self._request(Position(start.epoch + 1), rank, world_size)
                 epoch = self._epochs.begin(request, following)
             if self._traits.reads_offsets:
-                epoch.prepare(step)
+                files, prepare = self.bound(world_size).files, partial(epoch.prepare, step)
+                files.read(prepare) if files else prepare()
         return epoch
 
     def _read_state(
         self, state: object, world_size: int, *, strict: bool
     ) -> tuple[Position, Origin | None]:
-        key, lines = self._key(world_size), self.bound(world_size).lines
-        fields = checked_state(state)
+        key, bound = self._key(world_size), self.bound(world_size)
+        fields, lines = checked_state(state), bound.lines
         if lines is None or "lines" not in fields:
-            return decode(fields, key, self._traits, corrected=self._is_corrected(world_size)), None
+            return decode(fields, key, self._traits).among(bound.earlier), None
         saved, saved_key = carry_over.StoredLines.decode(fields["lines"]), key_in(fields)
         if strict:
             require_same(saved_key, key, self._traits)
         require_same_seed_and_rows(saved_key, key)
         ours = self._fingerprint_of(lines)
         carry_over.require_same_lines(saved, ours, lines.batching, saved_key.plan)
-        position = position_in(fields, corrected=False)
-        if saved.batching == lines.batching:
-            return position._replace(skipped=saved.skipped), saved.origin
+        position = position_in(fields).among(bound.earlier)
+        if saved.batching.as_in(ORDER_VERSION) == lines.batching:
+            # Queues run on across epochs, so a run keeps the mixing that it began with.
+            start = None if saved.batching == lines.batching else saved.batching.start()
+            return position._replace(skipped=saved.skipped), saved.origin or start
         return carry_over.carry_over(saved, position, lines, self.seed, world_size)
 
     def _require_inside_epoch(
@@ -290,9 +311,6 @@ class Sampler:
         if theirs.under_way and taken and taken[-1].world_size != world_size:
             theirs.expect(self.epoch(self._next, 0, world_size).steps, self.steps(world_size))
 
-    def _is_corrected(self, world_size: int) -> bool:
-        return self.bound(world_size).uncorrected is not None
-
     def _native(self, position: Position, origin: Origin | None, world_size: int) -> _core.Plan:
         bound = self.bound(world_size)
         if bound.lines is not None and (origin or position.skipped):
@@ -302,7 +320,8 @@ class Sampler:
                     bound.lines.make(origin, position.skipped),
                 )
             return self._resumed[1]
-        return bound.uncorrected() if position.uncorrected and bound.uncorrected else bound.native
+        earlier = bound.earlier.get(position.version)
+        return earlier() if earlier else bound.native
 
     def _shapes(self, native: _core.Plan, world_size: int) -> list[FixedShape]:
         columns, packed = list(self.data_sizes.sequences.values()), self._traits.packed
@@ -324,7 +343,7 @@ class Sampler:
             per_row = self.data_sizes.per_row(sequences=not self._traits.reads_offsets)
             sizes = sorted(set(map(fingerprint, per_row)))
             inputs = self.bound(world_size).inputs
-            digest = fingerprint(type(plan).__name__, settings_of(plan), rows, inputs, sizes)
+            digest = fingerprint(type(plan).__name__, identity_of(plan), rows, inputs, sizes)
             if self.data_sizes.subset is not None:
                 digest = fingerprint(digest, self.data_sizes.subset)
             self._keys[text] = StateKey(self.seed, rows, text, digest)
@@ -337,5 +356,5 @@ class Sampler:
 
 
 def _plain(position: Position) -> tuple[Any, ...]:
-    plain = position.epoch, [tuple(stage) for stage in position.taken], position.uncorrected
+    plain = position.epoch, [tuple(stage) for stage in position.taken], position.version
     return (*plain, position.skipped) if position.skipped else plain

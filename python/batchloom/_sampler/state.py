@@ -9,9 +9,7 @@ from batchloom._sampler.position import Position, StepsAtWorldSize
 from batchloom._util.checks import checked_fields, integer, random_seed
 from batchloom._util.limits import MAX_WORLD_SIZE
 from batchloom.plans._plan import Traits
-
-# Version 2 has the same keys. It marks steps that count in a plan's corrected order.
-_VERSION, _CORRECTED_VERSION = 1, 2
+from batchloom.plans._versions import ORDER_VERSION
 
 
 class StateKey(NamedTuple):
@@ -36,11 +34,10 @@ def fingerprint(*values: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def encode(key: StateKey, position: Position, *, corrected: bool) -> dict[str, Any]:
-    """`corrected` is whether the plan's order has been, since version 1."""
+def encode(key: StateKey, position: Position) -> dict[str, Any]:
     *earlier, latest = position.taken or [StepsAtWorldSize(1, 0)]
     return {
-        "version": _CORRECTED_VERSION if corrected and not position.uncorrected else _VERSION,
+        "version": position.version,
         "epoch": position.epoch,
         "step": latest.steps,
         "world_size": latest.world_size,
@@ -49,15 +46,15 @@ def encode(key: StateKey, position: Position, *, corrected: bool) -> dict[str, A
     }
 
 
-def decode(state: Mapping[str, Any], key: StateKey, traits: Traits, *, corrected: bool) -> Position:
+def decode(state: Mapping[str, Any], key: StateKey, traits: Traits) -> Position:
     """The position in a checked state, which must come from a loader with this key."""
     require_same(key_in(state), key, traits)
-    return position_in(state, corrected=corrected)
+    return position_in(state)
 
 
 def checked_state(state: object) -> Mapping[str, Any]:
-    keys = encode(StateKey(0, 0, "", ""), Position(), corrected=False)
-    return checked_fields(state, _CORRECTED_VERSION, keys)
+    keys = encode(StateKey(0, 0, "", ""), Position())
+    return checked_fields(state, ORDER_VERSION, keys)
 
 
 def key_in(state: Mapping[str, Any]) -> StateKey:
@@ -65,9 +62,7 @@ def key_in(state: Mapping[str, Any]) -> StateKey:
     return StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"]))
 
 
-def position_in(state: Mapping[str, Any], *, corrected: bool) -> Position:
-    if not corrected:
-        checked_fields(state, _VERSION, ())  # a later release has corrected this plan
+def position_in(state: Mapping[str, Any]) -> Position:
     earlier = state["earlier"]
     if not isinstance(earlier, list) or not all(
         isinstance(p, list) and len(p) == 2 for p in earlier
@@ -80,8 +75,7 @@ def position_in(state: Mapping[str, Any], *, corrected: bool) -> Position:
         for size, steps in [*earlier, (state["world_size"], state["step"])]
     ]
     taken = [stage for stage in stages if stage.steps]
-    uncorrected = corrected and bool(taken) and state["version"] == _VERSION
-    return Position(integer("epoch", state["epoch"]), taken, uncorrected)
+    return Position(integer("epoch", state["epoch"]), taken, state["version"])
 
 
 def require_same_seed_and_rows(saved: StateKey, ours: StateKey) -> None:

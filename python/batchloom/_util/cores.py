@@ -1,7 +1,8 @@
-"""How many threads this process may use without crowding out its neighbours."""
+"""How many threads and how much memory this process may use."""
 
 import math
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def available_threads(root: Path = Path("/")) -> int:
     launcher, ranks = _local_ranks()
     shared = min([max(own, _cores_of_all_ranks(launcher, ranks)), *_quotas(root)])
     return max(1, min(own, shared // ranks))
+
+
+def most_memory(root: Path = Path("/")) -> int:
+    """The host's memory in bytes, within this process's limits and the container's."""
+    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    caps += [each[0] for each in _limits(root, "memory", ["memory.limit_in_bytes"], "memory.max")]
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([physical, *(cap for cap in caps if cap != resource.RLIM_INFINITY)])
 
 
 def _allowed_cores(process: int) -> int:
@@ -58,20 +67,29 @@ def _count_in(variable: str) -> int:
 
 def _quotas(root: Path) -> Iterator[int]:
     """The CPU quotas, in cores, of this process's control groups and of all their ancestors."""
+    for fields in _limits(root, "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], "cpu.max"):
+        if len(fields) == 2:
+            yield math.ceil(fields[0] / fields[1])
+
+
+def _limits(root: Path, controller: str, old_files: list[str], file: str) -> Iterator[list[int]]:
+    """The numbers that a controller has set at each level of this process's control groups.
+
+    `old_files` hold them in version 1 of control groups, and `file` in version 2.
+    """
     mounts = root / "sys/fs/cgroup"
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
         group = Path(name.lstrip("/"))
         for level in (group, *group.parents):
-            if controllers:  # version 1
-                folder = mounts / "cpu" / level
-                fields = [_read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")]
+            if controllers:
+                fields = [_read(mounts / controller / level / each) for each in old_files]
             else:
-                fields = _read(mounts / level / "cpu.max").split()
-            if len(fields) == 2 and all(field.isdecimal() for field in fields):
-                yield math.ceil(int(fields[0]) / int(fields[1]))
+                fields = _read(mounts / level / file).split()
+            if fields and all(field.isdecimal() for field in fields):
+                yield list(map(int, fields))
 
 
 def _read(path: Path) -> str:

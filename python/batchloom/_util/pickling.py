@@ -21,7 +21,7 @@ def unpack(
 ) -> dict[str, Any]:
     """Restores the attributes, and returns the values.
 
-    The first release pickled an object's `__dict__`. `upgrade` takes that release's own fields out
+    Release 0.1 pickled an object's `__dict__`. `upgrade` takes that release's own fields out
     of it, and returns them as values.
     """
     if state.keys() >= {"version", "values", "attributes"}:

@@ -16,7 +16,7 @@ from batchloom.cli import _file_options
 from batchloom.cli._describe import describe_columns
 from batchloom.io._files import Files
 from batchloom.io._saved import load
-from batchloom.io._saved.folder import draft_of
+from batchloom.io._saved.folder import draft_of, local_folder
 from batchloom.io._saved.save import write_chunks
 from batchloom.io._values import Mixed, as_column
 
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    folder = arguments.folder.expanduser().resolve()
+    folder = local_folder(arguments.folder)
     for source in arguments.sources:
         if Path(source).expanduser().resolve().is_relative_to(folder):
             raise ValueError(f"{arguments.folder} holds the source {source}; choose another folder")

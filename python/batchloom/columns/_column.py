@@ -104,7 +104,7 @@ class Column(ABC):
         raise NotImplementedError
 
     def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Takes the first release's fields out of its `__dict__`, and returns them as a state."""
+        """Takes the fields of 0.1 out of its `__dict__`, and returns them as a state."""
         raise NotImplementedError
 
     def _to_stored(self) -> Stored:

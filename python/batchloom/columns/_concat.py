@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from batchloom._arrays.libraries import refuse_dataset
 from batchloom._util.checks import naming
 from batchloom._util.pickling import pack, unpack
 from batchloom.columns._chunked import ChunkedColumn
@@ -27,6 +28,7 @@ class Concat:
     __slots__ = ("__dict__", "__weakref__", "_column")
 
     def __init__(self, parts: Iterable[object]) -> None:
+        refuse_dataset(parts)
         # An array is iterable too, but it would be taken apart into its rows.
         if (
             not isinstance(parts, Iterable)

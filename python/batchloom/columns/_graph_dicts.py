@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom._arrays.convert import as_array
-from batchloom._arrays.libraries import is_tensor
+from batchloom._arrays.libraries import is_tensor, refuse_dataset
 from batchloom._arrays.vectors import copy_counts
 from batchloom._util.checks import naming
 from batchloom.columns._lists import join_rows
@@ -20,6 +20,7 @@ def flatten_dicts(
     edge_fields: Sequence[str] = (),
     index_fields: Sequence[str] = (),
 ) -> dict[str, Any]:
+    refuse_dataset(dicts)
     graphs = list(dicts)
     for number, graph in enumerate(graphs):
         if not isinstance(graph, Mapping):

@@ -20,7 +20,7 @@ from batchloom.columns._ragged import Ragged, offsets_of
 _RESERVED = {NODE: 1, "edge": 0, GRAPH: 1}  # of each padded axis, by the padding graph
 _STANDARD_FIELDS = ("senders", "receivers", "nodes", "edges", "globals")
 
-GraphField = JoinedField  # as the first release's pickles name it
+GraphField = JoinedField  # as the pickles of 0.1 name it
 
 
 class Graphs(Joined):

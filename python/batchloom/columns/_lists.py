@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from batchloom._arrays import exact
 from batchloom._arrays.convert import UnevenRowsError, as_array
-from batchloom._arrays.libraries import is_tensor
+from batchloom._arrays.libraries import is_tensor, refuse_dataset
 from batchloom._arrays.vectors import running_offsets
 from batchloom._util.checks import naming
 
@@ -21,6 +21,7 @@ def join_rows(
 
     `rounds` is as for `as_array`.
     """
+    refuse_dataset(pieces)
     arrays = [_as_rows(piece, noun, number, rounds) for number, piece in enumerate(pieces)]
     offsets = running_offsets("the lengths", np.fromiter(map(len, arrays), np.int64, len(arrays)))
     # An empty list has no dtype or trailing shape of its own.

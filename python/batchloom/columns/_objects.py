@@ -8,7 +8,7 @@ from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.dtype import INT64
 from batchloom._arrays.keepalive import KeepAlive
-from batchloom._arrays.libraries import as_arrow, is_frame, is_series
+from batchloom._arrays.libraries import as_arrow, is_frame, is_series, refuse_dataset
 from batchloom._arrays.offsets import chunk_table
 from batchloom._arrays.strings import (
     EncodedStrings,
@@ -113,9 +113,13 @@ class _ToList:
                 offsets = chunk_table(subject, [(run.offsets, len(run.values))], self._alive)
                 values, is_text = run.values.view(self._alive), run.is_text.view(self._alive)
                 self._table.add_encoded(values, offsets, is_text)
+        self._files = self._alive.guard()
 
     def __call__(self, rows: Any) -> list[Any]:
-        return self._table.take(rows)
+        if self._files is None:
+            return self._table.take(rows)
+        values: list[Any] = self._files.read(lambda: self._table.take(rows))
+        return values
 
 
 def _as_runs(values: Any) -> list[_Run]:
@@ -123,11 +127,15 @@ def _as_runs(values: Any) -> list[_Run]:
         return values._runs
     strings = as_arrow_strings(values)
     if strings is not None and not strings.null_count:
-        return [*borrow_arrow_strings(strings)]
+        from batchloom.columns._arrow.files import watching
+
+        with watching(getattr(strings, "chunks", [strings])):
+            return [*borrow_arrow_strings(strings)]
     if values is not None and as_arrow(values) is values:
         return [tuple(values.to_pylist())]
     if is_series(values) and hasattr(values, "to_arrow"):  # polars, whose lists would be series
         return [tuple(values.to_list())]
+    refuse_dataset(values)
     unordered = isinstance(values, (Mapping, set, frozenset))
     if unordered or isinstance(values, (str, bytes)) or is_frame(values) or not np.iterable(values):
         raise TypeError(

@@ -129,11 +129,11 @@ class Ragged(Column):
 
     def __getitem__(self, row: SupportsIndex) -> Any:
         """One sequence as it is stored: a view, neither padded nor shifted."""
-        number = checked_row(row, self)
-        begin, end = self._offsets.between(number, number + 1).tolist()
+        number, offsets = checked_row(row, self), self._offsets
+        begin, end = offsets.source.reading(lambda: offsets.between(number, number + 1).tolist())
         if not 0 <= begin <= end <= len(self._source):
             raise ValueError(f"the offsets of sequence {number}, {begin} and {end}, are damaged")
-        return self.values[begin:end]
+        return self._source.reading(lambda: self.values[begin:end])
 
     def __repr__(self) -> str:
         return f"Ragged({len(self):,} sequences in {self._source!r})"

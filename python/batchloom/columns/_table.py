@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from batchloom._arrays.libraries import refuse_dataset
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
@@ -27,6 +28,7 @@ class Table:
 
             data = from_arrow(data) if is_arrow_table(data) else data
         if not hasattr(data, "items"):
+            refuse_dataset(data)
             raise TypeError(
                 f"data must map names to columns, as in {{'x': x}}, not be a {type(data).__name__}"
             )

@@ -15,6 +15,7 @@ from batchloom.plans import _checks, _overlong
 from batchloom.plans._bucket_columns import BucketColumns
 from batchloom.plans._parts import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
+from batchloom.plans._versions import SPREAD, earlier_mixes
 
 
 class Buckets(Plan):
@@ -119,23 +120,25 @@ class Buckets(Plan):
         rules = self._rules(columns)
         if self.mix is None and self.weights is None and self.num_batches is None:
             native = _core.Buckets(rules)
-            uncorrected = partial(_core.Buckets, rules, True) if native.corrected else None
-            return bound(
-                native, columns.inputs(), buckets=native.buckets(), uncorrected=uncorrected
-            )
+            earlier = {1: partial(_core.Buckets, rules, True)} if native.corrected else {}
+            return bound(native, columns.inputs(), buckets=native.buckets(), earlier=earlier)
 
         parts = parts_of(data_sizes, self.mix, "mix")
         steps = self.num_batches
         if steps is None:
             steps = _core.steps_for(_core.Buckets(rules), 1)
         weights, by_frames = self._row_weights(data_sizes.rows), self.mix_by == "frames"
-        mixed = _core.MixedBuckets(rules, parts.sizes, parts.weights, weights, by_frames, steps)
+        make = partial(
+            _core.MixedBuckets, rules, parts.sizes, parts.weights, weights, by_frames, steps
+        )
+        mixed = make(SPREAD)
         noun = "sequences that fit" + ("" if self.weights is None else " and have a weight")
         return bound(
             mixed,
             (*columns.inputs(), *parts.inputs),
             drawn_boundaries=mixed.boundaries(),
             parts=parts.for_report(mixed.part_entries(), steps, noun),
+            earlier=earlier_mixes(make),
         )
 
     def _rules(self, columns: BucketColumns) -> _core.BucketRules:

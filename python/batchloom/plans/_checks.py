@@ -8,6 +8,9 @@ from batchloom._schema.sizes import DataSizes, Sequences
 
 _COMPARED_AT_ONCE = 1 << 18
 
+_BYTES_AN_ENTRY = 32  # its row, its window and its length
+_SURELY_FITS = 2**27  # bytes
+
 
 def ragged_columns(data_sizes: DataSizes, plan: str) -> dict[str, Sequences]:
     if not data_sizes.sequences:
@@ -74,3 +77,20 @@ def checked_weights(values: ArrayLike, name: str = "weights") -> NDArray[np.floa
         raise ValueError(f"{subject} are all zero; at least one must be positive")
     weights.flags.writeable = False
     return weights
+
+
+def require_room(lines: int, length: int, *, entries_a_line: int = 1) -> None:
+    """Refuses a batch that cannot fit in memory, for a plan that may draw rows again and again.
+
+    Listing its entries, which comes before any buffer is asked for, could take hours.
+    """
+    needed = lines * (length + entries_a_line * _BYTES_AN_ENTRY)
+    if needed <= _SURELY_FITS:
+        return
+    from batchloom._util.cores import most_memory  # which imports pathlib, slowly
+
+    if needed > (most := most_memory()):
+        raise MemoryError(
+            f"a batch of {lines:,} by {length:,} frames takes at least {needed:,} bytes, and this "
+            f"process may have {most:,}; lower length or batch_size"
+        )

@@ -1,3 +1,6 @@
+from functools import partial
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from batchloom import _core
@@ -8,7 +11,7 @@ from batchloom._util.checks import flag, integer, optional_integer
 from batchloom._util.limits import MAX_LENGTH, MAX_PACKED_FRAMES
 from batchloom.plans import _checks
 from batchloom.plans._lines import Batching, Lines, Mixing, Origin
-from batchloom.plans._parts import checked_mix, parts_of
+from batchloom.plans._parts import Parts, checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 # Constant, so that the stream of lines depends on neither batch_size nor num_batches.
@@ -79,7 +82,7 @@ class Chunks(Plan):
         _checks.require_packable(data_sizes, "Chunks", self.length, segments=self.segments)
         before, after = self._margins(data_sizes)
         parts = parts_of(data_sizes, self.mix, "mix")
-        corpora = self._corpora(data_sizes, parts.sizes)
+        corpora, files = self._corpora(data_sizes, parts.sizes)
         frames = [count for count, _ in corpora.parts()]
 
         count, mixing, reported = -(-sum(frames) // self.length), None, []
@@ -87,6 +90,8 @@ class Chunks(Plan):
             steps = -(-count // self.batch_size) if self.num_batches is None else self.num_batches
             count, mixing = steps * self.batch_size, _MIXING
             reported = parts.for_report(frames, steps, "frames")
+            if steps:
+                self._require_room(parts, frames)
         mix = None if self.mix is None else self.mix.tolist()
         batching = Batching(self.batch_size, count, False, mix, mixing)
 
@@ -111,6 +116,7 @@ class Chunks(Plan):
             generated=(SEGMENTS,) if self.segments else (),
             parts=reported,
             passes_count_frames=True,
+            files=files,
             lines=Lines(identity, self.shuffle, batching, make),
         )
 
@@ -123,8 +129,18 @@ class Chunks(Plan):
         ]
         return max(0, -min(shifts)), max(0, *shifts)
 
-    def _corpora(self, data_sizes: DataSizes, part_sizes: Counts) -> _core.Corpora:
+    def _corpora(
+        self, data_sizes: DataSizes, part_sizes: Counts
+    ) -> tuple[_core.Corpora, _core.FileGuard | None]:
         (name, column), *_ = data_sizes.sequences.items()
         alive = KeepAlive()
         chunks = [offsets.native(values, alive) for offsets, values in column.chunks()]
-        return _core.Corpora(f"column {name!r}", chunks, part_sizes, self.block or 1, alive.owners)
+        arguments = f"column {name!r}", chunks, part_sizes, self.block or 1, alive.owners
+        files, make = alive.guard(), partial(_core.Corpora, *arguments)
+        return files.read(make) if files else make(), files
+
+    def _require_room(self, parts: Parts, frames: list[int]) -> None:
+        shares = parts.weights / parts.weights.max()
+        rows_a_frame = np.average(parts.sizes / np.maximum(frames, 1), weights=shares)
+        stretches = max(int(self.length * min(float(rows_a_frame), 1)), 1)
+        _checks.require_room(self.batch_size, self.length, entries_a_line=stretches)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchloom import _core
+from batchloom.plans._versions import MIX_SPREADS, ORDER_VERSION
 
 
 class Mixing(NamedTuple):
@@ -13,6 +14,7 @@ class Mixing(NamedTuple):
 
     round: int
     hand: int
+    version: int = ORDER_VERSION
 
 
 class Origin(NamedTuple):
@@ -36,11 +38,20 @@ class Batching(NamedTuple):
     mix: Sequence[float] | None
     mixing: Mixing | None  # if lines come from queues, which run on across epochs
 
+    def as_in(self, version: int) -> "Batching":
+        """These settings under the order that states of this version count in."""
+        return self._replace(mixing=self.mixing and self.mixing._replace(version=version))
+
+    def start(self) -> Origin | None:
+        """An origin that only holds a run to this mixing, if it has one."""
+        return self.mixing and Origin(0, 0, 0, [0] * len(self.mix or [1]), None, self.mixing)
+
     def blend(self, origin: Origin | None, *, shuffle: bool) -> _core.Blend:
         mixing = self.mixing if origin is None else origin.mixing
         assert mixing is not None
         weights = np.array([1.0] if self.mix is None else self.mix, np.float64)
-        return _core.Blend(weights, self.lines, *mixing, shuffle, origin and origin[:4])
+        settings = mixing.round, mixing.hand, MIX_SPREADS[mixing.version], shuffle
+        return _core.Blend(weights, self.lines, *settings, origin and origin[:4])
 
 
 class Lines(NamedTuple):

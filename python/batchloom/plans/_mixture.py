@@ -10,8 +10,9 @@ from batchloom._util.checks import flag, integer, optional_integer
 from batchloom.plans._checks import checked_weights
 from batchloom.plans._parts import parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
+from batchloom.plans._versions import HAND, SPREAD, earlier_mixtures
 
-_HAND = 64  # turns that are shuffled together: Mixer::kLargestHand
+_COMMON_TURNS = 4  # in a hand; one more or less then hardly changes how often a part meets another
 
 
 class Mixture(Plan):
@@ -19,8 +20,8 @@ class Mixture(Plan):
 
     Each part has its own shuffled queue, which runs on across epochs: no row comes again before all
     rows of its part have come. So a small part repeats while a large one is on its first round.
-    Parts get their share to within a few rows in every 64, in a random order, and any two parts can
-    meet in a batch.
+    Parts get their share to within a few rows in every 64, in a random order, and any two parts
+    meet in a batch about as often as chance has it.
 
     Args:
         batch_size: The rows in a batch.
@@ -57,30 +58,23 @@ class Mixture(Plan):
         sizes = parts.sizes
         draws = data_sizes.rows if self.num_samples is None else self.num_samples
         reported = parts.for_report(sizes.tolist(), draws, "rows")
-        regular = partial(self._native, sizes, draws, scatter=False)
-        if not self._has_rare_parts(draws):
-            return BoundPlan(regular(), parts.inputs, parts=reported)
-        scattered = self._native(sizes, draws, scatter=True)
-        return BoundPlan(scattered, parts.inputs, parts=reported, uncorrected=regular)
+        make = partial(self._native, sizes, draws)
+        earlier = earlier_mixtures(make, self.weights, draws, self.batch_size, mixed=self.mixed)
+        return BoundPlan(make(self._spread(draws)), parts.inputs, parts=reported, earlier=earlier)
 
-    def _native(self, sizes: NDArray[np.int64], draws: int, *, scatter: bool) -> _core.Plan:
-        if not self.mixed:
-            return _core.MixedBatches(sizes, self.weights, draws, self.batch_size, scatter)
-        order = _core.MixedRows(sizes, self.weights, draws, self.batch_size, scatter, True)
-        return _core.FixedBatches(order, self.batch_size, False)
-
-    def _has_rare_parts(self, draws: int) -> bool:
-        """Whether evenly spaced turns would keep some parts apart, so that they must be scattered.
+    def _spread(self, draws: int) -> str:
+        """Evenly spaced turns hold the shares best, but keep apart parts that a hand may lack.
 
         Parts meet within a hand of shuffled turns, or within a batch if that is larger.
         """
-        turns = draws if self.mixed else draws // self.batch_size
-        reach = max(_HAND, self.batch_size) if self.mixed else _HAND
+        reach = min(max(HAND, self.batch_size), draws) if self.mixed else HAND
         weights = self.weights[self.weights > 0]
-        if len(weights) > (min(reach, turns) if self.mixed else reach):
-            return turns > 0
-        if turns <= reach:
-            return False
-        weights = weights / weights.max()  # so that sums cannot overflow
-        one_turn = math.fsum(weights) / reach
-        return math.fsum(weights[weights <= one_turn / 2]) > one_turn
+        weights = weights / weights.max(initial=0)  # so that their sum cannot overflow
+        all_common = reach * weights.min(initial=1) >= _COMMON_TURNS * math.fsum(weights)
+        return "regular" if all_common or len(weights) <= 2 else SPREAD
+
+    def _native(self, sizes: NDArray[np.int64], draws: int, spread: str) -> _core.Plan:
+        if not self.mixed:
+            return _core.MixedBatches(sizes, self.weights, draws, self.batch_size, spread)
+        order = _core.MixedRows(sizes, self.weights, draws, self.batch_size, spread, True)
+        return _core.FixedBatches(order, self.batch_size, False)

@@ -1,3 +1,5 @@
+from functools import partial
+
 from numpy.typing import ArrayLike
 
 from batchloom import _core
@@ -8,6 +10,7 @@ from batchloom._util.limits import MAX_PACKED_FRAMES
 from batchloom.plans import _checks, _overlong
 from batchloom.plans._parts import checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
+from batchloom.plans._versions import SPREAD, earlier_mixes
 
 
 class Packed(Plan):
@@ -85,6 +88,8 @@ class Packed(Plan):
         steps = self.num_batches
         if steps is None:
             steps = _core.steps_for(_core.Packed(*common), 1)
-        native = _core.MixedPacked(*common, parts.sizes, parts.weights, steps)
+        _checks.require_room(self.batch_size if steps else 0, self.length)
+        make = partial(_core.MixedPacked, *common, parts.sizes, parts.weights, steps)
+        native = make(SPREAD)
         reported = parts.for_report(native.part_entries(), steps, "sequences that fit")
-        return bound(native, parts.inputs, parts=reported)
+        return bound(native, parts.inputs, parts=reported, earlier=earlier_mixes(make))

@@ -1,7 +1,8 @@
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,8 +29,9 @@ class BoundPlan(NamedTuple):
     parts: Sequence[tuple[int, int]] = ()  # each one's rows, and the entries in a pass over it
     passes_count_frames: bool = False  # whether those are frames instead
     budgets: Sequence[tuple[tuple[str, str], int]] = ()  # for a batch, on a column's axis
-    # Where this plan's order has been corrected, makes the one that version 1 states count in.
-    uncorrected: Callable[[], _core.Plan] | None = None
+    # By the version of a stored state, what makes the order that it counts in, if not this one.
+    earlier: Mapping[int, Callable[[], _core.Plan]] = MappingProxyType({})
+    files: _core.FileGuard | None = None  # of the mapped offsets that it reads in place
     lines: Lines | None = None  # if a run can go on with other batches of the same lines
 
 
@@ -77,6 +79,10 @@ class Plan(ABC):
             if described or Plan in kind.__bases__:
                 break
         return self._changed_from(defaults)
+
+    def _identity(self) -> dict[str, object]:
+        """The settings that go into a state's fingerprint."""
+        return self._settings()
 
     def _changed_from(self, defaults: dict[str, object]) -> dict[str, object]:
         values = {name: getattr(self, name) for name in defaults}
@@ -127,8 +133,8 @@ def across_ranks(plan: Plan, world_size: int) -> Plan:
     return plan._across(world_size)
 
 
-def settings_of(plan: Plan) -> dict[str, object]:
-    return plan._settings()
+def identity_of(plan: Plan) -> dict[str, object]:
+    return plan._identity()
 
 
 def arguments_of(plan: Plan) -> tuple[type[Plan], dict[str, Any]]:

@@ -131,7 +131,7 @@ class BatchSampler(data.Sampler[list[int]]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, which must fit this plan, seed and data."""
-        self._sampler.load_state_dict(state)
+        self._sampler.load_state_dict(state, replayed=True)
         self._ahead = None
         self._pass_has_ended = not self._sampler.position.taken and _torchdata_pass_has_ended()
 

@@ -36,6 +36,7 @@ class PlanCheck(TrainerCallback, ExportableState):  # type: ignore[misc]
                     f"cannot resume where the checkpoint stopped: {error}; set "
                     "ignore_data_skip=True to go on from the start of an epoch"
                 ) from None
+            self._record["loader"] = batches.loader.state_dict()  # with what the run carries over
         state.stateful_callbacks[key] = self.state()
 
 

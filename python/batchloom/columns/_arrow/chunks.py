@@ -28,6 +28,8 @@ def as_chunks(buffers: Buffers, files: MappedFiles) -> list[Chunk]:
     chunks = []
     for number, items in enumerate(buffers.items):
         flat = buffers.values[number]
+        # The arrays that are borrowed below find these watches by address, and then hold them.
+        watches = [files.watch(each[number]) for each in (buffers.values, buffers.offsets) if each]
         if buffers.dtype == BITS:
             first, count = buffers.skipped_bits[number], items * math.prod(buffers.shape)
             flat = np.unpackbits(flat, bitorder="little")[first : first + count].view(bool)
@@ -42,6 +44,7 @@ def as_chunks(buffers: Buffers, files: MappedFiles) -> list[Chunk]:
             offsets = borrow_offsets(read_only(given - given[0]) if given[0] else given)
             offsets.require_within(items)
         chunks.append(Chunk(BorrowedArray(values, mapped=files.find(flat) is not None), offsets))
+        del watches
     return chunks
 
 
@@ -59,7 +62,7 @@ def copy_rows(chunks: Sequence[Chunk], rows: Counts) -> Iterator[Chunk]:
         kernel = _core.Dense(views)
         lengths = np.broadcast_to(np.int64(1), sum(len(chunk.values) for chunk in chunks))
     exporter = _core.Exporter("it", model.dtype.numpy, len(model.shape), None, None, None)
-    maker = _core.BatchMaker([(kernel, None)], [exporter], alive.owners, True, False)
+    maker = _core.BatchMaker([(kernel, None)], [exporter], alive.owners, True, False, alive.guard())
 
     item_bytes = model.dtype.numpy.itemsize * math.prod(model.shape[1:])
     ends = np.cumsum(lengths[rows] * item_bytes + rows.itemsize)

@@ -159,6 +159,8 @@ class ArrowColumn(Column):
         raise NotImplementedError("a ChunkedColumn asks the pieces")
 
     def _state(self) -> dict[str, Any]:
+        for values, offsets in self._chunks:
+            (values if offsets is None else offsets.source).require_unchanged()
         files, buffers, order = MappedFiles(), self._buffers._asdict(), self._table_order
         buffers.update({name: portable_vectors(buffers[name], files) for name in _VECTORS})
         state = {"kind": self._pieces()[0]._KIND, "options": self._options(), "buffers": buffers}

@@ -7,20 +7,29 @@ counts as mapped.
 import os
 import weakref
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom._arrays.mapped_file import map_file
+from batchloom import _core
+from batchloom._arrays.mapped_file import map_file, watch_region
 from batchloom._arrays.memmap import file_identity, map_again, reference_to
 
 _BY_VALUE = -1  # in place of a file's number
 
 # So that the columns of a table map each file once between them.
 _unpickled: "weakref.WeakValueDictionary[str, NDArray[Any]]" = weakref.WeakValueDictionary()
+
+
+class _Region(NamedTuple):
+    path: str
+    inode: int
+    memory: range  # of addresses
+    offset: int  # in the file
 
 
 class MappedFiles:
@@ -40,16 +49,36 @@ class MappedFiles:
 
         The path of a removed file ends in " (deleted)".
         """
+        region = self._region_of(vector)
+        return region and (region.path, region.offset + vector.ctypes.data - region.memory.start)
+
+    def watch(self, vector: NDArray[Any]) -> _core.MappedFile | None:
+        """A watch on the file that holds a contiguous array. Arrow's data must not change."""
+        known = _core.mapped_file_at(vector.ctypes.data) if vector.size else None
+        region = None if known else self._region_of(vector)
+        return watch_region(*region) if region else known
+
+    def _region_of(self, vector: NDArray[Any]) -> _Region | None:
         address = vector.ctypes.data
         at = bisect_right(self._lines, address, key=lambda line: int(line[: line.index(b"-")], 16))
         if at == 0 or not vector.size:
             return None
-        span, access, offset, _, _, *path = self._lines[at - 1].split(maxsplit=5)
+        span, access, offset, _, inode, *path = self._lines[at - 1].split(maxsplit=5)
         start, end = (int(each, 16) for each in span.split(b"-"))
         shows_file = path and path[0].startswith(b"/") and access in (b"r--p", b"r--s", b"rw-s")
         if not shows_file or address + vector.nbytes > end:
             return None
-        return os.fsdecode(path[0]), int(offset, 16) + address - start
+        return _Region(os.fsdecode(path[0]), int(inode), range(start, end), int(offset, 16))
+
+
+@contextmanager
+def watching(chunks: Sequence[Any]) -> Iterator[None]:
+    """Lets the arrays that are borrowed from these Arrow arrays find their files' watches."""
+    files = MappedFiles()
+    buffers = [each for chunk in chunks for each in chunk.buffers() if each]
+    watches = [files.watch(np.frombuffer(each, np.uint8)) for each in buffers]
+    yield
+    watches.clear()
 
 
 def portable_vectors(vectors: Sequence[NDArray[Any]], files: MappedFiles) -> dict[str, Any]:

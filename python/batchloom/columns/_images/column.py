@@ -61,7 +61,7 @@ class Images(Column):
         interpolation: Of any resizing. Masks need "nearest".
         mode: "RGB", "L" for grey, or "raw" for a file's own channels and values, such as palette
             indices and 16-bit levels. Raw values are not divided by 255. The other two modes give
-            a palette's colours, and scale 16-bit levels to 8 bits.
+            a palette's colours, and scale 12 or 16 bits to 8 bits.
         channels_last: Whether a batch is (images, height, width, channels).
         view: Columns with the same view make the same random draws, as an image and its mask must.
         cache_bytes: How much memory each loader may keep decoded images in.

@@ -48,13 +48,13 @@ class PillowDecoder(NamedTuple):
                 raise ValueError(
                     f"{image.width} by {image.height} is over max_pixels={self.max_pixels:,}"
                 )
-            sixteen_bits = _has_16_bits(image)
+            white = _white_level(image)
             image.load()
             turn = require("PIL.ImageOps", "exif", "images").exif_transpose if self.exif else None
             upright = turn(image) if turn else image
             if self.mode == "raw":
                 return np.atleast_3d(_own_values(upright)), upright.mode in ("1", "P", "PA")
-            return np.atleast_3d(_as_8_bits(upright, self.mode, sixteen_bits)), False
+            return np.atleast_3d(_as_8_bits(upright, self.mode, white)), False
 
 
 @contextmanager
@@ -74,11 +74,13 @@ def opened(source: str | bytes, name: str) -> Iterator[Any]:
         raise kind(f"cannot read {name}: {reason!s:.200}") from error
 
 
-def _has_16_bits(image: Any) -> bool:
-    """Pillow opens some 16-bit files in its 32-bit mode, but only a TIFF can fill that."""
-    if image.mode == "I" and image.format == "TIFF":
-        return all(bits <= 16 for bits in image.tag_v2.get(_TIFF_BITS_PER_SAMPLE, ()))
-    return bool(image.mode.startswith("I"))
+def _white_level(image: Any) -> int | None:
+    """The level that stands for white, in a grey file of more than 8 bits."""
+    if not image.mode.startswith("I"):
+        return None
+    # Pillow opens some 16-bit files in its 32-bit mode, but only a TIFF can fill that.
+    bits = max(image.tag_v2.get(_TIFF_BITS_PER_SAMPLE, [16])) if image.format == "TIFF" else 16
+    return 255 if bits > 16 else (1 << bits) - 1
 
 
 def _own_values(image: Any) -> NDArray[Any]:
@@ -88,9 +90,15 @@ def _own_values(image: Any) -> NDArray[Any]:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-def _as_8_bits(image: Any, mode: str, sixteen_bits: bool) -> NDArray[np.uint8]:
-    if sixteen_bits:  # which Pillow's own conversion would clip to white
-        grey = np.rint(np.clip(np.asarray(image), 0, 65535) / 257).astype(np.uint8)
+def _as_8_bits(image: Any, mode: str, white: int | None) -> NDArray[np.uint8]:
+    if white is not None:  # Pillow's own conversion would clip the levels
+        levels = np.asarray(image)
+        if levels.min() < 0 or levels.max() > white:
+            raise ValueError(
+                f"its levels run from {levels.min():,} to {levels.max():,}, and only 0 to "
+                f"{white:,} are shades of grey; use mode='raw'"
+            )
+        grey = np.rint(levels / (white / 255)).astype(np.uint8)
         return np.broadcast_to(grey[:, :, None], (*grey.shape, len(mode)))
     if image.mode == "F":
         raise ValueError("its pixels are floats, which have no fixed range; use mode='raw'")

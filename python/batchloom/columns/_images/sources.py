@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import DType
+from batchloom._arrays.libraries import refuse_dataset
+from batchloom.columns._arrow.files import watching
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._column import Column
 from batchloom.columns._concat import Concat, as_chunked
@@ -39,6 +41,7 @@ def as_source(given: Any) -> Source:
     if isinstance(given, (Column, Concat, ChunkedColumn)):
         chunks = as_chunked(given).chunks
         return Source(encoded=tuple(run for chunk in chunks for run in _from_column(chunk)))
+    refuse_dataset(given)
     if _is_shard(given):
         given = [given]
     if isinstance(given, (str, bytes, os.PathLike)) or not isinstance(given, Iterable):
@@ -47,7 +50,8 @@ def as_source(given: Any) -> Source:
             "for a folder, use Images.from_folder"
         )
     if (arrays := _arrow_chunks(given)) is not None:
-        return Source(encoded=tuple(map(_from_arrow, arrays)))
+        with watching(arrays):
+            return Source(encoded=tuple(map(_from_arrow, arrays)))
     if getattr(given, "ndim", 1) == 1:
         given = list(given)
         if given and all(map(_is_shard, given)):

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from batchloom._arrays.mapped_file import freeze_memmap
+
 Array = NDArray[Any]
 
 
@@ -24,7 +26,8 @@ def mapped(path: str) -> Array:
     """The file's array, of which nothing is read until it is needed."""
     try:
         with np.errstate(over="raise"):
-            array: Array = np.lib.format.open_memmap(path, "r")
+            array = np.lib.format.open_memmap(path, "r")
+        freeze_memmap(array)
     except OSError:
         raise
     except Exception as error:  # NumPy's header parser raises errors of many types

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from batchloom._arrays import is_tensor
+from batchloom._arrays.mapped_file import map_whole
 from batchloom._util.limits import MAX_DEPTH
 from batchloom._util.optional import require
 from batchloom.columns import Ragged
@@ -44,9 +45,15 @@ class SafetensorsSource(Source):
             return self.map(
                 np.dtype(dtype), tuple(entry["shape"]), start + entry["data_offsets"][0]
             )
-        require("torch", f"the {entry['dtype']} values of {name!r:.80}", "torch")
+        torch = require("torch", f"the {entry['dtype']} values of {name!r:.80}", "torch")
         with reading(self.label), self._library.safe_open(self.path, "pt") as file:
-            return file.get_tensor(name)
+            model = file.get_tensor(name)
+        if not model.numel():
+            return model
+        # Copy-on-write, since torch cannot take read-only memory.
+        first, end = (start + each for each in entry["data_offsets"])
+        stored = map_whole(self.path, "c")[first:end]
+        return torch.from_numpy(stored).view(model.dtype).reshape(model.shape)
 
 
 class TorchSource(Source):
@@ -54,10 +61,14 @@ class TorchSource(Source):
 
     def open(self) -> list[str]:
         torch = require("torch", f"reading {self.label}", "torch")
-        mapped = zipfile.is_zipfile(self.path)
+        from batchloom._arrays.torch_files import load_mapped
+
         with reading(self.label):
             try:
-                saved = torch.load(str(self.path), "cpu", weights_only=True, mmap=mapped)
+                if zipfile.is_zipfile(self.path):
+                    saved = load_mapped(self.path)
+                else:
+                    saved = torch.load(str(self.path), "cpu", weights_only=True)
             except pickle.UnpicklingError:
                 raise ValueError(
                     "it is damaged, or holds more than tensors and plain values, which could run "

@@ -1,13 +1,12 @@
 """Walks an archive or a list, record by record."""
 
-import mmap
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from batchloom._arrays.mapped_file import map_whole
 from batchloom._util.optional import require
 from batchloom.io._kaldi import binary, other_files, text
 from batchloom.io._kaldi.specifiers import KaldiTable
@@ -45,7 +44,7 @@ class Records:
                 return binary.parse(data, start + 2, kind, lambda: self._decompress(file, start))
             value, end = text.parse(data, start, kind)
             if end == len(data) and kind in ("alignment", "posterior"):
-                self._warn_if_cut(data, start)
+                self._refuse_if_cut(data, start)
             return value, end
 
         return self._walk(parse, kind)
@@ -93,21 +92,17 @@ class Records:
     def _decompress(self, file: Path, start: int) -> Any:
         return self._library.FloatMatrix.read(f"{file}:{start}").numpy().copy()
 
-    def _warn_if_cut(self, data: Data, start: int) -> None:
+    def _refuse_if_cut(self, data: Data, start: int) -> None:
         """People leave out the last newline. Kaldi, which puts a space before each, does not."""
         newline = data.rfind(b"\n", 0, start)
         if newline > 0 and data[newline - 1] == ord(" "):
-            warnings.warn(
-                f"the last line of {self._table.name} has no newline, so it may be cut short",
-                stacklevel=2,
-            )
+            raise RecordError("its last line has no newline; add one if the line is whole")
 
 
 def _mapped(path: Path) -> Data:
     if path.stat().st_size == 0:
         return b""
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return cast("Data", map_whole(path).base)
 
 
 def _after_space(data: Data, start: int) -> int:

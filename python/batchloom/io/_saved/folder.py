@@ -8,16 +8,30 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from batchloom.io._saved.drafts import new_draft, reclaim_drafts
 from batchloom.io._saved.manifest import MANIFEST
 
 _ONE_RANK = "Save from one rank while the others wait, or give each its own folder"
+# As in s3://bucket, in the s3:/bucket that pathlib makes of it, and in simplecache::s3://bucket.
+_URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
+
+
+def local_folder(given: str | os.PathLike[str]) -> Path:
+    """The absolute path of a data set's folder. A URL would pass for a relative one."""
+    # A path of a cloud library names its URL as a string, and may download it as a path.
+    if _URL.match(str(given)) or _URL.match(os.fspath(given)):
+        raise ValueError(
+            f"{given} is a URL, but a data set is a local folder; use a local or mounted one, and "
+            "copy it with the store's own tool"
+        )
+    return Path(given).expanduser().resolve()
 
 
 class OpenFolder:
     """Opens the files of one folder, even after another folder has taken its name."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().resolve()
+        self.path = local_folder(path)
         self._descriptor = os.open(self.path, getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY)
 
     def open(self, name: str) -> BinaryIO:
@@ -42,15 +56,12 @@ class OpenFolder:
 @contextmanager
 def draft_of(target: Path, *, overwrite: bool) -> Iterator[Path]:
     """A hidden folder, which takes the place of `target` if the block ends without an error."""
-    import shutil  # slow to import
-
+    reclaim_drafts(target)
     old = _replaceable(target, overwrite)
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
-    previous = draft.with_suffix(".previous")
-    draft.mkdir(parents=True)
-    try:
+    with new_draft(target) as draft:
         yield draft
         flush(draft)
+        previous = draft.with_suffix(".previous")
         inside = _stamp(target) == _stamp(Path()) is not None
         if not _publish(draft, target, previous, old):
             kept = f". What it held before is in {previous}" if previous.exists() else ""
@@ -58,11 +69,9 @@ def draft_of(target: Path, *, overwrite: bool) -> Iterator[Path]:
                 f"another process wrote to {target} during this save, which has been given up so "
                 f"as not to destroy that data. {_ONE_RANK}{kept}"
             )
-        if inside:  # the working directory is now a folder that has been removed
+        if inside:  # the working directory is now a folder that will be removed
             os.chdir(target)
         flush(target.parent)
-    finally:
-        shutil.rmtree(draft if draft.exists() else previous, ignore_errors=True)
 
 
 def flush(path: Path) -> None:
@@ -112,9 +121,9 @@ def _publish(draft: Path, target: Path, previous: Path, old: tuple[int, int] | N
             return False
         raise
     finally:
-        if draft.exists():
-            with suppress(OSError):
-                previous.rename(target)
+        # Under the draft's name it is removed, by the next save if this process does not live.
+        with suppress(OSError):
+            previous.rename(target if draft.exists() else draft)
     return True
 
 

@@ -45,9 +45,15 @@ class NpyWriter:
             )
         array = source.array()
         step = _CHUNK_BYTES // (array[:1].nbytes + 1) + 1
-        with self._path.open("ab") as file:
-            for first in range(0, len(array), step):
-                file.write(np.ascontiguousarray(array[first : first + step], self._dtype).tobytes())
+
+        def write() -> None:
+            with self._path.open("ab") as file:
+                for first in range(0, len(array), step):
+                    rows = array[first : first + step]
+                    file.write(np.ascontiguousarray(rows, self._dtype).tobytes())
+
+        source.reading(write)
+        source.require_unchanged()
         self._rows += len(array)
 
     def finish(self) -> dict[str, Any]:

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from batchloom._arrays.libraries import refuse_dataset
 from batchloom._util.checks import flag, naming
 from batchloom.columns._arrow import from_arrow, is_arrow_table
 from batchloom.columns._column import Column, Stored
 from batchloom.columns._concat import require_alike
 from batchloom.columns._stored import to_stored
 from batchloom.columns._table import Table
-from batchloom.io._saved.folder import draft_of, flush
+from batchloom.io._saved.folder import draft_of, flush, local_folder
 from batchloom.io._saved.manifest import MANIFEST
 from batchloom.io._saved.npy import NpyWriter
 from batchloom.io._saved.offsets import write_offsets
@@ -27,7 +28,7 @@ def save(
     Of several processes that save to one folder at once, all but one get a FileExistsError.
 
     Args:
-        folder: Where the data set goes.
+        folder: Where the data set goes. A URL is refused.
         data: Columns by name, or a table that `from_arrow` takes. For data larger than memory, an
             iterable of those, whose rows are appended.
         overwrite: Whether to replace a data set that was saved there before.
@@ -39,12 +40,11 @@ def save(
     """
     if is_arrow_table(data):
         data = from_arrow(data)
+    refuse_dataset(data)
     if not isinstance(data, Iterable) or (hasattr(data, "shape") and not hasattr(data, "items")):
         raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
     chunks: Iterable[Any] = [data] if hasattr(data, "items") else data
-    with draft_of(
-        Path(folder).expanduser().resolve(), overwrite=flag("overwrite", overwrite)
-    ) as draft:
+    with draft_of(local_folder(folder), overwrite=flag("overwrite", overwrite)) as draft:
         write_chunks(draft, chunks)
 
 

@@ -1,0 +1,57 @@
+#include "bindings/mapped_files.h"
+
+#include "batchloom/core/file_guard.h"
+#include "bindings/python/errors.h"
+#include "bindings/python/from_threads.h"
+#include "bindings/python/gil.h"
+
+namespace batchloom {
+namespace {
+
+// NumPy or torch has read zeros in place of a file's lost end. The error comes as Ctrl-C would,
+// before the main thread's next instruction.
+void raise_soon(std::shared_ptr<MappedFile> file) {
+  static std::atomic<bool> pending = false;  // one operation may fault many times
+  if (pending.exchange(true)) return;
+  on_main_thread([file = std::move(file)] {
+    pending = false;
+    try {
+      file->refuse();
+    } catch (const std::exception&) {
+      raise_current_exception();
+    }
+  });
+}
+
+// Python holds addresses as integers.
+std::byte* pointer_to(std::uintptr_t address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+void bind_mapped_files(py::module_& module) {
+  MappedFile::on_stray_read = raise_soon;
+
+  py::classh<MappedFile>(module, "MappedFile")
+      .def(py::init([](const py::bytes& path, std::uintptr_t address, size_t size,
+                       std::optional<std::pair<int, int64_t>> given) {
+        std::optional<MappedFile::Frozen> frozen;
+        if (given) frozen = {given->first, given->second};
+        return std::make_shared<MappedFile>(path, std::span(pointer_to(address), size), frozen);
+      }));
+  module.def("mapped_file_at",
+             [](std::uintptr_t address) { return MappedFile::at(pointer_to(address)); });
+
+  py::classh<FileGuard>(module, "FileGuard")
+      .def(py::init<std::vector<std::shared_ptr<MappedFile>>>())
+      .def("check", &FileGuard::check_thoroughly)
+      .def("read", [](const FileGuard& self, const py::handle& read) {
+        py::object result;
+        self.reading([&] { result = call(read); });
+        self.check();
+        return result;
+      });
+}
+
+}  // namespace batchloom

@@ -1,0 +1,286 @@
+"""A mapped file that is cut or written to gives an OSError that names it, and no other values."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import batchloom as bl
+from support import run_script, snapshot, snapshots
+
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
+
+ROWS = 3000
+VALUES = np.arange(ROWS * 8, dtype=np.int32).reshape(ROWS, 8)
+TOKENS = bl.Ragged(VALUES.ravel(), np.arange(0, VALUES.size + 1, 8))
+
+
+def npy():
+    np.save("x.npy", VALUES)
+    return "x.npy", bl.io.read("x.npy")
+
+
+def npz():
+    np.savez("x.npz", x=VALUES)
+    return "x.npz", bl.io.read("x.npz")
+
+
+def safetensors(dtype):
+    torch, library = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch")
+    library.save_file({"x": torch.from_numpy(VALUES).to(getattr(torch, dtype))}, "x.safetensors")
+    return "x.safetensors", {"x": bl.Cast(bl.io.read("x.safetensors")["x"], "float32")}
+
+
+def pt():
+    torch = pytest.importorskip("torch")
+    torch.save({"x": torch.from_numpy(VALUES), "y": torch.arange(ROWS)}, "x.pt")
+    return "x.pt", bl.io.read("x.pt")
+
+
+def arrow(values, column=None):
+    pa = pytest.importorskip("pyarrow")
+    table = pa.table({"x": values})
+    with pa.ipc.new_file("x.arrow", table.schema) as file:
+        file.write_table(table, max_chunksize=1000)
+    if column is None:
+        return "x.arrow", bl.io.read("x.arrow")
+    if sys.platform != "linux":
+        pytest.skip("only Linux tells what another library has mapped")
+    return "x.arrow", {"x": column(pa.ipc.open_file(pa.memory_map("x.arrow")).read_all()["x"])}
+
+
+def saved(column, role):
+    bl.save("set", {"x": column})
+    return next(Path("set").glob(f"*-{role}.npy")), bl.load("set")
+
+
+def megatron(suffix):
+    from megatron_files import write_megatron
+
+    write_megatron("x", TOKENS.lengths, TOKENS.values)
+    return f"x.{suffix}", dict(bl.io.read_megatron("x"))
+
+
+def sparse():
+    return bl.Sparse(pytest.importorskip("scipy.sparse").csr_array(VALUES), dense=True)
+
+
+def pictures(kind):
+    from pictures import encoded, photo
+
+    return [encoded(photo(8, 8, seed), kind) for seed in range(6)] * 50
+
+
+def images(source):
+    return bl.Images(source, size=4)
+
+
+GRAPH = {"nodes": np.ones((3, 2)), "senders": [0, 1], "receivers": [1, 2]}
+STRINGS = [f"row {row}" for row in range(ROWS)]
+SOURCES = {
+    "npy": npy,
+    "npz": npz,
+    "safetensors": lambda: safetensors("int32"),
+    "safetensors of bfloat16": lambda: safetensors("bfloat16"),
+    "pt": pt,
+    "Arrow's lists": lambda: arrow(VALUES.tolist()),
+    "Arrow's strings": lambda: arrow(STRINGS),
+    "Objects of Arrow's": lambda: arrow(STRINGS, bl.Objects),
+    "Images of Arrow's": lambda: arrow(pictures("JPEG"), images),
+    "Megatron's tokens": lambda: megatron("bin"),
+    "Megatron's index": lambda: megatron("idx"),
+    "saved values": lambda: saved(TOKENS, "values"),
+    "saved offsets": lambda: saved(TOKENS, "lengths.offsets"),
+    "saved strings": lambda: saved(bl.Objects(STRINGS), "values"),
+    "saved graphs": lambda: saved(bl.Graphs.from_list([GRAPH] * ROWS), "senders"),
+    "saved sparse rows": lambda: saved(sparse(), "indices"),
+    "saved JPEGs": lambda: saved(images(pictures("JPEG")), "values"),
+    "saved PNGs": lambda: saved(images(pictures("PNG")), "values"),
+}
+
+
+def other_bytes(path):
+    return (~np.fromfile(path, np.uint8)).tobytes()
+
+
+def write_in_place(path):
+    content, modified = other_bytes(path), path.stat().st_mtime_ns
+    with path.open("r+b") as file:
+        file.write(content)
+    os.utime(path, ns=(modified + 10**9,) * 2)  # as on a clock that has ticked since
+
+
+def rewrite_and_restore_the_time(path):
+    if sys.platform != "linux":
+        pytest.skip("other systems show only the time")
+    modified = path.stat().st_mtime_ns
+    path.write_bytes(other_bytes(path))
+    os.utime(path, ns=(modified,) * 2)
+
+
+CHANGES = {
+    "emptied": lambda path: os.truncate(path, 0),
+    "halved": lambda path: os.truncate(path, path.stat().st_size // 2),
+    "rewritten": rewrite_and_restore_the_time,
+    "written in place": write_in_place,
+}
+
+
+def refusal(path):
+    return pytest.raises(OSError, match=f"{Path(path).name}: it has been cut or written to")
+
+
+def assert_right_until_refused(loader, path, change):
+    expected = snapshots(loader)
+    loader.set_epoch(0)
+    batches = iter(loader)
+    came = [next(batches)]
+    change(Path(path))
+    with refusal(path):
+        came.extend(batches)
+    assert list(map(snapshot, came)) == expected[: len(came)]
+    with refusal(path):
+        next(iter(loader))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("source", SOURCES)
+def test_batches_are_right_until_the_error(source, change, threads):
+    path, data = SOURCES[source]()
+    loader = bl.Loader(data, bl.Shuffled(3), threads=threads)
+    assert_right_until_refused(loader, path, CHANGES[change])
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("source", ["saved offsets", "Megatron's index"])
+@pytest.mark.parametrize("plan", [bl.Chunks(2, 50), bl.Chunks(2, 50, num_batches=300)], ids=repr)
+def test_a_plan_that_reads_offsets_in_place(plan, source, change):
+    path, data = SOURCES[source]()
+    assert_right_until_refused(bl.Loader(data, plan), path, CHANGES[change])
+    for other in plan, bl.Buckets(4):
+        with refusal(path):
+            next(iter(bl.Loader(data, other)))
+
+
+@pytest.mark.parametrize("use", [pickle.dumps, lambda data: bl.save("copy", data)])
+@pytest.mark.parametrize("source", ["npy", "pt", "Arrow's lists", "saved values", "saved strings"])
+def test_other_values_are_neither_pickled_nor_saved(source, use):
+    path, data = SOURCES[source]()
+    given = bl.Loader(data, bl.Shuffled(3)) if use is pickle.dumps else data
+    CHANGES["rewritten"](Path(path))
+    with refusal(path):
+        use(given)
+    assert not Path("copy").exists()
+
+
+@pytest.mark.parametrize("rows", [10, ROWS, 2 * ROWS])
+def test_numpy_saves_over_it_before_the_loader_is_made(rows):
+    path, data = npy()
+    np.save(path, np.ones((rows, 8), np.int32))
+    with refusal(path):
+        next(iter(bl.Loader(data, bl.Shuffled(3))))
+
+
+def test_a_file_that_is_replaced_or_removed_keeps_its_values():
+    _, data = npy()
+    np.save("new.npy", -VALUES)
+    for change in (lambda: Path("new.npy").replace("x.npy"), Path("x.npy").unlink):
+        change()
+        (batch,) = bl.Loader(data, bl.Sequential(ROWS))
+        np.testing.assert_array_equal(batch["x"], VALUES)
+
+
+def test_the_callers_own_memmap_may_be_changed_but_not_cut():
+    values = np.memmap("x.bin", np.int32, "w+", shape=VALUES.shape)
+    loader = bl.Loader({"x": values}, bl.Sequential(ROWS))
+    for factor in (1, 2):
+        values[:] = factor * VALUES
+        values.flush()
+        np.testing.assert_array_equal(next(iter(loader))["x"], factor * VALUES)
+    os.truncate("x.bin", 100)
+    with refusal("x.bin"):
+        next(iter(loader))
+
+
+def test_numpy_reads_no_zeros_in_place_of_what_was_cut():
+    run_script("""
+        import os, time
+        np.save("x.npy", np.ones(100_000))
+        x = bl.io.read("x.npy")["x"]
+        os.truncate("x.npy", 0)
+        for read in [lambda: x[::-1].sum(), lambda: x[5], x.tolist]:
+            try:
+                raise SystemExit(f"it gave {read()!r:.80}")
+            except OSError as error:
+                assert "x.npy" in str(error)
+    """)
+
+
+def test_a_file_that_is_rewritten_again_and_again_while_threads_gather():
+    run_script("""
+        import threading
+        stored = np.ones((2000, 1024), np.uint8)
+        for _ in range(30):
+            np.save("x.npy", stored)
+            loader = bl.Loader(bl.io.read("x.npy"), bl.Shuffled(1000), threads=3)
+            writer = threading.Timer(0.002, np.save, ["x.npy", stored + 1])
+            writer.start()
+            try:
+                while True:
+                    assert all((batch["x"] == 1).all() for batch in loader)
+            except OSError as error:
+                assert "x.npy" in str(error)
+            writer.join()
+    """)
+
+
+def test_a_worker_of_torch_has_a_handler_of_its_own():
+    torch = pytest.importorskip("torch")
+    path, data = npy()
+    loader = bl.Loader(data, bl.Shuffled(3), threads=1)
+
+    class Batches(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            batches = iter(loader)
+            yield next(batches)
+            os.truncate(path, 0)
+            yield next(batches)
+
+    options = {"num_workers": 1, "multiprocessing_context": "fork"}
+    with refusal(path):
+        list(torch.utils.data.DataLoader(Batches(), None, **options))
+
+
+@pytest.mark.parametrize("handler", ["", "faulthandler.enable()"])
+def test_a_fault_in_another_mapping_still_ends_the_process(handler):
+    script = f"""if True:
+        import faulthandler, os, numpy as np, batchloom as bl
+        np.save("x.npy", np.ones(9)), np.save("y.npy", np.ones(100_000))
+        loader = bl.Loader(bl.io.read("x.npy"), bl.Shuffled(3))
+        {handler}
+        list(loader)
+        other = np.load("y.npy", mmap_mode="r")
+        os.truncate("y.npy", 0)
+        other.sum()
+    """
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert ended.returncode == -signal.SIGBUS
+    assert (b"Bus error" in ended.stderr) == bool(handler)
+
+
+def test_the_files_of_deepks_readers():
+    pytest.importorskip("torch")
+    from batchloom.compat.deepks import Reader
+    from deepks_systems import write_system
+
+    reader = Reader(write_system(Path("system")), 2, mmap=True)
+    reader.sample_train()
+    np.save("system/dm_eig.npy", np.zeros((7, 3, 6)))
+    with refusal("dm_eig.npy"):
+        reader.sample_train()
