@@ -165,7 +165,11 @@ def test_a_state_without_lines_loads_into_its_own_plan():
         (bl.Chunks(2, 7), bl.Windows(2, 7, short="drop"), "only batch_size, num_batches and mix"),
         (bl.Chunks(2, 7), bl.Chunks(2, 7, mix=[1, 1, 1]), "saved without mix"),
         (bl.Chunks(2, 7, mix=[1, 1, 1]), bl.Chunks(2, 7), "a mix of 3 parts"),
-        (bl.Windows(2, 7, num_batches=3, short="drop"), bl.Windows(2, 7, short="drop"), "give num_batches"),
+        (
+            bl.Windows(2, 7, num_batches=3, short="drop"),
+            bl.Windows(2, 7, short="drop"),
+            "give num_batches",
+        ),
         (bl.Shuffled(2), bl.Shuffled(3), "but the plan is now Shuffled"),
     ],
 )

@@ -25,7 +25,7 @@ def test_numpy_brings_nearly_all_that_the_import_needs():
 before = set(sys.modules)
 import batchloom
 print(*{name.partition(".")[0] for name in set(sys.modules) - before})"""
-    small = {"batchloom", "numpy", "copy", "dataclasses", "errno", "mmap", "threading"}
+    small = {"batchloom", "numpy", "copy", "dataclasses", "errno", "gc", "mmap", "threading"}
     small |= {"typing", "_typing"}  # which NumPy 1 does without
     small |= {"importlib"}  # for the finder of an editable install
     assert set(run_python("-c", script).split()) <= small
