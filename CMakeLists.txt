@@ -167,6 +167,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/shared_pool.cpp
   cpp/bindings/torch/collate.cpp
   cpp/bindings/torch/gather.cpp
+  cpp/bindings/torch/graphs.cpp
   cpp/bindings/torch/route.cpp)
 target_link_libraries(_core PRIVATE batchloom)
 target_compile_definitions(_core PRIVATE

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils import data
 
 datasets = pytest.importorskip("datasets")
@@ -86,6 +87,41 @@ def test_collator(race, tokenizer, kind, options, labels, times):
         batches=len(dataset) // BATCH,
         check=check,
         targets=[Target(times, "torch DataLoader")],
+    )
+
+
+def pad_sequences(samples):
+    return {
+        key: pad_sequence([sample[key] for sample in samples], batch_first=True)
+        for key in samples[0]
+    }
+
+
+def test_own_collate_fn(race):
+    """A torch-formatted Dataset of tokens, in batches of 32 that the program pads itself."""
+    dataset = tokenised(16_000 * race.scale, labels=False)[0].with_format("torch")
+
+    def build(loader_type):
+        order = torch.Generator()
+        loader = loader_type(dataset, 32, True, collate_fn=pad_sequences, generator=order)
+        assert loader_type is data.DataLoader or "C++ makes its samples" in loader.explain()
+
+        def epoch():
+            order.manual_seed(0)
+            return loader
+
+        return epoch
+
+    expected = next(iter(build(data.DataLoader)()))
+
+    def check(name, batches):
+        torch.testing.assert_close(next(iter(batches)), expected, rtol=0, atol=0)
+
+    race.run(
+        {OURS: partial(build, DataLoader), "torch DataLoader": partial(build, data.DataLoader)},
+        batches=len(dataset) // 32,
+        check=check,
+        targets=[Target(10, "torch DataLoader")],
     )
 
 

@@ -42,6 +42,7 @@ void bind_tensors(py::module_& module);
 void bind_shared_pool(py::module_& module);
 void bind_collate(py::module_& module);
 void bind_gather(py::module_& module);
+void bind_graph_joiner(py::module_& module);
 void bind_exit_status(py::module_& module);
 void bind_deepks(py::module_& module);
 void bind_mxnet_states(py::module_& module);

@@ -25,6 +25,7 @@ PYBIND11_MODULE(_core, module) {
   bind_shared_pool(module);
   bind_collate(module);
   bind_gather(module);
+  bind_graph_joiner(module);
   bind_exit_status(module);
   bind_deepks(module);
   bind_mxnet_states(module);

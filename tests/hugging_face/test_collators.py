@@ -16,6 +16,7 @@ from datasets import Array2D, ClassLabel, Dataset, Features, LargeList, List, Va
 from torch.utils import data
 
 from batchloom.torch import DataLoader
+from batchloom.torch._fast_path import FastPath
 from batchloom.torch._recognise.huggingface import features
 
 # DataCollatorForSeq2Seq's own, on tensors.
@@ -24,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Creating a tensor from a list of
 BERT, END = "distilbert/distilbert-base-uncased", 50256
 # An early one takes no position_ids_start, and gives an empty row a label.
 LATE_FLATTENING = hasattr(transformers.DataCollatorWithFlattening(), "position_ids_start")
+GATHERED = "C++ gather, of indices"
 FORMATS = pytest.mark.parametrize("form", [None, "torch"])
 
 
@@ -56,7 +58,7 @@ def outcomes(loader):
 def compare(dataset, collator=None, *, reason=None, **options):
     options = {"batch_size": 3, "shuffle": "batch_sampler" not in options, **options}
     ours = DataLoader(dataset, collate_fn=collator, **options)
-    assert (reason or "C++ gather") in ours.explain()
+    assert (reason or GATHERED) in ours.explain()
     assert_same(outcomes(ours), outcomes(data.DataLoader(dataset, collate_fn=collator, **options)))
 
 
@@ -220,10 +222,28 @@ def test_inside_torchs_datasets():
     compare(part, transformers.DataCollatorWithFlattening())
 
 
+@FORMATS
+@pytest.mark.parametrize("collator", [None, transformers.default_data_collator])
+@pytest.mark.parametrize("length", [-1, None])
+def test_parts_of_different_widths_are_not_padded(form, collator, length):
+    def part(width):
+        columns = {"input_ids": [[width] * width] * 3, "labels": [[1] * width] * 3}
+        kinds = Features(dict.fromkeys(columns, List(Value("int32"), length=length or width)))
+        return Dataset.from_dict(columns, kinds).with_format(form)
+
+    whole = data.ConcatDataset([part(2), part(4)])
+    for size, fails in [(3, False), (2, True)]:
+        theirs = outcomes(data.DataLoader(whole, size, collate_fn=collator))
+        assert isinstance(theirs[-2], str) == fails
+        assert_same(outcomes(DataLoader(whole, size, collate_fn=collator)), theirs)
+    if collator is None:
+        compare(data.ConcatDataset([part(4), part(4)]))
+
+
 def test_with_workers_and_with_any_indices():
     dataset, collator = tiny.dataset(9), transformers.DataCollatorWithPadding(gpt2())
     ours = DataLoader(dataset, 2, collate_fn=collator, num_workers=2)
-    assert "C++ gather" in ours.explain()
+    assert "C++ gather in each worker" in ours.explain()
     assert_same(list(ours), list(data.DataLoader(dataset, 2, collate_fn=collator)))
     compare(dataset, collator, batch_sampler=[[0, 0, 8], [-1, 2]], batch_size=1)
 
@@ -248,7 +268,7 @@ def test_a_change_between_batches_is_noticed(change):
         dataset = tiny.dataset(8, label=range(8)).with_format(None, ["input_ids", "label"])
         tokenizer = gpt2(model_input_names=["input_ids", "attention_mask"])
         loader = kind(dataset, 2, collate_fn=transformers.DataCollatorWithPadding(tokenizer))
-        assert kind is data.DataLoader or "C++ gather" in loader.explain()
+        assert kind is data.DataLoader or GATHERED in loader.explain()
         iterator = iter(loader)
         first = next(iterator)
         change(dataset, loader.collate_fn)
@@ -322,7 +342,8 @@ def test_other_versions_fall_back(monkeypatch):
                 *rows, **options, padding_side="left"
             ),
         )
-        assert "give another batch" in loader.explain()
+        assert "has been replaced" in loader.explain()
+        assert "give another batch" in FastPath.of(loader).refusal
     monkeypatch.setenv("BATCHLOOM_RECOGNISE", "0")
     assert "BATCHLOOM_RECOGNISE is 0" in loader.explain()
 

@@ -1,8 +1,5 @@
 #include "bindings/runtime/exporter.h"
 
-#include <algorithm>
-#include <new>
-
 #include "bindings/python/gil.h"
 #include "bindings/runtime/numpy_api.h"
 #include "bindings/runtime/tensors.h"
@@ -22,8 +19,7 @@ Exporter::Exporter(py::str name, py::dtype dtype, int64_t rank, const py::object
       convert_(std::move(convert)),
       allocator_(std::move(allocator)) {
   find_exchange(prototype);
-  const size_t header_bytes = sizeof(dlpack::ManagedTensor) + 2 * rank * sizeof(int64_t);
-  pool_ = std::make_shared<Pool>(exchange_ ? header_bytes : 0);
+  pool_ = std::make_shared<Pool>(exchange_ ? tensor_header_bytes(rank) : 0);
 }
 
 // The framework itself tells us the dtype's code, so new dtypes need no table here.
@@ -49,7 +45,7 @@ py::object Exporter::allocate(Array& array) const {
 
 py::object Exporter::hand_over(Array& array) const {
   if (std::ssize(array.shape) != rank_) throw std::logic_error("an array has the wrong rank");
-  if (exchange_) return to_tensor(array);
+  if (exchange_) return tensor_in(std::move(array.buffer), *exchange_, tensor_dtype_, array.shape);
   py::object result = to_numpy(array);
   if (convert_.is_none()) return result;
   return call(convert_, result);
@@ -70,28 +66,6 @@ py::object Exporter::to_numpy(Array& array) const {
     throw py::error_already_set();
   }
   return result;
-}
-
-py::object Exporter::to_tensor(Array& array) const {
-  Block* block = array.buffer.release();
-  auto* managed = static_cast<dlpack::ManagedTensor*>(block->header_space());
-  auto* shape = reinterpret_cast<int64_t*>(managed + 1);
-  int64_t* strides = shape + rank_;
-  for (int64_t axis = rank_ - 1, stride = 1; axis >= 0; --axis) {
-    shape[axis] = array.shape[axis];
-    strides[axis] = stride;
-    stride *= std::max<int64_t>(shape[axis], 1);
-  }
-  new (managed) dlpack::ManagedTensor{
-      .version = {dlpack::kMajor, 0},
-      .context = block,
-      .deleter = [](dlpack::ManagedTensor* self) { Recycle{}(static_cast<Block*>(self->context)); },
-      .flags = 0,
-      .tensor = {block->data, dlpack::kCpu, 0, static_cast<std::int32_t>(rank_), tensor_dtype_,
-                 shape, strides, 0}};
-  void* tensor = nullptr;
-  if (exchange_->to_object(managed, &tensor) != 0) throw py::error_already_set();
-  return steal_or_raise(static_cast<PyObject*>(tensor));
 }
 
 void bind_exporters(py::module_& module) {

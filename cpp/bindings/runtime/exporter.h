@@ -30,7 +30,6 @@ class Exporter {
  private:
   void find_exchange(const py::object& prototype);
   py::object to_numpy(Array& array) const;
-  py::object to_tensor(Array& array) const;
 
   py::str name_;
   py::dtype dtype_;

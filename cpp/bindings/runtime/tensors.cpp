@@ -1,5 +1,8 @@
 #include "bindings/runtime/tensors.h"
 
+#include <algorithm>
+#include <cstring>
+#include <new>
 #include <string>
 
 #include "bindings/python/gil.h"
@@ -37,6 +40,29 @@ const dlpack::Exchange* exchange_of(const py::handle& type) {
   return exchange;
 }
 
+py::object tensor_in(Buffer buffer, const dlpack::Exchange& exchange, dlpack::DataType dtype,
+                     std::span<const int64_t> sizes) {
+  const auto rank = static_cast<std::int32_t>(sizes.size());
+  Block* block = buffer.release();
+  auto* managed = static_cast<dlpack::ManagedTensor*>(block->header_space());
+  auto* shape = reinterpret_cast<int64_t*>(managed + 1);
+  int64_t* strides = shape + rank;
+  for (int64_t axis = rank - 1, stride = 1; axis >= 0; --axis) {
+    shape[axis] = sizes[axis];
+    strides[axis] = stride;
+    stride *= std::max<int64_t>(shape[axis], 1);
+  }
+  new (managed) dlpack::ManagedTensor{
+      .version = {dlpack::kMajor, 0},
+      .context = block,
+      .deleter = [](dlpack::ManagedTensor* self) { Recycle{}(static_cast<Block*>(self->context)); },
+      .flags = 0,
+      .tensor = {block->data, dlpack::kCpu, 0, rank, dtype, shape, strides, 0}};
+  void* tensor = nullptr;
+  if (exchange.to_object(managed, &tensor) != 0) throw py::error_already_set();
+  return steal_or_raise(static_cast<PyObject*>(tensor));
+}
+
 TensorReader::TensorReader(const py::handle& tensor_type)
     : type_(py::reinterpret_borrow<py::object>(tensor_type)),
       exchange_(exchange_of(tensor_type)),
@@ -62,6 +88,15 @@ std::optional<dlpack::Tensor> TensorReader::view(const py::handle& tensor) const
   }
   found.data = static_cast<std::byte*>(found.data) + std::exchange(found.byte_offset, 0);
   return found;
+}
+
+// The object holds a pointer to torch's own description right after Python's header. Should that
+// ever move, a prefetch of another word does no harm.
+void TensorReader::prefetch(const py::handle& tensor) const {
+  if (!py::type::handle_of(tensor).is(type_)) return;
+  const char* description = nullptr;
+  std::memcpy(static_cast<void*>(&description), tensor.ptr() + 1, sizeof description);
+  for (const int line : {0, 64, 128, 192}) __builtin_prefetch(description + line);
 }
 
 void bind_tensors(py::module_& module) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "batchloom/core/pool.h"
 #include "bindings/bindings.h"
 #include "bindings/runtime/dlpack.h"
 
@@ -10,6 +11,15 @@ namespace batchloom {
 
 // Null if the type has no DLPack exchange table that we know.
 const dlpack::Exchange* exchange_of(const py::handle& type);
+
+// The header space that `tensor_in` needs in a buffer.
+constexpr int64_t tensor_header_bytes(int64_t rank) {
+  return static_cast<int64_t>(sizeof(dlpack::ManagedTensor) + 2 * rank * sizeof(int64_t));
+}
+
+// A tensor in C order, which returns the buffer to its pool when its last view dies.
+py::object tensor_in(Buffer buffer, const dlpack::Exchange& exchange, dlpack::DataType dtype,
+                     std::span<const int64_t> sizes);
 
 // Views torch's tensors, at tens of nanoseconds each.
 class TensorReader {
@@ -22,6 +32,12 @@ class TensorReader {
   // Valid until the tensor next changes. Declines subclasses, other devices and layouts, tensors
   // that need gradients, and lazy conjugates and negations.
   std::optional<dlpack::Tensor> view(const py::handle& tensor) const;
+
+  // Makes a later `view` quicker, if the tensor has left the cache.
+  void prefetch(const py::handle& tensor) const;
+
+  // Only if it `works`.
+  const dlpack::Exchange& exchange() const { return *exchange_; }
 
  private:
   py::object type_;

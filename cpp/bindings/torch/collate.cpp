@@ -1,9 +1,12 @@
-// The leaves of torch's `default_collate`: samples that are alike, stacked into one tensor.
+// The leaves of `default_collate` and of transformers' collators: samples stacked into one tensor.
+#include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "batchloom/core/parallel.h"
 #include "batchloom/core/pool.h"
 #include "bindings/python/gil.h"
+#include "bindings/python/values.h"
 #include "bindings/runtime/tensors.h"
 
 namespace batchloom {
@@ -12,6 +15,8 @@ namespace {
 constexpr int64_t kBytesPerTask = 512 << 10;
 constexpr int64_t kQuickBytes = 256 << 10;  // too few to give up the GIL for
 constexpr int64_t kBuffersKept = 16;        // a few batches of a few large values each
+constexpr size_t kDeepest = 8;              // of nested lists
+constexpr int64_t kMostNumbers = int64_t{1} << 40;
 
 // The samples, as blocks of memory of one size.
 struct Blocks {
@@ -41,8 +46,30 @@ struct Blocks {
   }
 };
 
-std::span<PyObject* const> items_of(const py::tuple& samples) {
-  return {PySequence_Fast_ITEMS(samples.ptr()), samples.size()};
+std::span<PyObject* const> items_of(PyObject* sequence) {
+  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
+}
+
+std::span<PyObject* const> items_of(const py::tuple& samples) { return items_of(samples.ptr()); }
+
+bool read_number(PyObject* object, int64_t& value) { return read_int(object, value); }
+
+// Casting a finite number that no float can hold is undefined, so torch has to do that.
+bool read_number(PyObject* object, float& value) {
+  if (!PyFloat_CheckExact(object)) return false;
+  const double wide = PyFloat_AS_DOUBLE(object);
+  if (std::isfinite(wide) && std::abs(wide) > std::numeric_limits<float>::max()) return false;
+  value = static_cast<float>(wide);
+  return true;
+}
+
+// Writes the numbers of nested lists at `out`, and moves it on. False unless they have this shape.
+template <class Number>
+bool flatten(PyObject* nested, std::span<const int64_t> shape, Number*& out) {
+  if (!is_list_or_tuple(nested) || PySequence_Fast_GET_SIZE(nested) != shape[0]) return false;
+  return std::ranges::all_of(items_of(nested), [&](PyObject* item) {
+    return shape.size() == 1 ? read_number(item, *out++) : flatten(item, shape.subspan(1), out);
+  });
 }
 
 // Each method returns None for samples that torch's own function has to stack, or to refuse.
@@ -106,10 +133,7 @@ class Stacker {
     std::vector<int64_t> values;
     values.reserve(samples.size());
     for (PyObject* sample : items_of(samples)) {
-      if (!PyLong_CheckExact(sample)) return py::none();
-      int overflow = 0;
-      values.push_back(PyLong_AsLongLongAndOverflow(sample, &overflow));
-      if (overflow != 0) return py::none();
+      if (!read_int(sample, values.emplace_back())) return py::none();
     }
     return vector_of(values.data(), std::ssize(values), std::ssize(values) * 8, dtype);
   }
@@ -124,7 +148,49 @@ class Stacker {
     return vector_of(values.data(), std::ssize(values), std::ssize(values) * 8, dtype);
   }
 
+  // As `torch.tensor` makes them of nested lists that hold only Python's integers, or its floats.
+  py::object nested(const py::tuple& samples, const py::object& int64,
+                    const py::object& float32) const {
+    std::vector<int64_t> shape;
+    int64_t count = 1;
+    PyObject* first = samples.ptr();
+    for (; is_list_or_tuple(first); first = items_of(first)[0]) {
+      shape.push_back(PySequence_Fast_GET_SIZE(first));
+      if (shape.back() == 0 || shape.size() > kDeepest || shape.back() > kMostNumbers / count) {
+        return py::none();
+      }
+      count *= shape.back();
+    }
+    if (PyLong_CheckExact(first)) return filled<int64_t>(samples, shape, count, int64);
+    return PyFloat_CheckExact(first) ? filled<float>(samples, shape, count, float32) : py::none();
+  }
+
+  // Lists of Python's integers, each padded to `width`.
+  py::object padded(const py::tuple& samples, const py::object& int64, int64_t width, int64_t value,
+                    bool on_left) const {
+    const int64_t count = std::ssize(samples);
+    if (count == 0 || width <= 0 || width > kMostNumbers / count) return py::none();
+    const auto [tensor, memory] = allocate({count, width}, int64, count * width * 8);
+    auto* out = reinterpret_cast<int64_t*>(memory);
+    for (PyObject* sample : items_of(samples)) {
+      if (!PyList_CheckExact(sample) || PyList_GET_SIZE(sample) > width) return py::none();
+      const int64_t length = PyList_GET_SIZE(sample);
+      out = std::fill_n(out, on_left ? width - length : 0, value);
+      if (!flatten(sample, {&length, 1}, out)) return py::none();
+      out = std::fill_n(out, on_left ? 0 : width - length, value);
+    }
+    return tensor;
+  }
+
  private:
+  template <class Number>
+  py::object filled(const py::tuple& samples, const std::vector<int64_t>& shape, int64_t count,
+                    const py::object& dtype) const {
+    const auto [tensor, memory] = allocate(shape, dtype, count * int64_t{sizeof(Number)});
+    auto* out = reinterpret_cast<Number*>(memory);
+    return flatten(samples.ptr(), shape, out) ? tensor : py::none();
+  }
+
   std::pair<py::object, std::byte*> allocate(const std::vector<int64_t>& shape,
                                              const py::object& dtype, int64_t bytes) const {
     py::object tensor = call(empty_, py::cast(shape), dtype, py::int_(bytes));
@@ -205,7 +271,9 @@ void bind_collate(py::module_& module) {
       .def("arrays", &Stacker::arrays)
       .def("scalars", &Stacker::scalars)
       .def("integers", &Stacker::integers)
-      .def("floats", &Stacker::floats);
+      .def("floats", &Stacker::floats)
+      .def("nested", &Stacker::nested)
+      .def("padded", &Stacker::padded);
   py::classh<BytePool>(module, "BytePool").def(py::init<>()).def("empty", &BytePool::empty);
 }
 

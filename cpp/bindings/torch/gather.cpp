@@ -6,7 +6,8 @@
 namespace batchloom {
 namespace {
 
-// A view of `Gatherer` in _recognise/gatherer.py. That stays a tuple, for the garbage collector to see.
+// A view of `Gatherer` in _recognise/gatherer.py. That stays a tuple, for the garbage collector to
+// see.
 class Gatherer {
  public:
   explicit Gatherer(py::tuple fields) : fields_(std::move(fields)) {}

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "bindings/python/values.h"
 #include "bindings/runtime/change_checks.h"
 
 namespace batchloom {
@@ -27,17 +28,6 @@ bool wrap_around(std::vector<int64_t>& positions, int64_t size) {
     inside &= position >= 0 && position < size;
   }
   return inside;
-}
-
-bool read_int(PyObject* object, int64_t& value) {
-  if (!PyLong_CheckExact(object)) return false;
-  int overflow = 0;
-  value = PyLong_AsLongLongAndOverflow(object, &overflow);
-  return overflow == 0;
-}
-
-bool is_list_or_tuple(const py::handle& sequence) {
-  return PyList_CheckExact(sequence.ptr()) || PyTuple_CheckExact(sequence.ptr());
 }
 
 // The usual case, and worth some care: a shuffled list misses the cache twice for each index.

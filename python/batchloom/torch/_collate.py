@@ -61,13 +61,13 @@ class Collate(Stage):
     def _follow(self, registered: dict[Any, Any]) -> None:
         """Programs may register functions of their own, at any time."""
         quick: dict[Any, Any] = {
-            torchs.collate_tensor_fn: _tensors,
+            torchs.collate_tensor_fn: stack_tensors,
             torchs.collate_numpy_scalar_fn: _scalars,
             torchs.collate_int_fn: _integers,
             torchs.collate_float_fn: _floats,
         }
         if registered.get(torch.Tensor) is torchs.collate_tensor_fn:  # which arrays become
-            quick[torchs.collate_numpy_array_fn] = _arrays
+            quick[torchs.collate_numpy_array_fn] = stack_arrays
         self._registered = dict(registered)
         self._functions = {
             kinds: partial(_either, quick[function], self._stacker, function)
@@ -84,11 +84,11 @@ def _either(
     return usual(samples, collate_fn_map=collate_fn_map) if batch is None else batch
 
 
-def _tensors(stacker: _core.Stacker, samples: tuple[Any, ...]) -> Any:
+def stack_tensors(stacker: _core.Stacker, samples: tuple[Any, ...]) -> Any:
     return stacker.tensors(samples, samples[0].dtype) if type(samples[0]) is torch.Tensor else None
 
 
-def _arrays(stacker: _core.Stacker, samples: tuple[Any, ...]) -> Any:
+def stack_arrays(stacker: _core.Stacker, samples: tuple[Any, ...]) -> Any:
     dtype = type(samples[0]) in (np.ndarray, np.memmap) and _DTYPES.get(samples[0].dtype)
     return stacker.arrays(samples, dtype) if dtype else None
 

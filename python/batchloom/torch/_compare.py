@@ -47,7 +47,8 @@ def _members(value: Any) -> dict[str, Any]:
     if isinstance(value, (list, tuple)):
         return {str(place): each for place, each in enumerate(value)}
     if hasattr(value, "stores") and hasattr(value, "to_dict"):  # PyG's Batch
-        value = value.to_dict()
+        bounds = {name: getattr(value, name, None) for name in ("_slice_dict", "_inc_dict")}
+        value = {**value.to_dict(), **bounds}
     if isinstance(value, Mapping):
         return {repr(k) if isinstance(k, _SHOWN) else str(n): value[k] for n, k in enumerate(value)}
     # A class may pickle its other attributes in any way.

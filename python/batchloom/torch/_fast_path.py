@@ -1,6 +1,7 @@
 """What a DataLoader keeps from one pass to the next: its proof, its buffers, and its story."""
 
 import os
+import sys
 from functools import cached_property
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -11,9 +12,11 @@ from torch.utils import data
 from batchloom import _core
 from batchloom._util.cores import available_threads
 from batchloom.torch._check import Verdict
-from batchloom.torch._collate import Collate, is_default_collate
+from batchloom.torch._collate import Collate, is_default_collate, new_stacker
 from batchloom.torch._recognise import spec_of
 from batchloom.torch._recognise.gatherer import Gatherer, gatherer_for
+from batchloom.torch._recognise.huggingface.collate import TrainersCollate, is_trainers_default
+from batchloom.torch._recognise.huggingface.samples import DatasetSamples, holds_a_dataset
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._stage import Stages
 
@@ -150,9 +153,18 @@ def explanation(job: Job, stages: Stages, refusal: str | None, *, in_bulk: bool 
 def _stages_for(job: Job) -> Stages:
     if is_disabled() or not job.batched:
         return Stages()
+    collater = getattr(sys.modules.get("torch_geometric.loader.dataloader"), "Collater", None)
+    if type(job.collate_fn) is collater:
+        from batchloom.torch._recognise import pyg
+
+        return pyg.stages_for(job.dataset, job.collate_fn)
+    load = DatasetSamples(job.dataset) if holds_a_dataset(job.dataset) else None
+    memory = {"in_worker": job.in_worker, "pinned": job.pinned}
     if is_default_collate(job.collate_fn):
-        return Stages(None, Collate(in_worker=job.in_worker, pinned=job.pinned))
-    return Stages()
+        return Stages(load, Collate(**memory))
+    if is_trainers_default(job.collate_fn):
+        return Stages(load, TrainersCollate(job.collate_fn, new_stacker(**memory)))
+    return Stages(load)
 
 
 def _in_stages(job: Job, stages: Stages, refusal: str) -> str:

@@ -23,6 +23,7 @@ class Gatherer(NamedTuple):
     finish: Callable[[list[Any]], Any] | None  # from the groups' arrays to what torch would give
     threads: int
     look_up: Callable[..., Any] = look_up
+    batchers: tuple[Batcher | None, ...] = ()  # a maker refers only weakly to a column of objects
 
 
 def gatherer_for(
@@ -31,15 +32,19 @@ def gatherer_for(
     """Raises Unsupported. The checks, with those on the routes, notice every tensor that moves."""
     target, finish = PINNED if pinned else TARGET, collate_for(samples)
     try:
+        batchers = tuple(
+            Batcher(table, target, as_list=True, tensors_checked=True) if table else None
+            for table, _ in samples.groups
+        )
         groups = tuple(
-            (route, table and Batcher(table, target, as_list=True, tensors_checked=True).maker())
-            for table, route in samples.groups
+            (group.route, batcher.maker() if batcher else None)
+            for group, batcher in zip(samples.groups, batchers, strict=True)
         )
     except TypeError as error:
         raise Unsupported(str(error)) from error
     if pinned and finish is not None:
         finish = _pinning(finish)
-    return Gatherer(tuple(checks), groups, finish, threads)
+    return Gatherer(tuple(checks), groups, finish, threads, batchers=batchers)
 
 
 def pinned_batch(batch: Any) -> Any:

@@ -15,7 +15,7 @@ from batchloom._util.origins import is_defined_in
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
 
-_LIBRARIES = ("torch", "torchvision", "datasets", "transformers")
+_LIBRARIES = ("torch", "torchvision", "datasets", "transformers", "torch_geometric")
 _COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values()}
 
 
@@ -32,6 +32,13 @@ def watch_torch(reader: Reader) -> None:
     if "__getitem__" in vars(torch.Tensor):  # which it inherits
         raise Unsupported("Tensor.__getitem__ has been replaced")
     reader.checks.append(ChangeCheck.of(partial(getattr, torch.Tensor, "__getitem__")))
+
+
+def watch_default_dtype(reader: Reader) -> None:
+    """That Python's floats become float32."""
+    if torch.get_default_dtype() is not torch.float32:
+        raise Unsupported("torch's default dtype is not float32")
+    reader.checks.append(ChangeCheck.of(torch.get_default_dtype))
 
 
 def watch_functions(owner: Any, names: Collection[str], reader: Reader) -> None:

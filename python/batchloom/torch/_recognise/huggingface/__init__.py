@@ -1,4 +1,4 @@
-"""A `datasets.Dataset`, under torch's default collate or one of transformers' collators.
+"""A `datasets.Dataset`, and transformers' collators.
 
 Neither library is imported here: where a program has not imported them, it has no such objects.
 """

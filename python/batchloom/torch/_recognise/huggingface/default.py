@@ -1,6 +1,7 @@
 """What torch's `default_collate` makes of a `Dataset`'s rows."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -14,7 +15,7 @@ def samples_of(features: dict[str, Feature]) -> Samples:
 
 def _leaf(feature: Feature) -> Samples:
     if feature.kind == "text":
-        return leaf(feature.column, finish=_as_numpy_gives if feature.as_tensor else None)
+        return leaf(feature.column, finish=as_numpy_gives if feature.as_tensor else None)
     column = feature.stacked(
         "float64" if feature.kind == "float" and not feature.as_tensor else None
     )
@@ -24,7 +25,8 @@ def _leaf(feature: Feature) -> Samples:
     return Samples(Leaf(_OfOneWidth(int(feature.lengths[0]), transposed), 2), leaf(column).groups)
 
 
-class _OfOneWidth(NamedTuple):
+@dataclass(frozen=True)
+class _OfOneWidth:
     """Lists that could vary in length. The parts of a ConcatDataset must agree in this."""
 
     width: int
@@ -34,7 +36,7 @@ class _OfOneWidth(NamedTuple):
         return _transposed(values) if self.transposed else values
 
 
-def _as_numpy_gives(strings: list[str]) -> list[str]:
+def as_numpy_gives(strings: list[str]) -> list[str]:
     """The torch format passes them through an array, which drops trailing nulls."""
     return [each.rstrip("\0") for each in strings]
 

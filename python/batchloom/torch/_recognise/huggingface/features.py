@@ -7,9 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from batchloom._arrays import borrow
 from batchloom._schema.sizes import Counts
 from batchloom.columns import Cast
 from batchloom.columns._arrow import from_arrow
+from batchloom.columns._chunked import ChunkedColumn
+from batchloom.columns._column import Column
+from batchloom.columns._joined import NODE, Joined, JoinedField
 from batchloom.torch._recognise.huggingface.conversions import conversions_of
 from batchloom.torch._recognise.spec import Unsupported
 
@@ -28,7 +32,7 @@ class Feature:
     Attributes:
         kind: "int", "float", "bool" or "text".
         depth: The number of lists around a value.
-        as_tensor: Whether a row holds a tensor, and not Python's numbers and lists.
+        as_tensor: Whether a row holds a tensor or an array, and not Python's numbers and lists.
     """
 
     def __init__(self, dataset: Any, name: str, feature: Any, *, as_tensor: bool) -> None:
@@ -43,6 +47,11 @@ class Feature:
         if feature.dtype not in _KINDS or (_KINDS[feature.dtype] == "text" and self.depth):
             raise Unsupported(f"column {name!r} holds {'lists of ' * self.depth}{feature.dtype}")
         self.kind = _KINDS[feature.dtype]
+
+    @property
+    def formatted_dtype(self) -> str:
+        """That of its numbers in a tensor or an array."""
+        return _DTYPES[self.kind]
 
     @cached_property
     def column(self) -> Any:
@@ -90,10 +99,19 @@ def _from_arrow(feature: Feature) -> Any:
     return from_arrow(feature.dataset, [feature.name])[feature.name]
 
 
-def features_of(dataset: Any) -> dict[str, Feature]:
+def end_to_end(feature: Feature) -> ChunkedColumn:
+    """A conversion: the same lists, as a column whose batch has them joined, and their lengths."""
+    pieces: list[Column] = [
+        Joined({NODE: each.offsets}, {"values": JoinedField(borrow(each.values), NODE)}, {}, {})
+        for each in feature.column._pieces()
+    ]
+    return ChunkedColumn([pieces])
+
+
+def features_of(dataset: Any, formats: tuple[str | None, ...]) -> dict[str, Feature]:
     """In the order of a row's keys."""
     form, described = dataset.format, dataset.features
-    if form["type"] not in (None, "torch"):
+    if form["type"] not in formats:
         raise Unsupported(f"the Dataset's format is {form['type']!r}")
     if form["format_kwargs"]:
         raise Unsupported(

@@ -9,12 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from batchloom._arrays import borrow
-from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._concat import as_chunked
-from batchloom.columns._joined import NODE, Joined, JoinedField
 from batchloom.columns._table import Table
-from batchloom.torch._recognise.huggingface.features import Feature
+from batchloom.torch._recognise.huggingface.features import Feature, end_to_end
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Leaf, Samples, group_of
@@ -29,7 +26,7 @@ def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader)
     columns, orders = {}, {}
     for number, feature in enumerate(used):
         feature.tokens(like=used[0])
-        columns[str(number)] = feature.converted(_end_to_end)
+        columns[str(number)] = feature.converted(end_to_end)
         orders[str(number)] = as_chunked(feature.column).order
     first = _first_position(collator)
     positions = np.arange(first, first + int(used[0].tokens().max()), dtype=np.int64)
@@ -37,19 +34,8 @@ def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader)
     return Samples(Leaf(finish, 2 * len(used)), (group_of(Table(columns, orders)),))
 
 
-def _end_to_end(feature: Feature) -> ChunkedColumn:
-    return ChunkedColumn([[_joined(piece) for piece in as_chunked(feature.column).pieces]])
-
-
 def _first_position(collator: Any) -> Any:
     return getattr(collator, "position_ids_start", 0)  # which transformers 5.0 lacks
-
-
-def _joined(ragged: Any) -> Joined:
-    """The same sequences, as a column whose batches have them end to end, and then their sizes."""
-    return Joined(
-        {NODE: ragged.offsets}, {"values": JoinedField(borrow(ragged.values), NODE)}, {}, {}
-    )
 
 
 def _flatten(collator: Any, positions: NDArray[np.int64], *arrays: torch.Tensor) -> Any:

@@ -77,14 +77,12 @@ class _Padded(Layout):
 
     def __init__(self, collator: Any, features: dict[str, Feature], reader: Reader) -> None:
         super().__init__()
-        self.token, token_type, self._side, inputs = _settings_of(collator.tokenizer, reader)
+        self.token, token_type, self._side, inputs = settings_of(collator.tokenizer, reader)
         if inputs[0] != "input_ids" or "input_ids" not in features:
             raise Unsupported("the tokenizer's first input is not a column called 'input_ids'")
         self._ids = features["input_ids"]
-        self._multiple, self._fixed = _widths(collator)
-        masks = "attention_mask" in inputs
-        values = {"input_ids": self.token, "token_type_ids": token_type, "special_tokens_mask": 1}
-        values.update({"attention_mask": 0} if masks else {})
+        self._multiple, self._fixed = widths(collator)
+        masks, values = "attention_mask" in inputs, pad_values(self.token, token_type, inputs)
         made_mask = None
         for name, feature in features.items():
             if name == "input_ids" and masks and "attention_mask" not in features:
@@ -103,7 +101,7 @@ class _Padded(Layout):
         return self.padded(feature, **self._options(feature, pad_value))
 
     def encoding(self) -> Samples:
-        return self.samples(partial(_encoding, sys.modules["transformers"].BatchEncoding))
+        return self.samples(partial(as_encoding, sys.modules["transformers"].BatchEncoding))
 
     def _options(self, feature: Feature, pad_value: Any) -> dict[str, Any]:
         lengths = feature.tokens()
@@ -115,7 +113,14 @@ class _Padded(Layout):
         return {"pad_value": pad_value, "pad_multiple": self._multiple, "pad_side": self._side}
 
 
-def _settings_of(tokenizer: Any, reader: Reader) -> tuple[Any, ...]:
+def pad_values(token: int, token_type: int, inputs: list[str]) -> dict[str, int]:
+    """The keys that `tokenizer.pad` pads, and with what."""
+    values = {"input_ids": token, "token_type_ids": token_type, "special_tokens_mask": 1}
+    return {**values, "attention_mask": 0} if "attention_mask" in inputs else values
+
+
+def settings_of(tokenizer: Any, reader: Reader) -> tuple[Any, ...]:
+    """Its pad token, the type of that token, the side that it pads, and its model's inputs."""
     base = sys.modules["transformers"].PreTrainedTokenizerBase
     if not isinstance(tokenizer, base):
         raise Unsupported(f"the collator's tokenizer is a {type(tokenizer).__name__}")
@@ -127,7 +132,7 @@ def _settings_of(tokenizer: Any, reader: Reader) -> tuple[Any, ...]:
     return settings
 
 
-def _widths(collator: Any) -> tuple[int, bool]:
+def widths(collator: Any) -> tuple[int, bool]:
     """What a batch's width is a multiple of, and whether it is always just that."""
     padding, most = getattr(collator, "padding", True), getattr(collator, "max_length", None)
     multiple = 1 if collator.pad_to_multiple_of is None else collator.pad_to_multiple_of
@@ -153,7 +158,7 @@ def _without_token(get: Getter, token: int, arrays: Arrays) -> torch.Tensor:
     return labels
 
 
-def _encoding(kind: Any, batch: dict[str, Any]) -> Any:
+def as_encoding(kind: Any, batch: dict[str, Any]) -> Any:
     encoding = kind()  # given the batch, it would copy it key by key
     encoding.data = batch
     return encoding

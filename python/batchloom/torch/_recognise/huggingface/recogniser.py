@@ -4,10 +4,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.data import default_collate
 
-from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise import guards
 from batchloom.torch._recognise.huggingface import default, padding
 from batchloom.torch._recognise.huggingface.features import Feature, features_of
@@ -21,7 +19,7 @@ from batchloom.torch._recognise.structure import Samples
 _Describe = Callable[[Any, dict[str, Feature], Reader], Samples]
 
 _TESTED_MAJOR_VERSION = "5"  # of both libraries
-_INDEX_TYPES = (int, np.int64)
+INDEX_TYPES = (int, np.int64)
 _PADS = "tokenizer padding max_length pad_to_multiple_of"
 # By class: how to describe its batches, and every attribute that this takes account of.
 _COLLATORS: dict[str, tuple[_Describe, str]] = {
@@ -47,12 +45,12 @@ _COLLATORS: dict[str, tuple[_Describe, str]] = {
 
 def recognise(dataset: Any, reader: Reader) -> Samples | None:
     """Under the default collate."""
-    if not _is_dataset(dataset):
+    if not is_dataset(dataset):
         return None
-    features = _read(dataset, reader)
+    features = read_features(dataset, reader)
     samples = default.samples_of(features)
     require_same_batch(samples, dataset, default_collate, features.values())
-    return samples.limited(_INDEX_TYPES)
+    return samples.limited(INDEX_TYPES)
 
 
 def recogniser_for(collator: Any) -> Recogniser:
@@ -65,53 +63,58 @@ def recogniser_for(collator: Any) -> Recogniser:
         if any(base.__module__ == getattr(stock, "__name__", None) for base in kind.__mro__):
             raise Unsupported(f"collate_fn is a {kind.__name__}, which is not a known collator")
         raise Unsupported("collate_fn is not the default")
-    describe, known = _COLLATORS[kind.__name__]
-    for name, value in vars(collator).items():
-        usual = value == "pt" if name == "return_tensors" else name in known.split()
+    return partial(_recognise_collated, collator, _COLLATORS[kind.__name__][0])
+
+
+def watch_collator(collator: Any, reader: Reader) -> None:
+    """That a known collator has only settings that are taken account of, and keeps them."""
+    if (kind := type(collator)).__name__ not in _COLLATORS:  # it is a function
+        return
+    known = _COLLATORS[kind.__name__][1].split()
+    for name, value in guards.watch_attributes(collator, reader).items():
+        usual = value == "pt" if name == "return_tensors" else name in known
         if not usual and not name.startswith("_"):
             raise Unsupported(f"the collator has {name}={value!r:.40}")
-    return partial(_recognise_collated, collator, describe)
+    guards.watch_methods(collator, kind, ("__call__", "torch_call"), reader)
 
 
 def _recognise_collated(
     collator: Any, describe: _Describe, dataset: Any, reader: Reader
 ) -> Samples:
-    if not _is_dataset(dataset):
+    if not is_dataset(dataset):
         raise Unsupported(f"collate_fn is not the default, and reads a {type(dataset).__name__}")
-    features = _read(dataset, reader)
-    _require_tested("transformers")
+    features = read_features(dataset, reader)
+    require_tested("transformers")
     if len({feature.as_tensor for feature in features.values()}) > 1:
         raise Unsupported(
             "the Dataset's format gives tensors for some columns and lists for others"
         )
-    if (kind := type(collator)).__name__ in _COLLATORS:
-        guards.watch_attributes(collator, reader)
-        guards.watch_methods(collator, kind, ("__call__", "torch_call"), reader)
+    watch_collator(collator, reader)
     samples = describe(collator, features, reader)
     require_same_batch(samples, dataset, collator, features.values())
-    return samples.limited(_INDEX_TYPES)
+    return samples.limited(INDEX_TYPES)
 
 
-def _is_dataset(dataset: Any) -> bool:
+def is_dataset(dataset: Any) -> bool:
     # Not `datasets` itself, which is also a common name for a program's own module.
     return isinstance(dataset, getattr(sys.modules.get("datasets.arrow_dataset"), "Dataset", ()))
 
 
-def _read(dataset: Any, reader: Reader) -> dict[str, Feature]:
+def read_features(
+    dataset: Any, reader: Reader, formats: tuple[str | None, ...] = (None, "torch")
+) -> dict[str, Feature]:
     reader.begin_inference()
-    _require_tested("datasets")
+    require_tested("datasets")
     stock = sys.modules["datasets"].Dataset
     if type(dataset) is not stock:
         raise Unsupported(f"{type(dataset).__name__} is a subclass of Dataset")
     guards.watch_methods(dataset, stock, ("__getitem__", "__getitems__", "_getitem"), reader)
     guards.watch_attributes(dataset, reader)  # Arrow's memory never changes, so that is all
-    if torch.get_default_dtype() is not torch.float32:
-        raise Unsupported("torch's default dtype is not float32")
-    reader.checks.append(ChangeCheck.of(torch.get_default_dtype))
-    return features_of(dataset)
+    guards.watch_default_dtype(reader)
+    return features_of(dataset, formats)
 
 
-def _require_tested(library: str) -> None:
+def require_tested(library: str) -> None:
     version, tested = sys.modules[library].__version__, _TESTED_MAJOR_VERSION
     if version.partition(".")[0] != tested:
         raise Unsupported(f"{library} is at version {version}, and only {tested}.x is tested")
