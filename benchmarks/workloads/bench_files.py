@@ -18,13 +18,12 @@ pytestmark = pytest.mark.unscaled
 
 _SLOWEST = 1 / 1.5  # of the peer's speed
 _MEMORY_CAP = 256 << 20
-_CAPPED_CONVERT = """
-import resource, sys
+# Not ru_maxrss, which a process inherits from its parent.
+_CONVERT = """
+import pathlib, sys
 from batchloom.cli import main
-status = main(["convert", *sys.argv[1:]])
-unit = 1 if sys.platform == "darwin" else 1024
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
-sys.exit(status)
+assert main(["convert", *sys.argv[1:]]) == 0
+print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 """
 
 
@@ -106,17 +105,17 @@ def test_read_ten_times_the_rows(race, tmp_path, name, write, rows):
     path = tmp_path / name
     write(path, rows)
 
-    def seconds(count):
-        times = []
-        for _ in range(3):
-            start = time.process_time()
-            assert {len(each) for each in bl.io.read(path).values()} == {count}
-            times.append(time.process_time() - start)
-        return min(times)
+    def seconds(count, reads):
+        """The tables are kept, so that ten short reads need as much new memory as a long one."""
+        start = time.process_time()
+        tables = [bl.io.read(path) for _ in range(reads)]
+        assert {len(each) for table in tables for each in table.values()} == {count}
+        return (time.process_time() - start) / reads
 
-    few = seconds(rows)
+    seconds(rows, 1)  # which imports the libraries
+    few = seconds(rows, 10)
     repeat_rows(path, 10)
-    ratio = race.measure(partial(seconds, 10 * rows)) / few
+    ratio = race.measure(partial(seconds, 10 * rows, 1)) / few
     race.record("its CPU time, against a tenth of the rows", ratio, at_most=11, unit="x")
 
 
@@ -133,12 +132,14 @@ def repeat_rows(path, times):
     ids=["csv", "jsonl"],
 )
 def test_convert_ten_times_its_memory(race, tmp_path, name, write, rows):
+    if sys.platform != "linux":
+        pytest.skip("only Linux tells a process its own peak memory")
     path, folder = tmp_path / name, tmp_path / "set"
     write(path, rows)
     times = 10 * _MEMORY_CAP // path.stat().st_size + 2
     repeat_rows(path, times)
-    command = [sys.executable, "-c", _CAPPED_CONVERT, path, folder]
-    peak = int(race.measure(lambda: subprocess.check_output(command)).split()[-1])
+    command = [sys.executable, "-c", _CONVERT, path, folder]
+    peak = 1024 * int(race.measure(lambda: subprocess.check_output(command)).split()[-1])
     assert {len(each) for each in bl.load(folder).values()} == {times * rows}
     race.record(
         "the file's size over its peak memory", path.stat().st_size / peak, at_least=10, unit="x"

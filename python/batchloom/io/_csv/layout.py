@@ -108,7 +108,8 @@ def find_layout(lines: list[str], suffix: str, options: Options) -> Layout:
     # Between spaces, 161,80 is more likely a shape, as ESPnet writes one.
     decimal = options.decimal or ("." if trial.separator == " " else _proven_mark(trial))
     titles = sum(row.line < top for row in trial.rows)
-    evident = options.header is not None or (header and trial.numeric)
+    words_above_numbers = header and trial.numeric and not any(map(marks_of, names))
+    evident = options.header is not None or words_above_numbers
     routine = bool(evident) and (trial.separator in (usual, given) or trial.width == 1)
     return Layout(
         *(trial.separator, trial.quotes, padded, names, trial.numeric, decimal, titles),
