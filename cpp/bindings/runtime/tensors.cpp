@@ -29,6 +29,14 @@ py::object layout_of(const TensorReader& reader, const py::handle& tensor) {
   return py::bytes(bytes);
 }
 
+// A tensor's object holds a pointer to torch's own description right after Python's header. Should
+// that ever move, a prefetch of another word does no harm.
+void prefetch_description(const py::handle& tensor) {
+  const char* description = nullptr;
+  std::memcpy(static_cast<void*>(&description), tensor.ptr() + 1, sizeof description);
+  for (const int line : {0, 64, 128, 192}) __builtin_prefetch(description + line);
+}
+
 }  // namespace
 
 const dlpack::Exchange* exchange_of(const py::handle& type) {
@@ -74,29 +82,47 @@ TensorReader::TensorReader(const py::handle& tensor_type)
 }
 
 std::optional<dlpack::Tensor> TensorReader::view(const py::handle& tensor) const {
+  const auto found = locate(tensor);
+  return found && is_plain(tensor, found->dtype.code == kComplex) ? found : std::nullopt;
+}
+
+// Each step is done for all tensors before the next, so that their cache misses overlap.
+std::vector<dlpack::Tensor> TensorReader::views(const py::list& tensors) const {
+  for (const py::handle tensor : tensors) {
+    if (!py::type::handle_of(tensor).is(type_)) return {};
+    prefetch_description(tensor);
+  }
+  // torch gives up the GIL in here, so this comes before any address is taken.
+  for (const py::handle tensor : tensors) {
+    if (!is_plain(tensor, false)) return {};
+  }
+  std::vector<dlpack::Tensor> found;
+  found.reserve(tensors.size());
+  for (const py::handle tensor : tensors) {
+    const auto view = locate(tensor);
+    if (!view || view->dtype.code == kComplex) return {};
+    __builtin_prefetch(view->data);
+    found.push_back(*view);
+  }
+  return found;
+}
+
+std::optional<dlpack::Tensor> TensorReader::locate(const py::handle& tensor) const {
   if (!works() || !py::type::handle_of(tensor).is(type_)) return std::nullopt;
   dlpack::Tensor found{};
   if (exchange_->view(tensor.ptr(), &found) != 0) {
     PyErr_Clear();
     return std::nullopt;
   }
-  const auto holds = [](const py::object& answer) { return answer.ptr() != Py_False; };
-  if (found.device_type != dlpack::kCpu || (found.rank > 0 && !found.strides) ||
-      holds(py::getattr(tensor, requires_grad_)) || holds(call(is_neg_, tensor)) ||
-      (found.dtype.code == kComplex && holds(call(is_conj_, tensor)))) {
-    return std::nullopt;
-  }
+  if (found.device_type != dlpack::kCpu || (found.rank > 0 && !found.strides)) return std::nullopt;
   found.data = static_cast<std::byte*>(found.data) + std::exchange(found.byte_offset, 0);
   return found;
 }
 
-// The object holds a pointer to torch's own description right after Python's header. Should that
-// ever move, a prefetch of another word does no harm.
-void TensorReader::prefetch(const py::handle& tensor) const {
-  if (!py::type::handle_of(tensor).is(type_)) return;
-  const char* description = nullptr;
-  std::memcpy(static_cast<void*>(&description), tensor.ptr() + 1, sizeof description);
-  for (const int line : {0, 64, 128, 192}) __builtin_prefetch(description + line);
+bool TensorReader::is_plain(const py::handle& tensor, bool is_complex) const {
+  const auto holds = [](const py::object& answer) { return answer.ptr() != Py_False; };
+  return !holds(py::getattr(tensor, requires_grad_)) && !holds(call(is_neg_, tensor)) &&
+         !(is_complex && holds(call(is_conj_, tensor)));
 }
 
 void bind_tensors(py::module_& module) {

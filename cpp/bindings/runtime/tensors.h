@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "batchloom/core/pool.h"
 #include "bindings/bindings.h"
@@ -33,13 +34,17 @@ class TensorReader {
   // that need gradients, and lazy conjugates and negations.
   std::optional<dlpack::Tensor> view(const py::handle& tensor) const;
 
-  // Makes a later `view` quicker, if the tensor has left the cache.
-  void prefetch(const py::handle& tensor) const;
+  // The same for many, and quicker where they have left the cache. Empty if it declines one, or
+  // if one is complex.
+  std::vector<dlpack::Tensor> views(const py::list& tensors) const;
 
   // Only if it `works`.
   const dlpack::Exchange& exchange() const { return *exchange_; }
 
  private:
+  std::optional<dlpack::Tensor> locate(const py::handle& tensor) const;
+  bool is_plain(const py::handle& tensor, bool is_complex) const;
+
   py::object type_;
   const dlpack::Exchange* exchange_;
   py::str requires_grad_{"requires_grad"};

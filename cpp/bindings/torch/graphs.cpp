@@ -13,6 +13,7 @@ constexpr int kMostAxes = 6;
 constexpr int64_t kIdleBuffers = 16;
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kPrefetchedBytes = 1024;  // of a tensor; the processor foresees the rest
+constexpr int64_t kPiecesAhead = 4;
 constexpr dlpack::DataType kInt64{0, 64, 1};
 constexpr dlpack::DataType kInt32{0, 32, 1};
 
@@ -67,11 +68,14 @@ void copy_items(const Piece& piece, std::byte* target, const Axes& strides, int 
   for_lines(piece, strides, rank, [&](int64_t from, int64_t to, int64_t count, int64_t step) {
     const std::byte* source = piece.data + from * kBytes;
     Item* out = reinterpret_cast<Item*>(target) + to;
-    for (int64_t i = 0; i < count; ++i) {
-      Item item;
-      std::memcpy(&item, source + i * step * kBytes, kBytes);  // which may not be aligned
-      out[i] = static_cast<Item>(item + static_cast<Item>(shift));
-    }
+    const auto run = [=](auto known_step) {
+      for (int64_t i = 0; i < count; ++i) {
+        Item item;
+        std::memcpy(&item, source + i * known_step * kBytes, kBytes);  // it may not be aligned
+        out[i] = static_cast<Item>(item + static_cast<Item>(shift));
+      }
+    };
+    step == 1 ? run(std::integral_constant<int64_t, 1>{}) : run(step);
   });
 }
 
@@ -84,10 +88,25 @@ auto* copier_for(int64_t item_bytes) {
                            : nullptr;
 }
 
+void prefetch(const void* start, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += kCacheLine) {
+    __builtin_prefetch(static_cast<const std::byte*>(start) + at);
+  }
+}
+
+// With the words before it, where Python keeps the way to its attributes.
+void prefetch_object(const PyObject* object) { prefetch(object - 2, 2 * kCacheLine); }
+
+void prefetch_entries(const py::object& dict) {
+  const auto* own = reinterpret_cast<const PyDictObject*>(dict.ptr());
+  prefetch(own->ma_keys, 3 * kCacheLine);
+  if (own->ma_values) prefetch(own->ma_values, kCacheLine);
+}
+
 py::object interned(const char* name) { return steal_or_raise(PyUnicode_InternFromString(name)); }
 
-// Its methods return None for what PyG's own code has to collate, or to refuse. They keep the GIL,
-// without which another thread could move a tensor's memory.
+// Its methods return None for what PyG's own code has to collate, or to refuse. They copy under
+// the GIL, without which another thread could move a tensor's memory.
 class GraphJoiner {
  public:
   GraphJoiner(TensorReader reader, py::object graph_type, py::object store_type)
@@ -104,6 +123,7 @@ class GraphJoiner {
     std::vector<py::object> found;
     found.reserve(graphs.size());
     for (const py::handle graph : graphs) {
+      prefetch_object(graph.ptr());
       found.push_back(py::reinterpret_borrow<py::object>(graph));
     }
     if (found.empty() || !descend(found, graph_type_, store_) ||
@@ -115,22 +135,24 @@ class GraphJoiner {
           PyDict_GET_SIZE(mapping.ptr()) != PyDict_GET_SIZE(found[0].ptr())) {
         return py::none();
       }
+      prefetch_entries(mapping);
     }
     py::dict columns;
+    std::vector<PyObject*> row(found.size());
     std::vector<Py_ssize_t> positions(found.size());
     for (const auto first : py::reinterpret_borrow<py::dict>(found[0])) {
       if (!PyUnicode_CheckExact(first.first.ptr())) return py::none();
       const py::list values(found.size());
       for (size_t i = 0; i < found.size(); ++i) {
         PyObject* name = nullptr;
-        PyObject* value = nullptr;
-        if (!PyDict_Next(found[i].ptr(), &positions[i], &name, &value) ||
+        if (!PyDict_Next(found[i].ptr(), &positions[i], &name, &row[i]) ||
             (name != first.first.ptr() &&
              (!PyUnicode_CheckExact(name) || PyUnicode_Compare(name, first.first.ptr()) != 0))) {
           return py::none();
         }
-        PyList_SET_ITEM(values.ptr(), i, Py_NewRef(value));
+        __builtin_prefetch(row[i]);
       }
+      for (size_t i = 0; i < row.size(); ++i) PyList_SET_ITEM(values.ptr(), i, Py_NewRef(row[i]));
       columns[first.first] = values;
     }
     return columns;
@@ -139,6 +161,9 @@ class GraphJoiner {
   // The tensors joined along their first or their last axis, where each starts, and what was added
   // to each. `nodes` is None, or where each graph's nodes start, which is what is added.
   py::object join(const py::list& tensors, bool along_last, const py::object& nodes) {
+    // Before the tensors are read, since this gives up the GIL.
+    const auto firsts =
+        nodes.is_none() ? std::span<const int64_t>() : starts_in(nodes, std::ssize(tensors));
     std::vector<Piece> pieces;
     dlpack::Tensor first{};
     if (!read(tensors, pieces, first)) return py::none();
@@ -165,7 +190,7 @@ class GraphJoiner {
     if (nodes.is_none()) {
       std::fill_n(shifts, count, 0);
     } else {
-      std::copy_n(starts_in(nodes, count).begin(), count, shifts);
+      std::copy_n(firsts.begin(), count, shifts);
     }
 
     Axes shape = pieces[0].shape;
@@ -178,6 +203,10 @@ class GraphJoiner {
     }
     const auto [result, memory] = allocate(first.dtype, std::span(shape).first(rank), items);
     for (int64_t i = 0; i < count; ++i) {
+      if (const int64_t next = i + kPiecesAhead; next < count) {
+        prefetch(pieces[next].data,
+                 std::min(pieces[next].items(rank) * item_bytes, kPrefetchedBytes));
+      }
       const Piece& piece = pieces[i];
       const int64_t bytes = piece.items(rank) * item_bytes;
       if (bytes == 0) continue;
@@ -209,30 +238,31 @@ class GraphJoiner {
       if (!py::type::handle_of(object).is(type)) return false;
       object = steal_or_raise(PyObject_GenericGetDict(object.ptr(), nullptr));
     }
-    for (py::object& object : objects) {
-      object = py::reinterpret_borrow<py::object>(PyDict_GetItem(object.ptr(), name.ptr()));
-      if (!object) return false;
+    for (const py::object& dict : objects) prefetch_entries(dict);
+    std::vector<PyObject*> found(objects.size());
+    for (size_t i = 0; i < objects.size(); ++i) {
+      found[i] = PyDict_GetItem(objects[i].ptr(), name.ptr());
+      if (!found[i]) return false;
+      prefetch_object(found[i]);
+    }
+    for (size_t i = 0; i < objects.size(); ++i) {
+      objects[i] = py::reinterpret_borrow<py::object>(found[i]);
     }
     return true;
   }
 
   // False unless all are plain tensors of one dtype and rank.
   bool read(const py::list& tensors, std::vector<Piece>& pieces, dlpack::Tensor& first) const {
-    pieces.reserve(tensors.size());
-    for (const py::handle tensor : tensors) reader_.prefetch(tensor);
-    for (const py::handle tensor : tensors) {
-      const auto view = reader_.view(tensor);
-      if (!view || view->rank > kMostAxes) return false;
-      if (pieces.empty()) first = *view;
-      if (view->rank != first.rank || !same(view->dtype, first.dtype)) return false;
-      const Piece& piece = pieces.emplace_back(*view);
-      const int64_t bytes = piece.items(first.rank) * (first.dtype.bits / 8);
-      if (!piece.data && bytes > 0) return false;
-      for (int64_t at = 0; at < std::min(bytes, kPrefetchedBytes); at += kCacheLine) {
-        __builtin_prefetch(piece.data + at);
-      }
-    }
-    return !pieces.empty() && first.dtype.lanes == 1 && first.dtype.bits % 8 == 0;
+    const std::vector<dlpack::Tensor> views = reader_.views(tensors);
+    if (views.empty()) return false;
+    first = views[0];
+    if (first.rank > kMostAxes || first.dtype.lanes != 1 || first.dtype.bits % 8 != 0) return false;
+    pieces.reserve(views.size());
+    return std::ranges::all_of(views, [&](const dlpack::Tensor& view) {
+      if (view.rank != first.rank || !same(view.dtype, first.dtype)) return false;
+      const Piece& piece = pieces.emplace_back(view);
+      return piece.data || piece.items(first.rank) == 0;
+    });
   }
 
   std::span<const int64_t> starts_in(const py::object& tensor, int64_t graphs) const {
