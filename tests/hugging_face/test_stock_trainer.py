@@ -20,6 +20,7 @@ from batchloom.torch._fast_path import ATTRIBUTE, FastPath
 from batchloom.torch._recognise.huggingface import collate
 
 COLLATES = "C++ collates them"
+GATHERED = "C++ gather"
 BERT = "distilbert/distilbert-base-uncased"
 KINDS = pytest.mark.parametrize("kind", [list, torch.tensor, np.array])
 
@@ -165,6 +166,50 @@ def test_a_change_between_batches_is_noticed(change):
     assert run(DataLoader, change) == run(data.DataLoader, change) != run(DataLoader, id)
 
 
+class Proven(data.Dataset):
+    def __init__(self, labels):
+        self.ids, self.labels = torch.tensor([ids[:2] for ids in tiny.sequences(12)]), labels
+        self.weights, self.planes = np.arange(12) / 3, np.ones((12, 2, 3), np.int16)
+
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        return {
+            "input_ids": self.ids[index],
+            "weight": self.weights[index],
+            "python": float(self.weights[index]),
+            "plane": self.planes[index],
+            "label": self.labels[index],
+            "index": index,
+        }
+
+
+@pytest.mark.parametrize(
+    ("labels", "said"),
+    [
+        (torch.arange(12, dtype=torch.uint8), GATHERED),
+        (torch.arange(12).double() / 3, GATHERED),
+        (np.arange(12), GATHERED),
+        (np.arange(12) / 3, GATHERED),
+        (np.ones((12, 2)), COLLATES),
+    ],
+)
+def test_a_proven_dataset_is_gathered(labels, said):
+    compare(Proven(labels), said=said)
+    wrapper = RemoveColumnsCollator(transformers.default_data_collator, ["python", "label"])
+    compare(data.Subset(Proven(labels), [7, 3, 5, 1]), wrapper, said)
+    compare(data.ConcatDataset([Proven(labels)] * 2))
+
+
+def test_other_columns_of_a_proven_dataset_arrive():
+    wrapper = RemoveColumnsCollator(transformers.DefaultDataCollator(), ["index"])
+    iterator = iter(DataLoader(Proven(np.arange(12)), 3, collate_fn=wrapper))
+    assert list(next(iterator)) == ["index"]
+    wrapper.signature_columns.append("label")
+    assert list(next(iterator)) == ["labels", "index"]
+
+
 class Reviews(data.Dataset):
     def __init__(self, width):
         self.rows = [(ids * 9)[:width] if width else ids for ids in tiny.sequences(12)]
@@ -180,8 +225,15 @@ class Reviews(data.Dataset):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("pads", [False, True])
-def test_inside_a_trainer(tmp_path, workers, pads):
+@pytest.mark.parametrize(
+    ("make", "pads", "said"),
+    [
+        (lambda: Reviews(8), False, COLLATES),
+        (lambda: Reviews(None), True, COLLATES),
+        (lambda: Proven(np.arange(12) % 2), False, GATHERED),
+    ],
+)
+def test_inside_a_trainer(tmp_path, workers, make, pads, said):
     pytest.importorskip("accelerate")
 
     def train():
@@ -192,7 +244,7 @@ def test_inside_a_trainer(tmp_path, workers, pads):
         trainer = transformers.Trainer(
             net,
             arguments,
-            train_dataset=Reviews(None if pads else 8),
+            train_dataset=make(),
             processing_class=tiny.byte_tokenizer() if pads else None,
         )
         trainer.train()
@@ -208,5 +260,5 @@ def test_inside_a_trainer(tmp_path, workers, pads):
     tiny.assert_same_weights(found, expected, tolerance=0)
     assert type(loader.collate_fn) is RemoveColumnsCollator
     explanation = FastPath.of(loader).explanation
-    assert COLLATES in explanation
+    assert said in explanation
     assert ("shared buffers" in explanation) == bool(workers)

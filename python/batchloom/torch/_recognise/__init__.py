@@ -7,6 +7,7 @@ from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._collate import is_default_collate
 from batchloom.torch._recognise import datasets, guards, huggingface, protocol, vision
 from batchloom.torch._recognise.getitem import recogniser as getitem
+from batchloom.torch._recognise.huggingface import proven
 from batchloom.torch._recognise.reader import Reader, Recogniser
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
@@ -34,13 +35,15 @@ class DatasetSpec(NamedTuple):
 
 def spec_of(dataset: Any, collate_fn: Any, *, in_worker: bool) -> DatasetSpec:
     """Raises Unsupported."""
-    recognisers = RECOGNISERS
-    if not is_default_collate(collate_fn):
+    recognisers, converts = RECOGNISERS, proven.applies(dataset, collate_fn)
+    if not is_default_collate(collate_fn) and not converts:
         recognisers = datasets.recognise_subset, huggingface.recogniser_for(collate_fn)
     reader = Reader(recognisers, in_worker=in_worker)
     try:
         guards.watch_torch(reader)
         samples = reader.read(dataset)
+        if converts:
+            samples = proven.converted(samples, dataset, collate_fn, reader)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from error
     vision.require_alone(samples, reader)

@@ -33,12 +33,34 @@ _Columns = dict[str, tuple[Any, ...]]  # by key, each sample's value
 
 def is_trainers_default(collate_fn: Any) -> bool:
     """Whether it is one of the two, bare or inside `Trainer`'s wrapper that removes columns."""
-    stock = sys.modules.get(_COLLATORS)
-    collator = collate_fn.data_collator if _is_wrapper(collate_fn) else collate_fn
+    pads = getattr(sys.modules.get(_COLLATORS), "DataCollatorWithPadding", None)
+    return stacks(collate_fn) or type(_unwrapped(collate_fn)) is pads
+
+
+def stacks(collate_fn: Any) -> bool:
+    """Whether it is the one of them that pads nothing."""
+    stock, collator = sys.modules.get(_COLLATORS), _unwrapped(collate_fn)
     return stock is not None and (
-        collator is stock.default_data_collator
-        or type(collator) in (stock.DefaultDataCollator, stock.DataCollatorWithPadding)
+        collator is stock.default_data_collator or type(collator) is stock.DefaultDataCollator
     )
+
+
+def watch_trainers_default(collate_fn: Any, reader: Reader) -> Any:
+    """That it stays as transformers has it. Returns the collator without its wrapper."""
+    require_tested("transformers")
+    guards.watch_functions(sys.modules[_COLLATORS], _FUNCTIONS, reader)
+    guards.watch_default_dtype(reader)
+    if not is_trainers_default(collate_fn):
+        raise Unsupported("Trainer's collator has been replaced")
+    if _is_wrapper(collate_fn):
+        guards.watch_methods(collate_fn, type(collate_fn), ("__call__", "_remove_columns"), reader)
+        collate_fn = reader.attribute(collate_fn, "data_collator")
+    watch_collator(collate_fn, reader)
+    return collate_fn
+
+
+def _unwrapped(collate_fn: Any) -> Any:
+    return collate_fn.data_collator if _is_wrapper(collate_fn) else collate_fn
 
 
 def _is_wrapper(collate_fn: Any) -> bool:
@@ -54,19 +76,10 @@ class TrainersCollate(KnownCollate):
         self._stacker = stacker
 
     def _recognise(self, reader: Reader) -> None:
-        stock, collator = sys.modules[_COLLATORS], self._original
-        require_tested("transformers")
-        guards.watch_functions(stock, _FUNCTIONS, reader)
-        guards.watch_default_dtype(reader)
-        if not is_trainers_default(collator):
-            raise Unsupported("Trainer's collator has been replaced")
-        self._removes = _is_wrapper(collator)
-        if self._removes:
-            guards.watch_methods(collator, type(collator), ("__call__", "_remove_columns"), reader)
-            collator = reader.attribute(collator, "data_collator")
-        watch_collator(collator, reader)
+        collator = watch_trainers_default(self._original, reader)
+        self._removes = collator is not self._original
         self._combine: Callable[[_core.Stacker, _Columns], Any] = _stacked
-        if type(collator) is stock.DataCollatorWithPadding:
+        if not stacks(collator):
             settings = padding.settings_of(collator.tokenizer, reader)
             self._combine = partial(_padded, settings, *padding.widths(collator))
 

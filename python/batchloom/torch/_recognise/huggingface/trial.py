@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from torch.utils.data._utils.fetch import _MapDatasetFetcher
+
 from batchloom import _core
 from batchloom.torch._compare import describe, difference
 from batchloom.torch._recognise.gatherer import gatherer_for
@@ -20,10 +22,11 @@ def require_same_batch(
         if feature.name == "input_ids" and feature.lengths is not None:
             rows |= {int(feature.lengths.argmin()), int(feature.lengths.argmax())}
     chosen = sorted(rows)
+    fetch: Any = _MapDatasetFetcher
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they are about the speed of the other path
-            theirs = collate(dataset.__getitems__(chosen))
+            theirs = fetch(dataset, True, collate, False).fetch(chosen)
     except Exception as error:
         raise Unsupported(f"collate_fn fails on rows {chosen}: {error}") from error
     ours = _core.gather(gatherer_for(samples, ()), chosen)[-1]
