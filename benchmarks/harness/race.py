@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 import pytest
@@ -93,6 +94,28 @@ class Race:
             rivals = [peers[name] for name in field] if peers.keys() >= set(field) else []
             what = f"{OURS} against the fastest of {len(field)} peers"
             self._compare(what, contenders[OURS], rivals, 1)
+
+    def run_apart(self, builders, *, check, rounds, unnamed):
+        """Checks and times contenders in processes of their own. Returns their results by name.
+
+        Args:
+            builders: As for `run`, but they must pickle. An absent contender's result is None.
+            check: `check(name, digests)` is given each contender's first epoch, in their order.
+            unnamed: More builders, of peers that no target names.
+        """
+        from harness.apart import Apart  # which needs torch
+
+        builders, contenders = builders | ({} if self._brief else unnamed), {}
+        with ExitStack() as stack:
+            for name, build in builders.items():
+                with suppress(ImportError):
+                    contenders[name] = stack.enter_context(closing(Apart(build)))
+                    check(name, contenders[name].digests)
+            turns = [*contenders.values()] * rounds
+            self.measure(lambda: [contender.take_turn() for contender in turns])
+        results = dict.fromkeys(builders) | {name: one.result() for name, one in contenders.items()}
+        self._info.update(contenders=results, batch_bytes=None)
+        return results
 
     def rounds(self, wanted):
         return min(wanted, 3) if self._brief else wanted

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -44,6 +45,32 @@ def private_memory():
     return _status("RssAnon")
 
 
+def cpu_seconds_of(pid):
+    """By the process's CPU clock, since psutil counts in ticks of 10 ms. 0 once it is gone."""
+    clock = ctypes.c_int()
+    with suppress(OSError):
+        if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+            return time.clock_gettime(clock.value)
+    return 0.0
+
+
+def anonymous_share(pid):
+    """A process's PSS in bytes, less files and shared memory. 0 once it is gone."""
+    try:
+        return _bytes_in(f"/proc/{pid}/smaps_rollup", "Pss_Anon")
+    except (ProcessLookupError, FileNotFoundError):
+        return 0
+
+
+def shared_memory():
+    """The machine's, in bytes. PSS would miss a batch that waits, untouched, in a queue."""
+    return _bytes_in("/proc/meminfo", "Shmem:")
+
+
 def _status(field):
-    lines = Path("/proc/self/status").read_text().splitlines()
+    return _bytes_in("/proc/self/status", field)
+
+
+def _bytes_in(path, field):
+    lines = Path(path).read_text().splitlines()
     return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))

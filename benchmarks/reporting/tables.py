@@ -11,7 +11,7 @@ PROGRAMS, TARGETS, CONTENDERS = "Whole programs", "Targets", "Every contender"
 
 
 def plain_text(workloads):
-    makers = contender_rows, program_rows, training_rows, target_rows
+    makers = contender_rows, cpu_rows, program_rows, training_rows, target_rows
     return "\n\n".join(format_table(rows) for make in makers if len(rows := make(workloads)) > 1)
 
 
@@ -37,6 +37,19 @@ def contender_rows(workloads):
                     f"{size / seconds / 1e9:.2g}" if size else "",
                 ]
             )
+    return rows
+
+
+def cpu_rows(workloads):
+    """CPU time for a batch, of the contenders that ran in processes of their own."""
+    rows = [["workload", "contender", "in all", "against ours", "in the parent", "against ours"]]
+    for name, info in workloads.items():
+        for contender, result in info["contenders"].items():
+            if result and "parent_seconds" in result:
+                ours, cells = info["contenders"][OURS], []
+                for key in ("cpu_seconds", "parent_seconds"):
+                    cells += [duration(result[key]), f"{number(result[key] / ours[key])}x"]
+                rows.append([name, contender, *cells])
     return rows
 
 

@@ -39,6 +39,7 @@ def main():
     measured = {
         tables.PROGRAMS: tables.program_rows(plain),
         "Training loops": tables.training_rows(plain),
+        "CPU time for a batch": tables.cpu_rows(plain),
         tables.TARGETS: tables.target_rows(plain),
         "At a larger size": tables.scaled_rows(scaled),
         tables.CONTENDERS: tables.contender_rows(plain),

@@ -10,22 +10,12 @@ import torch
 from batchloom.torch import DataLoader
 from harness.race import OURS, Target
 from peers import images as peers
+from workloads.user_datasets import tutorial_set
 
 transforms = pytest.importorskip("torchvision.transforms")
 from torchvision.datasets import ImageFolder
 
-from vision_sets import make_set
-
 SEED = 5
-RECIPES = {
-    "MNIST": [transforms.ToTensor(), transforms.Normalize((0.1307,), (0.3081,))],
-    "CIFAR10": [
-        transforms.RandomCrop(32, padding=4),
-        transforms.RandomHorizontalFlip(),
-        transforms.ToTensor(),
-        transforms.Normalize((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.2010)),
-    ],
-}
 
 
 def passes(kind, dataset, batch_size, workers):
@@ -63,9 +53,9 @@ def against_torch(race, dataset, batch_size, workers, times, rewritten):
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", ["MNIST", "CIFAR10"])
 def test_torchvision_in_memory(race, tmp_path, name, workers):
-    dataset = make_set(name, tmp_path, 128 * 200 * race.scale, transforms.Compose(RECIPES[name]))
+    dataset = tutorial_set(name, tmp_path, 128 * 200 * race.scale)
     pixels = np.asarray(dataset.data)
     pixels = pixels.reshape(*pixels.shape[:3], -1)
     recipe = pixels, pixels.shape[1], 128, peers.CIFAR_PADDING * (name == "CIFAR10")
