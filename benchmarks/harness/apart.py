@@ -19,7 +19,7 @@ import psutil
 import torch
 from torch.utils._pytree import tree_map_only
 
-from harness.usage import anonymous_share, cpu_seconds_of, shared_memory
+from harness.usage import anonymous_memory, cpu_seconds_of, shared_memory
 
 _LEAST_SECONDS = 0.15  # of a turn, which repeats a quick epoch
 _SLOW_STEP = 0.4  # seconds, in which workers fill their queues as they do in training
@@ -88,14 +88,15 @@ class Apart:
         memory = server.memory_info()
         # These share pages with the new processes, and so their PSS changes too.
         others = [each for each in _family(server.pid) if each != self._host.pid]
-        before = shared_memory() + sum(map(anonymous_share, [self._host.pid, *others]))
+        before = anonymous_memory([self._host.pid, *others])
         self._pipe.send(build)
         peak = 0
         while True:
             done = self._pipe.poll(3 * _GLANCE)
-            peak = max(peak, shared_memory() + sum(map(anonymous_share, _family(self._host.pid))))
+            family = _family(self._host.pid)
+            peak = max(peak, anonymous_memory(family) + shared_memory(family))
             if done:
-                growth = peak + sum(map(anonymous_share, others)) - before
+                growth = peak + anonymous_memory(others) - before
                 return self._answer(), memory.rss - memory.shared + growth
 
     def _answer(self):

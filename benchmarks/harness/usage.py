@@ -54,17 +54,35 @@ def cpu_seconds_of(pid):
     return 0.0
 
 
-def anonymous_share(pid):
-    """A process's PSS in bytes, less files and shared memory. 0 once it is gone."""
+def anonymous_memory(pids):
+    """These processes' PSS in bytes, less files and shared memory."""
+    return sum(_share(pid, "Pss_Anon") for pid in pids)
+
+
+def shared_memory(pids):
+    """In bytes. A batch that waits in torch's queue is in no PSS, but its segment is held open."""
+    segments = {}
+    for pid in pids:
+        for descriptor in _descriptors(pid):
+            with suppress(OSError):  # it has been closed
+                if str(descriptor.readlink()).startswith(("/dev/shm/", "/memfd:")):
+                    status = descriptor.stat()
+                    segments[status.st_dev, status.st_ino] = 512 * status.st_blocks
+    return max(sum(segments.values()), sum(_share(pid, "Pss_Shmem") for pid in pids))
+
+
+def _descriptors(pid):
     try:
-        return _bytes_in(f"/proc/{pid}/smaps_rollup", "Pss_Anon")
+        return list(Path(f"/proc/{pid}/fd").iterdir())
+    except (ProcessLookupError, FileNotFoundError):
+        return []
+
+
+def _share(pid, field):
+    try:
+        return _bytes_in(f"/proc/{pid}/smaps_rollup", field)
     except (ProcessLookupError, FileNotFoundError):
         return 0
-
-
-def shared_memory():
-    """The machine's, in bytes. PSS would miss a batch that waits, untouched, in a queue."""
-    return _bytes_in("/proc/meminfo", "Shmem:")
 
 
 def _status(field):

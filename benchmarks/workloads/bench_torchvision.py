@@ -52,9 +52,9 @@ def against_torch(race, dataset, batch_size, workers, times, rewritten):
     )
 
 
-@pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", ["MNIST", "CIFAR10"])
-def test_torchvision_in_memory(race, tmp_path, name, workers):
+def test_torchvision_in_memory(race, tmp_path, name):
+    """Without workers. bench_workers.py has the same data sets with them."""
     dataset = tutorial_set(name, tmp_path, 128 * 200 * race.scale)
     pixels = np.asarray(dataset.data)
     pixels = pixels.reshape(*pixels.shape[:3], -1)
@@ -63,8 +63,7 @@ def test_torchvision_in_memory(race, tmp_path, name, workers):
         "batched NumPy": partial(peers.batched_numpy, *recipe),
         "DALI": partial(peers.dali_on_array, *recipe),
     }
-    # With workers torch has two cores, and each of our passes begins with a copy of the images.
-    against_torch(race, dataset, 128, workers, 20 if workers else 50, rewritten)
+    against_torch(race, dataset, 128, workers=0, times=50, rewritten=rewritten)
 
 
 def test_torchvision_folder(race, reference, tmp_path):
