@@ -35,11 +35,11 @@ void keep_heap() {
 }  // namespace
 
 void bind_shared_pool(py::module_& module) {
+  module.attr("least_shared_bytes") = SharedPool::kLeastBytes;
   module.def("keep_heap", &keep_heap);
 
   py::classh<SharedPool>(module, "SharedPool")
       .def(py::init<int64_t>())
-      .def_readonly_static("least_bytes", &SharedPool::kLeastBytes)
       .def("empty", [](SharedPool& self,
                        int64_t bytes) { return bytes_or_none(self.acquire(bytes), bytes); })
       .def("lend",

@@ -7,6 +7,7 @@ from support import assert_same
 torch = pytest.importorskip("torch")
 from batchloom.compat.widedeep import WideDeepLoader
 from batchloom.torch import DataLoader
+from torch_passes import assert_as_torch
 
 RANDOM = np.random.default_rng(0)
 DATA = {
@@ -41,8 +42,11 @@ def test_the_same_batches(mode, deep):
     assert_same(batches(torch.utils.data.DataLoader, dataset), expected)
 
 
-def test_a_transform_stays_in_torchs_workers():
-    assert "transform" in DataLoader(WideDeepLoader(DATA, noisy), num_workers=1).explain()
+@pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
+def test_a_transform_draws_in_workers_as_under_torch():
+    dataset = WideDeepLoader(DATA, noisy)
+    assert DataLoader(dataset, num_workers=2).explain().startswith("C++ gather")
+    assert_as_torch(lambda kind: list(kind(dataset, 4, shuffle=True, num_workers=2)))
 
 
 def test_mode_is_compared_by_value_and_checked():

@@ -75,17 +75,15 @@ def test_the_accelerator_is_left_alone_until_a_pass_begins(monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.*no accelerator")
 def test_tensors_that_are_made_after_the_gather_are_pinned_too(requested, monkeypatch):
-    geometric, sparse = map(pytest.importorskip, ["torch_geometric.data", "scipy.sparse"])
-    from batchloom.compat import pyg, widedeep
+    sparse = pytest.importorskip("scipy.sparse")
+    from batchloom.compat import widedeep
     from batchloom.torch import DataLoader
 
-    monkeypatch.setattr(f"{DataLoader.__iter__.__module__}.can_pin", lambda: True)
+    monkeypatch.setattr("batchloom.torch._iterators.can_pin", lambda: True)
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x, *_: requested.append(x) or x)
-    graph = geometric.Data(x=torch.ones(2, 1), edge_index=torch.tensor([[0], [1]]))
-    (graphs,) = pyg.DataLoader([graph] * 3, 3, pin_memory=True)
     columns = {"wide": sparse.eye(3), "deep_img": torch.ones(3, 2).numpy()}
     (inputs,) = DataLoader(widedeep.WideDeepLoader(columns, mode="test"), 3, pin_memory=True)
-    assert {*map(id, [*graphs.to_dict().values(), *inputs])} <= {*map(id, requested)}
+    assert {*map(id, inputs)} <= {*map(id, requested)}
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -81,10 +81,10 @@ def state_entry(make):
 
     def check(rows, state):
         assert len(set(rows)) == len(rows)
-        inner = state["origin"]["samplers"][0]["state"] if state["step"] else None
+        inner = state["origin"]["samplers"][0]["state"]
         if not (inner and inner["step"]):  # a sampler's own position adds to the loader's
             assert rows
-            assert len(rows) in (8, 8 - 2 * state["step"])
+            assert len(rows) in (8, 8 - 2 * (state["step"] + len({*state["ahead"]})))
 
     return Entry(call, {"state": loader.state_dict()}, check)
 

@@ -339,3 +339,11 @@ def test_a_dataset_as_a_column():
     (batch,) = DataLoader(dataset, batch_sampler=BatchSampler(bl.Sequential(2), len(dataset)))
     (listed,) = bl.Loader({"x": [dataset[i] for i in range(len(dataset))]}, bl.Sequential(2))
     assert batch.tolist() == listed["x"].tolist() == [7, 5]
+
+
+def test_a_batch_sampler_that_would_be_sharded_twice():
+    shard = pytest.importorskip("accelerate.data_loader").BatchSamplerShard  # as prepare() makes
+    samplers = [BatchSampler(bl.Shuffled(2), 8, rank=rank, world_size=2) for rank in range(2)]
+    with advises("leave its loader out of prepare()"):
+        list(shard(samplers[0], num_processes=2))
+    assert sorted(row for each in samplers for batch in each for row in batch) == list(range(8))

@@ -125,7 +125,7 @@ def test_batches_are_let_go_on_other_threads(ends):
 
 
 def test_what_it_declines_or_refuses(ends):
-    assert ends.pool.empty(_core.SharedPool.least_bytes - 1) is None
+    assert ends.pool.empty(_core.least_shared_bytes - 1) is None
     assert ends.pool.empty(2**60) is None
     made = ends.pool.empty(MB)
     assert ends.pool.lend(made.ctypes.data + 64) is None

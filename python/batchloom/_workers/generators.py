@@ -3,6 +3,7 @@
 import array
 import ctypes
 import random
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -18,6 +19,15 @@ _MT19937_BYTES = 624 * 4 + 4  # its words, and its position among them
 
 def states_of(libraries: Iterable[str]) -> States:
     return {name: _GENERATORS[name].get() for name in libraries}
+
+
+def fingerprint(libraries: Iterable[str]) -> str:
+    """A short digest of their states, which is the same in any process."""
+    text = b""
+    for name in libraries:
+        mark = _GENERATORS[name].mark()
+        text += mark if type(mark) is bytes else repr(_GENERATORS[name].get()).encode()
+    return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
 
 
 def restore(states: Mapping[str, Any]) -> None:

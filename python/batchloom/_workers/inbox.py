@@ -52,13 +52,13 @@ class Inbox:
     ) -> Any:
         for number, descriptor in descriptors.items():
             self._map((sender, number), descriptor.detach())
-        *memories, pickled = [
+        memories: list[Any] = [
             self._segments[sender, each[0]].adopt(each[1], each[2]) if type(each) is tuple else each
             for each in (*blocks, body)
         ]
         token = _OPENED.set(_Opened(memories))
         try:
-            batch = pickle.loads(pickled)
+            batch = pickle.loads(memories[-1])
         finally:
             _OPENED.reset(token)
         for key in [key for key, segment in self._segments.items() if segment.finished]:

@@ -15,7 +15,7 @@ from torch.multiprocessing.reductions import reduce_storage, reduce_tensor
 from batchloom import _core
 from batchloom._workers.inbox import Block, array_in, open_parcel, storage_in, tensor_in
 
-_LEAST = _core.SharedPool.least_bytes
+_LEAST = _core.least_shared_bytes
 _LARGE_PICKLE = 32 << 10  # half of a pipe, past which its writer may have to wait for its reader
 
 

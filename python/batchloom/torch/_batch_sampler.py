@@ -17,6 +17,8 @@ from batchloom._util.limits import MAX_LENGTH
 from batchloom._util.pickling import pack, unpack
 from batchloom.plans._plan import Plan, checked_plan, traits_of
 
+_ACCELERATE_SHARDS = ("_iter_with_split", "_iter_with_no_split")
+
 
 class Filler(int):
     """An index that repeats a row so that every rank has a last step. Metrics should skip it.
@@ -136,6 +138,11 @@ class BatchSampler(data.Sampler[list[int]]):
         self._pass_has_ended = not self._sampler.position.taken and _torchdata_pass_has_ended()
 
     def _batches(self) -> Iterator[list[int]]:
+        if self._sampler.ranks.world_size > 1 and _accelerate_is_sharding():
+            raise ValueError(
+                "the sampler shares each epoch out among ranks, and Accelerate would do so again "
+                "and lose rows; leave its loader out of prepare()"
+            )
         self._sampler.begin(run := EpochRun())
         self._ahead = _DrawnAhead.by_caller(self, run.cursor)
         if self._ahead is not None:
@@ -172,6 +179,11 @@ class _DrawnAhead(NamedTuple):
         """Whether the position is just so many steps back."""
         drawn = self.cursor.step - self.first_step
         return not self.tasks or (self.direct and min(self.tasks) + len(self.tasks) == drawn)
+
+
+def _accelerate_is_sharding() -> bool:
+    callers = (locals_of_caller(("accelerate.data_loader",), name) for name in _ACCELERATE_SHARDS)
+    return any(found and found["self"].num_processes > 1 for found in callers)
 
 
 def _torchdata_pass_has_ended() -> bool:

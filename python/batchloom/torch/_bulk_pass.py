@@ -46,8 +46,9 @@ class BulkPass:
         until = [_NOT_PROFILING, ChangeCheck(partial(len, self._stopped), 0)]
         if self._resizable:
             until.append(ChangeCheck.of(partial(getattr, self._sampler, "batch_size")))
+        size = min(self._size, len(run))
         return _core.GatherSource(
-            proof.gatherer, run, self._size, self._draws.listed, tuple(until), self._in_python
+            proof.gatherer, run, size, self._draws.listed, tuple(until), self._in_python
         )
 
     def stop(self) -> None:

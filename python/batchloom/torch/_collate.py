@@ -33,7 +33,7 @@ def has_a_mode() -> bool:
 
 
 def new_stacker(*, in_worker: bool, pinned: bool) -> _core.Stacker:
-    least = _core.SharedPool.least_bytes if in_worker else _POOLED_FROM
+    least = _core.least_shared_bytes if in_worker else _POOLED_FROM
     empty = _pinned if pinned else partial(_pooled, _core.BytePool(), least)
     return _core.Stacker(TENSORS, empty, 1 if in_worker else torch.get_num_threads())
 
@@ -53,7 +53,7 @@ class Collate(Stage):
 
     def __call__(self, samples: Any) -> Any:
         if has_a_mode():
-            return torchs.default_collate(samples)
+            return torchs.default_collate(samples)  # type: ignore[no-untyped-call]
         if self._registered != torchs.default_collate_fn_map:
             self._follow(torchs.default_collate_fn_map)
         return torchs.collate(samples, collate_fn_map=self._functions)

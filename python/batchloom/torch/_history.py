@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from batchloom._util.checks import integer
-from batchloom._workers.generators import States
 
 _KEPT = 32  # of the earliest beginnings, and as many of the latest
 
@@ -32,19 +31,16 @@ class History:
     def seed_for(self, beginning: str) -> int | None:
         """What a pass that begins so has to draw from, or None for the generators as they are."""
         self._restarted |= beginning in self._inherited and not self._reseeds
-        return int(_digest(beginning, self._passes), 16) >> 1 if self._restarted else None
+        if not self._restarted:
+            return None
+        digest = hashlib.blake2b(f"{beginning} {self._passes}".encode(), digest_size=8)
+        return int(digest.hexdigest(), 16) >> 1
 
     def add(self, beginning: str) -> None:
         self._passes += 1
         self._reseeds |= beginning in self._own and not self._restarted
         self._own.add(beginning)
-        self._beginnings = [*(each for each in self._beginnings if each != beginning), beginning]
+        if beginning in self._beginnings:
+            self._beginnings.remove(beginning)
+        self._beginnings.append(beginning)
         del self._beginnings[_KEPT:-_KEPT]
-
-
-def beginning_of(states: States) -> str:
-    return _digest(*states.values())
-
-
-def _digest(*values: object) -> str:
-    return hashlib.blake2b("".join(map(str, values)).encode(), digest_size=8).hexdigest()

@@ -17,7 +17,7 @@ from batchloom.torch._worker_start import StartedBy, WorkerStart
 _TORCHDATA = "torchdata.stateful_dataloader.stateful_dataloader"
 
 _Method = Callable[..., Any]
-_replaced: list[tuple[type, str, _Method]] = []  # a class, a name, and what we have put there
+_patched: list[tuple[type, str, _Method]] = []  # a class, a name, and what we have put there
 
 
 def install() -> None:
@@ -26,35 +26,35 @@ def install() -> None:
     That includes loaders that exist already, and those that libraries make. They give the same
     batches as before, and gain no methods. Calling it again does nothing.
     """
-    if not _replaced:
-        _replace(data.DataLoader, "_get_iterator", _get_iterator)
+    if not _patched:
+        _patch(data.DataLoader, "_get_iterator", _get_iterator)
         _BaseDataLoaderIter.__init_subclass__ = classmethod(_adopt)  # type: ignore[assignment]
         _adopt_all(_BaseDataLoaderIter)
 
 
 def uninstall() -> None:
     """Undoes `install`. A pass that is under way, and persistent workers, go on as they began."""
-    if _replaced:
+    if _patched:
         del _BaseDataLoaderIter.__init_subclass__
-    while _replaced:
-        kind, name, ours = _replaced.pop()
+    while _patched:
+        kind, name, ours = _patched.pop()
         # If another library has wrapped ours in turn, ours stays, and only passes calls on.
         if vars(kind)[name] is ours:
             setattr(kind, name, vars(ours)["__wrapped__"])
 
 
-def _replace(kind: type, name: str, method: _Method) -> None:
+def _patch(kind: type, name: str, method: _Method) -> None:
     """`method` is given the original before its own arguments."""
     original = vars(kind)[name]
 
     @wraps(original)
     def ours(*arguments: Any, **options: Any) -> Any:
-        if (kind, name, ours) not in _replaced or is_disabled():
+        if (kind, name, ours) not in _patched or is_disabled():
             return original(*arguments, **options)
         return method(original, *arguments, **options)
 
     setattr(kind, name, ours)
-    _replaced.append((kind, name, ours))
+    _patched.append((kind, name, ours))
 
 
 def _get_iterator(original: _Method, loader: Any) -> Any:
@@ -67,6 +67,7 @@ def _get_iterator(original: _Method, loader: Any) -> Any:
 
 
 def _adopt_all(base: type) -> None:
+    kind: type
     for kind in base.__subclasses__():
         _adopt(kind)
         _adopt_all(kind)
@@ -75,7 +76,7 @@ def _adopt_all(base: type) -> None:
 def _adopt(kind: type) -> None:
     """torchdata's iterators are copies of torch's, with the same places to reach in."""
     if kind.__module__ == _TORCHDATA and kind.__name__ in _TORCHDATAS:
-        _replace(kind, "__init__", _TORCHDATAS[kind.__name__])
+        _patch(kind, "__init__", _TORCHDATAS[kind.__name__])
 
 
 def _start_without_workers(original: _Method, iterator: Any, loader: Any, *rest: Any) -> None:

@@ -31,7 +31,7 @@ class _Unprofiled(_BaseDataLoaderIter):
         usual = self._IterableDataset_len_called is None and self._sampler_iter is not None
         if not usual or profiler._is_profiler_enabled:
             return super().__next__()
-        batch = self._next_data()
+        batch: Any = self._next_data()
         self._num_yielded += 1
         return batch
 
@@ -74,7 +74,7 @@ class PlainIterator(_SingleProcessDataLoaderIter, _Unprofiled):
         self._begin_pass, self._progress = begin_pass, begin_pass(None)
         self._drawn = 0
         with self._progress.starting():
-            super().__init__(loader)  # type: ignore[no-untyped-call]
+            super().__init__(loader)
         self._profile_name = PROFILE_NAME
         if is_torchs(self._dataset_fetcher) and not is_disabled():
             self._dataset_fetcher = fetcher or fetcher_like(self._dataset_fetcher, loader)
@@ -106,7 +106,7 @@ class WorkerIterator(_MultiProcessingDataLoaderIter, _Unprofiled):
 
     def __init__(self, loader: Any, start: WorkerStart | None) -> None:
         self._start = start
-        super().__init__(loader if start is None else StartedBy(loader, start))  # type: ignore[no-untyped-call]
+        super().__init__(loader if start is None else StartedBy(loader, start))
         self._profile_name = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 
     def _shutdown_workers(self) -> None:

@@ -3,7 +3,7 @@
 Only indices are replayed. No data is loaded for them.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from inspect import isgeneratorfunction
 from itertools import chain, islice, repeat
@@ -14,7 +14,7 @@ import numpy as np
 from batchloom import _core
 from batchloom._workers import generators
 from batchloom.torch._batch_sampler import BatchSampler, forget_abandoned_pass
-from batchloom.torch._history import History, beginning_of
+from batchloom.torch._history import History
 from batchloom.torch._progress import Progress
 from batchloom.torch._row_numbers import Rows
 from batchloom.torch._samplers import Samplers
@@ -44,7 +44,7 @@ class ResumablePass(Progress):
     ) -> None:
         super().__init__(cursor)
         self._samplers, self.loaded = samplers, loaded
-        self.beginning = beginning_of(generators.states_of(samplers.libraries))
+        self.beginning = generators.fingerprint(samplers.libraries)
         self.fresh_seed = history.seed_for(self.beginning)
         self.resumed = False
         self.skipped = 0
@@ -129,7 +129,7 @@ class ResumablePass(Progress):
         return number
 
     def _iter(self) -> Iterator[Any]:
-        sampler = self._samplers.outermost
+        sampler: Iterable[Any] = self._samplers.outermost
         if self._samplers.plan or isgeneratorfunction(getattr(type(sampler), "__iter__", None)):
             return iter(sampler)
         # This one may draw its order at once, and not as its first batch is asked for.

@@ -8,7 +8,7 @@ import torch
 from batchloom import _core
 from batchloom._sampler.lightning import epoch_that_lightning_begins
 from batchloom._sampler.ranks import torch_rank_info
-from batchloom._util.checks import checked_fields, integer, naming
+from batchloom._util.checks import checked_fields, flag, integer, naming
 from batchloom._workers import generators
 from batchloom.torch._history import History
 from batchloom.torch._resumable_pass import ResumablePass, State, next_origin
@@ -62,7 +62,7 @@ class ResumeState:
         ended = latest.ended or latest.cursor.finished or latest.step == batches
         under_way = latest.origin is not None and bool(latest.step or latest.ahead)
         in_order = not (latest.ahead or latest.left_out)
-        if plan is not None and in_order and under_way and not latest.ended:
+        if plan is not None and in_order and latest.cursor.step and not latest.ended:
             origin, step = self._samplers.origin(), 0  # from which it can go on at any world size
             under_way = bool(origin["samplers"][0]["state"]["step"])
         elif under_way and not ended:
@@ -161,9 +161,14 @@ def _upgraded(stored: object) -> State:
     state = checked_fields(stored, _VERSION, _KEYS)
     step = integer("step", state["step"])
     if state["version"] == 1:
-        added = dict(zip(_ADDED_KEYS, (step > 0, [], None, None), strict=True))
+        added = {**dict.fromkeys(_ADDED_KEYS), "under_way": step > 0, "ahead": []}
         return {**state, **added, "version": _VERSION}
-    return dict(checked_fields(state, _VERSION, _ADDED_KEYS))
+    ahead = checked_fields(state, _VERSION, _ADDED_KEYS)["ahead"]
+    if type(ahead) is not list or any(type(each) is not int or each <= step for each in ahead):
+        raise ValueError(f"ahead must list batches after step {step}, not be {ahead!r:.60}")
+    if not flag("under_way", state["under_way"]) and (step or ahead):
+        raise ValueError(f"it is at step {step} of a pass that is not under way")
+    return {**state, "ahead": sorted(set(ahead))}
 
 
 def _require_same_batches(state: State, batches: int | None) -> None:

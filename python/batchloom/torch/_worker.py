@@ -61,7 +61,7 @@ class Worker:
             return self._fetcher(fetcher) if ours else fetcher
 
         self._outbox.serve_this_process()
-        _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[assignment]
+        _DatasetKind.create_fetcher = staticmethod(create_fetcher)  # type: ignore[method-assign]
 
     def parcel(self, fetcher: Fetcher, witness: Witness, indices: Any) -> Parcel:
         expected: Expected | None = None
@@ -116,9 +116,9 @@ class _Sending(Fetcher):
         return self.worker.parcel(self, self.witness, indices)
 
 
-class _SendingIterable(_Sending, IterableFetcher):
+class _SendingIterable(_Sending, IterableFetcher):  # type: ignore[misc]
     pass
 
 
-class _SendingMap(_Sending, MapFetcher):
+class _SendingMap(_Sending, MapFetcher):  # type: ignore[misc]
     pass

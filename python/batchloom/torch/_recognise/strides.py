@@ -1,7 +1,8 @@
 """Without workers, torch keeps samples of four or five axes channels-last as it stacks them."""
 
+from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,8 @@ from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.structure import Samples, leaf
 
 
-class Strides(NamedTuple):
+@dataclass(frozen=True)
+class Strides:
     """The strides of a batch that is not contiguous."""
 
     shape: tuple[int, ...]  # of a sample
