@@ -73,6 +73,7 @@ nav:
       - guide/bottlenecks.md
   - Existing programs:
       - migration/torch.md
+      - migration/workers.md
       - migration/datasets.md
       - migration/torchvision.md
       - migration/hugging-face.md

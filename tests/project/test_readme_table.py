@@ -78,8 +78,9 @@ FAST = {
     "CIFAR": lambda: images("CIFAR10", ("RandomCrop", 32, 4), ("RandomHorizontalFlip",)),
     "`ImageFolder`": lambda: images("ImageFolder", ("RandomResizedCrop", 16)),
     "padding collators": tokenised,
+    "`worker_init_fn`": lambda: {**tokenised(), "num_workers": 1, "worker_init_fn": int},
 }
-TORCHS_OWN = {
+OWN_CODE = {
     "a list of samples": lambda: list(tensors()),
     "`IterableDataset`": Stream,
     "your own `collate_fn`": lambda: {"dataset": tensors(), "collate_fn": lambda rows: len(rows)},
@@ -91,7 +92,6 @@ TORCHS_OWN = {
     "`with_transform`": lambda: tokenised(change=lambda d: d.with_transform(dict)),
     "streaming": lambda: tokenised(change=lambda d: d.to_iterable_dataset()),
     "`mlm=True`": lambda: tokenised("DataCollatorForLanguageModeling", mlm=True),
-    "`worker_init_fn`": lambda: {**tokenised(), "num_workers": 1, "worker_init_fn": int},
 }
 
 
@@ -102,14 +102,16 @@ def column(heading):
     return "".join(row[headings.index(f" {heading} ")] for row in rows)
 
 
-@pytest.mark.parametrize("kind", [*FAST, *TORCHS_OWN])
+@pytest.mark.parametrize("kind", [*FAST, *OWN_CODE])
 def test_the_path(kind, tmp_path, monkeypatch):
-    assert kind in column("gets the fast path" if kind in FAST else "stays on torch's own path")
+    assert kind in column(
+        "is gathered in C++" if kind in FAST else "runs your code, and gains in the later stages"
+    )
     monkeypatch.chdir(tmp_path)
-    made = (FAST | TORCHS_OWN)[kind]()
+    made = (FAST | OWN_CODE)[kind]()
     arguments = {"batch_size": 4, **(made if type(made) is dict else {"dataset": made})}
     ours = DataLoader(**arguments)
-    assert ours.explain().startswith("C++ gather" if kind in FAST else "torch's own path")
+    assert ours.explain().startswith("C++ gather") == (kind in FAST)
 
     def epoch(loader):
         torch.manual_seed(0)

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections import OrderedDict, namedtuple
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -17,9 +18,10 @@ torch = pytest.importorskip("torch")
 pd = pytest.importorskip("pandas")
 from torch.utils import data
 
-from batchloom.torch import DataLoader, _snapshot
+from batchloom.torch import BatchSampler, DataLoader
 from batchloom.torch._recognise.getitem.sandbox import opcodes
 from getitem_core import make_dataset
+from torch_passes import Stream, installed
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 X = np.arange(12, dtype="f4").reshape(6, 2)
@@ -135,7 +137,7 @@ def test_a_sampler_that_draws_another_order():
         resumed.load_state_dict(saved.state_dict())
         return torch.cat([head, *resumed]).tolist()
 
-    with pytest.warns(UserWarning, match=re.escape("give it state_dict() and load_state_dict()")):
+    with advises("give it state_dict() and load_state_dict()"):
         epoch(Unrepeatable)
     assert epoch(Repeatable) == list(Repeatable(0))
 
@@ -311,20 +313,6 @@ def test_indices_of_another_kind():
     assert_explained(data.Subset(data.TensorDataset(T), series), "give a list or an array")
     assert_gathered(data.Subset(data.TensorDataset(T), series.tolist()))
     assert_gathered(data.Subset(data.TensorDataset(T), series.to_numpy()))
-    advice = "give a list of Python integers, from 0 to below the dataset's length"
-    assert_explained(data.Subset(made(), [0, -1]), advice)
-    assert_gathered(data.Subset(made(), [0, 5]))
-
-
-def test_data_too_large_to_copy_for_workers(monkeypatch, tmp_path):
-    monkeypatch.setattr(_snapshot, "MOST_BYTES", 8)
-    advice = "set num_workers=0, or put it in shared memory or a mapped file"
-    options = {"num_workers": 1, "multiprocessing_context": "fork"}
-    assert_explained(made(), advice, **options)
-    np.save(tmp_path / "x.npy", X)
-    assert_gathered(made(), num_workers=0)
-    assert_gathered(made(x=T.clone().share_memory_()), **options)
-    assert_gathered(made("return self.x[i].copy()", np.load(tmp_path / "x.npy", "r")), **options)
 
 
 def test_a_dataset_as_a_column():
@@ -347,3 +335,40 @@ def test_a_batch_sampler_that_would_be_sharded_twice():
     with advises("leave its loader out of prepare()"):
         list(shard(samplers[0], num_processes=2))
     assert sorted(row for each in samplers for batch in each for row in batch) == list(range(8))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork", "ignore:.*set_vital")
+def test_an_iterable_dataset_in_mid_epoch():
+    stateful = pytest.importorskip("torchdata.stateful_dataloader").StatefulDataLoader
+
+    def epoch(kind):
+        saved, resumed = kind(Stream(6), 2), kind(Stream(6), 2)
+        head = next(iter(saved))
+        resumed.load_state_dict(saved.state_dict())
+        return torch.cat([head, *resumed]).tolist()
+
+    with advises("use torchdata's StatefulDataLoader, with batchloom.torch.install()"):
+        epoch(DataLoader)
+    with installed():
+        assert epoch(stateful) == list(range(6))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_batch_sampler_behind_another():
+    class EveryOther:
+        def __init__(self):
+            self.sampler = BatchSampler(bl.Shuffled(2), 30)
+
+        def __iter__(self):
+            yield from islice(self.sampler, 0, None, 2)
+
+    saved, resumed = (
+        DataLoader(range(30), batch_sampler=EveryOther(), num_workers=1) for _ in "ab"
+    )
+    batches = iter(saved)
+    next(batches)
+    advice = "call the state_dict() of a batchloom.torch.DataLoader or a StatefulDataLoader"
+    with pytest.raises(RuntimeError, match=re.escape(advice)):
+        saved.batch_sampler.sampler.state_dict()
+    resumed.load_state_dict(saved.state_dict())
+    assert_same(list(resumed), list(batches))

@@ -262,16 +262,3 @@ def test_a_batch_samplers_own_state_loses_nothing_to_workers(taken):
     head = rows_of(islice(loader, taken))  # after which torch's iterator is gone
     resumed.batch_sampler.load_state_dict(loader.batch_sampler.state_dict())
     assert head + rows_of(resumed) == whole[: 60 if taken == 15 else 30]
-
-
-def test_behind_another_sampler_it_names_the_loaders_own_method():
-    class EveryOther:
-        def __iter__(self):
-            return islice(sampler, 0, None, 2)
-
-    sampler = BatchSampler(bl.Shuffled(2), 30)
-    next(iter(data.DataLoader(numbers(30), batch_sampler=EveryOther(), num_workers=1)))
-    with pytest.raises(
-        RuntimeError, match=r"call the state_dict\(\) of a batchloom.torch.DataLoader"
-    ):
-        sampler.state_dict()

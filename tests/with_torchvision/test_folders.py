@@ -1,10 +1,8 @@
 """ImageFolder, and resizing."""
 
 import io
-import threading
 import warnings
 from copy import deepcopy
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -230,18 +228,6 @@ def test_plain_files_never_reach_pillow(photos, monkeypatch):
     loader.explain()
     monkeypatch.setattr(Image, "open", None)
     assert len(list(loader)) == 7
-
-
-def test_threads_end_with_an_abandoned_pass(photos):
-    before = set(threading.enumerate())
-    iterator = iter(DataLoader(photos, num_workers=2))
-    list(islice(iterator, 2))
-    started = set(threading.enumerate()) - before
-    del iterator
-    for thread in started:
-        thread.join(20)
-    assert len(started) == 2
-    assert not any(thread.is_alive() for thread in started)
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,8 @@ def test_a_loader_with_persistent_workers_can_be_pickled(cifar):
     assert len(list(pickle.loads(pickle.dumps(loader)))) == 5
 
 
-def test_as_stock_is_only_for_a_loader_without_workers(cifar):
-    compare(cifar, lambda loader: getattr(loader, "as_stock", lambda: loader)())
-    with pytest.raises(TypeError, match="workers"):
-        DataLoader(cifar, num_workers=2).as_stock()
+@pytest.mark.parametrize("workers", [0, 2])
+def test_as_stock(cifar, workers):
+    compare(
+        cifar, lambda loader: getattr(loader, "as_stock", lambda: loader)(), num_workers=workers
+    )

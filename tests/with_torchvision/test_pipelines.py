@@ -203,8 +203,7 @@ def test_refused_combinations(vision_set):
     grey, colour = vision_set("MNIST", *usual()), vision_set("CIFAR10", *usual())
     compare(data.StackDataset(grey, grey), refusal="StackDataset")
     compare(grey + colour, outcomes, refusal="differ in their channels")
-    compare(grey, worker_init_fn=int, num_workers=1, refusal="worker_init_fn")
-    compare(grey, worker_init_fn=int)
+    compare(grey, worker_init_fn=int, num_workers=1)
 
 
 def test_refused_settings(vision_set, monkeypatch):

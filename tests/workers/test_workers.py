@@ -192,6 +192,12 @@ def test_a_later_loaders_workers_keep_the_batch_that_they_inherited():
     assert list(later) == [2]
 
 
+def test_what_a_later_worker_writes_to_an_array_stays_there():
+    (array,) = sent(lambda: np.zeros(LARGE))(DataLoader)
+    list(DataLoader(Made(1, lambda row: array.fill(1) or 0), num_workers=1))
+    assert not array.any()
+
+
 def test_a_batch_can_be_sent_on_to_another_process():
     (batch,) = DataLoader(Made(1, lambda row: torch.arange(LARGE)), num_workers=1)
     onward = torch.multiprocessing.get_context("fork").SimpleQueue()

@@ -48,7 +48,9 @@ class Channel:
         self._lock = threading.RLock()  # guards those two; a finaliser may call `put` again
 
     def __del__(self) -> None:
-        self.close()
+        # Without the lock, which a fork may have inherited while another thread held it.
+        self._reader.close()
+        self._writer.close()
 
     def put(self, message: object) -> None:
         body, process = ForkingPickler.dumps(message), os.getpid()

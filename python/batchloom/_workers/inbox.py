@@ -116,7 +116,8 @@ def storage_in(place: int) -> Any:
 
 
 def array_in(place: int, dtype: Any, shape: Any, order: Any) -> Any:
-    return np.ndarray(shape, dtype, _OPENED.get().memories[place], order=order)
+    # As under torch, a later fork's writes to it must not reach this process.
+    return np.ndarray(shape, dtype, _OPENED.get().memories[place], order=order).copy(order)
 
 
 def _flat(memory: Any, dtype: torch.dtype) -> torch.Tensor:

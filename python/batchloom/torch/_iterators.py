@@ -104,6 +104,8 @@ class PlainIterator(_SingleProcessDataLoaderIter, _Unprofiled):
 class WorkerIterator(_MultiProcessingDataLoaderIter, _Unprofiled):
     """torch's iterator with workers, which `start` takes over."""
 
+    _start, _shutdown = None, True  # for `__del__`, if `__init__` fails before there are workers
+
     def __init__(self, loader: Any, start: WorkerStart | None) -> None:
         self._start = start
         super().__init__(loader if start is None else StartedBy(loader, start))

@@ -83,6 +83,9 @@ class Array(Value):
         pair = [held(left), held(right)]
         if operator not in (add, sub, mul, truediv) or not self._may_combine(*pair):
             return NotImplemented
+        if is_tensor(self._example):  # whose class, unlike NumPy's, a program can change
+            for side in ("", "r"):
+                self.trace.guards.attribute(self.kind, f"__{side}{operator.__name__}__")
         result = operator(example_of(left), example_of(right))
         dtype = dtype_of(result)
         if dtype not in _ARITHMETIC:

@@ -46,6 +46,7 @@ class Selection(Value):
         return self._array(self._example.to_numpy())
 
     def attribute(self, name: str) -> Any:
+        self.trace.guards.attribute(self.kind, name)
         if name == "values":
             return self._array(self._example.values)
         if name == "to_numpy":
@@ -67,6 +68,7 @@ class Selection(Value):
         return self._labels() if self._example.ndim == 2 else super().items()
 
     def item(self, key: Any) -> Any:
+        self.trace.guards.attribute(self.kind, "__getitem__")
         if self._example.ndim == 2 or self._is_row:
             wanted = example_of(key) if is_constant(key) else None
             names: list[Any] = wanted if type(wanted) is list else [wanted]
