@@ -149,3 +149,12 @@ def test_a_new_trainer_goes_on_from_a_state_in_mid_epoch():
     loader.seek(0, 4)
     expected = [[batch["row"].tolist() for batch in unbroken] for _ in range(2)]
     assert by_epoch(fit(loader, max_epochs=2)[1]) == [expected[0][4:], expected[1]]
+
+
+@pytest.mark.parametrize("name", ["Loader", "torch's loader"])
+def test_a_trainer_that_stopped_in_mid_epoch_takes_a_whole_epoch_of_a_new_loader(name):
+    trainer, seen = fit(LOADERS[name](), max_steps=4, limit_val_batches=0)
+    trainer.fit_loop.epoch_loop.max_steps = 14
+    trainer.fit(trainer.lightning_module, LOADERS[name]())
+    (epoch,) = by_epoch(seen[4:])
+    assert sorted(row for batch in epoch for row in batch) == ROWS.tolist()

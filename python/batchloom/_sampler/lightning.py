@@ -23,7 +23,7 @@ class LightningEpoch(NamedTuple):
     under_way: bool
     loop: "weakref.ref[Any]"  # tells one trainer from another
     batches: int  # that the trainer has trained on, in all epochs
-    steps: int  # those of them in the epoch that is under way
+    steps: int  # those of them in this epoch, if it goes on from a checkpoint
 
     def follows(self, earlier: "LightningEpoch") -> bool:
         """Whether an epoch has been trained since. Resuming puts its counts of epochs out."""
@@ -83,7 +83,7 @@ def lightning_epoch() -> LightningEpoch | None:
         under_way = batches.total.ready > 0 and not batches.is_last_batch
         counted = under_way and epochs.completed < epochs.started
         number = max(epochs.started - counted, epochs.completed)
-        steps = batches.current.processed if under_way else 0
+        steps = batches.current.processed if under_way and loop.epoch_loop.restarting else 0
         return LightningEpoch(number, under_way, weakref.ref(loop), batches.total.processed, steps)
     except AttributeError as error:
         if loop.trainer.ckpt_path is None:
