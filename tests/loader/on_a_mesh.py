@@ -15,7 +15,8 @@ import lightning
 import torch
 from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy
 from torch import distributed
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import parallel
 
 import batchloom as bl
@@ -70,15 +71,29 @@ def fitted(strategy, batches):
     return rows(model.seen)
 
 
-def on_mesh(shape, names):
+def beside(*_alive):
     gc.collect()  # the meshes of earlier cases
-    mesh = init_device_mesh("cpu", shape, mesh_dim_names=names)
     try:
         return rows(loader())
     except ValueError as error:
         return str(error)
+
+
+def mesh_of(**sizes):
+    return init_device_mesh("cpu", tuple(sizes.values()), mesh_dim_names=tuple(sizes))
+
+
+def on_mesh(shape, names):
+    return beside(init_device_mesh("cpu", shape, mesh_dim_names=names))
+
+
+def after_freezing(mesh):
+    made = loader()
+    gc.freeze()
+    try:
+        return beside(mesh, made, init_device_mesh("cpu", (RANKS,)))
     finally:
-        del mesh
+        gc.unfreeze()
 
 
 def cases():
@@ -92,6 +107,18 @@ def cases():
     yield "one unnamed dimension", on_mesh((4,), None)
     yield "unnamed", on_mesh((2, 2), None)
     yield "unknown name", on_mesh((2, 2), ("rack", "tp"))
+    yield "experts", beside(mesh_of(fsdp=4), mesh_of(efsdp=2, ep=2))
+    yield "replicated heads", beside(mesh_of(tp=4), mesh_of(tp=2, unit_replicate=2))
+    pairs, _ = distributed.new_subgroups(2)
+    yield "part of the ranks", beside(DeviceMesh.from_group(pairs, "cpu", mesh_dim_names=("tp",)))
+    yield "frozen heap", after_freezing(mesh_of(dp=2, tp=2))
+
+    unnamed, layer = init_device_mesh("cpu", (RANKS,)), torch.nn.Linear(4, 4)
+    yield (
+        "unnamed tp",
+        beside(parallel.parallelize_module(layer, unnamed, parallel.ColwiseParallel())),
+    )
+    yield "unnamed FSDP", beside(fully_shard(torch.nn.Linear(4, 4), mesh=unnamed))
 
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("rack", "host"))
     grouped = loader(group=mesh["rack"].get_group())

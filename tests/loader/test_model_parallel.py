@@ -13,13 +13,16 @@ from support import epoch_rows, run_python
 
 # Each process's data-parallel rank.
 SHARES = {
-    (0, 1, 2, 3): ["no mesh", "hybrid shards", "one unnamed dimension", "Lightning, DDP"],
+    (0, 1, 2, 3): [
+        *("no mesh", "hybrid shards", "one unnamed dimension", "unnamed FSDP", "experts"),
+        "Lightning, DDP",
+    ],
     (0, 0, 1, 1): [
         *("dp, tp", "dp, cp", "group", "group, pickled", "rank and world_size"),
-        *("Lightning", "Lightning, BatchSampler", "Fabric", "Accelerate"),
+        *("Lightning", "Lightning, BatchSampler", "Fabric", "Accelerate", "frozen heap"),
     ],
     (0, 1, 0, 1): ["pp, dp"],
-    (0, 0, 0, 0): ["tp", "Lightning, tp", "Lightning, one device"],
+    (0, 0, 0, 0): ["tp", "replicated heads", "Lightning, tp", "Lightning, one device"],
 }
 
 
@@ -51,6 +54,8 @@ def test_the_rows_are_shared_among_the_data_parallel_ranks_alone(seen, case, sha
     assert [process[case] for process in seen] == [expected[share] for share in shares]
 
 
-@pytest.mark.parametrize("case", ["unnamed", "unknown name", "meshes that disagree"])
+@pytest.mark.parametrize(
+    "case", ["unnamed", "unknown name", "unnamed tp", "part of the ranks", "meshes that disagree"]
+)
 def test_a_mesh_that_does_not_tell_is_refused(seen, case):
     assert all("cannot tell which ranks need the same batches" in each[case] for each in seen)

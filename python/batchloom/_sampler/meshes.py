@@ -20,42 +20,63 @@ _MODEL = {
 }
 
 
-class _LiveMeshes:
-    """The meshes that exist. torch lists them nowhere, so the garbage collector is asked."""
+class _Instances:
+    """The live instances of a class, which only the garbage collector can list."""
 
-    def __init__(self) -> None:
-        self._references = 0
-        self._found: list[weakref.ref[Any]] = []
+    def __init__(self, module: str, name: str) -> None:
+        self._module, self._name = module, name
+        self._references = self._count = 0  # at the last search
+        self._found: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def __call__(self) -> list[Any]:
-        kind = getattr(sys.modules.get("torch.distributed.device_mesh"), "DeviceMesh", None)
+        kind = getattr(sys.modules.get(self._module), self._name, None)
         if kind is None:
             return []
         # A search walks the heap. Each instance refers to its class, which tells when one is due.
-        references, meshes = sys.getrefcount(kind), [each() for each in self._found]
-        if references != self._references or any(mesh is None for mesh in meshes):
-            meshes = [each for each in gc.get_referrers(kind) if type(each) is kind]
-            self._references, self._found = references, list(map(weakref.ref, meshes))
-        return meshes
+        references = sys.getrefcount(kind)
+        if references != self._references or len(self._found) != self._count:
+            # Earlier finds are kept, since a search misses whatever `gc.freeze` has set aside.
+            self._found.update({id(x): x for x in gc.get_referrers(kind) if type(x) is kind})
+            self._references, self._count = references, len(self._found)
+        return list(self._found.values())
 
 
-_live_meshes = _LiveMeshes()
+_live_meshes = _Instances("torch.distributed.device_mesh", "DeviceMesh")
+_live_dtensors = _Instances("torch.distributed.tensor", "DTensor")
 
 
 def data_parallel_place(world_size: int) -> tuple[int, int] | None:
     """This process's data-parallel rank and their number, or None if no mesh splits a model."""
-    whole = [mesh for mesh in _live_meshes() if mesh.size() == world_size]
-    # Any others are further views of the same ranks, such as one for a mixture's experts.
-    splitting = [mesh for mesh in whole if _MODEL & _dimensions(mesh).keys()]
-    telling = splitting or [mesh for mesh in whole if len(_dimensions(mesh)) > 1]
-    places = set(map(_place_in, telling))
-    if None in places or len(places) > 1:
-        shapes = " and ".join(sorted({str(_dimensions(mesh)) for mesh in telling}))
-        raise ValueError(
-            f"cannot tell which ranks need the same batches under the device mesh {shapes}; "
-            "pass the data-parallel ranks' group, or their rank and world_size"
-        )
-    return places.pop() if places else None
+    meshes = _live_meshes()
+    whole = [mesh for mesh in meshes if mesh.size() == world_size]
+    # Beside a mesh whose names tell, those that do not are further views, such as for experts.
+    if splitting := [mesh for mesh in meshes if _MODEL & _dimensions(mesh).keys()]:
+        places = {_place_in(mesh) for mesh in splitting if mesh.size() == world_size} - {None}
+        if len(places) != 1:
+            raise _refusal(splitting)
+        return places.pop()
+    if not any(_dimensions(mesh).keys() <= _DATA for mesh in whole):
+        unclear = [mesh for mesh in whole if len(_dimensions(mesh)) > 1 or _splits_weights(mesh)]
+        if unclear:
+            raise _refusal(unclear)
+    return None
+
+
+def _refusal(meshes: list[Any]) -> ValueError:
+    shapes = " and ".join(sorted({str(_dimensions(mesh)) for mesh in meshes}))
+    return ValueError(
+        f"cannot tell which ranks need the same batches under the device mesh {shapes}; "
+        "pass the data-parallel ranks' group, or their rank and world_size"
+    )
+
+
+def _splits_weights(mesh: Any) -> bool:
+    """Whether parameters lie on the mesh without FSDP, as `parallelize_module` leaves them."""
+    sharded = getattr(sys.modules.get("torch.distributed.fsdp"), "FSDPModule", None)
+    if sharded is not None and sharded.__subclasses__():  # `fully_shard` makes one
+        return False
+    parameter = sys.modules["torch"].nn.Parameter
+    return any(isinstance(x, parameter) and x.device_mesh == mesh for x in _live_dtensors())
 
 
 def _dimensions(mesh: Any) -> dict[str | int, int]:
