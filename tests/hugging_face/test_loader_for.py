@@ -251,7 +251,20 @@ def test_masks_apply_to_labels_that_are_given_and_padded_on_the_left():
     assert "assistant_masks" not in batch
 
 
-def test_columns_that_only_sound_like_the_losss_are_left_out():
+@pytest.mark.parametrize("kind", [int, bool])
+@pytest.mark.parametrize("table", [dict, datasets.Dataset.from_dict])
+def test_a_data_set_without_a_mask_is_mixed_with_those_that_have_one(table, kind):
+    mask = [[kind(0), kind(0), kind(1)]]
+    parts = [
+        {"input_ids": [[2, 3, 4]]},
+        {"input_ids": [[5, 6, 7]], "completion_mask": mask},
+        {"input_ids": [[8, 9, 10]], "assistant_masks": mask},
+    ]
+    (batch,) = loader_for([*map(table, parts)], bl.Sequential(3), tokenizer=tiny.byte_tokenizer())
+    assert batch["labels"].tolist() == [[-100, 3, 4], [-100, -100, 7], [-100, -100, 10]]
+
+
+def test_columns_that_only_sound_as_if_they_bore_on_the_loss_are_left_out():
     others = {"special_tokens_mask": [[0, 1]], "label_text": ["ok"], "coarse_label": [3]}
     dataset = datasets.Dataset.from_dict({"input_ids": [[5, 6]], **others})
     (batch,) = loader_for(dataset, bl.Sequential(1), tokenizer=tiny.byte_tokenizer())

@@ -23,6 +23,10 @@ USUAL_INPUTS = (
 )
 LOSS_MASKS = ("completion_mask", "assistant_masks")  # 0 for a token that carries no loss
 _OF_THE_LOSS = re.compile(r"(?<!special_tokens_)mask|label|loss|weight")
+_NO_TOKENS = (
+    "the data set needs a column 'input_ids', with a list of tokens in each row; "
+    "tokenise it first, without padding"
+)
 
 
 class Padding(NamedTuple):
@@ -43,7 +47,7 @@ class Tokenised:
     def __init__(
         self, dataset: Any, wanted: Collection[str] | None, masks: Collection[str] = ()
     ) -> None:
-        self._columns = _joined(dataset, None if wanted is None else {*wanted, *masks})
+        self._columns = _joined(dataset, None if wanted is None else {*wanted, *masks}, masks)
         self.masks = [name for name in masks if name in self._columns]
         self.names = [
             name for name in self._columns if wanted is None or name in wanted or name not in masks
@@ -51,10 +55,7 @@ class Tokenised:
         sizes = {name: as_chunked(column).sizes() for name, column in self._columns.items()}
         self._lengths = {n: s.lengths for n, s in sizes.items() if isinstance(s, Sequences)}
         if "input_ids" not in self._lengths:
-            raise ValueError(
-                "the data set needs a column 'input_ids', with a list of tokens in each row; "
-                "tokenise it first, without padding"
-            )
+            raise ValueError(_NO_TOKENS)
         self.lengths = self._lengths["input_ids"]
         self.per_token = [
             n for n, own in self._lengths.items() if np.array_equal(own, self.lengths)
@@ -104,13 +105,16 @@ def unknown_loss_columns(dataset: Any, known: Collection[str]) -> Iterator[str]:
                     yield name
 
 
-def _joined(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:
+def _joined(dataset: Any, wanted: Collection[str] | None, masks: Collection[str]) -> dict[str, Any]:
     if not isinstance(dataset, (list, tuple)):
-        return _read(dataset, wanted)
-    parts = []
+        return _read(dataset, wanted, masks)
+    parts, in_some = [], names_in(dataset)
     for number, part in enumerate(dataset):
         with naming(f"data set {number}"):
-            parts.append(_read(part, wanted))
+            parts.append(_read(part, wanted, masks))
+            for name in masks:
+                if name in in_some and name not in parts[-1]:
+                    parts[-1][name] = _every_token(parts[-1].get("input_ids"))
             if parts[-1].keys() != parts[0].keys():
                 raise ValueError(
                     f"its columns are {list(parts[-1])}, but the first has {list(parts[0])}"
@@ -118,7 +122,7 @@ def _joined(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:
     return {name: Concat([part[name] for part in parts]) for name in parts[0]} if parts else {}
 
 
-def _read(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:
+def _read(dataset: Any, wanted: Collection[str] | None, masks: Collection[str]) -> dict[str, Any]:
     def is_kept(name: str) -> bool:
         return wanted is None or name in wanted or name in (*_LABEL_NAMES, "seq_lengths")
 
@@ -138,17 +142,26 @@ def _read(dataset: Any, wanted: Collection[str] | None) -> dict[str, Any]:
             columns["labels"] = columns.pop(name)
     for name, column in columns.items():
         with naming(f"column {name!r}"):
-            columns[name] = _widened(column)
+            columns[name] = _widened(column, is_mask=name in masks)
     return columns
 
 
-def _widened(column: Any) -> Any:
-    """With the dtype that `torch.tensor` gives the same numbers in a list."""
+def _every_token(tokens: Any) -> Ragged:
+    """A mask for a data set that has none, so that it can be mixed with those that have."""
+    sizes = None if tokens is None else as_chunked(tokens).sizes()
+    if not isinstance(sizes, Sequences):
+        raise ValueError(_NO_TOKENS)
+    offsets = np.r_[0, sizes.lengths.cumsum(dtype=np.int64)]
+    return Ragged(np.ones(offsets[-1], np.int8), offsets, dtype="int64")
+
+
+def _widened(column: Any, *, is_mask: bool) -> Any:
+    """The column as `torch.tensor` would make it of a list, except that a mask is never bool."""
     if isinstance(column, list) and column and np.ndim(column[0]):
         column = Ragged.from_list(column)
     chunked = as_chunked(column)
     stored = getattr(chunked.traits()[1].get("dtype"), "name", "")
-    if not stored.startswith(("int", "uint", "float")):
+    if not (stored.startswith(("int", "uint", "float")) or (is_mask and stored == "bool")):
         return column
     dtype = "float32" if stored.startswith("float") else "int64"
     if stored == dtype:
