@@ -120,6 +120,8 @@ def test_a_loaders_batch_goes_into_graph_nets():
     signature = original.utils_tf.specs_from_graphs_tuple(expected)
     traced = tf.function(lambda g: original.utils_tf.get_graph(g, 3), input_signature=[signature])
     assert_same(traced(graphs), last)
+    as_tensors = gn.from_batch(tf.nest.map_structure(tf.constant, batch), "g")
+    assert_same(tuple(as_tensors), tuple(expected))
 
 
 def test_sofies_input_owns_its_memory():

@@ -110,9 +110,8 @@ class NDArrayIter(mx.io.NDArrayIter):  # type: ignore[misc]
 
     def _shuffle_data(self) -> None:
         if self._order is None and self._is_dense():
-            self._change_arrays(
-                lambda array: array.astype(np.float32)
-            )  # a copy, as MXNet's shuffle makes
+            # MXNet's shuffle too leaves copies, all of float32.
+            self._change_arrays(lambda array: array.astype(np.float32))
             self._batcher()  # which refuses arrays of different lengths
             self._order = np.arange(self.num_data)
         if self._order is None:

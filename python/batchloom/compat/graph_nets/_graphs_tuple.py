@@ -1,10 +1,17 @@
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchloom._arrays.libraries import is_tensor
-from batchloom.compat.graph_nets._fields import COUNTS, FEATURES, INDICES, as_int32
+from batchloom.compat.graph_nets._fields import (
+    COUNTS,
+    FEATURES,
+    INDICES,
+    as_int32,
+    holds_tensorflow,
+)
 
 
 class _Fields(NamedTuple):
@@ -82,6 +89,8 @@ def from_batch(batch: Mapping[str, Any], name: str) -> GraphsTuple:
     for field in (*COUNTS, *INDICES):
         if isinstance(fields[field], np.ndarray):
             fields[field] = as_int32(field, fields[field])
+        elif holds_tensorflow([fields[field]]):
+            fields[field] = sys.modules["tensorflow"].cast(fields[field], "int32")
         elif not is_tensor(fields[field]):
             fields[field] = fields[field].astype(np.int32)
     return GraphsTuple(**fields)
