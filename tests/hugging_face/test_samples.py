@@ -13,6 +13,7 @@ from torch.utils import data
 from batchloom.torch import DataLoader
 from batchloom.torch._check import Verdict
 from batchloom.torch._fast_path import FastPath
+from batchloom.torch._recognise.huggingface.samples import formats
 
 IN_BULK = "C++ makes its samples"
 FORMATS = pytest.mark.parametrize("form", [None, "torch", "numpy"])
@@ -63,6 +64,8 @@ def compare(dataset, collate_fn=seen, said=IN_BULK, **options):
         return [*batches, torch.rand(1).item()], batches
 
     found, ours = run(DataLoader)
+    if "numpy" not in formats() and "format is 'numpy'" in ours.explain():
+        said = "torch's own path"
     assert found == run(data.DataLoader)[0]
     assert said in FastPath.of(ours).explanation
     assert said in ours.explain()

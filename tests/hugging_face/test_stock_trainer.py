@@ -22,6 +22,10 @@ from batchloom.torch._recognise.huggingface import collate
 COLLATES = "C++ collates them"
 GATHERED = "C++ gather"
 BERT = "distilbert/distilbert-base-uncased"
+# An early version makes floats of labels that are NumPy's integers.
+KEEPS_NUMPY_LABELS = (
+    transformers.default_data_collator([{"label": np.int64(1)}])["labels"].dtype is torch.int64
+)
 KINDS = pytest.mark.parametrize("kind", [list, torch.tensor, np.array])
 
 
@@ -190,7 +194,7 @@ class Proven(data.Dataset):
     [
         (torch.arange(12, dtype=torch.uint8), GATHERED),
         (torch.arange(12).double() / 3, GATHERED),
-        (np.arange(12), GATHERED),
+        (np.arange(12), GATHERED if KEEPS_NUMPY_LABELS else COLLATES),
         (np.arange(12) / 3, GATHERED),
         (np.ones((12, 2)), COLLATES),
     ],
@@ -230,7 +234,7 @@ class Reviews(data.Dataset):
     [
         (lambda: Reviews(8), False, COLLATES),
         (lambda: Reviews(None), True, COLLATES),
-        (lambda: Proven(np.arange(12) % 2), False, GATHERED),
+        (lambda: Proven(torch.arange(12) % 2), False, GATHERED),
     ],
 )
 def test_inside_a_trainer(tmp_path, workers, make, pads, said):

@@ -13,6 +13,7 @@ from batchloom.columns import Cast
 from batchloom.columns._arrow import from_arrow
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._column import Column
+from batchloom.columns._concat import as_chunked
 from batchloom.columns._joined import NODE, Joined, JoinedField
 from batchloom.torch._recognise.huggingface.conversions import conversions_of
 from batchloom.torch._recognise.spec import Unsupported
@@ -101,9 +102,10 @@ def _from_arrow(feature: Feature) -> Any:
 
 def end_to_end(feature: Feature) -> ChunkedColumn:
     """A conversion: the same lists, as a column whose batch has them joined, and their lengths."""
+    raggeds: Any = as_chunked(feature.column).pieces
     pieces: list[Column] = [
         Joined({NODE: each.offsets}, {"values": JoinedField(borrow(each.values), NODE)}, {}, {})
-        for each in feature.column._pieces()
+        for each in raggeds
     ]
     return ChunkedColumn([pieces])
 

@@ -1,5 +1,6 @@
 """The samples of a `Dataset`, made in bulk for a `collate_fn` that is not ours."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, islice, pairwise, repeat
@@ -31,6 +32,12 @@ class _Column(NamedTuple):
     to_rows: Callable[..., Any]  # from those to each sample's value
 
 
+def formats() -> tuple[str | None, ...]:
+    """Before datasets 5.2, a NaN changes the dtype of its whole batch in NumPy's format."""
+    version = tuple(map(int, sys.modules["datasets"].__version__.split(".")[:2]))
+    return (None, "torch", "numpy") if version >= (5, 2) else (None, "torch")
+
+
 def holds_a_dataset(dataset: Any) -> bool:
     while indexes_like(dataset, torch.utils.data.Subset):
         dataset = dataset.dataset
@@ -40,7 +47,7 @@ def holds_a_dataset(dataset: Any) -> bool:
 def _recognise_dataset(dataset: Any, reader: Reader) -> Samples | None:
     if not is_dataset(dataset):
         return None
-    features = read_features(dataset, reader, formats=(None, "torch", "numpy"))
+    features = read_features(dataset, reader, formats())
     gathered, orders, columns = {}, {}, []
     for number, feature in enumerate(features.values()):
         gathered[key := str(number)] = feature.column
