@@ -147,6 +147,27 @@ def test_a_check_that_fails_in_a_later_pass_fails_the_run(arguments, status, fin
     assert not list(scratch.glob("batchloom*"))
 
 
+RESTLESS = """
+import torch
+from collections import UserDict
+class Lazy(UserDict):
+    def __getitem__(self, key): return torch.rand(2)
+torch.manual_seed(0)
+rows = torch.utils.data.TensorDataset(torch.arange(40))
+for batch in torch.utils.data.DataLoader(rows):
+    rows.tensors = (rows.tensors[0] + 1,)
+print(batch, [each.data for each in torch.utils.data.DataLoader([Lazy(x=0)] * 4, 2)])
+"""
+
+
+@needs_torch
+def test_the_check_bears_a_dataset_that_keeps_changing_and_samples_that_draw(tmp_path):
+    (script := tmp_path / "restless.py").write_text(RESTLESS)
+    result = python(*RUN, "--check", 40, script)
+    assert all(line.endswith("equal to torch's") for line in report_of(result))
+    assert result.stdout == python(script).stdout
+
+
 @needs_torch
 def test_the_check_leaves_the_run_unchanged(checked):
     unchecked = python(*RUN, PROGRAMS / "many_loaders.py")

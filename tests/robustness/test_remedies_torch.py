@@ -137,7 +137,7 @@ def test_a_sampler_that_draws_another_order():
         resumed.load_state_dict(saved.state_dict())
         return torch.cat([head, *resumed]).tolist()
 
-    with advises("give it state_dict() and load_state_dict()"):
+    with advises("give it state_dict() and load_state_dict(), for a generator of its own"):
         epoch(Unrepeatable)
     assert epoch(Repeatable) == list(Repeatable(0))
 

@@ -47,6 +47,9 @@ ODD = [
     lambda row: torch.eye(2).to_sparse(),
     lambda row: torch.full((3,), row, dtype=torch.bfloat16),
     lambda row: torch.ones(1).expand(3),
+    lambda row: torch.full((3,), row, dtype=torch.uint8).view(
+        getattr(torch, "float4_e2m1fn_x2", torch.int8)
+    ),
     lambda row: np.arange(3)[::-1],
     lambda row: np.arange(1)[::-1],
     lambda row: np.arange(3, dtype=">i4"),

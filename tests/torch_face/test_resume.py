@@ -262,3 +262,112 @@ def test_a_batch_samplers_own_state_loses_nothing_to_workers(taken):
     head = rows_of(islice(loader, taken))  # after which torch's iterator is gone
     resumed.batch_sampler.load_state_dict(loader.batch_sampler.state_dict())
     assert head + rows_of(resumed) == whole[: 60 if taken == 15 else 30]
+
+
+class Episodes:
+    """A batch sampler that draws as it goes."""
+
+    def __iter__(self):
+        for _ in range(4):
+            yield torch.randperm(1000)[:3].tolist()
+
+
+def test_a_restarted_script_that_seeds_only_torch_gets_new_episodes():
+    state, episodes = None, []
+    for _ in range(3):
+        torch.manual_seed(0)
+        np.random.seed(None)
+        loader = DataLoader(numbers(1000), batch_sampler=Episodes())
+        if state:
+            loader.load_state_dict(state)
+        episodes += [tuple(batch.tolist()) for (batch,) in loader]
+        state = saved(loader)
+    assert len(set(episodes)) == 12
+
+
+def test_restarted_ranks_that_share_one_generator_still_share_the_rows_out():
+    class Share(data.Sampler):
+        def __init__(self, rank):
+            self.first = rank
+
+        def __iter__(self):
+            return iter(random.sample(range(24), 24)[self.first :: 2])
+
+    states, orders = [None, None], []
+    for _ in range(3):
+        orders.append([])
+        for rank in range(2):
+            random.seed(0)
+            torch.manual_seed(rank)
+            loader = DataLoader(numbers(24), 3, sampler=Share(rank))
+            if states[rank]:
+                loader.load_state_dict(states[rank])
+            orders[-1] += rows_of(loader)
+            states[rank] = saved(loader)
+    assert [sorted(each) for each in orders] == [list(range(24))] * 3
+    assert len(set(map(tuple, orders))) == 3
+
+
+def test_a_script_that_seeds_each_epoch_by_its_number_gets_the_unbroken_run():
+    def epochs(loader):
+        return [(torch.manual_seed(epoch), rows_of(loader))[1] for epoch in range(3)]
+
+    unbroken, stopped, resumed = (DataLoader(numbers(12), 3, shuffle=True) for _ in range(3))
+    torch.manual_seed(0)
+    head = rows_of(islice(stopped, 2))
+    resumed.load_state_dict(saved(stopped))
+    rest, *later = epochs(resumed)
+    assert [head + rest, *later] == epochs(unbroken)
+
+
+def test_a_sampler_without_a_length_that_was_saved_at_its_last_batch():
+    first, second = (DataLoader(numbers(12), batch_sampler=Eager()) for _ in range(2))
+    list(islice(first, 4))
+    second.load_state_dict(saved(first))
+    assert [len(list(second)) for _ in range(3)] == [0, 4, 4]
+
+
+@pytest.mark.parametrize("plan", [False, True])
+def test_a_state_from_before_the_first_batch_loses_nothing_to_workers(plan):
+    def make():
+        order = {"batch_sampler": BatchSampler(bl.Shuffled(3), 12)} if plan else ORDERS["shuffle"]()
+        return DataLoader(numbers(12), num_workers=2, **order)
+
+    loader = make()
+    batches = iter(loader)
+    before, head = saved(loader), rows_of(islice(batches, 1))
+    after, rest = saved(loader), rows_of(batches)
+    for state, expected in [(before, head + rest), (after, rest)]:
+        resumed = make()
+        resumed.load_state_dict(state)
+        assert rows_of(resumed) == expected
+
+
+class InBuckets:
+    def __iter__(self):
+        for first in (0, 6):
+            yield from (torch.randperm(6) + first).view(3, 2)
+
+
+def test_a_sampler_whose_draws_lay_between_the_models_is_refused():
+    torch.manual_seed(0)
+    first, second = (DataLoader(numbers(12), batch_sampler=InBuckets()) for _ in range(2))
+    for _ in islice(first, 5):
+        torch.rand(1)
+    second.load_state_dict(saved(first))
+    with pytest.raises(ValueError, match="drawn another order"):
+        list(second)
+
+
+def test_samplers_that_are_replaced_are_followed():
+    first, second = (DataLoader(numbers(12), 3) for _ in range(2))
+    for loader in (first, second):
+        list(loader)
+        loader.batch_sampler.sampler = data.RandomSampler(range(12), generator=torch.Generator())
+    batches = iter(first)
+    next(batches)
+    second.batch_sampler.sampler.generator.manual_seed(5)
+    second.load_state_dict(saved(first))
+    assert rows_of(second) == rows_of(batches)
+    object.__setattr__(first, "batch_sampler", [[4, 2]])
+    assert (len(first), rows_of(first)) == (1, [4, 2])

@@ -206,6 +206,29 @@ def test_a_batch_can_be_sent_on_to_another_process():
     assert batch[0, :2].tolist() == [1, 2]
 
 
+@pytest.mark.skipif(torch.__version__ < "2.2", reason="this torch keeps no object for a storage")
+@pytest.mark.parametrize("size", [4, LARGE])
+def test_an_array_of_a_batch_outlives_its_being_sent_on(size):
+    batches = iter(DataLoader(Made(20, partial(torch.full, (size,))), num_workers=1))
+    batch = next(batches)
+    array = batch.numpy()
+    batch.share_memory_()
+    assert len([each.sum() for each in batches]) == 19
+    assert not array.any()
+
+
+def count_rows(loader):
+    assert sum(len(rows) for (rows,) in loader) == 6
+
+
+def test_a_stock_loader_with_workers_can_be_given_to_a_spawned_process():
+    stock = DataLoader(numbers(6), 2, num_workers=1, multiprocessing_context="fork").as_stock()
+    child = multiprocessing.get_context("spawn").Process(target=count_rows, args=(stock,))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
 def test_a_loader_inside_a_worker_gives_plain_batches():
     def inner(row):
         return sum(

@@ -92,7 +92,8 @@ class Stacker {
         return py::none();
       }
     }
-    blocks.item_bytes = first.bits / 8;
+    if (first.bits * first.lanes % 8 != 0) return py::none();
+    blocks.item_bytes = first.bits * first.lanes / 8;
     return stack(blocks, dtype);
   }
 

@@ -21,13 +21,14 @@ def states_of(libraries: Iterable[str]) -> States:
     return {name: _GENERATORS[name].get() for name in libraries}
 
 
-def fingerprint(libraries: Iterable[str]) -> str:
-    """A short digest of their states, which is the same in any process."""
-    text = b""
+def fingerprints(libraries: Iterable[str]) -> dict[str, str]:
+    """A short digest of each one's state, which is the same in any process."""
+    found = {}
     for name in libraries:
         mark = _GENERATORS[name].mark()
-        text += mark if type(mark) is bytes else repr(_GENERATORS[name].get()).encode()
-    return f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
+        text = mark if type(mark) is bytes else repr(_GENERATORS[name].get()).encode()
+        found[name] = f"{zlib.crc32(text):08x}{zlib.adler32(text):08x}"
+    return found
 
 
 def restore(states: Mapping[str, Any]) -> None:
@@ -35,8 +36,8 @@ def restore(states: Mapping[str, Any]) -> None:
         _GENERATORS[name].set(state)
 
 
-def seed(libraries: Iterable[str], number: int) -> None:
-    for name in libraries:
+def seed(seeds: Mapping[str, int]) -> None:
+    for name, number in seeds.items():
         _GENERATORS[name].seed(number)
 
 

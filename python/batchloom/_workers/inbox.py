@@ -2,9 +2,9 @@
 
 import os
 import pickle
+import secrets
 from collections.abc import Callable
 from contextvars import ContextVar
-from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -18,7 +18,7 @@ Block = Any
 Sender = tuple[int, int]  # a process id, and a random number, since the system uses ids again
 
 _INBOXES: WeakValueDictionary[int, "Inbox"] = WeakValueDictionary()
-_ADDRESSES = count()
+_SMALL = _core.BytePool()
 
 
 class Inbox:
@@ -29,7 +29,7 @@ class Inbox:
     """
 
     def __init__(self, read_note: Callable[[Any, Any], None]) -> None:
-        self.address = next(_ADDRESSES)
+        self.address = secrets.randbits(62)
         self._read_note = read_note
         self._segments: dict[tuple[Sender, int], _core.SharedSegment] = {}
         _INBOXES[self.address] = self
@@ -121,12 +121,17 @@ def array_in(place: int, dtype: Any, shape: Any, order: Any) -> Any:
 
 
 def _flat(memory: Any, dtype: torch.dtype) -> torch.Tensor:
-    if type(memory) is not bytes:
-        return torch.frombuffer(memory, dtype=dtype)
-    if not memory:
-        return torch.empty(0, dtype=dtype, device="cpu")
-    # The clone is aligned as torch aligns, on which the rounding of some of its kernels depends.
-    return torch.frombuffer(bytearray(memory), dtype=dtype).clone()
+    if type(memory) is bytes:
+        if not memory:
+            return torch.empty(0, dtype=dtype, device="cpu")
+        # Aligned as torch aligns, on which the rounding of some of its kernels depends.
+        sent, memory = memory, _SMALL.empty(len(memory))
+        memory.data[:] = sent
+    tensor = torch.frombuffer(memory, dtype=dtype)
+    # `share_memory_()` moves the storage, where torch's is shared already. An array that was made
+    # of the tensor before still points here.
+    vars(tensor.untyped_storage())["_batchloom_memory"] = memory
+    return tensor
 
 
 def _is_running(process: int) -> bool:

@@ -53,6 +53,7 @@ class Witness:
     def watch(self, fetcher: Any, indices: Any) -> tuple[Any, Expected]:
         """The fetcher's batch, and what it should be."""
         self.left -= 1
+        fetcher.look_again()
         if fetcher.proof is None:
             found = _difference_in_samples(fetcher, indices) if fetcher.loads_natively else None
             batch, expected = _collated_both_ways(fetcher, indices)
@@ -99,16 +100,21 @@ def _collated_both_ways(fetcher: Any, indices: Any) -> tuple[Any, Expected]:
     ours, theirs = fetcher.collate_fn, []
 
     def both(samples: Any) -> Any:
-        batch = ours(samples)
-        same = ours is fetcher.given_collate
-        theirs.append(describe(batch if same else fetcher.given_collate(samples)))
-        return batch
+        def torchs() -> Description:
+            return describe(fetcher.given_collate(samples))
+
+        if ours is not fetcher.given_collate:
+            # Reading a sample may draw numbers, but a fork cannot read one that is on a GPU.
+            found = _in_a_fork(torchs)
+            theirs.append(torchs() if isinstance(found, str) else found)
+        return ours(samples)
 
     fetcher.collate_fn = both
     try:
-        return fetcher.make(indices), theirs[0]
+        batch = fetcher.make(indices)
     finally:
         fetcher.collate_fn = ours
+    return batch, theirs[0] if theirs else describe(batch)
 
 
 def _generator() -> Description:

@@ -1,6 +1,7 @@
 """Whether two batches are the same: in containers, types, dtypes, shapes, strides and values."""
 
 import hashlib
+from collections import UserDict
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
@@ -49,6 +50,8 @@ def _members(value: Any) -> dict[str, Any]:
     if hasattr(value, "stores") and hasattr(value, "to_dict"):  # PyG's Batch
         bounds = {name: getattr(value, name, None) for name in ("_slice_dict", "_inc_dict")}
         value = {**value.to_dict(), **bounds}
+    if isinstance(value, UserDict):  # whose own `__getitem__` may do anything
+        value = value.data
     if isinstance(value, Mapping):
         return {repr(k) if isinstance(k, _SHOWN) else str(n): value[k] for n, k in enumerate(value)}
     # A class may pickle its other attributes in any way.
@@ -64,8 +67,9 @@ def _of_tensor(tensor: torch.Tensor) -> tuple[str, str]:
         kind = f"a {type(tensor).__name__} of {kind}"
     if tensor.is_meta:
         return kind, ""
-    flat = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
-    if flat.is_floating_point() and flat.itemsize > 1:  # casts may give a NaN other bits
+    values = tensor.detach().view(torch.uint8) if tensor.itemsize == 1 else tensor.detach()
+    flat = torch.empty(values.shape, dtype=values.dtype, device="cpu").copy_(values)
+    if flat.is_floating_point():  # casts may give a NaN other bits
         flat.masked_fill_(flat.isnan(), torch.nan)
     return kind, hashlib.sha256(flat.view(-1).view(torch.uint8).numpy().data).hexdigest()
 

@@ -11,11 +11,10 @@ from batchloom.torch._fetchers import MapFetcher
 from batchloom.torch._iterators import iterator_without_workers, map_fetcher, pins
 from batchloom.torch._resumable_workers import ResumableWorkers
 from batchloom.torch._resume import ResumeState
-from batchloom.torch._samplers import Samplers
 from batchloom.torch._worker_start import WorkerStart
 
 _Sample = TypeVar("_Sample")
-_NOT_PICKLED = (ATTRIBUTE, "_unpickled", "_samplers")
+_NOT_PICKLED = (ATTRIBUTE, "_unpickled", "_resume_state")
 _KEPT_BY_STOCK = (
     *("batch_sampler", "generator", "pin_memory", "num_workers", "timeout", "worker_init_fn"),
     *("multiprocessing_context", "prefetch_factor", "persistent_workers", "in_order"),
@@ -104,16 +103,16 @@ class DataLoader(data.DataLoader[_Sample]):
         if not self.num_workers:
             return iterator_without_workers(self, DataLoader, self._resume.begin_pass)
         self.check_worker_number_rationality()
-        return ResumableWorkers(self, self._resume.begin_pass, self._samplers.rank())
+        return ResumableWorkers(self, self._resume.begin_pass, self._resume.samplers.rank())
 
-    # Not made in __setstate__, when a sampler that refers to the loader may not be whole yet.
-    @cached_property
-    def _samplers(self) -> Samplers:
-        return Samplers(super()._index_sampler, self.generator)
-
-    @cached_property
+    @property
     def _resume(self) -> ResumeState:
-        return ResumeState(self._samplers, vars(self).pop("_unpickled", None))
+        # Not made in __setstate__, when a sampler that refers to the loader may not be whole yet.
+        state: ResumeState | None = vars(self).get("_resume_state")
+        if state is None:
+            state = vars(self)["_resume_state"] = ResumeState(vars(self).pop("_unpickled", None))
+        state.samplers.follow(super()._index_sampler, self.generator)
+        return state
 
     @property
     def _index_sampler(self) -> Any:
@@ -136,7 +135,7 @@ class _GatheringDataset(data.Dataset[Any]):
     """
 
     def __init__(self, loader: DataLoader[Any]) -> None:
-        vars(self)["_loader"] = loader
+        self._loader = loader
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -144,7 +143,10 @@ class _GatheringDataset(data.Dataset[Any]):
         return getattr(vars(self)["_loader"].dataset, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        setattr(self._loader.dataset, name, value)
+        if name == "_loader":
+            vars(self)[name] = value
+        else:
+            setattr(self._loader.dataset, name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (_Call(methodcaller("as_stock"), self._loader), "dataset")

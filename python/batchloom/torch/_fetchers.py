@@ -43,6 +43,9 @@ class Fetcher:
     def make(self, indices: Any) -> Any:
         raise NotImplementedError
 
+    def look_again(self) -> None:
+        """Tries for a new proof, if the dataset has changed under the last one."""
+
     def fetch(self, indices: Any) -> Any:
         if self.witness is None or not self.witness.left or self.path.verdict is None:
             return self.make(indices)
@@ -97,11 +100,15 @@ class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
     def uses_a_device(self) -> bool:
         return self.proof is not None and self.proof.uses_a_device
 
+    def look_again(self) -> None:
+        if self._outdated and self.path.may_try():
+            self.proof, self._outdated = self.path.prove(self.job), False
+            self.explain()
+
     def make(self, indices: Any) -> Any:
         for _ in range(2):
-            if self._outdated and self.path.may_try():
-                self.proof, self._outdated = self.path.prove(self.job), False
-                self.explain()
+            if self._outdated:
+                self.look_again()
             if self.proof is None:
                 break
             found, outdated, batch = _core.gather(self.proof.gatherer, indices)

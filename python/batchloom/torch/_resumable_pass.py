@@ -3,23 +3,27 @@
 Only indices are replayed. No data is loaded for them.
 """
 
+import array
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from inspect import isgeneratorfunction
 from itertools import chain, islice, repeat
+from operator import index
 from typing import Any
 
 import numpy as np
 
 from batchloom import _core
 from batchloom._workers import generators
-from batchloom.torch._batch_sampler import BatchSampler, forget_abandoned_pass
 from batchloom.torch._history import History
 from batchloom.torch._progress import Progress
 from batchloom.torch._row_numbers import Rows
 from batchloom.torch._samplers import Samplers
 
 State = Mapping[str, Any]
+
+_PRIME = 2**31 - 1
 
 
 class ResumablePass(Progress):
@@ -29,23 +33,24 @@ class ResumablePass(Progress):
         loaded: A state that no pass has gone on from yet.
 
     Attributes:
+        fresh_seeds: See `History`.
+        skipped, left_out: The batches that came before it: so many at first, and these later.
         origin: What decided the order, once that has been drawn.
         first_index: Of the whole pass, to notice a sampler that cannot be replayed.
-        skipped, left_out: The batches that came before it: so many at first, and these later.
         workers: Gives the stored form of its workers' state, if it has workers.
     """
 
     def __init__(
         self,
         samplers: Samplers,
-        history: History,
-        loaded: State | None,
+        history: History | None = None,
+        loaded: State | None = None,
         cursor: _core.Cursor | None = None,
     ) -> None:
         super().__init__(cursor)
         self._samplers, self.loaded = samplers, loaded
-        self.beginning = generators.fingerprint(samplers.libraries)
-        self.fresh_seed = history.seed_for(self.beginning)
+        self.beginning = generators.fingerprints(samplers.libraries if history else ())
+        self.fresh_seeds = history.fresh_seeds(self.beginning) if history else {}
         self.resumed = False
         self.skipped = 0
         self.left_out: list[int] = []
@@ -54,6 +59,8 @@ class ResumablePass(Progress):
         self.workers: Callable[[], dict[str, Any]] | None = None
         self._at_iter: dict[str, Any] | None = None
         self._early: set[int] = set()  # the places of batches that have overtaken another
+        self._digests = array.array("i", [0])  # of the indices, after each number of batches
+        self._fresh_states: generators.States | None = None
 
     @property
     def step(self) -> int:
@@ -65,6 +72,11 @@ class ResumablePass(Progress):
         """The later ones that have come too, as under `in_order=False`."""
         come = [*self.left_out, *map(self._number, self._early)]
         return sorted(number for number in come if number > self.step)
+
+    @property
+    def digest(self) -> int | None:
+        """Of the indices of those first batches, if a sampler of the user's gave them."""
+        return self._digests[self.step] if 0 < self.step < len(self._digests) else None
 
     def goes_on(self) -> bool:
         """Whether it finishes an epoch. After `set_epoch` with another, it does not."""
@@ -89,7 +101,9 @@ class ResumablePass(Progress):
     def batches(self) -> Iterator[Any]:
         """The indices of what is left."""
         # Only next() may touch it: iter() restarts a sampler that is its own iterator.
-        whole = map(next, repeat(self._iter()))
+        whole: Iterator[Any] = map(next, repeat(self._iter()))
+        if self._samplers.are_the_users:
+            whole = map(self._digested, whole)
 
         def rest() -> Iterator[Iterator[Any]]:
             with self._first_draw():
@@ -98,8 +112,11 @@ class ResumablePass(Progress):
                 numbered = enumerate(chain(first, whole))
                 left = (each for number, each in numbered if number not in self.left_out)
                 head = list(islice(left, self.skipped, self.skipped + 1))
+                self._require_same_digest()
             yield iter(head)
-            yield left if self.left_out else whole
+            later = left if self.left_out else whole
+            fresh = self.fresh_seeds and self._samplers.are_the_users
+            yield self._each_afresh(later) if fresh else later
 
         return chain.from_iterable(rest())
 
@@ -145,42 +162,75 @@ class ResumablePass(Progress):
         if self.loaded is not None and self.goes_on():
             state, self.resumed = self.loaded, True
             self.origin, self.skipped = state["origin"], state["step"]
-            self.left_out = sorted(state["ahead"])
-            own = state["rank"] == self._samplers.rank() and self._samplers.plan is None
-            self.first_index = state["first_index"] if own else None
+            self.left_out = state["ahead"]
             with self._samplers.replaying(state["origin"]):
                 yield
             return
         with self._drawing_afresh():
-            self.origin = next_origin(self._samplers)
+            self.origin = self._samplers.next_origin()
             if self._at_iter is not None:
                 self.origin["at_iter"] = self._at_iter
             yield
 
+    def _drawing_afresh(self) -> AbstractContextManager[None]:
+        return self._with_fresh_generators() if self.fresh_seeds else nullcontext()
+
     @contextmanager
-    def _drawing_afresh(self) -> Iterator[None]:
-        if self.fresh_seed is None:
+    def _with_fresh_generators(self) -> Iterator[None]:
+        with generators.borrowing(self.fresh_seeds):
+            if self._fresh_states is None:
+                generators.seed(self.fresh_seeds)
+            else:
+                generators.restore(self._fresh_states)
             yield
-            return
-        with generators.borrowing(self._samplers.libraries):
-            generators.seed(self._samplers.libraries, self.fresh_seed)
-            yield
+            self._fresh_states = generators.states_of(self.fresh_seeds)
+
+    def _each_afresh(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """For a sampler that may draw as it goes."""
+        while True:
+            with self._with_fresh_generators():
+                taken = list(islice(batches, 1))
+            if not taken:
+                return
+            yield taken[0]
+
+    def _digested(self, indices: Any) -> Any:
+        """Two indices of each batch are enough to tell one order from another."""
+        try:
+            ends = index(indices[0]) + 65_537 * index(indices[-1])
+        except (TypeError, LookupError):
+            ends = _number_for(indices)
+        self._digests.append((self._digests[-1] * 48_271 + ends) % _PRIME)
+        return indices
 
     def _note(self, indices: Any) -> None:
         first = indices[0] if isinstance(indices, (list, np.ndarray)) and len(indices) else None
-        expected = self.first_index
         self.first_index = int(first) if isinstance(first, (int, np.integer)) else None
-        if expected not in (None, self.first_index):
+        self._require_as_stored("first_index", self.first_index)
+
+    def _require_same_digest(self) -> None:
+        if self._samplers.are_the_users:
+            self._require_as_stored("digest", self.digest)
+
+    def _require_as_stored(self, key: str, found: int | None) -> None:
+        if self.loaded is None or not self.resumed or self._samplers.plan is not None:
+            return
+        if self.loaded["rank"] == self._samplers.rank() and self.loaded[key] not in (None, found):
             raise ValueError(
                 "cannot go on from the loaded state: the sampler has drawn another order than "
                 "before, so rows would be repeated and missed; give it state_dict() and "
-                "load_state_dict()"
+                "load_state_dict(), for a generator of its own"
             )
 
 
-def next_origin(samplers: Samplers) -> dict[str, Any]:
-    """Of the next pass. After a `break`, that is not where a sampler of ours stands."""
-    for sampler in samplers.chain:
-        if isinstance(sampler, BatchSampler):
-            forget_abandoned_pass(sampler)
-    return samplers.origin()
+def _number_for(indices: Any) -> int:
+    """For what is no sequence of integers: one index, a key, or a list of keys."""
+    first = indices[0] if isinstance(indices, (list, tuple)) and indices else indices
+    if isinstance(first, str):
+        return zlib.crc32(first.encode(errors="replace"))
+    if isinstance(first, (list, tuple)) and first:
+        return _number_for(first)
+    try:
+        return index(first)
+    except TypeError:
+        return 0

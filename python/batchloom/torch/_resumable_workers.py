@@ -49,8 +49,8 @@ class _Seeded(_BaseDataLoaderIter):
     def __init__(self, loader: Any) -> None:
         with self._progress.starting():
             super().__init__(loader)
-        fresh = self._progress.fresh_seed if loader.generator is None else None
-        choices = self._team.seed, None if fresh is None else fresh >> 1, self._base_seed
+        fresh = self._progress.fresh_seeds.get("torch") if loader.generator is None else None
+        choices = self._team.seed, fresh, self._base_seed
         self._team.seed = self._base_seed = int(next(each for each in choices if each is not None))
 
 

@@ -11,22 +11,22 @@ from batchloom._sampler.ranks import torch_rank_info
 from batchloom._util.checks import checked_fields, flag, integer, naming
 from batchloom._workers import generators
 from batchloom.torch._history import History
-from batchloom.torch._resumable_pass import ResumablePass, State, next_origin
+from batchloom.torch._resumable_pass import ResumablePass, State
 from batchloom.torch._samplers import Samplers
 
 _VERSION = 2
 _KEYS = ("version", "step", "batches", "rank", "world_size", "first_index", "origin")
-_ADDED_KEYS = ("under_way", "ahead", "workers", "history")
+_ADDED_KEYS = ("under_way", "ahead", "digest", "workers", "history")
 
 
 class ResumeState:
     """A loader's position. It is also the index sampler of the loader's iterators."""
 
-    def __init__(self, samplers: Samplers, pickled: Mapping[str, Any] | None = None) -> None:
-        self._samplers, self._history = samplers, History()
+    def __init__(self, pickled: Mapping[str, Any] | None = None) -> None:
+        self.samplers, self._history = Samplers(), History()
         self._loaded: State | None = None  # until a pass has gone on from it
         self._counted = False  # whether the history has the latest pass
-        self.latest = ResumablePass(samplers, History(), None)
+        self.latest = ResumablePass(self.samplers)
         if pickled is not None:
             with naming("cannot unpickle this DataLoader"):
                 self._unpickle(checked_fields(pickled, _VERSION, ()))
@@ -34,7 +34,7 @@ class ResumeState:
     @property
     def outermost(self) -> Any:
         """The sampler whose batches it passes on."""
-        return self._samplers.outermost
+        return self.samplers.outermost
 
     def __len__(self) -> int:
         return len(self.outermost)
@@ -49,8 +49,8 @@ class ResumeState:
     def begin_pass(self, cursor: _core.Cursor | None = None) -> ResumablePass:
         self._settle()
         if self._loaded is not None and self.latest.resumed:  # a throwaway iterator has drawn
-            self._samplers.restore(self._loaded["origin"])
-        self.latest = ResumablePass(self._samplers, self._history, self._loaded, cursor)
+            self.samplers.restore(self._loaded["origin"])
+        self.latest = ResumablePass(self.samplers, self._history, self._loaded, cursor)
         self._counted = False
         return self.latest
 
@@ -58,37 +58,41 @@ class ResumeState:
         self._settle()
         if self._loaded is not None and self._loaded["under_way"]:
             return dict(self._loaded)
-        latest, plan = self.latest, self._samplers.plan
+        latest, plan = self.latest, self.samplers.plan
         ended = latest.ended or latest.cursor.finished or latest.step == batches
-        under_way = latest.origin is not None and bool(latest.step or latest.ahead)
         in_order = not (latest.ahead or latest.left_out)
         if plan is not None and in_order and latest.cursor.step and not latest.ended:
-            origin, step = self._samplers.origin(), 0  # from which it can go on at any world size
+            origin, step = self.samplers.origin(), 0  # from which it can go on at any world size
             under_way = bool(origin["samplers"][0]["state"]["step"])
-        elif under_way and not ended:
-            origin, step = latest.origin or {}, latest.step
+        elif latest.origin is not None and not ended:
+            origin, step, under_way = latest.origin, latest.step, True
         else:
-            origin, step, under_way = next_origin(self._samplers), 0, False
-        workers = self._loaded["workers"] if self._loaded else latest.workers and latest.workers()
+            origin, step, under_way = self.samplers.next_origin(), 0, False
+        workers = latest.workers() if latest.workers else self._loaded and self._loaded["workers"]
+        history = self._history
+        if under_way and latest.beginning and not self._counted:  # workers have drawn for it
+            history = History(history.stored())
+            history.add(latest.beginning)
         return {
             "version": _VERSION,
             "under_way": under_way,
             "step": step,
             "ahead": latest.ahead if under_way else [],
             "batches": batches,
-            "rank": self._samplers.rank(),
+            "rank": self.samplers.rank(),
             "world_size": torch_rank_info().world_size,
             "first_index": latest.first_index if under_way else None,
+            "digest": latest.digest if step else None,
             "origin": origin,
             "workers": workers if workers and (under_way or workers["persistent"]) else None,
-            "history": self._history.stored(),
+            "history": history.stored(),
         }
 
     def load_state_dict(self, stored: object, batches: int | None, *, iterable: bool) -> None:
         next_epoch = epoch_that_lightning_begins()
         with naming("cannot load this state"):
             state = _upgraded(stored)
-            if iterable and state["under_way"] and next_epoch is None:
+            if iterable and state["step"] and next_epoch is None:
                 raise ValueError(
                     f"it was saved {state['step']} batches into an iterable dataset, which cannot "
                     "skip them; use torchdata's StatefulDataLoader, with batchloom.torch.install()"
@@ -101,7 +105,7 @@ class ResumeState:
             except (LookupError, AttributeError, RuntimeError) as error:
                 raise ValueError(f"it is damaged, or for other samplers ({error!r})") from error
         self._loaded, self._history, self._counted = state, history, False
-        self.latest = ResumablePass(self._samplers, History(), state)
+        self.latest = ResumablePass(self.samplers, loaded=state)
         if next_epoch is not None:
             self._end_pass(state, next_epoch, iterable=iterable)
 
@@ -132,11 +136,12 @@ class ResumeState:
             latest.workers = workers.copy
 
     def _settle(self) -> None:
-        """Once the latest pass has delivered a batch, it was no throwaway."""
-        if self.latest.cursor.step and not self._counted:
+        """Once the latest pass has delivered a batch, or has ended, it was no throwaway."""
+        latest = self.latest
+        if (latest.cursor.step or latest.ended or latest.cursor.finished) and not self._counted:
             self._loaded, self._counted = None, True
-            if not self.latest.resumed:
-                self._history.add(self.latest.beginning)
+            if not latest.resumed:
+                self._history.add(latest.beginning)
 
     def _restore(self, state: State) -> None:
         origin, workers = state["origin"], state["workers"]
@@ -144,8 +149,8 @@ class ResumeState:
         with generators.borrowing(generators.LIBRARIES):  # to find a damaged one now
             for each in workers["generators"] if workers else ():
                 generators.restore(each)
-        if state["under_way"] or len(origin["samplers"]) == len(self._samplers.chain):
-            self._samplers.restore(origin)
+        if state["under_way"] or len(origin["samplers"]) == len(self.samplers.chain):
+            self.samplers.restore(origin)
 
     def _end_pass(self, state: State, next_epoch: int, *, iterable: bool) -> None:
         """Lightning ended the saved epoch there, as `limit_train_batches` makes it do."""
@@ -153,8 +158,8 @@ class ResumeState:
             next(iter(self), None)  # so that the samplers' generators move on, as they had
         workers = state["workers"] if state["workers"] and state["workers"]["persistent"] else None
         self._loaded = {**state, "under_way": False, "workers": workers}
-        self.latest = ResumablePass(self._samplers, History(), None)
-        self._samplers.set_epoch(next_epoch)
+        self.latest = ResumablePass(self.samplers)
+        self.samplers.set_epoch(next_epoch)
 
 
 def _upgraded(stored: object) -> State:

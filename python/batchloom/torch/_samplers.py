@@ -11,7 +11,7 @@ import torch
 from batchloom._sampler.ranks import torch_rank_info
 from batchloom._util.origins import is_defined_in
 from batchloom._workers import generators
-from batchloom.torch._batch_sampler import BatchSampler
+from batchloom.torch._batch_sampler import BatchSampler, forget_abandoned_pass
 
 Origin = Mapping[str, Any]  # stored: docs/reference/formats.md
 
@@ -19,24 +19,29 @@ Origin = Mapping[str, Any]  # stored: docs/reference/formats.md
 class Samplers:
     """From the batch sampler inwards, each once.
 
-    Args:
-        generator: The loader's own.
-
     Attributes:
-        libraries: Those whose global generators the samplers may draw from.
+        generator: The loader's own.
+        are_the_users: Whether any is neither torch's nor ours, and so may draw in any way.
+        libraries: Those whose global generators they may draw from.
     """
 
-    def __init__(self, outermost: Any, generator: torch.Generator | None) -> None:
-        self.outermost, self.generator = outermost, generator
-        chained: dict[int, Any] = {}
+    def __init__(self) -> None:
+        self.outermost: Any = None
+        self.generator: torch.Generator | None = None
+        self.chain: list[Any] = []
+        self.are_the_users = False
+        self.libraries: tuple[str, ...] = ()
+
+    def follow(self, outermost: Any, generator: torch.Generator | None) -> None:
+        """Takes them as they are now, since programs and frameworks replace them."""
+        self.outermost, self.generator, self.chain = outermost, generator, []
         sampler = outermost
-        while sampler is not None and id(sampler) not in chained:
-            chained[id(sampler)] = sampler
+        while sampler is not None and not any(sampler is each for each in self.chain):
+            self.chain.append(sampler)
             sampler = getattr(sampler, "sampler", None)
-        self.chain = list(chained.values())
         methods = [getattr(type(each), "__iter__", None) for each in self.chain]
-        known = all(is_defined_in(each, "torch", "batchloom") for each in methods)
-        self.libraries = ("torch",) if known else generators.LIBRARIES
+        self.are_the_users = not all(is_defined_in(each, "torch", "batchloom") for each in methods)
+        self.libraries = generators.LIBRARIES if self.are_the_users else ("torch",)
 
     @property
     def plan(self) -> BatchSampler | None:
@@ -67,6 +72,13 @@ class Samplers:
             entries.append({"epoch": epoch, "generator": generator, "state": own})
         globals_ = generators.states_of(self.libraries)
         return {**globals_, "generator": _encoded(self.generator), "samplers": entries}
+
+    def next_origin(self) -> dict[str, Any]:
+        """Of the next pass. After a `break`, that is not where a sampler of ours stands."""
+        for sampler in self.chain:
+            if isinstance(sampler, BatchSampler):
+                forget_abandoned_pass(sampler)
+        return self.origin()
 
     def restore(self, origin: Origin) -> None:
         """All but the global generators, which belong to the program."""

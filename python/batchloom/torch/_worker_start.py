@@ -11,11 +11,14 @@ from typing import Any
 
 import torch
 
+from batchloom._util.callers import locals_of_caller
 from batchloom._workers.channel import WithChannels
 from batchloom._workers.generators import States
 from batchloom._workers.inbox import Inbox
 from batchloom.torch._fast_path import FastPath, Job
 from batchloom.torch._worker import Note, Orders, Worker
+
+_ITERATORS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 
 
 class Notes:
@@ -64,8 +67,8 @@ class WorkerStart:
         _start(self._users, self._orders, self._path, number)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Outside the start of a process there is no inbox to reach, so it is the user's own."""
-        if get_spawning_popen() is None:
+        """Only a worker that is being started can reach the inbox. Others get the user's own."""
+        if get_spawning_popen() is None or locals_of_caller(_ITERATORS, "__init__") is None:
             return getitem, ([self._users], 0)
         return partial, (_start, self._users, self._orders, None)
 
