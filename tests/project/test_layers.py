@@ -21,7 +21,7 @@ PYTHON_LAYERS = [
     {"__init__", "__main__"},
 ]
 CPP_LAYERS = [{"core"}, {"order", "gather"}, {"plan"}, {"run"}, {"compat"}]
-ALSO_IN_OTHER_LIBRARIES = {"_indices", "_data", "_mmap"}
+ALSO_IN_OTHER_LIBRARIES = {"_indices", "_data", "_mmap", "_store"}
 # `Images` takes a folder or tars, but leaves it to `io` to list them.
 READERS_OF_IMAGES = {"io._formats.images.scan_folder", "io._formats.shards.images_in"}
 
