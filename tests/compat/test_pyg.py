@@ -16,8 +16,8 @@ from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 import batchloom.torch
 from batchloom.compat.pyg import DataLoader
 from batchloom.torch._check import Verdict
-from batchloom.torch._collate import TENSORS
 from batchloom.torch._fast_path import FastPath
+from batchloom.torch._tensor_reader import TENSORS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # PyG's, about odd graphs
 

@@ -12,8 +12,9 @@ from torch.utils import data
 
 from batchloom import _core
 from batchloom.torch import DataLoader
-from batchloom.torch._collate import TENSORS, Collate
+from batchloom.torch._collate import Collate
 from batchloom.torch._compare import describe, difference
+from batchloom.torch._tensor_reader import TENSORS, _shortcut
 from torch_passes import Made, assert_as_torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
@@ -128,6 +129,18 @@ def test_usual_samples_need_none_of_torchs_functions(monkeypatch):
     for name in ("stack", "tensor", "as_tensor"):
         monkeypatch.delattr(torch, name)
     assert describe(Collate(in_worker=False, pinned=False)(batch)) == expected
+
+
+@pytest.mark.skipif(not TENSORS.works, reason="this torch shows C++ no tensors")
+@pytest.mark.parametrize("shortcut", [_shortcut(), None])
+def test_c_plus_plus_views_only_plain_tensors(shortcut):
+    assert _shortcut() is not None
+    reader, learned = _core.TensorReader(torch.Tensor, shortcut), torch.ones(2, requires_grad=True)
+    with torch.inference_mode():
+        plain = [torch.ones(2)]
+    plain += [torch.ones(2), torch.ones(3)[1:], learned.detach(), torch.ones(2, dtype=torch.cfloat)]
+    odd = [learned, learned[1:], learned * 2, torch._neg_view(torch.ones(2)), plain[-1].conj()]
+    assert [reader.layout_of(each) is None for each in plain + odd] == [False] * 5 + [True] * 5
 
 
 def test_large_batches_are_copied_by_several_threads_into_memory_that_is_used_again(monkeypatch):

@@ -5,6 +5,7 @@
 #include <new>
 #include <string>
 
+#include "batchloom/core/memory.h"
 #include "bindings/python/gil.h"
 
 namespace batchloom {
@@ -29,12 +30,12 @@ py::object layout_of(const TensorReader& reader, const py::handle& tensor) {
   return py::bytes(bytes);
 }
 
-// A tensor's object holds a pointer to torch's own description right after Python's header. Should
-// that ever move, a prefetch of another word does no harm.
-void prefetch_description(const py::handle& tensor) {
-  const char* description = nullptr;
-  std::memcpy(static_cast<void*>(&description), tensor.ptr() + 1, sizeof description);
-  for (const int line : {0, 64, 128, 192}) __builtin_prefetch(description + line);
+template <class Word>
+Word word_at(const void* start, int64_t place) {
+  static_assert(sizeof(Word) == sizeof(uint64_t));
+  Word word{};
+  std::memcpy(static_cast<void*>(&word), static_cast<const uint64_t*>(start) + place, sizeof word);
+  return word;
 }
 
 }  // namespace
@@ -71,8 +72,9 @@ py::object tensor_in(Buffer buffer, const dlpack::Exchange& exchange, dlpack::Da
   return steal_or_raise(static_cast<PyObject*>(tensor));
 }
 
-TensorReader::TensorReader(const py::handle& tensor_type)
+TensorReader::TensorReader(const py::handle& tensor_type, std::optional<Shortcut> shortcut)
     : type_(py::reinterpret_borrow<py::object>(tensor_type)),
+      shortcut_(shortcut),
       exchange_(exchange_of(tensor_type)),
       is_neg_(tensor_type.attr("is_neg")),
       is_conj_(tensor_type.attr("is_conj")) {
@@ -88,13 +90,10 @@ std::optional<dlpack::Tensor> TensorReader::view(const py::handle& tensor) const
 
 // Each step is done for all tensors before the next, so that their cache misses overlap.
 std::vector<dlpack::Tensor> TensorReader::views(const py::list& tensors) const {
-  for (const py::handle tensor : tensors) {
-    if (!py::type::handle_of(tensor).is(type_)) return {};
-    prefetch_description(tensor);
-  }
+  prefetch({PySequence_Fast_ITEMS(tensors.ptr()), tensors.size()});
   // torch gives up the GIL in here, so this comes before any address is taken.
   for (const py::handle tensor : tensors) {
-    if (!is_plain(tensor, false)) return {};
+    if (!py::type::handle_of(tensor).is(type_) || !is_plain(tensor, false)) return {};
   }
   std::vector<dlpack::Tensor> found;
   found.reserve(tensors.size());
@@ -105,6 +104,17 @@ std::vector<dlpack::Tensor> TensorReader::views(const py::list& tensors) const {
     found.push_back(*view);
   }
   return found;
+}
+
+void TensorReader::prefetch(std::span<PyObject* const> tensors) const {
+  if (!shortcut_) return;
+  for (PyObject* tensor : tensors) __builtin_prefetch(tensor);
+  const int64_t bytes = shortcut_->keys * int64_t{sizeof(uint64_t)} + kCacheLine;
+  for (const py::handle tensor : tensors) {
+    if (!py::type::handle_of(tensor).is(type_)) return;
+    const std::byte* description = description_of(tensor);
+    for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(description + at);
+  }
 }
 
 std::optional<dlpack::Tensor> TensorReader::locate(const py::handle& tensor) const {
@@ -121,13 +131,28 @@ std::optional<dlpack::Tensor> TensorReader::locate(const py::handle& tensor) con
 
 bool TensorReader::is_plain(const py::handle& tensor, bool is_complex) const {
   const auto holds = [](const py::object& answer) { return answer.ptr() != Py_False; };
-  return !holds(py::getattr(tensor, requires_grad_)) && !holds(call(is_neg_, tensor)) &&
-         !(is_complex && holds(call(is_conj_, tensor)));
+  const std::byte* own = description_of(tensor);
+  const bool eager = own && word_at<uint64_t>(own, shortcut_->keys) == shortcut_->plain_keys;
+  const bool unrecorded = own && word_at<uint64_t>(own, shortcut_->autograd) == 0;
+  return (unrecorded || !holds(py::getattr(tensor, requires_grad_))) &&
+         (eager ||
+          !(holds(call(is_neg_, tensor)) || (is_complex && holds(call(is_conj_, tensor)))));
+}
+
+const std::byte* TensorReader::description_of(const py::handle& tensor) const {
+  return shortcut_ ? word_at<const std::byte*>(tensor.ptr(), shortcut_->description) : nullptr;
 }
 
 void bind_tensors(py::module_& module) {
   py::classh<TensorReader>(module, "TensorReader")
-      .def(py::init<const py::handle&>())
+      .def(
+          py::init([](const py::handle& type,
+                      const std::optional<std::tuple<int64_t, int64_t, int64_t, uint64_t>>& found) {
+            if (!found) return TensorReader(type, std::nullopt);
+            const auto [description, autograd, keys, plain_keys] = *found;
+            return TensorReader(type,
+                                TensorReader::Shortcut{description, autograd, keys, plain_keys});
+          }))
       .def_property_readonly("works", &TensorReader::works)
       .def("layout_of", &layout_of);
 }

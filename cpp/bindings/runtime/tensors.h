@@ -25,7 +25,15 @@ py::object tensor_in(Buffer buffer, const dlpack::Exchange& exchange, dlpack::Da
 // Views torch's tensors, at tens of nanoseconds each.
 class TensorReader {
  public:
-  explicit TensorReader(const py::handle& tensor_type);
+  // Where two flags can be read without a call, in words. torch/_tensor_reader.py finds it.
+  struct Shortcut {
+    int64_t description;  // in the Python object
+    int64_t autograd;     // in that description; null unless the tensor may need gradients
+    int64_t keys;
+    uint64_t plain_keys;  // what `keys` has for a dense tensor on the CPU that is not lazy
+  };
+
+  TensorReader(const py::handle& tensor_type, std::optional<Shortcut> shortcut);
 
   // False under a torch before 2.10, where `view` declines everything.
   bool works() const { return exchange_ && exchange_->view; }
@@ -41,11 +49,17 @@ class TensorReader {
   // Only if it `works`.
   const dlpack::Exchange& exchange() const { return *exchange_; }
 
+  // Starts to load what `view` will read of these, so that their cache misses overlap.
+  void prefetch(std::span<PyObject* const> tensors) const;
+
  private:
   std::optional<dlpack::Tensor> locate(const py::handle& tensor) const;
   bool is_plain(const py::handle& tensor, bool is_complex) const;
 
+  const std::byte* description_of(const py::handle& tensor) const;
+
   py::object type_;
+  std::optional<Shortcut> shortcut_;
   const dlpack::Exchange* exchange_;
   py::str requires_grad_{"requires_grad"};
   py::object is_neg_;

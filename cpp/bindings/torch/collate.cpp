@@ -82,6 +82,7 @@ class Stacker {
   py::object tensors(const py::tuple& samples, const py::object& dtype) const {
     Blocks blocks;
     dlpack::DataType first{};
+    reader_.prefetch(items_of(samples));
     for (PyObject* sample : items_of(samples)) {
       const auto view = reader_.view(sample);
       if (!view) return py::none();

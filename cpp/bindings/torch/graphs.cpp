@@ -2,6 +2,7 @@
 #include <array>
 #include <cstring>
 
+#include "batchloom/core/memory.h"
 #include "batchloom/core/pool.h"
 #include "bindings/python/gil.h"
 #include "bindings/runtime/tensors.h"
@@ -11,7 +12,6 @@ namespace {
 
 constexpr int kMostAxes = 6;
 constexpr int64_t kIdleBuffers = 16;
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kPrefetchedBytes = 1024;  // of a tensor; the processor foresees the rest
 constexpr int64_t kPiecesAhead = 4;
 constexpr dlpack::DataType kInt64{0, 64, 1};

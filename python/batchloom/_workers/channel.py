@@ -53,7 +53,7 @@ class Channel:
         self._writer.close()
 
     def put(self, message: object) -> None:
-        body, process = ForkingPickler.dumps(message), os.getpid()
+        body, process = _pickled(message), os.getpid()
         self._count.release()
         with self._lock:
             for start in range(0, len(body), _PIECE):
@@ -120,6 +120,14 @@ class Channel:
                     self._sending = False
                     return
             writable.poll(1000)  # not for ever, since `close` does not wake it
+
+
+def _pickled(message: Any) -> bytes | memoryview:
+    # Most are a number and a list of indices, and need none of multiprocessing's reducers.
+    indices = message[1] if type(message) is tuple and len(message) == 2 else None
+    if type(indices) is list and type(message[0]) is int and set(map(type, indices)) == {int}:
+        return pickle.dumps(message)
+    return ForkingPickler.dumps(message)
 
 
 class WithChannels:

@@ -1,6 +1,6 @@
 """`default_collate`, with its tensors made in C++.
 
-torch's own code walks the containers. So those, and every error, are torch's by construction.
+torch's own code walks all but the plainest containers, so those and every error are torch's.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,7 @@ from torch.utils.data._utils import collate as torchs
 from batchloom import _core
 from batchloom._util.origins import is_defined_in
 from batchloom.torch._stage import Stage
-
-TENSORS = _core.TensorReader(torch.Tensor)
+from batchloom.torch._tensor_reader import TENSORS
 
 _POOLED_FROM = 256 << 10  # bytes; below that, malloc recycles memory as well as a pool does
 _NUMBERS = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
@@ -50,12 +49,19 @@ class Collate(Stage):
         self._stacker = new_stacker(in_worker=in_worker, pinned=pinned)
         self._registered: dict[Any, Any] = {}
         self._functions: dict[Any, Any] = {}
+        self._walks_tuples = False
 
     def __call__(self, samples: Any) -> Any:
         if has_a_mode():
             return torchs.default_collate(samples)  # type: ignore[no-untyped-call]
         if self._registered != torchs.default_collate_fn_map:
             self._follow(torchs.default_collate_fn_map)
+        return self._collate(samples)
+
+    def _collate(self, samples: Any) -> Any:
+        """Plain tuples are walked here, in a third of torch's time."""
+        if self._walks_tuples and _are_equal_tuples(samples):
+            return [self._collate(each) for each in zip(*samples, strict=True)]
         return torchs.collate(samples, collate_fn_map=self._functions)
 
     def _follow(self, registered: dict[Any, Any]) -> None:
@@ -69,12 +75,19 @@ class Collate(Stage):
         if registered.get(torch.Tensor) is torchs.collate_tensor_fn:  # which arrays become
             quick[torchs.collate_numpy_array_fn] = stack_arrays
         self._registered = dict(registered)
+        self._walks_tuples = not any(issubclass(tuple, kinds) for kinds in registered)
         self._functions = {
             kinds: partial(_either, quick[function], self._stacker, function)
             if is_defined_in(function, "torch") and function in quick
             else function
             for kinds, function in registered.items()
         }
+
+
+def _are_equal_tuples(samples: Any) -> bool:
+    if type(samples) not in (list, tuple) or not samples or type(samples[0]) is not tuple:
+        return False
+    return len(set(map(type, samples))) == 1 and len(set(map(len, samples))) == 1
 
 
 def _either(

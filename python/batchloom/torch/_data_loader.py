@@ -103,7 +103,8 @@ class DataLoader(data.DataLoader[_Sample]):
         if not self.num_workers:
             return iterator_without_workers(self, DataLoader, self._resume.begin_pass)
         self.check_worker_number_rationality()
-        return ResumableWorkers(self, self._resume.begin_pass, self._resume.samplers.rank())
+        resume = self._resume
+        return ResumableWorkers(self, resume.begin_pass, resume.samplers.rank())
 
     @property
     def _resume(self) -> ResumeState:
@@ -116,7 +117,9 @@ class DataLoader(data.DataLoader[_Sample]):
 
     @property
     def _index_sampler(self) -> Any:
-        return self._resume
+        state: ResumeState | None = vars(self).get("_resume_state")
+        followed = state is not None and state.outermost is super()._index_sampler
+        return state if followed else self._resume
 
     def _length(self) -> int | None:
         # Asking for an iterable's makes torch hold it to that length.

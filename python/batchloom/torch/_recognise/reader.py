@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.torch._collate import TENSORS
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
+from batchloom.torch._tensor_reader import TENSORS
 
 # It returns None for a dataset that is not of its kind, and raises Unsupported to refuse one.
 Recogniser = Callable[[Any, "Reader"], Samples | None]

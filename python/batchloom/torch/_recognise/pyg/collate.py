@@ -8,11 +8,11 @@ import torch
 from torch_geometric.data import Batch, Data, collate, storage
 
 from batchloom import _core
-from batchloom.torch._collate import TENSORS
 from batchloom.torch._recognise.pyg.library import graph_like, watch_pyg
 from batchloom.torch._recognise.reader import Reader
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.stages import KnownCollate
+from batchloom.torch._tensor_reader import TENSORS
 
 _Columns = dict[str, list[Any]]  # by attribute, each graph's value
 _Joined = tuple[Any, Any, Any]  # a batch's value, and its entries in _slice_dict and _inc_dict
