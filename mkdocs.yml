@@ -94,6 +94,6 @@ nav:
   - Project:
       - performance.md
       - results.md
-      - upgrading.md
+      - changelog.md
       - architecture.md
       - contributing.md

@@ -26,9 +26,10 @@ sanitize-thread: build/thread/.built
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 \
 	setarch -R env $(call PRELOAD,libtsan.so) $(call SANITIZED_TESTS,$(THREAD_TESTS))
 
-ADDRESS_TESTS := blocks buckets budget cast changed_files chunks crop deepks data_loader_passes dense epochs every_plan golden_batches \
-	graphs hostile_input image_resizing image_shards image_sources images lanes megatron mix packed \
-	parser_fuzz pool process_faults ragged ragged_options saved_images shapes shared_pool collate sparse speech tensors windows
+ADDRESS_TESTS := blocks buckets budget cast changed_files chunks collate crop data_loader_passes deepks \
+	dense epochs every_plan golden_batches graphs hostile_input image_resizing image_shards image_sources \
+	images lanes megatron mix packed parser_fuzz pool process_faults ragged ragged_options saved_images \
+	shapes shared_pool sparse speech tensors windows
 THREAD_TESTS := chunks deepks_threads epochs every_plan graphs image_threads images planning pool \
 	process_faults ragged shared_pool threads
 # These take long, on native paths that other tests take too.

@@ -9,16 +9,17 @@ from mkdocs.structure.files import File, InclusionLevel
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
-README = ROOT / "README.md"
+PAGES = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 LINK = re.compile(r"\[([^][]+)\]\((\.\./[^)#]*)(#[^)]*)?\)")
 
 log = logging.getLogger("mkdocs.hooks")  # a warning here fails a strict build
 
 
 def on_files(files, config):
-    """Adds the README as the home page, and the examples, so that the site needs no repository."""
-    home = re.sub(r"\]\((?=\w)", "](../", README.read_text()).replace("](../docs/", "](")
-    files.append(File.generated(config, "index.md", content=home))
+    """Adds the README, the changelog and the examples, so that the site needs no repository."""
+    for path, name in PAGES.items():
+        text = re.sub(r"\]\((?=\w)", "](../", path.read_text()).replace("](../docs/", "](")
+        files.append(File.generated(config, name, content=text))
     for path in sorted(ROOT.glob("examples/*.py")):
         page = f"# examples/{path.name}\n\n````python\n{path.read_text()}````\n"
         files.append(
@@ -41,8 +42,8 @@ def on_page_markdown(markdown, page, **_):
             return link[0]
         if not target.exists():
             log.warning("%s links to %s, which does not exist", page.file.src_uri, link[2])
-        if target == README:
-            return f"[{link[1]}]({os.path.relpath(DOCS / 'index.md', folder)}{link[3] or ''})"
+        if target in PAGES:
+            return f"[{link[1]}]({os.path.relpath(DOCS / PAGES[target], folder)}{link[3] or ''})"
         if target.parent == ROOT / "examples":
             return f"[{link[1]}]({os.path.relpath(DOCS / 'examples' / target.stem, folder)}.md)"
         path = target.relative_to(ROOT).as_posix()
