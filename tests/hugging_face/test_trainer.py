@@ -182,6 +182,30 @@ def test_a_checkpoint_of_the_second_release_resumes(tmp_path):
     assert resumed.train(resume_from_checkpoint=True).global_step == 2
 
 
+def test_an_epoch_of_the_second_release_keeps_its_order_however_often_it_is_resumed(tmp_path):
+    plan = bl.Buckets(2, mix=[8, 1, 1], num_batches=12)
+    parts = [tiny.dataset(rows) for rows in (20, 7, 9)]
+
+    def train(folder, stop, resume):
+        arguments = tiny.arguments(folder, num_train_epochs=2)
+        own = trainer(tiny.model("gpt2"), arguments, parts, plan=plan, callbacks=[StopAt(stop)])
+        own.train(resume_from_checkpoint=resume)
+        return own.model
+
+    def resumed(folder, version, stops):
+        train(folder, 1, resume=False)
+        (path,) = folder.rglob("trainer_state.json")
+        state = json.loads(path.read_text())
+        record = state["stateful_callbacks"]["PlanCheck"]["args"]["record"]
+        record["loader"].update(step=0, version=version)  # 0.2 stored the start of the run, as 1
+        path.write_text(json.dumps(state))
+        return [train(folder, stop, resume=True) for stop in stops][-1]
+
+    once = resumed(tmp_path / "once", 1, [15])
+    tiny.assert_same_weights(resumed(tmp_path / "often", 1, [3, 13, 15]), once, tolerance=0)
+    assert not torch.equal(resumed(tmp_path / "new", 3, [15]).lm_head.weight, once.lm_head.weight)
+
+
 def test_samples_a_second_are_the_rows_that_were_trained(tmp_path):
     arguments = tiny.arguments(tmp_path, max_steps=3, per_device_train_batch_size=100)
     own = trainer(tiny.model(), arguments, tiny.dataset(40), plan=PACKED)

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from transformers import TrainerCallback
@@ -14,9 +15,13 @@ class PlanCheck(TrainerCallback, ExportableState):  # type: ignore[misc]
 
     def __init__(self, record: dict[str, Any] | None = None) -> None:
         self._record = record
+        self._loader_state: Callable[[], dict[str, Any]] | None = None
 
     def state(self) -> dict[str, Any]:
-        return {"args": {"record": self._record}, "attributes": {}}
+        record = self._record
+        if record and self._loader_state:  # asked anew, since it names the order of this epoch
+            record = {**record, "loader": self._loader_state()}
+        return {"args": {"record": record}, "attributes": {}}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
         batches, key = objects["train_dataloader"], type(self).__name__
@@ -26,7 +31,7 @@ class PlanCheck(TrainerCallback, ExportableState):  # type: ignore[misc]
             "world size": args.world_size,
             "gradient_accumulation_steps": args.gradient_accumulation_steps,
         }
-        self._record = {"loader": batches.loader.state_dict(), **counts}
+        self._record, self._loader_state = dict(counts), batches.loader.state_dict
         if state.global_step and not args.ignore_data_skip:
             saved = state.stateful_callbacks.get(key, {}).get("args", {}).get("record")
             try:
@@ -36,7 +41,6 @@ class PlanCheck(TrainerCallback, ExportableState):  # type: ignore[misc]
                     f"cannot resume where the checkpoint stopped: {error}; set "
                     "ignore_data_skip=True to go on from the start of an epoch"
                 ) from None
-            self._record["loader"] = batches.loader.state_dict()  # with what the run carries over
         state.stateful_callbacks[key] = self.state()
 
 
