@@ -61,6 +61,17 @@ def test_so_is_any_of_torchs(place):
         PLACES[place](type("Listed", (Iterable, data.Dataset), {})())
 
 
+def test_torchs_iterable_dataset_is_a_stream_like_any_other(tmp_path):
+    data = pytest.importorskip("torch.utils.data")
+
+    def stream(*items):
+        return type("Stream", (data.IterableDataset,), {"__iter__": lambda _: iter(items)})()
+
+    bl.save(tmp_path / "set", stream({"x": [1, 2]}, {"x": [3]}))
+    assert bl.load(tmp_path / "set")["x"].tolist() == [1, 2, 3]
+    assert bl.Ragged.from_list(stream([1, 2], [3])).lengths.tolist() == [2, 1]
+
+
 @pytest.mark.parametrize("kind", [tuple, deque, UserList, lambda values: range(len(values))])
 def test_other_sequences_are_columns(kind):
     assert rows(kind([0, 1, 2])) == rows(bl.Objects(kind([0, 1, 2]))) == [0, 1, 2]

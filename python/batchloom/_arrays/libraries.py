@@ -39,6 +39,8 @@ def refuse_dataset(values: Any, *, if_iterable: bool = False) -> None:
     if kind in (list, tuple) or not hasattr(kind, "__getitem__"):
         return
     torch_data = sys.modules.get("torch.utils.data")
+    if torch_data and isinstance(values, torch_data.IterableDataset):
+        return  # a stream, though it inherits `__getitem__`
     if not (torch_data and isinstance(values, torch_data.Dataset)):
         listable = isinstance(values, Sequence) or (hasattr(kind, "__iter__") and not if_iterable)
         is_ours = any(base.__module__.split(".")[0] == "batchloom" for base in kind.__mro__)
