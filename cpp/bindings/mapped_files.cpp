@@ -10,13 +10,15 @@ namespace {
 
 // NumPy or torch has read zeros in place of a file's lost end. The error comes as Ctrl-C would,
 // before the main thread's next instruction.
-void raise_soon(std::shared_ptr<MappedFile> file) {
+void raise_soon(const std::shared_ptr<MappedFile>& file) {
   static std::atomic<bool> pending = false;  // one operation may fault many times
   if (pending.exchange(true)) return;
-  on_main_thread([file = std::move(file)] {
+  // The mapping may be gone by then, and its addresses someone else's.
+  on_main_thread([watch = std::weak_ptr(file), error = file->error()] {
     pending = false;
     try {
-      file->refuse();
+      if (const auto mapped = watch.lock()) mapped->refuse();
+      throw FileError(error);
     } catch (const std::exception&) {
       raise_current_exception();
     }
@@ -35,9 +37,9 @@ void bind_mapped_files(py::module_& module) {
 
   py::classh<MappedFile>(module, "MappedFile")
       .def(py::init([](const py::bytes& path, std::uintptr_t address, size_t size,
-                       std::optional<std::pair<int, int64_t>> given) {
+                       std::optional<std::tuple<int, int64_t, bool>> given) {
         std::optional<MappedFile::Frozen> frozen;
-        if (given) frozen = {given->first, given->second};
+        if (given) frozen = {std::get<0>(*given), std::get<1>(*given), std::get<2>(*given)};
         return std::make_shared<MappedFile>(path, std::span(pointer_to(address), size), frozen);
       }));
   module.def("mapped_file_at",

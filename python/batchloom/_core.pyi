@@ -137,7 +137,7 @@ class ArrayView:
 
 class MappedFile:
     def __init__(
-        self, path: bytes, address: int, size: int, frozen: tuple[int, int] | None, /
+        self, path: bytes, address: int, size: int, frozen: tuple[int, int, bool] | None, /
     ) -> None: ...
 
 def mapped_file_at(address: int, /) -> MappedFile | None: ...

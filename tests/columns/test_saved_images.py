@@ -65,10 +65,10 @@ def test_the_index_keeps_its_format(tmp_path, reference):
 @needs_libjpeg
 def test_a_crop_reads_no_data_but_its_own(tmp_path):
     file = encoded(photo(400, 400))
-    column = saved(tmp_path, [file], size=40)
+    saved(tmp_path, [file], size=40)
     values = stored(tmp_path, "values", "r+")
     values[1000 : len(file) // 3] = 0
-    assert_same(batches_of(column), crops([file], size=40))
+    assert_same(batches_of(bl.load(tmp_path / "set")["x"]), crops([file], size=40))
     assert (crops([values.tobytes()], size=40) != crops([file], size=40)).any()
 
 
@@ -92,9 +92,10 @@ def test_damage_to_a_file_or_its_index_is_at_worst_an_error(tmp_path):
     files[np.arange(200), random.integers(np.repeat([700, len(file)], 100))] = random.integers(
         256, size=200
     )
-    column = saved(tmp_path, [each.tobytes() for each in files], crop="random", max_pixels=10**5)
+    saved(tmp_path, [each.tobytes() for each in files], crop="random", max_pixels=10**5)
     index = stored(tmp_path, "index", "r+")[-stored(tmp_path, "index_lengths")[200:].sum() :]
     index[random.integers(len(index), size=len(index) // 9)] = 255
+    column = bl.load(tmp_path / "set")["x"]
 
     def outcomes(images):
         batches = iter(bl.Loader({"x": images}, bl.Sequential(1)))

@@ -149,8 +149,15 @@ def assert_right_until_refused(loader, path, change):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    ("source", "change"),
+    [
+        (source, change)
+        for source in SOURCES
+        for change in CHANGES
+        if not (source.endswith("of Arrow's") and change == "written in place")  # the caller's
+    ],
+)
 def test_batches_are_right_until_the_error(source, change, threads):
     path, data = SOURCES[source]()
     loader = bl.Loader(data, bl.Shuffled(3), threads=threads)
@@ -208,6 +215,78 @@ def test_the_callers_own_memmap_may_be_changed_but_not_cut():
         next(iter(loader))
 
 
+def test_a_data_set_of_hugging_faces_may_be_touched():
+    datasets = pytest.importorskip("datasets")
+    pytest.importorskip("torch")
+    from batchloom.torch import DataLoader
+
+    datasets.Dataset.from_dict({"x": VALUES[:, 0]}).save_to_disk("set")
+    dataset = datasets.load_from_disk("set")
+    loaders = bl.Loader(dataset, bl.Sequential(100)), DataLoader(dataset.with_format("torch"), 100)
+    for time in (1, 2):
+        for loader in loaders:
+            assert [row for batch in loader for row in batch["x"].tolist()] == VALUES[:, 0].tolist()
+        os.utime(next(Path("set").glob("*.arrow")), (time, time))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_watching_many_files_leaves_the_process_its_mappings():
+    from batchloom._arrays.mapped_file import map_whole
+
+    Path("x.bin").write_bytes(b"old")
+    kept = [map_whole("x.bin") for _ in range(10_000)]
+    assert Path("/proc/self/maps").read_text().count(str(Path("x.bin").resolve())) <= 10_000 + 8192
+    write_in_place(Path("x.bin"))
+    with refusal("x.bin"):
+        next(iter(bl.Loader({"x": kept[-1]}, bl.Sequential(1))))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("rows", [10, ROWS])
+def test_the_drop_in_gathers_no_other_values(rows, workers):
+    torch = pytest.importorskip("torch")
+    from batchloom.torch import DataLoader
+
+    path, data = pt()
+    loader = DataLoader(torch.utils.data.TensorDataset(data["x"]), 1000, num_workers=workers)
+    np.testing.assert_array_equal(torch.cat([x for (x,) in loader]), VALUES)
+    torch.save({"x": torch.zeros(rows, 8, dtype=torch.int32), "y": torch.arange(rows)}, path)
+    batches = iter(loader)
+    for _ in range(len(loader)):
+        with refusal(path):
+            next(batches)
+    assert list(batches) == []
+
+
+def test_a_late_error_harms_no_memory_that_has_taken_the_files_place():
+    run_script("""
+        import mmap, os, threading
+        np.save("x.npy", np.ones(1 << 20))
+        kept, go = [bl.io.read("x.npy")["x"]], threading.Lock()
+        os.truncate("x.npy", 0)
+
+        def work():
+            threading.Event().wait(0.2)  # for the main thread to block
+            kept.pop().sum()
+            kept.extend(np.frombuffer(mmap.mmap(-1, 8 << 20)) for _ in range(8))
+            for each in kept:
+                each[:] = 1
+            go.release()
+
+        thread = threading.Thread(target=work)
+        go.acquire()
+        try:
+            thread.start()
+            go.acquire()
+            (lambda: None)()
+            raise SystemExit("no error came")
+        except OSError as error:
+            assert "x.npy" in str(error)
+        thread.join()
+        assert [each.sum() for each in kept] == [1 << 20] * 8
+    """)
+
+
 def test_numpy_reads_no_zeros_in_place_of_what_was_cut():
     run_script("""
         import os, time
@@ -257,21 +336,40 @@ def test_a_worker_of_torch_has_a_handler_of_its_own():
         list(torch.utils.data.DataLoader(Batches(), None, **options))
 
 
-@pytest.mark.parametrize("handler", ["", "faulthandler.enable()"])
-def test_a_fault_in_another_mapping_still_ends_the_process(handler):
+def test_the_programs_own_handler_gets_every_signal_that_is_sent():
+    run_script("""
+        import signal
+        came = []
+        signal.signal(signal.SIGBUS, lambda *_: came.append(1))
+        np.save("x.npy", np.ones(9))
+        loader = bl.Loader(bl.io.read("x.npy"), bl.Shuffled(3))
+        for _ in range(3):
+            list(loader)
+            signal.raise_signal(signal.SIGBUS)
+        assert len(came) == 3
+    """)
+
+
+@pytest.mark.uninstrumented
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("", ""), ("faulthandler.enable()", ""), ("faulthandler.enable()", "faulthandler.disable()")],
+)
+def test_a_fault_in_another_mapping_still_ends_the_process(before, after):
     script = f"""if True:
         import faulthandler, os, numpy as np, batchloom as bl
         np.save("x.npy", np.ones(9)), np.save("y.npy", np.ones(100_000))
         loader = bl.Loader(bl.io.read("x.npy"), bl.Shuffled(3))
-        {handler}
+        {before}
         list(loader)
+        {after}
         other = np.load("y.npy", mmap_mode="r")
         os.truncate("y.npy", 0)
         other.sum()
     """
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert ended.returncode == -signal.SIGBUS
-    assert (b"Bus error" in ended.stderr) == bool(handler)
+    assert (b"Bus error" in ended.stderr) == bool(before and not after)
 
 
 def test_the_files_of_deepks_readers():

@@ -8,13 +8,16 @@
 #include <map>
 #include <mutex>
 
-#include "batchloom/core/data_error.h"
 #include "batchloom/core/fork.h"
 
 namespace batchloom {
 namespace {
 
 const auto page_size = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+
+// Each takes one of the 65,530 mappings that Linux allows a process, and a load for every batch.
+constexpr int64_t kMostCanaries = 8192;
+std::atomic<int64_t> canaries = 0;
 
 // Guards `watched` and `previous_handler`. The handler may take it, since no thread reads a mapping
 // while it holds it.
@@ -55,13 +58,14 @@ timespec modified(const struct stat& status) {
 
 MappedFile::MappedFile(std::string path, std::span<std::byte> memory, std::optional<Frozen> frozen)
     : path_(std::move(path)), memory_(memory) {
-  if (frozen && fstat(frozen->descriptor, &status_.emplace()) != 0) status_.reset();
-  if (status_) {
+  if (frozen && canaries < kMostCanaries) {
     const auto last = static_cast<off_t>((frozen->end - 1) / page_size * page_size);
     void* page =
         mmap(nullptr, page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, frozen->descriptor, last);
     if (page != MAP_FAILED) canary_page_ = {static_cast<std::byte*>(page), page_size};
   }
+  const bool by_time = frozen && (frozen->by_time || canary_page_.empty());
+  if (by_time && fstat(frozen->descriptor, &status_.emplace()) != 0) status_.reset();
   {
     const std::lock_guard lock(registry_mutex);
     for (const auto range : {memory_, canary_page_}) {
@@ -70,6 +74,7 @@ MappedFile::MappedFile(std::string path, std::span<std::byte> memory, std::optio
   }
   handle_faults();
   if (canary_page_.empty()) return;
+  ++canaries;
   madvise(canary_page_.data(), page_size, MADV_RANDOM);  // so that only this page is read
   // At various places, or the canaries of many files would compete for one set of the cache.
   static std::atomic<size_t> made = 0;
@@ -86,7 +91,9 @@ MappedFile::~MappedFile() {
       if (found != watched.end() && found->second.file == this) watched.erase(found);
     }
   }
-  if (!canary_page_.empty()) munmap(canary_page_.data(), page_size);
+  if (canary_page_.empty()) return;
+  munmap(canary_page_.data(), page_size);
+  --canaries;
 }
 
 std::shared_ptr<MappedFile> MappedFile::at(const void* address) {
@@ -106,6 +113,7 @@ void MappedFile::handle_faults() {
   const std::lock_guard lock(registry_mutex);
   sigaction(SIGBUS, &ours, &current);
   if (current.sa_sigaction != on_bus_error) previous_handler = current;
+  passed_on = false;
 }
 
 void MappedFile::on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
@@ -122,7 +130,10 @@ void MappedFile::on_bus_error(int signal, siginfo_t* info, void* /*context*/) {
   if (passed_on.exchange(true)) {
     std::signal(signal, SIG_DFL);
   } else {
-    sigaction(signal, &previous_handler, nullptr);
+    // A fault goes to it once: faulthandler's does nothing after it has been disabled.
+    struct sigaction next = previous_handler;
+    if (is_fault) next.sa_flags |= static_cast<int>(SA_RESETHAND);
+    sigaction(signal, &next, nullptr);
   }
   if (!is_fault) std::raise(signal);  // a fault recurs by itself
 }
@@ -153,17 +164,21 @@ void MappedFile::look() {
   }
 }
 
+FileError MappedFile::error() const {
+  return {path_, "it has been cut or written to since it was mapped; read it again"};
+}
+
 void MappedFile::refuse() {
   changed_ = true;
   // An empty file in place of the zeros makes each later read fault, and so be refused too.
   if (has_zeros_.exchange(false)) {
     static std::FILE* const empty = std::tmpfile();
-    if (empty) {
-      mmap(memory_.data(), memory_.size(), PROT_READ | PROT_WRITE, MAP_FIXED | MAP_SHARED,
-           fileno(empty), 0);
+    if (!empty || mmap(memory_.data(), memory_.size(), PROT_READ | PROT_WRITE,
+                       MAP_FIXED | MAP_SHARED, fileno(empty), 0) == MAP_FAILED) {
+      has_zeros_ = true;  // for the next refusal to try again
     }
   }
-  throw FileError(path_, "it has been cut or written to since it was mapped; read it again");
+  throw error();
 }
 
 }  // namespace batchloom

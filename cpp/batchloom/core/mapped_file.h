@@ -15,15 +15,18 @@
 #include <span>
 #include <string>
 
+#include "batchloom/core/data_error.h"
+
 namespace batchloom {
 
 // A watch on one mapping, which someone else owns and keeps alive.
 class MappedFile : public std::enable_shared_from_this<MappedFile> {
  public:
-  // A file that must stay as it is: its descriptor, and the byte at which the mapping ends.
+  // A file that must not be written anew.
   struct Frozen {
     int descriptor;
-    int64_t end;
+    int64_t end;   // the byte at which the mapping ends
+    bool by_time;  // whether a new modification time is a change too
   };
 
   // Without `frozen`, its owner may change the file, and only a read past its end is an error.
@@ -36,7 +39,7 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   static std::shared_ptr<MappedFile> at(const void* address);
 
   // Called on the faulting thread, after a read outside any `Reading` has been given zeros.
-  static inline void (*on_stray_read)(std::shared_ptr<MappedFile>) = nullptr;
+  static inline void (*on_stray_read)(const std::shared_ptr<MappedFile>&) = nullptr;
 
   // Makes sure that SIGBUS comes here first. Torch's workers and faulthandler take it over.
   static void handle_faults();
@@ -61,7 +64,9 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   // Asks the file system, which also knows of writes in place and of those from other hosts.
   void look();
 
-  // Throws the error that names the file.
+  FileError error() const;
+
+  // Throws that error.
   [[noreturn]] void refuse();
 
  private:
@@ -72,7 +77,7 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
 
   std::string path_;
   std::span<std::byte> memory_;
-  std::optional<struct stat> status_;  // of a frozen file, as it was mapped
+  std::optional<struct stat> status_;  // as it was mapped, if its time is watched
   // In a private copy of the last page. Linux discards that when the file is cut, as it is by
   // whoever opens it to write it anew, so this shows a rewrite of any size at the cost of a load.
   volatile uint64_t* canary_ = nullptr;

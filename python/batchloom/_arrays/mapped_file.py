@@ -68,7 +68,8 @@ def map_file(
         hint = "; see vm.max_map_count and ulimit -v" if error.errno == errno.ENOMEM else ""
         raise OSError(error.errno, f"cannot map {path}: {error.strerror}{hint}") from None
     mapping.identity = FileIdentity(path, status.st_dev, status.st_ino, confirmed=True)
-    mapping.watch = _core.MappedFile(os.fsencode(path), address, len(mapping), (file.fileno(), end))
+    frozen = file.fileno(), end, True
+    mapping.watch = _core.MappedFile(os.fsencode(path), address, len(mapping), frozen)
     array: Any = np.ndarray.__new__(np.memmap, shape, dtype, mapping, skipped)
     array._mmap, array.filename, array.offset, array.mode = mapping, Path(path), offset, mode
     return array  # type: ignore[no-any-return]
@@ -99,14 +100,19 @@ def freeze_memmap(whole: "np.memmap[Any, Any]") -> None:
     vars(whole)["_watch"] = watch_region(path, os.stat(path).st_ino, memory, offset)
 
 
-def watch_region(path: str, inode: int, memory: range, offset: int) -> _core.MappedFile | None:
-    """A watch on what another library has mapped from this offset, unless the file has gone."""
+def watch_region(
+    path: str, inode: int, memory: range, offset: int, *, by_time: bool = True
+) -> _core.MappedFile | None:
+    """A watch on what another library has mapped from this offset, unless the file has gone.
+
+    Without `by_time`, only cutting the file or writing it anew is a change.
+    """
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
             if status.st_ino != inode:
                 return None
-            frozen = file.fileno(), min(offset + len(memory), status.st_size)
+            frozen = file.fileno(), min(offset + len(memory), status.st_size), by_time
             return _core.MappedFile(os.fsencode(path), memory.start, len(memory), frozen)
     except OSError:
         return None

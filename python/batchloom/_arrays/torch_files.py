@@ -38,7 +38,7 @@ def load_mapped(path: os.PathLike[str]) -> Any:
         saved = torch.load(os.fspath(path), place, weights_only=True, mmap=True)
         if bounds:
             first = min(bounds) - min(bounds) % mmap.PAGESIZE
-            frozen = file.fileno(), os.fstat(file.fileno()).st_size
+            frozen = file.fileno(), os.fstat(file.fileno()).st_size, True
             name = os.fsencode(os.path.realpath(path))
             watches.append(_core.MappedFile(name, first, max(bounds) - first, frozen))
     return saved

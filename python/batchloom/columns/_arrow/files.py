@@ -53,10 +53,13 @@ class MappedFiles:
         return region and (region.path, region.offset + vector.ctypes.data - region.memory.start)
 
     def watch(self, vector: NDArray[Any]) -> _core.MappedFile | None:
-        """A watch on the file that holds a contiguous array. Arrow's data must not change."""
+        """A watch on the file that holds a contiguous array.
+
+        A file that the caller mapped may be touched, as caches are to keep them from a purge.
+        """
         known = _core.mapped_file_at(vector.ctypes.data) if vector.size else None
         region = None if known else self._region_of(vector)
-        return watch_region(*region) if region else known
+        return watch_region(*region, by_time=False) if region else known
 
     def _region_of(self, vector: NDArray[Any]) -> _Region | None:
         address = vector.ctypes.data

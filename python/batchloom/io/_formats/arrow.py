@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from batchloom._arrays.mapped_file import watch_region
 from batchloom._util.optional import require
 from batchloom.columns import from_arrow
 from batchloom.columns._arrow.buffers import is_list
@@ -186,6 +187,11 @@ class ArrowFile(_ArrowFile):
 
     def _reader(self) -> Any:
         self._file = file = self.arrow.memory_map(str(self.path))
+        whole, path = file.read_buffer(), self.path.resolve()
+        memory = range(whole.address, whole.address + whole.size)
+        # The columns find this watch by address, and then hold it.
+        self._watch = watch_region(str(path), path.stat().st_ino, memory, 0) if memory else None
+        file.seek(0)
         is_file = file.read_at(6, 0) == b"ARROW1"
         return self.arrow.ipc.open_file(file) if is_file else self.arrow.ipc.open_stream(file)
 
