@@ -147,6 +147,20 @@ def test_a_check_that_fails_in_a_later_pass_fails_the_run(arguments, status, fin
     assert not list(scratch.glob("batchloom*"))
 
 
+@needs_torch
+def test_the_report_says_when_a_build_decodes_jpeg_files_slowly(monkeypatch):
+    from batchloom import _core
+    from batchloom.cli._run_report import Site, format_report
+    from batchloom.torch._check import Verdict
+
+    sites = [Site("train.py:1", Verdict(0, print))]
+    monkeypatch.setitem(sys.modules, "torchvision", sys)
+    monkeypatch.setattr(_core, "jpeg", "libjpeg-turbo")
+    assert "libjpeg" not in format_report(sites, 1)
+    monkeypatch.setattr(_core, "jpeg", None)
+    assert "libjpeg-turbo" in format_report(sites, 1)
+
+
 RESTLESS = """
 import torch
 from collections import UserDict

@@ -14,10 +14,6 @@ from batchloom.torch._check import Verdict
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 # Their frames only pass a loader's arguments on.
 _PASSED_OVER = ("batchloom.", "sitecustomize.", "torch.", "lightning.fabric.utilities.")
-_NO_LIBJPEG = (
-    "this build has no libjpeg-turbo, so JPEG files are decoded whole, by Pillow; install its "
-    "headers (libjpeg62-turbo-dev or libjpeg-turbo-devel), and then batchloom again"
-)
 
 
 @dataclass
@@ -55,8 +51,8 @@ def format_report(sites: Sequence[Site], seconds: float) -> str:
     if not sites:
         return f"{name}: no torch DataLoader gave a batch\n"
     lines = [f"{name}: {seconds:,.1f} s in all", *(_line(site, seconds) for site in sites)]
-    if "torchvision" in sys.modules and build_config()["jpeg"] == "Pillow":
-        lines.append(_NO_LIBJPEG)
+    if "torchvision" in sys.modules and (advice := build_config().get("advice")):
+        lines.append(str(advice))
     return "\n  ".join(lines) + "\n"
 
 

@@ -166,7 +166,7 @@ def _upgraded(stored: object) -> State:
     state = checked_fields(stored, _VERSION, _KEYS)
     step = integer("step", state["step"])
     if state["version"] == 1:
-        added = {**dict.fromkeys(_ADDED_KEYS), "under_way": step > 0, "ahead": []}
+        added: dict[str, Any] = {**dict.fromkeys(_ADDED_KEYS), "under_way": step > 0, "ahead": []}
         return {**state, **added, "version": _VERSION}
     ahead = checked_fields(state, _VERSION, _ADDED_KEYS)["ahead"]
     if type(ahead) is not list or any(type(each) is not int or each <= step for each in ahead):
