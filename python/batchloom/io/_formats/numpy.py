@@ -1,11 +1,10 @@
 """NumPy's .npy and .npz files."""
 
-import math
 import struct
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -13,21 +12,11 @@ from numpy.lib import format as npy
 from batchloom._util.optional import require
 from batchloom.columns import Sparse
 from batchloom.io._errors import reading, require_equal_rows, require_memory
+from batchloom.io._saved.npy import Header, read_header
 from batchloom.io._source import CHUNK_BYTES, Columns, Source
 
 _SCIPYS = {"data", "format", "shape"}
 _LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip's member: the sizes of its name and its extras
-
-
-class _Header(NamedTuple):
-    shape: tuple[int, ...]
-    fortran: bool
-    dtype: np.dtype[Any]
-    size: int
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
 
 
 class NpySource(Source):
@@ -84,7 +73,7 @@ class NpzSource(Source):
     def _is_packed(self, name: str) -> bool:
         return self._members[name].compress_type != zipfile.ZIP_STORED
 
-    def _headers(self, names: Sequence[str]) -> dict[str, _Header]:
+    def _headers(self, names: Sequence[str]) -> dict[str, Header]:
         headers = {}
         with zipfile.ZipFile(self.path) as archive:
             for name in names:
@@ -97,7 +86,7 @@ class NpzSource(Source):
         require_equal_rows({name: each.shape[0] for name, each in headers.items()})
         return headers
 
-    def _whole(self, archive: zipfile.ZipFile, name: str, header: _Header) -> Any:
+    def _whole(self, archive: zipfile.ZipFile, name: str, header: Header) -> Any:
         member = self._members[name]
         if self._is_packed(name):
             with archive.open(member) as file:
@@ -108,40 +97,25 @@ class NpzSource(Source):
         return _mapped(self, header, member.header_offset + skipped + header.size)
 
 
-def _read_header(file: IO[bytes], file_size: int) -> _Header:
-    version = npy.read_magic(file)
-    shape, fortran, dtype = (
-        npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-    )(file)
-    if version > (2, 0):  # the same, but in UTF-8
-        dtype = npy.descr_to_dtype(_as_utf8(npy.dtype_to_descr(dtype)))
-    if dtype.hasobject:
+def _read_header(file: IO[bytes], file_size: int) -> Header:
+    header = read_header(file)
+    if header.dtype.hasobject:
         raise ValueError(
             "Object arrays need pickle, which could run any code; if you trust the file, "
             "use numpy.load(..., allow_pickle=True)"
         )
-    header = _Header(shape, fortran, dtype, file.tell())
-    if min(shape, default=0) < 0 or header.size + header.nbytes > file_size:
-        raise ValueError(f"it is cut short: {file_size:,} bytes cannot hold {dtype}{list(shape)}")
+    if header.size + header.nbytes > file_size:
+        kind = f"{header.dtype}{list(header.shape)}"
+        raise ValueError(f"it is cut short: {file_size:,} bytes cannot hold {kind}")
     return header
 
 
-def _as_utf8(description: Any) -> Any:
-    if isinstance(description, str):
-        return description.encode("latin-1").decode()
-    return (
-        type(description)(map(_as_utf8, description))
-        if isinstance(description, (list, tuple))
-        else description
-    )
-
-
-def _mapped(source: Source, header: _Header, start: int) -> Any:
+def _mapped(source: Source, header: Header, start: int) -> Any:
     if header.fortran:
         return source.map(header.dtype, header.shape[::-1], start).T
     return source.map(header.dtype, header.shape, start)
 
 
-def _next_rows(file: IO[bytes], header: _Header, count: int) -> Any:
+def _next_rows(file: IO[bytes], header: Header, count: int) -> Any:
     data = file.read(header.nbytes // header.shape[0] * count)
     return np.frombuffer(data, header.dtype).reshape(count, *header.shape[1:])

@@ -1,10 +1,12 @@
 """One .npy file: written in chunks, and mapped after checking."""
 
 import ast
+import math
 import os
+import re
 import struct
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -18,6 +20,17 @@ from batchloom.io._saved.folder import OpenFolder
 _CHUNK_BYTES = 64 << 20
 _LONGEST_HEADER = 10_000
 _ALIGNMENT = 4096  # so that rows of a page's size, or a fraction of it, do not straddle pages
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran: bool
+    dtype: np.dtype[Any]
+    size: int
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 class NpyWriter:
@@ -86,10 +99,10 @@ def map_array(folder: OpenFolder, entry: dict[str, Any]) -> Any:
     library, _, element = str(entry.get("element", "")).partition(".")
     try:
         with folder.open(entry["file"]) as file:
-            shape, fortran, dtype = _read_header(file)
+            shape, fortran, dtype, start = read_header(file)
             if dtype.hasobject or fortran:
                 raise ValueError("it holds objects, or is in Fortran order")
-            start, size = file.tell(), os.fstat(file.fileno()).st_size
+            size = os.fstat(file.fileno()).st_size
             # Copy-on-write for torch, which cannot take read-only memory. Pages are still shared.
             mode: Any = "c" if library == "torch" else "r"
             array = map_file(file, str(path), dtype, shape, start, mode)
@@ -122,14 +135,16 @@ def map_array(folder: OpenFolder, entry: dict[str, Any]) -> Any:
     raise ValueError(f"{entry['element']!r} is not a type that the values in {path} can have")
 
 
-def _read_header(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def read_header(file: IO[bytes]) -> Header:
     """Not NumPy's parser, whose second try at a damaged header takes seconds on our padding."""
-    size = int.from_bytes(file.read(2 if npy.read_magic(file) == (1, 0) else 4), "little")
+    version = npy.read_magic(file)
+    size = int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")
     if size > _LONGEST_HEADER:
         raise ValueError(f"its header has {size:,} bytes, and may have {_LONGEST_HEADER:,}")
-    header = ast.literal_eval(file.read(size).decode("latin-1"))
+    text = file.read(size).decode("utf-8" if version > (2, 0) else "latin-1")
+    header = ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text))  # Python 2 wrote (10L, 3L)
     shape = tuple(integer("a size", each) for each in header["shape"])
-    return shape, header["fortran_order"], npy.descr_to_dtype(header["descr"])
+    return Header(shape, header["fortran_order"], npy.descr_to_dtype(header["descr"]), file.tell())
 
 
 def _summary(dtype: np.dtype[Any], shape: tuple[int, ...]) -> dict[str, Any]:
