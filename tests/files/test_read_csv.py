@@ -25,7 +25,6 @@ FORMS = {
     "no last newline": PLAIN.strip(),
     "UTF-16": PLAIN.encode("utf-16"),
     "empty rows": PLAIN.replace("\nd", "\n\n,,\n  \nd"),
-    "a total": PLAIN + "Total,1198,10.75\n",
     "names of groups": ",sizes,\n" + PLAIN,
     "tabs": PLAIN.replace(",", "\t"),
     "bars": PLAIN.replace(",", "|"),
@@ -132,6 +131,12 @@ def test_quotes_and_marks_as_the_writer_meant_them(name, text, expected):
         ("Go.\tVa !\nHi.\tSalut.\n", {"1": ["Go.", "Hi."], "2": ["Va !", "Salut."]}),
         ("u 70,80\nv 9,80\n", {"1": ["u", "v"], "2": ["70,80", "9,80"]}),
         ("# x y\n1 2\n3 4\n", {"x": [1, 3], "y": [2, 4]}),
+        (",f,s\n0,a,b\n1,c,d\n", {"1": [0, 1], "f": ["a", "c"], "s": ["b", "d"]}),
+        ("n,Are you in?\na,yes\nb,no\n", {"n": ["a", "b"], "Are you in?": ["yes", "no"]}),
+        ("c,1990,2000\na,5,6\nb,7,8\n", {"c": ["a", "b"], "1990": [5, 7], "2000": [6, 8]}),
+        ("a,1990,2000\nb,1991,2040\n", {"1": ["a", "b"], "2": [1990, 1991], "3": [2000, 2040]}),
+        ("y,0,1,2\na,.5,.5,.5\n", {"y": ["a"], "0": [0.5], "1": [0.5], "2": [0.5]}),
+        ("\uff11,\uff12\n3,4\n", {"1": ["\uff11", "3"], "2": ["\uff12", "4"]}),
         (",0\n0,70\n1,90\n", {"1": [0, 1], "0": [70, 90]}),
         (",0,1\n0,70,5\n1,90,6\n", {"unnamed 1": [0, 1], "0": [70, 90], "1": [5, 6]}),
         ("0,1\n0.5,7.5\n2.5,3.5\n", {"0": [0.5, 2.5], "1": [7.5, 3.5]}),
@@ -200,8 +205,18 @@ def test_a_decimal_comma_that_first_comes_late_is_asked_about():
     assert rows_in(text, decimal=",")["b"][-2:] == [1, 2.5]
 
 
-def test_a_row_that_is_only_called_a_total_stays():
-    assert rows_in("word,n\na,1\nb,2\ntotal,9\n")["n"] == [1, 2, 9]
+@pytest.mark.parametrize("last", [3, 9])
+def test_a_row_that_is_called_a_total_stays_and_is_reported(last, caplog):
+    assert rows_in(f"word,n\na,1\nb,2\ntotal,{last}\n")["n"] == [1, 2, last]
+    assert "called a total" in caplog.text
+
+
+@pytest.mark.parametrize("top", [",a,b\nx,-,-\n", "a,,c\nx,q,none\n", "a,b,c\n\nx,q,none\n\n"])
+def test_a_first_row_without_numbers_never_replaces_the_header(top):
+    text = top + "y,1,1\n\nz,2,2\n\nw,3,3\n"
+    with pytest.raises(ValueError, match="header="):
+        rows_in(text)
+    assert next(iter(rows_in(text, header=True).values())) == list("xyzw")
 
 
 @pytest.mark.parametrize(

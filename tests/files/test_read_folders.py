@@ -119,7 +119,11 @@ def test_classes_inside_a_wrapper_and_beside_what_macos_adds(wrapper):
 
 @pytest.mark.parametrize(
     "folders",
-    [("train2017", "val2017"), ("x/seg_test", "x/seg_train", "x/seg_pred"), ("Test/a", "Train/a")],
+    [
+        *[("train2017", "val2017"), ("x/seg_test", "x/seg_train", "x/seg_pred")],
+        *[("Test/a", "Train/a"), ("trainA", "trainB", "testA"), ("TrainSet", "TestSet")],
+        *[("trainset/a", "testset/a"), ("train/a", "unlabeled")],
+    ],
 )
 def test_splits_are_not_classes(folders):
     images(*(f"{each}/1.png" for each in folders))
@@ -128,7 +132,14 @@ def test_splits_are_not_classes(folders):
     assert rows_of(read(f"set/{folders[0]}")) == {"image": [1]}
 
 
-@pytest.mark.parametrize("names", [("images/1.png", "masks/1.png"), ("1.png", "small/1.png")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("images/1.png", "masks/1.png"),
+        ("1.png", "small/1.png"),
+        ("JPEGImages/1.png", "SegmentationClass/1.png"),
+    ],
+)
 def test_other_folders_that_are_not_classes(names):
     images(*names)
     with pytest.raises(ValueError, match="do not look like classes; give one of them"):

@@ -46,6 +46,30 @@ def test_an_id_names_a_file_with_leading_zeros_and_may_come_twice():
     assert rows_of(read(["train", "train.csv"]))["image"] == [10, 1, 2, 10]
 
 
+def test_file_names_outrank_an_index_that_only_counts_the_rows():
+    pictures(ids=[0, 1, 2])
+    Path("train.csv").write_text(",file\n0,2.png\n1,0.png\n2,1.png\n")
+    assert rows_of(read(["train", "train.csv"]))["image"] == [2, 0, 1]
+    Path("train.csv").write_text(",file\n0,2.png\n1,0.png\n2,7.png\n")
+    with pytest.raises(ValueError, match=r"row 3 has '7\.png'"):
+        read(["train", "train.csv"])
+
+
+def test_the_table_of_another_split_names_no_file():
+    pictures()
+    table("val/{}.png")
+    with pytest.raises(ValueError, match="no cell of"):
+        read(["train", "train.csv"])
+
+
+def test_a_table_with_some_columns_of_another_is_no_shard_of_it():
+    need("pyarrow")
+    Path("train.csv").write_text("id,x,y\n1,3,4\n")
+    Path("sample_submission.csv").write_text("id,y\n2,0\n")
+    with pytest.raises(ValueError, match="not all have 'x'"):
+        read(".")
+
+
 def test_files_of_one_name_are_told_apart_by_their_folders():
     pictures("set/cat/1.png", [5])
     pictures("set/dog/1.png", [6])

@@ -8,6 +8,7 @@ from typing import Any
 from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
 from batchloom.columns import Concat
+from batchloom.io._csv.source import CsvFile
 from batchloom.io._errors import require_equal_rows
 from batchloom.io._paired import Paired
 from batchloom.io._source import (
@@ -33,7 +34,9 @@ def combine(sources: Sequence[Source], columns: Asked, *, partitioned: bool) -> 
         are_shards |= all(matching(each, column) for each in sets for column in columns)
     if one_format and isinstance(sources[0], TableFile):
         numbered = len({re.sub(r"\d+", "", each.stem) for each in sources}) == 1
-        if are_shards or set.union(*sets) in sets or (numbered and set.intersection(*sets)):
+        # Kaggle's train.csv has all the columns of sample_submission.csv, which is no shard of it.
+        is_widened = set.union(*sets) in sets and (columns or not isinstance(sources[0], CsvFile))
+        if are_shards or is_widened or (numbered and set.intersection(*sets)):
             files: Any = sources
             return Shards(files, partitioned=partitioned)
     keyed = [each for each in sources if isinstance(each, KeyedSource)]

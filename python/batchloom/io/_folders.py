@@ -12,6 +12,7 @@ from batchloom.io._formats import array_files, audio, images
 from batchloom.io._formats.arrow import HuggingFaceFolder
 from batchloom.io._formats.saved import SavedSource
 from batchloom.io._kaldi.source import KaldiText
+from batchloom.io._names import SPLIT
 from batchloom.io._paths import files_under, with_padded_numbers
 from batchloom.io._saved.manifest import MANIFEST
 from batchloom.io._source import Note, Source, plain_name
@@ -25,7 +26,6 @@ _KINDS = {
     **dict.fromkeys(audio.SUFFIXES, "audio"),
     **{f".{kind}": kind for kind in _TABLES + _OTHERS},
 }
-_SPLIT = re.compile(r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval)(?![a-z])", re.I)
 _NO_DATA = re.compile(r"(readme|licen[cs]e|copying)\b", re.IGNORECASE)
 _MARKERS = re.compile(r"_SUCCESS|_(common_)?metadata")
 # In these, a log says which files and rows are still part of the table.
@@ -118,7 +118,7 @@ def _as_sources(top: Path, paths: list[Path], kind: str, roots: set[Path]) -> li
     are_columns = (
         kind == "npy" and not source and not re.search(r"\d", "".join(p.stem for p in paths))
     )
-    splits = sorted({found[0].lower() for p in paths if (found := _SPLIT.search(p.name))})
+    splits = sorted({found[0].lower() for p in paths if (found := SPLIT.search(p.name))})
     if len(splits) > 1 and not are_columns:
         raise ValueError(
             f"{top} holds the splits {listed(splits)}; name the files of one, as in "
@@ -132,8 +132,8 @@ def _refuse_splits(top: Path, files: list[Path]) -> None:
     folders = {path.parent for path in files}
     depth = len(Path(os.path.commonpath(folders or [top])).parts)
     names = sorted({each.parts[depth] for each in folders if len(each.parts) > depth})
-    splits = [name for name in names if _SPLIT.search(name)]
-    alike = len({_SPLIT.sub("", name) for name in splits}) < len(splits)
+    splits = [name for name in names if SPLIT.search(name)]
+    alike = len({SPLIT.sub("", name) for name in splits}) < len(splits)
     if len(splits) > 1 and (alike or splits == names) and "=" not in splits[0]:
         raise ValueError(f"{top} holds the splits {listed(splits)}; give the folder of one")
 

@@ -12,6 +12,11 @@ from batchloom._util.terminal import listed
 from batchloom.io._errors import question
 
 NO_FILE = -1
+SPLIT = re.compile(  # as in train2017, trainset and trainA, but not trainer
+    r"(?<![a-z])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval|unlabell?ed)(set|data)?"
+    r"((?![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))",
+    re.IGNORECASE,
+)
 _SUFFIX = re.compile(r"\.[A-Za-z]\w{1,3}$")
 
 
@@ -44,6 +49,9 @@ class Names:
         row = self._rows.get(name if name in self._rows else _SUFFIX.sub("", name), NO_FILE)
         # val/1.jpg is not train/1.jpg, though a path from another machine may name it.
         if row != NO_FILE and len(parts) > 1 and parts[-2:-1] != self._paths[row][-2:-1]:
+            splits = map(SPLIT.search, [parts[-2], *self._paths[row][-2:-1]])
+            if len({each[1][:3].lower() for each in splits if each}) > 1:
+                return NO_FILE
             there = (at for folder in self._near if (at := folder / "/".join(parts)).exists())
             if Path(self.keys[row]).exists() and not all(map(Path(self.keys[row]).samefile, there)):
                 return NO_FILE
@@ -55,6 +63,8 @@ def pair(
 ) -> tuple[str, list[int]] | None:
     """The one column that names the files, and each row's file. None if no cell names any."""
     found = {name: list(map(names.find, cells)) for name, cells in columns.items()}
+    # A column of file names outranks one of numbers, which may only count the rows.
+    found = {n: rows for n, rows in found.items() if _are_file_names(columns[n], rows)} or found
     named = {name: set(rows) - {NO_FILE} for name, rows in found.items()}
     whole = [n for n in found if len(named[n]) == len(names.keys) and NO_FILE not in found[n]]
     if len({tuple(found[name]) for name in whole}) > 1:
@@ -75,3 +85,7 @@ def pair(
             f"({len(unnamed):,} such in all); add its row, or remove it"
         )
     return best, rows
+
+
+def _are_file_names(cells: Sequence[Any], rows: list[int]) -> bool:
+    return 2 * rows.count(NO_FILE) < len(rows) and bool(_SUFFIX.search(str(cells[0])))

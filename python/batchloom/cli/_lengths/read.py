@@ -12,6 +12,7 @@ from batchloom.cli._lengths import names as about
 from batchloom.cli._lengths.cells import read_cells
 from batchloom.cli._lengths.choice import choose, lengths_of
 from batchloom.cli._lengths.units import Numbers, Request, in_frames
+from batchloom.io._csv.source import CsvFile
 from batchloom.io._files import Files
 from batchloom.io._formats.audio import AudioFiles
 from batchloom.io._formats.json import VALUE
@@ -42,6 +43,8 @@ def read_lengths(
         with closing(Files([path], options)) as files:
             numbers = _numbers_in(files, column, str(path))
         notes = [note.text for note in files.notes]
+        if any(isinstance(each, CsvFile) and each.ends_in_total for each in files.sources):
+            numbers = _without_total(numbers, str(path))
     with naming(str(path)):
         if len(numbers.values) == 0:
             raise ValueError("it holds no lengths")
@@ -67,6 +70,16 @@ def _plain_list(path: Path) -> Numbers | None:
             if len(keyed) < 2 and not may_be_header:
                 return Numbers(np.array(values), header or plain_name(path).stem, "")
     return None
+
+
+def _without_total(numbers: Numbers, label: str) -> Numbers:
+    """Leaves out the last number if it is the sum of the others, as `wc` prints one."""
+    are_sums = np.isclose(numbers.values[-2::-1].cumsum(), numbers.values[-1], 1e-4, 0)
+    if not are_sums.any():
+        return numbers
+    if not are_sums[-1]:
+        raise ValueError(f"{label}: it has totals that are not of all the rows; remove those lines")
+    return numbers._replace(values=numbers.values[:-1], origin=f"{numbers.origin}, less its total")
 
 
 def _numbers_in(files: Files, column: str | None, label: str) -> Numbers:

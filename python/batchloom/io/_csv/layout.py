@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import islice, pairwise, takewhile
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from batchloom._util.limits import MAX_COLUMNS, MAX_LINE
 from batchloom.io._csv.cells import is_word, marks_of
@@ -18,7 +19,7 @@ SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": 
 _BY_SUFFIX = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _ROWS = 100
 _EXCELS_HINT = re.compile(r'"?sep=([!#-~\t])"?\W*')
-_NO_NAME = re.compile(r"\.(jpe?g|png|wav|flac|mp3|npy)$|\w+ \w+.*[.!?\u3002]$", re.IGNORECASE)
+_FILE = re.compile(r"\.(jpe?g|png|wav|flac|mp3|npy)$", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -161,7 +162,7 @@ def _find_header(trial: _Trial, options: Options, *, is_csv: bool) -> tuple[_Row
 
     def is_row(row: _Row) -> bool:
         fits = len(row.cells) == trial.width and not is_title(row)
-        return fits and not any(is_word(row.cells[at]) for at in trial.numeric)
+        return fits and not any(is_word(normalize("NFKC", row.cells[at])) for at in trial.numeric)
 
     above = list(takewhile(lambda row: not is_row(row), trial.rows))
     first = trial.rows[len(above)] if len(above) < len(trial.rows) else trial.body[0]
@@ -171,10 +172,11 @@ def _find_header(trial: _Trial, options: Options, *, is_csv: bool) -> tuple[_Row
     if options.skip is not None:  # then the table begins right there
         first = trial.rows[0]
         found = [row for row in found if row.line == first.line]
-    # Titles tend to end at an empty line, and to leave cells empty.
-    while len(found) > 1 and any(a.end + 1 < b.line for a, b in pairwise(found)):
+    # Titles tend to end at an empty line, unless every line does, and to leave most cells empty.
+    while any(a.end + 1 < b.line for a, b in pairwise(found)) and found[-1].end + 1 == first.line:
         found.pop(0)
-    header = max(found, key=lambda row: sum(map(bool, row.cells)), default=None)
+    full = (r for r in found if all(r.cells[1:]) or 2 * sum(map(bool, r.cells)) > trial.width)
+    header = next(full, max(found, key=lambda row: sum(map(bool, row.cells)), default=None))
     if header is None:
         named = options.header if options.header is not None else _is_header(first, trial, is_csv)
         return (first, first.end + 1) if named else (None, first.line)
@@ -202,27 +204,32 @@ def _as_header(row: _Row, trial: _Trial) -> _Row:
 def _is_header(first: _Row, trial: _Trial, is_csv: bool) -> bool:
     """Whether a first line that could be a row names the columns."""
     below = [row.cells for row in trial.body if row.line > first.line and row.cells != first.cells]
-    if not trial.numeric:  # a name is no file or sentence, and its like does not come again
-        shapes = [[re.sub(r"\d+", "0", cell) for cell in row] for row in [first.cells, *below]]
-        pairs = (pair for row in shapes[1:] for pair in zip(shapes[0], row, strict=False))
-        again = any(name and name == cell for name, cell in pairs)
-        ended = all(cell.endswith((".", "!", "?")) for cell in first.cells)
-        is_data = marks_of(first.cells[0]) or any(map(_NO_NAME.search, first.cells))
-        return not (again or ended or is_data)
-    # pandas calls nameless columns 0, 1, 2, and people call them by years.
     names = {at: first.cells[at] for at in trial.numeric if first.cells[at]}
+    # pandas leaves its index without a name, and that may be the only column of numbers.
+    if not names and trial.numeric in ([], [0]):
+        forms = [list(map(_form, row)) for row in [first.cells, *below]]
+        again = any(a and a == b for row in forms[1:] for a, b in zip(forms[0], row, strict=False))
+        return not (again or marks_of(first.cells[0]) or any(map(_FILE.search, first.cells)))
+    # pandas calls nameless columns 0, 1, 2, and people call them by years.
     numbers = [int(name) for name in names.values() if name.isdecimal() and len(name) < 7]
-    if not (below and numbers) or numbers != list(range(numbers[0], numbers[0] + len(names))):
+    if not (below and numbers) or len(numbers) < len(names) or numbers != sorted(set(numbers)):
         return False
-    years = len(numbers) > 1 and 1900 <= numbers[0] <= 2100
-    if not (years or (numbers[0] == 0 and not is_word(first.cells[0]))):
+    are_counted = numbers[-1] - numbers[0] < len(numbers)
+    years = len(numbers) > 1 and numbers[0] >= 1900 and numbers[-1] <= 2100
+    from_zero = are_counted and numbers[0] == 0 and (numbers[2:] or not is_word(first.cells[0]))
+    if not (years or from_zero):
         return False
-    near = (_is_near(int(name), [row[at] for row in below]) for at, name in names.items())
-    if not (first.cells[0] and all(near)):
+    near = [_is_near(int(name), [row[at] for row in below]) for at, name in names.items()]
+    if not (first.cells[0] and (all if are_counted else any)(near)):
         return is_csv or len(numbers) > 1
-    if is_csv:
+    if is_csv and are_counted:
         raise question(f"line {first.line:,} may be a row, or name columns by numbers", "header")
     return False
+
+
+def _form(cell: str) -> str:
+    """What a cell may share with others of its column, though a column's name would not."""
+    return cell[-1] if cell.endswith((".", "!", "?", "\u3002")) else re.sub(r"\d+", "0", cell)
 
 
 def _is_near(value: int, cells: Sequence[str]) -> bool:

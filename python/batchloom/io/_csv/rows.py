@@ -29,10 +29,11 @@ class Rows:
     def __iter__(self) -> Generator[Any, None, None]:
         with self._file.text() as text:
             skip_lines(text, self._layout.first_line - 1)
+            line, block = text.line, self._whole_rows(text)
             while True:
-                line, block = text.line, self._whole_rows(text)
                 self._file.track_text()
                 yield self._without_other_lines(self._parsed(block, line))
+                line, block = text.line, self._whole_rows(text)
                 if not block and text.line == line:
                     return
 

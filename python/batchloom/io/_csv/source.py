@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
 from batchloom._util.terminal import format_count
 from batchloom.io._csv.cells import from_cells, is_word, libraries, marks_of
 from batchloom.io._csv.layout import SEPARATORS, find_layout
@@ -21,6 +19,8 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 class CsvFile(TableFile):
     """A table in text. pyarrow splits it into cells, which it takes for text."""
+
+    ends_in_total = False  # known once its rows are read
 
     def open(self) -> list[str]:
         self._arrow, self._pc = libraries()
@@ -50,16 +50,15 @@ class CsvFile(TableFile):
 
     def blocks(self, columns: Sequence[str] | None, *, whole: bool) -> Iterator[Block]:
         with closing(iter(Rows(self, self.layout))) as tables, ThreadPoolExecutor(1) as ahead:
-            table, parsing = next(tables), ahead.submit(next, tables, None)
-            while (following := parsing.result()) is not None:
+            parsing = ahead.submit(next, tables, None)
+            while (table := parsing.result()) is not None:
                 parsing = ahead.submit(next, tables, None)  # while the caller casts a block
-                if len(following):
-                    yield Block(len(table), dict(zip(self.names, _arrays(table), strict=True)))
-                    table = following
-        if len(table) and self._ends_in_total(table):
-            self.note("its last row is the total of the others, and is left out")
-            table = table[:-1]
-        yield Block(len(table), dict(zip(self.names, _arrays(table), strict=True)))
+                if len(table) and self.layout.numeric:
+                    last = (each[-1].as_py().strip() for each in table.columns)
+                    self.ends_in_total = any(map(_TOTAL.fullmatch, last))
+                yield Block(len(table), dict(zip(self.names, _arrays(table), strict=True)))
+        if self.ends_in_total:
+            self.note("its last row is called a total")
 
     def nulls(self, rows: int) -> Any:
         return self._arrow.nulls(rows, "string")
@@ -89,23 +88,6 @@ class CsvFile(TableFile):
             return None
         found = cells.filter(self._pc.match_substring_regex(cells, pattern))
         return found[0].as_py() if len(found) else None
-
-    def _ends_in_total(self, table: Any) -> bool:
-        """Whether the last row is called a total, and holds the sum of some column."""
-        last = [cell.strip() for cell in table[-1:].to_pylist()[0].values()]
-        if not any(map(_TOTAL.fullmatch, last)):
-            return False
-        for at in self.layout.numeric:
-            cells = self._arrow.concat_arrays(
-                [_arrays(each)[at] for each in Rows(self, self.layout)]
-            )
-            values = from_cells(cells, ColumnType(), self.layout.decimal or ".")
-            if values is not cells and np.isclose(np.nansum(values[:-1]), values[-1], 1e-4, 0):
-                return True
-        if self.layout.separator == " " and last[-1] == "total":  # as xargs wc prints several
-            raise ValueError("it has totals that are not of all the rows; remove those lines")
-        self.note("its last row is called a total, but is no sum of the others, and so is a row")
-        return False
 
 
 def _arrays(table: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from batchloom._util.terminal import format_count, listed
 from batchloom.io._source import Columns, KeyedSource, Record
 
 _ROLES = {"image", "images", "imgs", "mask", "masks", "labels", "annotations"}
+_ROLES |= {"jpegimages", "segmentationclass", "segmentationobject"}  # Pascal VOC's
 
 
 class MediaFiles(KeyedSource):
