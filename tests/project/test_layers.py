@@ -22,8 +22,6 @@ PYTHON_LAYERS = [
 ]
 CPP_LAYERS = [{"core"}, {"order", "gather"}, {"plan"}, {"run"}, {"compat"}]
 ALSO_IN_OTHER_LIBRARIES = {"_indices", "_data", "_mmap", "_store"}
-# `Images` takes a folder or tars, but leaves it to `io` to list them.
-READERS_OF_IMAGES = {"io._formats.images.scan_folder", "io._formats.shards.images_in"}
 
 PACKAGE = ROOT / "python/batchloom"
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
@@ -70,7 +68,6 @@ def upward_imports(trees):
         for path, tree in trees.items()
         for name in imports_in(tree)
         if not runs_downwards(PYTHON_LAYERS, package_of(path), name[0])
-        and ".".join(name) not in READERS_OF_IMAGES
     ]
 
 

@@ -10,12 +10,12 @@ from itertools import chain
 from pathlib import Path
 
 from batchloom._util.checks import naming
+from batchloom._util.paths import expanded, files_under
 from batchloom.io._combined import combine
 from batchloom.io._detect import detect
 from batchloom.io._folders import Found, choose_among, contents_of
 from batchloom.io._formats.shards import TarShards
 from batchloom.io._paired import NothingPairedError, Paired
-from batchloom.io._paths import expanded, files_under
 from batchloom.io._source import Asked, Columns, Note, Options, Source, Table
 from batchloom.io._values import as_column
 

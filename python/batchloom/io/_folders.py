@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from batchloom._util.paths import files_under, with_padded_numbers
 from batchloom._util.terminal import format_count, listed
+from batchloom.columns._images.folder import EXTENSIONS
 from batchloom.io._formats import array_files, audio, images
 from batchloom.io._formats.arrow import HuggingFaceFolder
 from batchloom.io._formats.saved import SavedSource
 from batchloom.io._kaldi.source import KaldiText
 from batchloom.io._names import SPLIT
-from batchloom.io._paths import files_under, with_padded_numbers
 from batchloom.io._saved.manifest import MANIFEST
 from batchloom.io._source import Note, Source, plain_name
 from batchloom.io._tables import partition_folders
@@ -22,7 +23,7 @@ _TABLES = ("csv", "tsv", "jsonl", "ndjson", "parquet", "json")
 _OTHERS = ("npy", "npz", "pt", "pth", "safetensors", "arrow", "feather", "tar", "ark", "idx")
 _MEDIA: dict[str, type[Source]] = {"images": images.ImageFiles, "audio": audio.AudioFiles}
 _KINDS = {
-    **dict.fromkeys(images.EXTENSIONS, "images"),
+    **dict.fromkeys(EXTENSIONS, "images"),
     **dict.fromkeys(audio.SUFFIXES, "audio"),
     **{f".{kind}": kind for kind in _TABLES + _OTHERS},
 }

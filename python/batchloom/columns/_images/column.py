@@ -14,6 +14,7 @@ from batchloom._util.checks import choice, naming
 from batchloom.columns._column import Column, Stored
 from batchloom.columns._images import saving
 from batchloom.columns._images.encoded import ListedImages, from_state
+from batchloom.columns._images.folder import scan_folder
 from batchloom.columns._images.headers import first_headers
 from batchloom.columns._images.options import (
     RATIO,
@@ -132,8 +133,6 @@ class Images(Column):
             >>> images.classes, images.labels.tolist()
             (['cat', 'dog'], [0, 1])
         """
-        from batchloom.io._formats.images import scan_folder
-
         found = scan_folder(os.path.expanduser(path))  # noqa: PTH111
         images = cls([file for files in found.values() for file in files], **options)
         images.classes = list(found)

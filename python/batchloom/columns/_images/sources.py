@@ -13,11 +13,13 @@ from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import DType
 from batchloom._arrays.libraries import refuse_dataset
+from batchloom._util.paths import expanded
 from batchloom.columns._arrow.files import watching
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._column import Column
 from batchloom.columns._concat import Concat, as_chunked
 from batchloom.columns._images.encoded import Encoded, JoinedImages, ListedImages
+from batchloom.columns._images.shards import Shards
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 
@@ -55,9 +57,8 @@ def as_source(given: Any) -> Source:
     if getattr(given, "ndim", 1) == 1:
         given = list(given)
         if given and all(map(_is_shard, given)):
-            from batchloom.io._formats.shards import images_in
-
-            return images_in(given)
+            shards = Shards(each for pattern in given for each in expanded(os.fsdecode(pattern)))
+            return Source(encoded=shards.images(), labels=shards.labels())
         if not given or any(map(_is_listed, given)):
             return Source(encoded=(_from_list(given),))
     return Source(_as_pixels(given))

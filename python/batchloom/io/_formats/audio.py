@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchloom._util.optional import require
+from batchloom._util.paths import files_under
 from batchloom._util.terminal import StatusLine
 from batchloom.columns import Ragged
 from batchloom.io._errors import require_memory
 from batchloom.io._formats.media import MediaFiles
-from batchloom.io._paths import files_under
 from batchloom.io._source import Columns, Record, plain_name
 from batchloom.io._text import numbered_lines
 from batchloom.io._utterances import locate, report_repeats

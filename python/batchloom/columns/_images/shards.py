@@ -1,0 +1,97 @@
+"""The samples of WebDataset's tar shards."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchloom.columns._images.encoded import Encoded, TarMembers
+from batchloom.columns._images.folder import EXTENSIONS
+from batchloom.columns._images.tar import Member, list_samples
+
+Record = tuple[str, tuple[str, dict[str, Member]]]  # a sample's key, its tar and its members
+
+LABEL, ANY_IMAGE = "cls", "image"
+_PARSERS: dict[str, Any] = {"txt": bytes.decode, "json": json.loads, LABEL: int}
+
+
+class Shards:
+    """The samples of some tars, and the extensions that their files have."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._tars = tars = [str(path.absolute()) for path in paths]
+        found = [(key, (tar, members)) for tar in tars for key, members in list_samples(tar)]
+        with_images = [members for _, (_, members) in found if any(map(is_image, members))]
+        usual = with_images or [members for _, (_, members) in found]
+        self.extensions = list(dict.fromkeys(name for members in usual for name in members))
+        # This leaves out a file that is like no sample's, such as a README.
+        self.records = [each for each in found if each[1][1].keys() & self.extensions]
+        if with_images and all(re.search(r"\d.*\.", name) for name in self.extensions):
+            key, (tar, _) = self.records[0]
+            raise ValueError(
+                f"a sample's name ends at its first dot, so files such as {key}."
+                f"{self.extensions[0]} in {tar} are not a sample each; rename them without those "
+                "dots, or unpack the tar and read its folder"
+            )
+
+    def images(self) -> tuple[Encoded, ...]:
+        """The only image of each sample."""
+        if not any(map(is_image, self.extensions)):
+            raise ValueError(f"{self._tars[0]} holds no {' '.join(EXTENSIONS)} file")
+        return images_of(self.records, ANY_IMAGE)
+
+    def labels(self) -> NDArray[np.int64] | None:
+        if LABEL not in self.extensions:
+            return None
+        for record in self.records:
+            _member(record, LABEL)
+        return np.array(values_of(self.records, LABEL), np.int64)
+
+
+def is_image(extension: str) -> bool:
+    return f".{extension}".endswith(EXTENSIONS)
+
+
+def images_of(records: Sequence[Record], name: str) -> tuple[Encoded, ...]:
+    return tuple(
+        TarMembers(tar, np.array([_member(each, name) for each in own], np.int64))
+        for tar, own in groupby(records, lambda record: record[1][0])
+    )
+
+
+def values_of(records: Sequence[Record], extension: str) -> list[Any]:
+    parse, values = _PARSERS.get(extension.rpartition(".")[2], bytes), []
+    for tar, own in groupby(records, lambda record: record[1][0]):
+        with Path(tar).open("rb") as file:
+            for key, (_, members) in own:
+                member = members.get(extension)
+                try:
+                    values.append(
+                        member and parse(os.pread(file.fileno(), member.size, member.start))
+                    )
+                except (ValueError, RecursionError) as error:
+                    name = f"{key}.{extension} in {tar}"
+                    raise ValueError(f"cannot read {name}: {error!s:.100}") from error
+    return values
+
+
+def _member(record: Record, name: str) -> Member:
+    key, (tar, members) = record
+    found = [each for each in members if (is_image(each) if name == ANY_IMAGE else each == name)]
+    if len(found) > 1:
+        raise ValueError(
+            f"the sample {key} in {tar} has several images, {' and '.join(found)}; "
+            "batchloom.io.read gives a column for each"
+        )
+    if not found:
+        raise ValueError(
+            f"the sample {key} in {tar} has no {name} file, as others do; "
+            "add it, or choose other columns with batchloom.io.read"
+        )
+    return members[found[0]]
