@@ -17,7 +17,6 @@ from harness.race import OURS, Target
 pytestmark = pytest.mark.unscaled
 
 _SLOWEST = 1 / 1.5  # of the peer's speed
-_MEMORY_CAP = 256 << 20
 # Not ru_maxrss, which a process inherits from its parent.
 _CONVERT = """
 import pathlib, sys
@@ -126,17 +125,18 @@ def repeat_rows(path, times):
             file.write(rows)
 
 
+# Most of a cap goes to the interpreter and the libraries that the format imports.
 @pytest.mark.parametrize(
-    ("name", "write", "rows"),
-    [("a.csv", write_floats, 50_000), ("a.jsonl", write_tokens, 10_000)],
+    ("name", "write", "rows", "cap"),
+    [("a.csv", write_floats, 50_000, 192 << 20), ("a.jsonl", write_tokens, 10_000, 56 << 20)],
     ids=["csv", "jsonl"],
 )
-def test_convert_ten_times_its_memory(race, tmp_path, name, write, rows):
+def test_convert_ten_times_its_memory(race, tmp_path, name, write, rows, cap):
     if sys.platform != "linux":
         pytest.skip("only Linux tells a process its own peak memory")
     path, folder = tmp_path / name, tmp_path / "set"
     write(path, rows)
-    times = 10 * _MEMORY_CAP // path.stat().st_size + 2
+    times = 10 * cap // path.stat().st_size + 1
     repeat_rows(path, times)
     command = [sys.executable, "-c", _CONVERT, path, folder]
     peak = 1024 * int(race.measure(lambda: subprocess.check_output(command)).split()[-1])

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
-from batchloom.cli import main
+from batchloom.cli import _convert, main
 from sample_files import ARRAYS, WRITERS, X, need, rows_of, write
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -122,16 +122,25 @@ def _long_array(path, rows):
 @pytest.mark.parametrize(
     ("name", "writer"), [("a.csv", _long_text), ("a.jsonl", _long_text), ("a.npz", _long_array)]
 )
-def test_memory_does_not_grow_with_the_rows(name, writer):
+def test_memory_does_not_grow_with_the_rows(name, writer, monkeypatch):
+    arrow, held = need("pyarrow"), []
+
+    def savable(*arguments, original=_convert._savable):
+        held.append(arrow.total_allocated_bytes())  # which tracemalloc does not see
+        return original(*arguments)
+
+    monkeypatch.setattr(_convert, "_savable", savable)
+    # Small blocks, since the thread that reads ahead may or may not hold one.
+    monkeypatch.setattr("batchloom.io._csv.rows._BLOCK", 1 << 17)
     peaks = []
-    for rows in (4000, 12_000):
+    for rows in (4000, 12_000):  # which differ by 32 MB or more
         writer(Path(name), rows)
         tracemalloc.start()
         assert main(["convert", name, "out", "--overwrite"]) == 0
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        peaks.append(tracemalloc.get_traced_memory()[1] + max(held))
         tracemalloc.stop()
         assert all(len(column) == rows for column in bl.load("out").values())
-    assert peaks[1] < 1.5 * peaks[0]  # the thread that reads ahead may or may not hold a block
+    assert peaks[1] < 1.05 * peaks[0] + 2**20
 
 
 def test_a_terminal_shows_a_progress_bar():
