@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from batchloom.io import read
 from batchloom.io._csv import rows as csv_rows
+from batchloom.io._csv.quotes import fits_quoting, quotes_pair_up
 from sample_files import rows_of
 
 pytest.importorskip("pyarrow")
@@ -269,6 +270,11 @@ def test_what_the_csv_module_wrote_comes_back(texts, form, quoting):
     writer.writerows([("n", "text"), *enumerate(texts, 10)])
     expected = {"n": list(range(10, 10 + len(texts))), "text": texts}
     assert rows_in(file.getvalue(), name) == expected
+
+
+@given(st.text('a,"\n', max_size=10))
+def test_the_quick_check_of_quotes_passes_only_what_the_full_one_does(text):
+    assert fits_quoting(text, ",") or not quotes_pair_up(text, ",")
 
 
 def test_the_adult_census_table_as_pandas_reads_it(reference):

@@ -9,11 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from batchloom._util.checks import naming
 from batchloom._util.limits import MAX_LINE, MAX_UNPACKED, MAX_UNPACKED_RATIO
 from batchloom._util.optional import require
 from batchloom.io._errors import reading
 
+_MANY = 1 << 14
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd", ".zip": "zipfile"}
 
 
@@ -98,6 +101,10 @@ class TextReader:
 
 
 def lines_in(text: str) -> int:
+    if len(text) > _MANY and text.isascii():  # NumPy counts several times as fast
+        return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == 10)) or text.count(
+            "\r"
+        )
     return text.count("\n") or text.count("\r")
 
 

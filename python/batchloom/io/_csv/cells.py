@@ -41,7 +41,7 @@ def marks_of(cell: str) -> str:
 
 def is_word(cell: str) -> bool:
     """Whether a cell is neither a number nor missing."""
-    return cell not in MISSING and not marks_of(cell)
+    return not (cell in MISSING or _WITH_POINT(cell) or _WITH_COMMA(cell))
 
 
 def from_cells(cells: Any, seen: ColumnType, mark: str) -> Any:
@@ -51,20 +51,20 @@ def from_cells(cells: Any, seen: ColumnType, mark: str) -> Any:
         seen.kinds.add(str)
     else:
         seen.missing |= bool(values.null_count)
-    if seen.dtype is None:
+    if (dtype := seen.dtype) is None:
         return cells
     if values.null_count:
         values = values.cast("float64")  # or booleans would become objects
-    return values.to_numpy(zero_copy_only=False).astype(seen.dtype)
+    return values.to_numpy(zero_copy_only=False).astype(dtype)
 
 
 def _parsed(cells: Any, seen: ColumnType, mark: str) -> Any:
     arrow, pc = libraries()
     # A cast that fails is slow, so the first cells choose which to try.
     head = [(cell or "").strip() for cell in cells[:4].to_pylist()]
-    if any(is_word(cell) and cell.lower() not in ("true", "false") for cell in head):
+    plain = mark == "." and all(map(_WITH_POINT, head))
+    if not plain and any(is_word(cell) and cell.lower() not in ("true", "false") for cell in head):
         return None
-    plain = mark == "." and all(cell not in MISSING and not is_word(cell) for cell in head)
     if plain and head and (values := _numbers(cells, seen)) is not None:
         return values
     cells = pc.utf8_trim_whitespace(cells)
@@ -96,7 +96,9 @@ def _numbers(cells: Any, seen: ColumnType) -> Any:
     if not is_whole.any():
         seen.kinds.add(float)
         return floats
-    whole, values = cells.filter(arrow.array(is_whole)), values[is_whole]
+    whole = cells
+    if not is_whole.all():
+        whole, values = cells.filter(arrow.array(is_whole)), values[is_whole]
     _, offsets, data = whole.buffers()
     starts = np.frombuffer(offsets, np.int32, len(whole) + 1, 4 * whole.offset)
     first = np.frombuffer(data, np.uint8)[starts[:-1]]

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from batchloom.io._csv.cells import libraries
 
 QUOTED = r'"[^"]*(?:""[^"]*)*"'
@@ -16,6 +18,14 @@ def fits_quoting(text: str, separator: str, *, may_stay_open: bool = False) -> b
     last = rf"(?:{cell}|{QUOTED[:-1]})" if may_stay_open else cell
     pattern = rf"\A(?:{cell}[{ends}])*{last}\z"
     return bool(compute.match_substring_regex(arrow.array([text.encode()]), pattern)[0].as_py())
+
+
+def quotes_pair_up(text: str, separator: str) -> bool:
+    """Whether all quotes enclose cells or are doubled: a quick proof of `fits_quoting`."""
+    data = np.frombuffer(f"\n{text}\n".encode(), np.uint8)
+    quotes = np.flatnonzero(data == ord('"'))
+    outside = data.take(quotes[::2] - 1).tobytes() + data[1:].take(quotes[1::2]).tobytes()
+    return len(quotes) % 2 == 0 and not outside.translate(None, f'"\r\n{separator}'.encode())
 
 
 def encloses_cells(text: str, separator: str) -> bool | None:

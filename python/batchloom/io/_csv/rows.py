@@ -12,7 +12,7 @@ from batchloom._util.optional import require
 from batchloom._util.terminal import format_count
 from batchloom.io._csv.cells import is_word, libraries
 from batchloom.io._csv.layout import Layout
-from batchloom.io._csv.quotes import QUOTED, encloses_cells, fits_quoting
+from batchloom.io._csv.quotes import QUOTED, encloses_cells, fits_quoting, quotes_pair_up
 from batchloom.io._tables import TableFile
 from batchloom.io._text import TextReader, lines_in
 
@@ -48,7 +48,7 @@ class Rows:
             )
         while True:
             block = self._unpadded(raw)
-            if not self._layout.quotes or '"' not in block:
+            if not self._layout.quotes or '"' not in block or quotes_pair_up(block, separator):
                 return block
             fits = partial(fits_quoting, separator=separator)
             if fits(block):
@@ -59,7 +59,7 @@ class Rows:
                 self._file.note("a backslash escapes a quote")
                 return escaped
             is_open = fits(block, may_stay_open=True) or fits(escaped, may_stay_open=True)
-            if not (is_open and (more := _to_odd_quote(text)) and len(raw) < _BLOCK + 2 * MAX_CELL):
+            if not (is_open and len(raw) < _BLOCK + 2 * MAX_CELL and (more := _to_odd_quote(text))):
                 ends = rf"\x{ord(separator):02x}\r\n"
                 sound = re.match(rf'(?:(?:{QUOTED}|[^"{ends}][^{ends}]*|)[{ends}])*', block)
                 line += lines_in(sound[0] if sound else "")
@@ -126,7 +126,7 @@ class Rows:
     def _without_other_lines(self, table: Any) -> Any:
         """Leaves out what has a row's width but is none: empty cells, a comment, the header."""
         pc, header, numeric = self._pc, self._layout.header, self._layout.numeric
-        telling, pattern = (numeric[0], r"^\W*(\pL|$)") if numeric else (0, r"^\s*$")
+        telling, pattern = (numeric[0], r"^[!-/\s]*([^!-9\s]|$)") if numeric else (0, r"^\s*$")
         places = np.flatnonzero(pc.match_substring_regex(table.column(telling), pattern).to_numpy())
         if not len(places):
             return table
