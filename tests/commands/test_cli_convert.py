@@ -87,6 +87,15 @@ def test_several_text_files_whose_numbers_differ_in_type():
     assert rows_of(bl.load("out")) == {"id": [1, 3], "price": [2, 2.5]}
 
 
+@pytest.mark.parametrize(
+    ("option", "expected"), [("--quotes", ["a,1\nb", "c"]), ("--no-quotes", ['"a', 'b"', "c"])]
+)
+def test_quotes_enclose_cells_or_are_text(option, expected):
+    Path("a.csv").write_text('s,n\n"a,1\nb",2\nc,3\n')
+    assert main(["convert", "a.csv", "out", option]) == 0
+    assert rows_of(bl.load("out"))["s"] == expected
+
+
 def test_only_a_saved_set_is_replaced_and_only_when_asked(capsys):
     write("plain.npz")
     write("x.npy")
@@ -131,7 +140,7 @@ def test_memory_does_not_grow_with_the_rows(name, writer, monkeypatch):
 
     monkeypatch.setattr(_convert, "_savable", savable)
     # Small blocks, since the thread that reads ahead may or may not hold one.
-    monkeypatch.setattr("batchloom.io._csv.rows._BLOCK", 1 << 17)
+    monkeypatch.setattr("batchloom.io._csv.rows._BLOCK", 1 << 18)
     peaks = []
     for rows in (4000, 12_000):  # which differ by 32 MB or more
         writer(Path(name), rows)

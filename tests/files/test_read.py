@@ -248,3 +248,9 @@ def test_what_is_no_data_set_is_told_what_it_is(contents, message):
     contents(Path("thing")) if callable(contents) else Path("thing").write_bytes(contents)
     with pytest.raises(ValueError, match=f"thing.*{message}"):
         read("thing")
+
+
+def test_a_npy_file_that_python_2_wrote():
+    np.save("old.npy", np.ones((2, 3)))
+    Path("old.npy").write_bytes(Path("old.npy").read_bytes().replace(b"(2, 3), }", b"(2L, 3L)}"))
+    assert read("old.npy")["old"].tolist() == [[1, 1, 1]] * 2

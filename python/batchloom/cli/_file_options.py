@@ -29,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of text, such as cp1252 (default: UTF-8, or as its byte order mark says)",
     )
     add("--format", choices=FORMATS, help="what a file holds, or which files of a folder to read")
+    for flag, kind in ("--quotes", "csv"), ("--no-quotes", "tsv"):
+        add(flag, action="store_const", const=kind, dest="format", help=f"as --format {kind}")
     add("--on", metavar="NAME", help="the column that names each row's file")
 
 
