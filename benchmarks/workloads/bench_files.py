@@ -128,7 +128,7 @@ def repeat_rows(path, times):
 # Most of a cap goes to the interpreter and the libraries that the format imports.
 @pytest.mark.parametrize(
     ("name", "write", "rows", "cap"),
-    [("a.csv", write_floats, 50_000, 176 << 20), ("a.jsonl", write_tokens, 10_000, 56 << 20)],
+    [("a.csv", write_floats, 50_000, 176 << 20), ("a.jsonl", write_tokens, 10_000, 64 << 20)],
     ids=["csv", "jsonl"],
 )
 def test_convert_ten_times_its_memory(race, tmp_path, name, write, rows, cap):

@@ -571,3 +571,20 @@ def test_changing_static():
     list(batches)
     other.load_state_dict(saved.state_dict())
     assert len(list(other)) == 4
+
+
+def test_a_tar_whose_names_have_dots(tmp_path):
+    def packed(*names):
+        with tarfile.open(tmp_path / "a.tar", "w") as tar:
+            for name in names:
+                tar.add(tmp_path / "pets/cat.0.png", name)
+        return tmp_path / "a.tar"
+
+    (tmp_path / "pets").mkdir()
+    for name in ("cat.0.png", "cat.1.png"):
+        pytest.importorskip("PIL.Image").new("L", (8, 8)).save(tmp_path / "pets" / name)
+    advice = "rename them without those dots, or unpack the tar and read its folder"
+    with pytest.raises(ValueError, match=advice):
+        bl.Images(packed("cat.0.png", "cat.1.png"), size=8)
+    assert len(bl.Images(packed("cat-0.png", "cat-1.png"), size=8)) == 2
+    assert len(bl.io.read(tmp_path / "pets")["image"]) == 2
