@@ -57,7 +57,7 @@ def test_read_csv(race, request, tmp_path, table):
 
     def check(name, tables):
         (columns,) = tables
-        if name == OURS:
+        if OURS in name:
             (batch,) = bl.Loader(columns, bl.Sequential(len(expected)))
             assert all(list(batch[each]) == expected[each].tolist() for each in expected)
         assert list(columns) == list(expected), name
@@ -83,7 +83,7 @@ def test_read_json_lines(race, tmp_path):
 
     def check(name, tables):
         (table,) = tables
-        rows = table["input_ids"] if name == OURS else [row["input_ids"] for row in table]
+        rows = table["input_ids"] if OURS in name else [row["input_ids"] for row in table]
         assert [list(rows[at]) for at in range(len(rows))] == expected, name
 
     race.run(
