@@ -20,6 +20,7 @@ from torch.utils import data
 
 from batchloom.torch import BatchSampler, DataLoader
 from batchloom.torch._recognise.getitem.sandbox import opcodes
+from batchloom.torch._tensor_reader import TENSORS
 from getitem_core import make_dataset
 from torch_passes import Stream, installed
 
@@ -372,3 +373,16 @@ def test_a_batch_sampler_behind_another():
         saved.batch_sampler.sampler.state_dict()
     resumed.load_state_dict(saved.state_dict())
     assert_same(list(resumed), list(batches))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_graphs_whose_nodes_are_counted_by_an_index():
+    graphs = pytest.importorskip("torch_geometric.data")
+    if not TENSORS.works:
+        pytest.skip("this torch shows C++ no tensors")
+    from batchloom.compat import pyg
+
+    graph = graphs.Data(node_index=torch.arange(3))
+    assert "give them a num_nodes" in pyg.DataLoader([graph] * 2, 2).explain()
+    graph.num_nodes = 3
+    assert pyg.DataLoader([graph] * 2, 2).explain().startswith("C++")
