@@ -77,9 +77,11 @@ class MappedFiles:
 @contextmanager
 def watching(chunks: Sequence[Any]) -> Iterator[None]:
     """Lets the arrays that are borrowed from these Arrow arrays find their files' watches."""
-    files = MappedFiles()
-    buffers = [each for chunk in chunks for each in chunk.buffers() if each]
-    watches = [files.watch(np.frombuffer(each, np.uint8)) for each in buffers]
+    found = (each for chunk in chunks for each in chunk.buffers() if each)
+    # Arrow's own allocations are mutable and whole, and need no listing of the process's files.
+    buffers = [each for each in found if each.parent is not None or not each.is_mutable]
+    files = MappedFiles() if buffers else None
+    watches = [files.watch(np.frombuffer(each, np.uint8)) for each in buffers] if files else []
     yield
     watches.clear()
 

@@ -1,6 +1,7 @@
 """From cells of text to numbers, if every cell keeps its value."""
 
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _NUMBERS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _WITH_POINT, _WITH_COMMA = (re.compile(each, re.ASCII).match for each in _NUMBERS.values())
 
 
+@cache
 def libraries() -> tuple[Any, Any]:
     """pyarrow, and its functions."""
     purpose = "reading a table in text"
