@@ -121,7 +121,7 @@ def test_state_from_another_loader_is_refused(saved, loaded, message):
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
-        ({"version": 2}, ValueError, "version 2, which needs a newer batchloom"),
+        ({"version": 4}, ValueError, "version 4, which needs a newer batchloom"),
         ({"step": 10}, ValueError, "step must be at most 9"),
         ({"step": -1}, ValueError, "step must be at least 0"),
         ({"epoch": "1"}, TypeError, "epoch must be an integer"),

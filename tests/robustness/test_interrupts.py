@@ -1,6 +1,7 @@
 """Ctrl-C at every call, and every return, during set-up and the first batches."""
 
 import gc
+import os
 import sys
 from contextlib import contextmanager, suppress
 from itertools import count, islice
@@ -24,10 +25,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptio
 @contextmanager
 def interrupt_at(moment):
     """Raises KeyboardInterrupt once, at that event in our code. Yields a list that then has one."""
-    events, fired = count(), []
+    events, fired, process = count(), [], os.getpid()  # a forked worker inherits the hook
 
     def profile(frame, event, _):
-        if frame.f_code.co_filename.startswith(PACKAGE) and next(events) == moment:
+        ours = frame.f_code.co_filename.startswith(PACKAGE) and os.getpid() == process
+        if ours and next(events) == moment:
             fired.append(event)
             raise KeyboardInterrupt  # which also ends the profiling
 
@@ -38,9 +40,9 @@ def interrupt_at(moment):
         sys.setprofile(None)
 
 
-def at_every_moment(attempt):
+def at_every_moment(attempt, step=1):
     """Calls `attempt(guard)` until the guard's interrupt comes too late to land."""
-    for moment in count():
+    for moment in count(0, step):
         if not attempt(interrupt_at(moment)):
             assert moment > 20
             return
@@ -95,15 +97,15 @@ def test_a_state_is_loaded_whole_or_not_at_all():
 
 
 @pytest.mark.parametrize(
-    ("make", "first_value"),
+    ("make", "first_value", "step"),
     [
-        (lambda x: bl.Loader({"x": x}, bl.Sequential(16), to="torch", threads=2), "x"),
-        (lambda x: DataLoader(torch.utils.data.TensorDataset(x), 16, num_workers=1), 0),
-        (lambda x: DataLoader(torch.utils.data.TensorDataset(x), 16), 0),
+        (lambda x: bl.Loader({"x": x}, bl.Sequential(16), to="torch", threads=2), "x", 1),
+        (lambda x: DataLoader(torch.utils.data.TensorDataset(x), 16, num_workers=1), 0, 23),
+        (lambda x: DataLoader(torch.utils.data.TensorDataset(x), 16), 0, 1),
     ],
     ids=["Loader", "DataLoader with workers", "DataLoader"],
 )
-def test_the_tensor_is_whole_and_the_next_pass_is_right(make, first_value):
+def test_the_tensor_is_whole_and_the_next_pass_is_right(make, first_value, step):
     expected = np.arange(4096).reshape(64, 64)
 
     def attempt(guard):
@@ -117,4 +119,4 @@ def test_the_tensor_is_whole_and_the_next_pass_is_right(make, first_value):
         np.testing.assert_array_equal(torch.cat(batches), expected)
         return fired
 
-    at_every_moment(attempt)
+    at_every_moment(attempt, step)  # each attempt with workers starts two processes

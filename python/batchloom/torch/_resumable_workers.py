@@ -96,7 +96,11 @@ class ResumableWorkers(WorkerIterator, _Seeded):
         return place, batch
 
     def _process_data(self, *arguments: Any) -> Any:
-        (place,) = (each for each in self._arrived if each not in self._task_info)
+        for place in [each for each in self._arrived if each not in self._task_info]:
+            self._deliver(place)
+        return super()._process_data(*arguments)  # type: ignore[no-untyped-call]
+
+    def _deliver(self, place: int) -> None:
         worker, states = self._arrived.pop(place)
         self._team.turn = (worker + 1) % self._num_workers
         if states is not None:
@@ -105,7 +109,6 @@ class ResumableWorkers(WorkerIterator, _Seeded):
             self._progress.cursor.step += 1
         else:
             self._progress.note_arrival(place)
-        return super()._process_data(*arguments)  # type: ignore[no-untyped-call]
 
     def _next_data(self) -> Any:
         try:
