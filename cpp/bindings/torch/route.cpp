@@ -33,7 +33,8 @@ bool wrap_around(std::vector<int64_t>& positions, int64_t size) {
 // The usual case, and worth some care: a shuffled list misses the cache twice for each index.
 bool look_up_ints(const py::handle& sequence, std::vector<int64_t>& positions) {
   PyObject* const* items = PySequence_Fast_ITEMS(sequence.ptr());
-  for (const int64_t position : positions) __builtin_prefetch(items + position);
+  for (const int64_t position : positions)
+    __builtin_prefetch(static_cast<const void*>(items + position));
   for (const int64_t position : positions) __builtin_prefetch(items[position]);
   std::vector<int64_t> found(positions.size());
   for (size_t i = 0; i < positions.size(); ++i) {
