@@ -48,7 +48,7 @@ test-oldest: test-oldest-torch test-oldest-hugging-face test-oldest-trainers
 # This torchvision uses names that this Pillow has deprecated.
 test-oldest-torch: $(OLDEST_TORCH)/.built
 	$(OLDEST_TORCH)/bin/pytest --hypothesis-profile=brief -W ignore::DeprecationWarning \
-		tests/torch_face tests/with_torchvision tests/compat \
+		tests/torch_face tests/workers tests/with_torchvision tests/compat \
 		$(wildcard $(patsubst %,tests/*/test_%.py,$(USING_TORCH)))
 USING_TORCH := cast cli_run devices first_release golden_batches options pin_memory readme_table \
 	second_release sparse tensors

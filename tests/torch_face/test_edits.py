@@ -199,7 +199,8 @@ def test_one_of_many_tensors_is_replaced():
 @pytest.mark.parametrize("kind", [data.TensorDataset, data.Subset, data.StackDataset])
 def test_a_method_that_was_replaced_before_the_loader_was_made_runs(kind, monkeypatch):
     dataset = data.StackDataset(data.Subset(numbers(4), range(4)))
-    name = "__getitems__" if hasattr(kind, "__getitems__") else "__getitem__"
+    whole = hasattr(kind, "__getitems__") and hasattr(dataset, "__getitems__")
+    name = "__getitems__" if whole else "__getitem__"
     monkeypatch.setattr(kind, name, lambda self, rows: [7] * 2)
     assert "7" in str(assert_as_torch(lambda kind: list(kind(dataset, 2))))
 

@@ -141,7 +141,7 @@ def test_the_variable_turns_everything_off(workers, monkeypatch):
         )
     first, second = (DataLoader(numbers(4), num_workers=workers) for _ in range(2))
     (batch,) = next(iter(first))
-    assert batch.is_shared() if workers else batch.untyped_storage().resizable()
+    assert batch.is_shared() if workers else batch.resize_(100).numel() == 100
     assert first.explain() == "torch's own path: BATCHLOOM_DISABLE is set"
     second.load_state_dict(first.state_dict())
     assert [int(row) for (row,) in second] == [1, 2, 3]

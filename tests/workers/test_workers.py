@@ -103,7 +103,8 @@ def anything():
             torch.empty(0, 3),
             torch.tensor(2.5),
             torch.ones(1).expand(9),
-            torch.ones(2, device="meta"),
+            # Older workers of torch's own cannot send one.
+            torch.ones(2, device="meta" if torch.__version__ >= "2.5" else "cpu"),
         ],
         torch.rand(LARGE).bfloat16().as_subclass(Other),
         torch.nn.Parameter(torch.rand(LARGE)),
@@ -127,6 +128,7 @@ def test_whatever_a_collate_function_returns():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(torch.__version__ < "2.2", reason="this torch's own workers cannot send them")
 def test_sparse_tensors():
     def make():
         return torch.eye(LARGE // 5).to_sparse(), torch.eye(3).to_sparse_csr()

@@ -19,6 +19,8 @@ Sender = tuple[int, int]  # a process id, and a random number, since the system 
 
 _INBOXES: WeakValueDictionary[int, "Inbox"] = WeakValueDictionary()
 _SMALL = _core.BytePool()
+# torch 2.1 makes a storage's Python object anew at each use, and never frees its attributes.
+_STORAGES_KEEP_ATTRIBUTES = torch.__version__ >= "2.2"
 
 
 class Inbox:
@@ -130,7 +132,8 @@ def _flat(memory: Any, dtype: torch.dtype) -> torch.Tensor:
     tensor = torch.frombuffer(memory, dtype=dtype)
     # `share_memory_()` moves the storage, where torch's is shared already. An array that was made
     # of the tensor before still points here.
-    vars(tensor.untyped_storage())["_batchloom_memory"] = memory
+    if _STORAGES_KEEP_ATTRIBUTES:
+        vars(tensor.untyped_storage())["_batchloom_memory"] = memory
     return tensor
 
 
