@@ -68,6 +68,7 @@ def drop_in(job, *, proven):
 
 def bare_calls(job):
     """The limit: every sample is made and dropped."""
+    torch.set_num_threads(1)  # as in a worker; idle threads would spin, and count as CPU time
     load, order = job.arguments["dataset"].__getitem__, job.order()
     return lambda: (list(deque(map(load, rows), maxlen=0)) for rows in order)
 
