@@ -52,7 +52,7 @@ class Job(NamedTuple):
         return id(self.dataset), id(self.collate_fn), self[2:], settings
 
 
-class Proof(NamedTuple):
+class Recognised(NamedTuple):
     job: Job  # which keeps the ids in its key taken
     key: object  # None if it holds for one pass only
     gatherer: Gatherer
@@ -66,7 +66,7 @@ class FastPath:
         self.refusal: str | None = None  # why the dataset is not gathered
         self.explanation: str | None = None  # of the latest pass
         self.verdict: Verdict | None = None  # if batches are to be compared with torch's
-        self.proof: Proof | None = None
+        self.proof: Recognised | None = None
         self._stages: tuple[Job, object, Stages] | None = None  # the job keeps its key's ids taken
         self._in_vain = 0
         self._next_attempt = 0.0
@@ -93,7 +93,7 @@ class FastPath:
             self.stages_for(job).review()
         return explanation(job, self.stages_for(job), self.refusal, in_bulk=in_bulk)
 
-    def proof_for_a_pass(self, job: Job) -> Proof | None:
+    def proof_for_a_pass(self, job: Job) -> Recognised | None:
         proof = self.proof
         if proof and proof.key == job.key() and not _core.has_changed(proof.gatherer.checks):
             self._in_vain = 0
@@ -109,7 +109,7 @@ class FastPath:
         """An attempt has its cost, and the user's own code is never wrong."""
         return self._in_vain < _FREE_ATTEMPTS or perf_counter() >= self._next_attempt
 
-    def prove(self, job: Job) -> Proof | None:
+    def prove(self, job: Job) -> Recognised | None:
         """Looks at the dataset as it is now."""
         start, self.proof = perf_counter(), None
         try:
@@ -120,7 +120,7 @@ class FastPath:
         self._next_attempt = start + _PATIENCE * (perf_counter() - start)
         return self.proof
 
-    def _proof(self, job: Job) -> Proof:
+    def _proof(self, job: Job) -> Recognised:
         if is_disabled():
             raise Unsupported(DISABLED)
         if isinstance(job.dataset, data.IterableDataset):
@@ -130,7 +130,7 @@ class FastPath:
         spec = spec_of(job.dataset, job.collate_fn, in_worker=job.in_worker)
         threads = 1 if job.in_worker else self._threads
         gatherer = gatherer_for(spec.samples, spec.checks, threads=threads, pinned=job.pinned)
-        return Proof(job, job.key() if spec.lasting else None, gatherer, spec.uses_a_device)
+        return Recognised(job, job.key() if spec.lasting else None, gatherer, spec.uses_a_device)
 
     @cached_property
     def _threads(self) -> int:

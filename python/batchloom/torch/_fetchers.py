@@ -6,7 +6,7 @@ from torch.utils.data._utils import fetch
 
 from batchloom import _core
 from batchloom.torch._check import Witness
-from batchloom.torch._fast_path import FastPath, Job, Proof, explanation
+from batchloom.torch._fast_path import FastPath, Job, Recognised, explanation
 
 
 def is_torchs(fetcher: object) -> bool:
@@ -22,7 +22,7 @@ class Fetcher:
         witness: While batches are compared with torch's, in a process without workers.
     """
 
-    proof: Proof | None = None
+    proof: Recognised | None = None
     witness: Witness | None = None
     in_bulk = False
 
@@ -90,7 +90,7 @@ class IterableFetcher(Fetcher, fetch._IterableDatasetFetcher):
 class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
     """Gathers in C++ while it has a proof. It follows the dataset when that changes in mid-pass."""
 
-    def __init__(self, path: FastPath, job: Job, proof: Proof | None) -> None:
+    def __init__(self, path: FastPath, job: Job, proof: Recognised | None) -> None:
         Fetcher.__init__(self, path, job)
         self.dataset, self.auto_collation, self.drop_last = job.dataset, job.batched, False
         self.proof = proof

@@ -29,7 +29,7 @@ class Orders(NamedTuple):
     may_prove: bool  # false if the parent has looked at the very same dataset in vain
 
 
-class Note(NamedTuple):
+class Receipt(NamedTuple):
     """What a worker tells its parent beside a batch."""
 
     worker: int
@@ -99,13 +99,13 @@ class Worker:
         fetcher.explain()
         return fetcher
 
-    def _note(self, expected: Expected | None) -> Note | None:
+    def _note(self, expected: Expected | None) -> Receipt | None:
         explanation = None if self._path.explanation is self._explained else self._path.explanation
         self._explained, self._count = self._path.explanation, self._count + 1
         moved = self._generators.moved() if self._generators else {}
         if explanation is None and expected is None and not moved:
             return None
-        return Note(self._number, self._count, explanation, expected, moved)
+        return Receipt(self._number, self._count, explanation, expected, moved)
 
 
 class _Sending(Fetcher):

@@ -16,7 +16,7 @@ from batchloom._workers.channel import WithChannels
 from batchloom._workers.generators import States
 from batchloom._workers.inbox import Inbox
 from batchloom.torch._fast_path import FastPath, Job
-from batchloom.torch._worker import Note, Orders, Worker
+from batchloom.torch._worker import Orders, Receipt, Worker
 
 _ITERATORS = ("torch.utils.data.dataloader", "torchdata.stateful_dataloader.stateful_dataloader")
 
@@ -34,7 +34,7 @@ class Notes:
         self.latest = list(generators)
         self.waiting: list[deque[tuple[int, States]]] = [deque() for _ in generators]
 
-    def read(self, batch: Any, note: Note) -> None:
+    def read(self, batch: Any, note: Receipt) -> None:
         if note.explanation is not None:
             self._path.explanation = note.explanation
         if note.expected is not None and self._path.verdict is not None:

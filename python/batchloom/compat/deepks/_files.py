@@ -13,7 +13,7 @@ from batchloom._arrays.mapped_file import freeze_memmap
 Array = NDArray[Any]
 
 
-class Field(NamedTuple):
+class FrameArray(NamedTuple):
     array: Array
     converged: bool = False  # whether it has only those frames, or all that the files have
 
@@ -37,7 +37,7 @@ def mapped(path: str) -> Array:
     return array
 
 
-class Files:
+class SystemFiles:
     """Reshapes arrays along named axes, and remembers which file gave each axis its size.
 
     Args:

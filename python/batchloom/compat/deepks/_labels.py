@@ -7,7 +7,7 @@ import numpy as np
 
 from batchloom.compat.deepks import _bands
 from batchloom.compat.deepks._batches import REAL_SPACE_OVERLAP
-from batchloom.compat.deepks._files import Array, Field, Files, note
+from batchloom.compat.deepks._files import Array, FrameArray, SystemFiles, note
 from batchloom.compat.deepks._versions import (
     L_00E8A7B,
     L_4449596,
@@ -36,7 +36,7 @@ class Labels:
 
     def __init__(
         self,
-        files: Files,
+        files: SystemFiles,
         stems: Mapping[str, str | None],
         kept: Array,
         left_out: Container[str],
@@ -45,7 +45,7 @@ class Labels:
         self._files, self._stems, self._kept, self._versions = files, stems, kept, versions
         self._present = {key for key, stem in stems.items() if files.find(stem)}
         self._present -= {key for key in LATER_LABELS if key in left_out or not self._reading(key)}
-        self.fields: dict[str, Field] = {}
+        self.fields: dict[str, FrameArray] = {}
         self.superseded: set[str] = set()  # files that gave way to a newer one
         self.nlocal: int | None = None
         self.needs_data_shape = False
@@ -158,7 +158,7 @@ class Labels:
                 note(self._files.folder, f"has no {self._stems['overlap']}.npy for read_overlap")
             derived["lb_band"], waves = _bands.solve(hamiltonian, None, "U")
         derived |= dict.fromkeys(sorted(version.waves for version in versions), waves)
-        self.fields |= {key: Field(array, converged=True) for key, array in derived.items()}
+        self.fields |= {key: FrameArray(array, converged=True) for key, array in derived.items()}
 
     def _add_real_space(self) -> None:
         label = self._add_as_stored("lb_vdr")
@@ -173,7 +173,7 @@ class Labels:
             self._add_as_stored("iR_mat")
             taken = "overlap" in self.fields and L_DEVELOP in self._versions
             overlaps = self._files.read_frames(self._stems["phialpha_r"])
-            self.fields[REAL_SPACE_OVERLAP if taken else "overlap"] = Field(overlaps)
+            self.fields[REAL_SPACE_OVERLAP if taken else "overlap"] = FrameArray(overlaps)
             self.needs_data_shape = True
         elif source != "vdrp":
             wanted = [
@@ -212,7 +212,7 @@ class Labels:
         if pads:
             padding = [(0, 0), *((0, wanted - size) for size, wanted in cells)]
             padded = np.pad(gradient[self._kept], padding + [(0, 0)] * (gradient.ndim - 4))
-            self.fields["vdrp"] = Field(padded, converged=True)
+            self.fields["vdrp"] = FrameArray(padded, converged=True)
 
     def _reading(self, label: str) -> list[Version]:
         return [version for version in self._versions if label in version.labels]
@@ -229,10 +229,10 @@ class Labels:
         return self._files.path(self._stems[key])
 
     def _add(self, key: str, *axes: int | str) -> None:
-        self.fields[key] = Field(self._files.read(self._stems[key], *axes))
+        self.fields[key] = FrameArray(self._files.read(self._stems[key], *axes))
 
     def _add_as_stored(self, key: str, least_axes: int = 1) -> Array:
-        self.fields[key] = Field(self._files.read_frames(self._stems[key], least_axes))
+        self.fields[key] = FrameArray(self._files.read_frames(self._stems[key], least_axes))
         return self.fields[key].array
 
     def _converged_matrices(self, key: str) -> Array:

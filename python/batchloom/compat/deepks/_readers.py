@@ -8,7 +8,7 @@ import torch
 from batchloom._batcher.batcher import Batch
 from batchloom._util.checks import flag, optional_integer
 from batchloom.compat.deepks._batches import as_task_batch, with_data_shape
-from batchloom.compat.deepks._files import Array, Field, mapped
+from batchloom.compat.deepks._files import Array, FrameArray, mapped
 from batchloom.compat.deepks._labels import Labels
 from batchloom.compat.deepks._system import System, refuse_unsupported
 from batchloom.compat.deepks._versions import L_00E8A7B, possible_versions
@@ -161,7 +161,7 @@ class Reader(System):
         files = self._open_files(self._label_names[0])
         descriptors = files.read(self._descriptor_names[0], "frames", "atoms", "descriptors")
         self._load_labels(files, *self._label_names)
-        self._add_field("eig", Field(descriptors))
+        self._add_field("eig", FrameArray(descriptors))
         # Only DeePKS-L reads the cells, so for the other versions this file may have any shape.
         if self.b_path and (cells := mapped(self.b_path)).size == 9 * len(descriptors):
             self.atom_info["lattice"] = np.asarray(cells).reshape(-1, 3, 3)[self._kept]
@@ -272,7 +272,7 @@ class SimpleReader(System):
         blocks = [files.read(name, "frames", "atoms", "any") for name in self.d_name]
         self._load_labels(files, self.e_name, conv_name, self._atom_name)
         joined = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
-        self._add_field("eig", Field(joined))
+        self._add_field("eig", FrameArray(joined))
         self.ndesc = sum(block.shape[-1] for block in blocks)
         self._finish_loading(files)
 

@@ -15,7 +15,7 @@ from batchloom._util.checks import checked_fields, flag, integer, naming
 from batchloom.columns._table import Table
 from batchloom.compat.deepks._batches import DATA_SHAPE, as_task_batch, with_data_shape
 from batchloom.compat.deepks._draws import endless_batches, note_change, thread_count
-from batchloom.compat.deepks._files import Array, Field, Files, mapped, note
+from batchloom.compat.deepks._files import Array, FrameArray, SystemFiles, mapped, note
 from batchloom.io._text import numbered_lines
 
 PICKLE_VERSION = 1
@@ -98,7 +98,7 @@ class System:
         if not numbers:
             lack = "no usable" if self.check_exist("system.raw") else "no"
             note(self.data_path, f"{lack} system.raw, infer meta from data")
-            path = Files(self.data_path, self._file).path(self._descriptor_names[0])
+            path = SystemFiles(self.data_path, self._file).path(self._descriptor_names[0])
             numbers = list(mapped(path).shape[1:])
             if len(numbers) != 2:
                 raise ValueError(
@@ -200,9 +200,9 @@ class System:
     def _file(self, stem: str | None) -> str | None:
         return None if stem is None else self.check_exist(f"{stem}.npy")
 
-    def _open_files(self, e_name: str | None) -> Files:
+    def _open_files(self, e_name: str | None) -> SystemFiles:
         """The files, with the sizes that all must agree on. Frames may be converged or not."""
-        files, d_name = Files(self.data_path, self._file), self._descriptor_names[0]
+        files, d_name = SystemFiles(self.data_path, self._file), self._descriptor_names[0]
         origin = "system.raw" if self._read_system_raw() else f"{d_name}.npy"
         files.set_size("atoms", self.natm, origin)
         files.set_size("descriptors", self.nproj, origin)
@@ -220,7 +220,7 @@ class System:
         return files
 
     def _load_labels(
-        self, files: Files, e_name: str | None, conv_name: str | None, atom_name: str | None
+        self, files: SystemFiles, e_name: str | None, conv_name: str | None, atom_name: str | None
     ) -> None:
         stored = files.sizes["frames"]
         converged = files.read(conv_name, "frames") if self._file(conv_name) else None
@@ -241,7 +241,7 @@ class System:
                 raise ValueError(f"{self._file(atom_name)} has an element that is not an integer")
             self.atom_info = {"elems": np.rint(atoms[..., 0]).astype(int), "coords": atoms[..., 1:]}
 
-    def _add_field(self, key: str, field: Field) -> None:
+    def _add_field(self, key: str, field: FrameArray) -> None:
         stored = field.array
         if field.converged:
             self._fields[key] = np.ascontiguousarray(stored), None
@@ -250,11 +250,11 @@ class System:
         else:
             self._fields[key] = np.ascontiguousarray(np.asarray(stored)[self._kept]), None
 
-    def _finish_loading(self, files: Files) -> None:
+    def _finish_loading(self, files: SystemFiles) -> None:
         for key, stem in self._extra_fields.items():
             if key in self._fields and key in _FIRST_KEYS:
                 raise ValueError(f"the extra field {key!r} needs a new name")
-            self._add_field(key, Field(files.read_frames(stem)))
+            self._add_field(key, FrameArray(files.read_frames(stem)))
         self._forget_batches()
         self._start_queue(np.arange(self.nframes), 0 if self._reshuffles_in_place else self.nframes)
 

@@ -1,8 +1,9 @@
 """The fields of joined graphs, and the rules that they keep."""
 
+import operator
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,3 +111,11 @@ def checked_fields(graph: Any) -> dict[str, Any]:
         require_inside(n_node, n_edge, **local)
         fields |= local
     return fields
+
+
+def position(index: SupportsIndex, count: int) -> int:
+    """A graph's place among `count`, from an index that may be negative."""
+    number = operator.index(index)
+    if not -count <= number < count:
+        raise IndexError(f"index {number} is out of range for {count:,} graphs")
+    return number % count

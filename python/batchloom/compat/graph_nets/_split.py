@@ -1,6 +1,5 @@
 """Taking joined graphs apart."""
 
-import operator
 from itertools import accumulate, pairwise, starmap
 from typing import Any, SupportsIndex
 
@@ -12,6 +11,7 @@ from batchloom.compat.graph_nets._fields import (
     checked_fields,
     first_nodes,
     holds_tensorflow,
+    position,
 )
 from batchloom.compat.graph_nets._graphs_tuple import GraphsTuple
 
@@ -58,14 +58,6 @@ def get_graph(input_graphs: GraphsTuple, index: SupportsIndex | slice) -> Graphs
         for field in INDICES:
             chosen[field] += starts
     return GraphsTuple(**chosen)
-
-
-def position(index: SupportsIndex, count: int) -> int:
-    """A graph's place among `count`, from an index that may be negative."""
-    number = operator.index(index)
-    if not -count <= number < count:
-        raise IndexError(f"index {number} is out of range for {count:,} graphs")
-    return number % count
 
 
 def _spans(fields: dict[str, Any]) -> dict[str, list[slice]]:

@@ -10,9 +10,8 @@ import numpy as np
 import tensorflow as tf
 from graph_nets import graphs, utils_tf
 
-from batchloom.compat.graph_nets._fields import Array, holds_tensorflow
+from batchloom.compat.graph_nets._fields import Array, holds_tensorflow, position
 from batchloom.compat.graph_nets._join import join_dicts
-from batchloom.compat.graph_nets._split import position
 
 __all__ = ["data_dicts_to_graphs_tuple", "get_graph"]
 

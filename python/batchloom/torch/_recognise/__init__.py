@@ -8,7 +8,7 @@ from batchloom.torch._collate import is_default_collate
 from batchloom.torch._recognise import datasets, guards, huggingface, protocol, vision
 from batchloom.torch._recognise.getitem import recogniser as getitem
 from batchloom.torch._recognise.huggingface import proven
-from batchloom.torch._recognise.reader import Reader, Recogniser
+from batchloom.torch._recognise.recognition import Recogniser, Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
 
@@ -38,13 +38,13 @@ def spec_of(dataset: Any, collate_fn: Any, *, in_worker: bool) -> DatasetSpec:
     recognisers, converts = RECOGNISERS, proven.applies(dataset, collate_fn)
     if not is_default_collate(collate_fn) and not converts:
         recognisers = datasets.recognise_subset, huggingface.recogniser_for(collate_fn)
-    reader = Reader(recognisers, in_worker=in_worker)
+    recognition = Recognition(recognisers, in_worker=in_worker)
     try:
-        guards.watch_torch(reader)
-        samples = reader.read(dataset)
+        guards.watch_torch(recognition)
+        samples = recognition.read(dataset)
         if converts:
-            samples = proven.converted(samples, dataset, collate_fn, reader)
+            samples = proven.converted(samples, dataset, collate_fn, recognition)
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from error
-    vision.require_alone(samples, reader)
-    return DatasetSpec(samples, reader.checks, reader.lasting, reader.uses_a_device)
+    vision.require_alone(samples, recognition)
+    return DatasetSpec(samples, recognition.checks, recognition.lasting, recognition.uses_a_device)

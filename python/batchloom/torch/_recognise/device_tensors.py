@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.strides import Strides, strides_for
 from batchloom.torch._recognise.structure import Branch, Leaf, RowNumbers, Samples, leaf
@@ -61,21 +61,23 @@ class Indexed:
         return [np.array(groups[key], np.int64) for key in sorted(groups, key=lambda key: key[0])]
 
 
-def samples_of(values: Any, reader: Reader) -> Samples | None:
+def samples_of(values: Any, recognition: Recognition) -> Samples | None:
     """None for what C++ may be able to read itself."""
     if type(values) not in (torch.Tensor, torch.nn.Parameter):
         return None
     plain = values.layout == torch.strided and not values.is_nested and values.dtype in _DTYPES
     if not plain or not values.ndim or (values.is_cpu and not values.requires_grad):
         return None
-    if reader.in_worker:
+    if recognition.in_worker:
         raise Unsupported("workers are given a tensor that needs gradients or is not on the CPU")
-    reader.begin_inference()
-    reader.uses_a_device |= not values.is_cpu
-    rows = len(reader.array(values))
+    recognition.begin_inference()
+    recognition.uses_a_device |= not values.is_cpu
+    rows = len(recognition.array(values))
     traits = values.device, values.dtype, values.shape[1:]
     owners = np.broadcast_to(np.int64(id(values)), rows)
-    finish = Indexed(traits, strides_for(values[0], reader) if rows else None, {id(values): values})
+    finish = Indexed(
+        traits, strides_for(values[0], recognition) if rows else None, {id(values): values}
+    )
     return leaf(owners, RowNumbers(rows), finish=finish)
 
 

@@ -12,44 +12,46 @@ from torch.utils.data._utils import collate, fetch
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._util.origins import is_defined_in
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 
 _LIBRARIES = ("torch", "torchvision", "datasets", "transformers", "torch_geometric")
 _COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values()}
 
 
-def watch_torch(reader: Reader) -> None:
+def watch_torch(recognition: Recognition) -> None:
     """What torch does with the samples of any dataset."""
     for kinds, function in collate.default_collate_fn_map.items():
         replaced = not is_defined_in(function, "torch")
         if replaced and any(issubclass(each, kinds) for each in _COLLATED):
             raise Unsupported(f"default_collate_fn_map has another function for {kinds}")
     read = partial(getattr, collate, "default_collate_fn_map")
-    reader.checks.append(ChangeCheck(read, dict(read()), by_value=True))
+    recognition.checks.append(ChangeCheck(read, dict(read()), by_value=True))
     if not is_defined_in(fetch._MapDatasetFetcher.fetch, "torch"):
         raise Unsupported("torch's fetcher has been replaced")
     if "__getitem__" in vars(torch.Tensor):  # which it inherits
         raise Unsupported("Tensor.__getitem__ has been replaced")
-    reader.checks.append(ChangeCheck.of(partial(getattr, torch.Tensor, "__getitem__")))
+    recognition.checks.append(ChangeCheck.of(partial(getattr, torch.Tensor, "__getitem__")))
 
 
-def watch_default_dtype(reader: Reader) -> None:
+def watch_default_dtype(recognition: Recognition) -> None:
     """That Python's floats become float32."""
     if torch.get_default_dtype() is not torch.float32:
         raise Unsupported("torch's default dtype is not float32")
-    reader.checks.append(ChangeCheck.of(torch.get_default_dtype))
+    recognition.checks.append(ChangeCheck.of(torch.get_default_dtype))
 
 
-def watch_functions(owner: Any, names: Collection[str], reader: Reader) -> None:
+def watch_functions(owner: Any, names: Collection[str], recognition: Recognition) -> None:
     """That those of a class or a module are the libraries' own."""
     for name in names:
         if not is_defined_in(getattr(owner, name), *_LIBRARIES):
             raise Unsupported(f"{owner.__name__}.{name} has been replaced")
-    reader.checks.append(ChangeCheck.of(partial(attrgetter(*names), owner), by_value=True))
+    recognition.checks.append(ChangeCheck.of(partial(attrgetter(*names), owner), by_value=True))
 
 
-def watch_methods(instance: Any, base: type, names: Collection[str], reader: Reader) -> None:
+def watch_methods(
+    instance: Any, base: type, names: Collection[str], recognition: Recognition
+) -> None:
     """That an object's are those which the libraries define for `base`, where it has them."""
     kind, defined = type(instance), [name for name in names if _defines(base, name)]
     for name in names:
@@ -60,23 +62,27 @@ def watch_methods(instance: Any, base: type, names: Collection[str], reader: Rea
         if theirs is not None and not is_defined_in(theirs, *_LIBRARIES):
             raise Unsupported(f"{base.__name__}.{name} has been replaced")
     # Bound methods are equal while their object and their function are the same.
-    reader.checks.append(ChangeCheck.of(partial(attrgetter(*defined), instance), by_value=True))
+    recognition.checks.append(
+        ChangeCheck.of(partial(attrgetter(*defined), instance), by_value=True)
+    )
     if "__getitems__" in names and "__getitems__" not in defined:
-        reader.checks.append(ChangeCheck(partial(getattr, instance, "__getitems__", None), None))
+        recognition.checks.append(
+            ChangeCheck(partial(getattr, instance, "__getitems__", None), None)
+        )
 
 
-def watch_attributes(owner: Any, reader: Reader) -> dict[str, Any]:
+def watch_attributes(owner: Any, recognition: Recognition) -> dict[str, Any]:
     """All of them, in one comparison, and edits inside them too. Returns a copy of them."""
-    expected = {name: _copied(value, reader) for name, value in vars(owner).items()}
-    reader.checks.append(ChangeCheck(partial(vars, owner), expected, by_value=True))
+    expected = {name: _copied(value, recognition) for name, value in vars(owner).items()}
+    recognition.checks.append(ChangeCheck(partial(vars, owner), expected, by_value=True))
     return expected
 
 
-def watch_items(container: Any, reader: Reader) -> None:
+def watch_items(container: Any, recognition: Recognition) -> None:
     """That a list or a dict keeps the very objects that it has."""
     if isinstance(container, (list, dict)):
         read = partial(_identities, container, container.copy())
-        reader.checks.append(ChangeCheck.of(read, by_value=True))
+        recognition.checks.append(ChangeCheck.of(read, by_value=True))
     elif not isinstance(container, tuple):
         raise Unsupported(f"a dataset keeps its parts in a {type(container).__name__}")
 
@@ -93,12 +99,12 @@ def _defines(kind: type, name: str) -> bool:
     return any(name in vars(base) for base in kind.__mro__)
 
 
-def _copied(value: Any, reader: Reader) -> Any:
+def _copied(value: Any, recognition: Recognition) -> Any:
     """Equal to `value` until that is edited. Arrays get checks of their own."""
     if isinstance(value, (torch.Tensor, np.ndarray)):
-        reader.checks.append(ChangeCheck.of(value.tolist, by_value=True))
+        recognition.checks.append(ChangeCheck.of(value.tolist, by_value=True))
     elif type(value) in (list, tuple):
-        return type(value)(_copied(each, reader) for each in value)
+        return type(value)(_copied(each, recognition) for each in value)
     elif type(value) in (dict, defaultdict, OrderedDict):
-        return {key: _copied(each, reader) for key, each in value.items()}
+        return {key: _copied(each, recognition) for key, each in value.items()}
     return value

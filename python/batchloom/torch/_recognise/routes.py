@@ -28,18 +28,18 @@ class Lookup(NamedTuple):
     kind: int = 1
 
 
-class Part(NamedTuple):
+class PartRoute(NamedTuple):
     route: "Route"
     first_row: int
     checks: tuple[ChangeCheck, ...]  # for the batches that reach it
 
 
-class Parts(NamedTuple):
+class Concatenation(NamedTuple):
     """A ConcatDataset."""
 
     ends: Callable[[], Any]
-    parts: tuple[Part, ...]
+    parts: tuple[PartRoute, ...]
     kind: int = 2
 
 
-Route = Direct | Lookup | Parts
+Route = Direct | Lookup | Concatenation

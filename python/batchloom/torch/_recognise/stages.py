@@ -7,7 +7,7 @@ from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._collate import has_a_mode
 from batchloom.torch._compare import describe, difference
-from batchloom.torch._recognise.reader import Reader, Recogniser
+from batchloom.torch._recognise.recognition import Recogniser, Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._stage import Stage
 
@@ -26,8 +26,8 @@ class WatchingStage(Stage):
         self._unrecognised = False
         self._is_ready()
 
-    def _recognise(self, reader: Reader) -> None:
-        """Leaves its checks with the reader. Raises Unsupported."""
+    def _recognise(self, recognition: Recognition) -> None:
+        """Leaves its checks with the recognition. Raises Unsupported."""
         raise NotImplementedError
 
     def _is_ready(self) -> bool:
@@ -37,13 +37,13 @@ class WatchingStage(Stage):
             self._checks, self.refusal = None, "torch has a mode, such as a default device"
             return False
         if self._checks is None or _core.has_changed(self._checks):
-            reader, self._checks = Reader(self._recognisers, in_worker=False), None
+            recognition, self._checks = Recognition(self._recognisers, in_worker=False), None
             try:
-                self._recognise(reader)
+                self._recognise(recognition)
             except (Unsupported, TypeError, ValueError) as reason:
                 self._unrecognised, self.refusal = True, str(reason)
                 return False
-            self._checks, self.refusal = tuple(reader.checks), None
+            self._checks, self.refusal = tuple(recognition.checks), None
         return True
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.structure import Samples, leaf
 
 
@@ -36,10 +36,10 @@ class Strides:
         return batch.as_strided_((batch.shape[0], *self.shape), self.of(batch))
 
 
-def strides_for(sample: Any, reader: Reader) -> Strides | None:
+def strides_for(sample: Any, recognition: Recognition) -> Strides | None:
     """Of the batches that torch makes of samples which lie in memory as this one does."""
     shape = tuple(getattr(sample, "shape", ()))
-    if reader.in_worker or len(shape) not in (4, 5) or not prod(shape):
+    if recognition.in_worker or len(shape) not in (4, 5) or not prod(shape):
         return None
     if isinstance(sample, np.ndarray):
         sample = _laid_out_like(sample)
@@ -49,10 +49,10 @@ def strides_for(sample: Any, reader: Reader) -> Strides | None:
     return None if alone == strides == contiguous else Strides(shape, strides, alone)
 
 
-def stacked(values: Any, reader: Reader) -> Samples:
+def stacked(values: Any, recognition: Recognition) -> Samples:
     """An array or a tensor whose rows are the samples."""
-    reader.array(values)
-    strides = strides_for(values[0], reader) if values.ndim > 4 and len(values) else None
+    recognition.array(values)
+    strides = strides_for(values[0], recognition) if values.ndim > 4 and len(values) else None
     if strides is None:
         return leaf(values)
     permute = np.transpose if isinstance(values, np.ndarray) else torch.permute

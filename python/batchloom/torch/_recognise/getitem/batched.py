@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from batchloom.torch._recognise.getitem.tree.layout import Shape
 from batchloom.torch._recognise.getitem.tree.nodes import (
     Computed,
     Expression,
@@ -17,6 +16,7 @@ from batchloom.torch._recognise.getitem.tree.nodes import (
     Operation,
     walk,
 )
+from batchloom.torch._recognise.getitem.tree.placement import Shape
 from batchloom.torch._recognise.strides import Strides
 
 

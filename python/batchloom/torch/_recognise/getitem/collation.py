@@ -8,7 +8,7 @@ from torch.utils.data import default_collate
 from torch.utils.data._utils import collate
 
 from batchloom.torch._recognise.getitem.refusal import Refusal
-from batchloom.torch._recognise.getitem.tracer import Branch, Leaf
+from batchloom.torch._recognise.getitem.tracer import TracedBranch, TracedLeaf
 from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of
 
 _TORCHS_OWN = {
@@ -20,8 +20,8 @@ _TORCHS_OWN = {
 }
 
 
-def require_stacked(sample: Leaf | Branch) -> None:
-    if isinstance(sample, Branch):
+def require_stacked(sample: TracedLeaf | TracedBranch) -> None:
+    if isinstance(sample, TracedBranch):
         _require_torchs_function(sample.kind)
         for child in sample.children:
             require_stacked(child)

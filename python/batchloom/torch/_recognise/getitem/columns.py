@@ -8,17 +8,17 @@ from numpy.lib.stride_tricks import as_strided
 
 from batchloom._arrays.memmap import mapping_of
 from batchloom.torch._recognise.getitem.refusal import Refusal
-from batchloom.torch._recognise.getitem.tree.layout import Layout
 from batchloom.torch._recognise.getitem.tree.nodes import Gather
+from batchloom.torch._recognise.getitem.tree.placement import Placement
 
 
 def rows_of(gather: Gather, rows: int) -> Any:
     """Before the cast. The rows of a sliding window overlap, and those of a constant coincide."""
     shape, strides, offset, step = gather.layout
-    return view(gather.source, Layout((rows, *shape), (step, *strides), offset))
+    return view(gather.source, Placement((rows, *shape), (step, *strides), offset))
 
 
-def view(source: Any, layout: Layout) -> Any:
+def view(source: Any, layout: Placement) -> Any:
     shape, strides, offset, _ = layout
     if isinstance(source, torch.Tensor):
         if min(strides, default=0) < 0:

@@ -16,10 +16,15 @@ from batchloom.torch._recognise.getitem.collation import require_stacked
 from batchloom.torch._recognise.getitem.columns import rows_of, view
 from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.rules.of_torch import TORCH
-from batchloom.torch._recognise.getitem.tracer import Branch, Leaf, about_the_result, prove
+from batchloom.torch._recognise.getitem.tracer import (
+    TracedBranch,
+    TracedLeaf,
+    about_the_result,
+    prove,
+)
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.nodes import Expression, Gather
-from batchloom.torch._recognise.reader import Reader, indexes_like
+from batchloom.torch._recognise.recognition import Recognition, indexes_like
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.strides import strides_for
 from batchloom.torch._recognise.structure import Samples
@@ -27,36 +32,36 @@ from batchloom.torch._recognise.structure import Samples
 Path = tuple[Any, ...]  # the keys that lead from a sample to one of its values
 
 
-def recognise(dataset: Any, reader: Reader) -> Samples | None:
+def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
     if type(getattr(type(dataset), "__getitem__", None)) is not FunctionType:
         return None
-    reader.begin_inference()
+    recognition.begin_inference()
     try:
         proof = prove(dataset, [TORCH])
         with about_the_result(dataset):
             require_stacked(proof.sample)
-            samples = _Columns(dataset, reader, proof.rows).of(proof.sample, ())
+            samples = _Columns(dataset, recognition, proof.rows).of(proof.sample, ())
     except Refusal as refusal:
         raise Unsupported(f"{type(dataset).__name__}: {refusal}") from None
     checks = tuple(ChangeCheck(*guard) for guard in proof.guards)
     if _core.has_changed(checks):  # older pandas rearranges a frame when it is first read
         raise Unsupported(f"{type(dataset).__name__} changed while it was being read")
-    reader.checks += checks
+    recognition.checks += checks
     return samples.limited(proof.index_types)
 
 
-def recognise_subclass(dataset: Any, reader: Reader) -> Samples | None:
+def recognise_subclass(dataset: Any, recognition: Recognition) -> Samples | None:
     """Of TensorDataset, with a `__getitem__` of its own."""
     overrides = isinstance(dataset, TensorDataset) and not indexes_like(dataset, TensorDataset)
-    return recognise(dataset, reader) if overrides else None
+    return recognise(dataset, recognition) if overrides else None
 
 
 class _Columns:
-    def __init__(self, dataset: Any, reader: Reader, rows: int) -> None:
-        self._dataset, self._reader, self._rows = dataset, reader, rows
+    def __init__(self, dataset: Any, recognition: Recognition, rows: int) -> None:
+        self._dataset, self._recognition, self._rows = dataset, recognition, rows
 
-    def of(self, sample: Leaf | Branch, path: Path) -> Samples:
-        if isinstance(sample, Leaf):
+    def of(self, sample: TracedLeaf | TracedBranch, path: Path) -> Samples:
+        if isinstance(sample, TracedLeaf):
             return self._leaf(sample, path)
         kind, keys, children = sample
         found = [
@@ -65,8 +70,8 @@ class _Columns:
         ]
         return structure.joined(kind, keys, found)
 
-    def _leaf(self, leaf: Leaf, path: Path) -> Samples:
-        expression, strides = leaf.expression, strides_for(leaf.example, self._reader)
+    def _leaf(self, leaf: TracedLeaf, path: Path) -> Samples:
+        expression, strides = leaf.expression, strides_for(leaf.example, self._recognition)
         if strides is not None:
             expression = build.permute(expression, strides.order)
         nodes, steps = split(expression, _table)

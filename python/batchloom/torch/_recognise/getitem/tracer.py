@@ -19,9 +19,10 @@ from batchloom.torch._recognise.getitem.sandbox.containers import Record, Stored
 from batchloom.torch._recognise.getitem.sandbox.functions import Globals
 from batchloom.torch._recognise.getitem.sandbox.guards import MISSING, Guard
 from batchloom.torch._recognise.getitem.sandbox.index import Index
+from batchloom.torch._recognise.getitem.sandbox.library import Library, LibraryTrace
 from batchloom.torch._recognise.getitem.sandbox.objects import Instance, class_member
 from batchloom.torch._recognise.getitem.sandbox.stand_in import StandIn, held, is_plain
-from batchloom.torch._recognise.getitem.sandbox.trace import Library, Trace
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of
 from batchloom.torch._recognise.getitem.tree.nodes import Expression, Gather, walk
 
@@ -30,21 +31,21 @@ _MOST_GUARDS = 1024
 _RETURN = "return arrays, tensors and numbers, in tuples, lists or dicts"
 
 
-class Leaf(NamedTuple):
+class TracedLeaf(NamedTuple):
     expression: Expression
     example: Any  # the real value at index 0
 
 
-class Branch(NamedTuple):
+class TracedBranch(NamedTuple):
     kind: Any  # tuple, list, a dict type or a named tuple type
     keys: tuple[Any, ...]
-    children: tuple["Leaf | Branch", ...]
+    children: tuple["TracedLeaf | TracedBranch", ...]
 
 
 class Proof(NamedTuple):
     """While the guards hold, `dataset[i]` is `sample` for each i below `rows`, of those types."""
 
-    sample: Leaf | Branch
+    sample: TracedLeaf | TracedBranch
     rows: int
     index_types: frozenset[type]
     guards: list[Guard]
@@ -57,7 +58,7 @@ def prove(dataset: object, libraries: Sequence[Library] = ()) -> Proof:
         libraries: Those to know besides Python, NumPy and pandas.
     """
     libraries = [*libraries, NUMPY, PANDAS, PYTHON]
-    trace = Trace(libraries, Array)
+    trace = LibraryTrace(libraries, Array)
     try:
         for library in libraries:
             library.check_settings(trace)
@@ -72,8 +73,8 @@ def prove(dataset: object, libraries: Sequence[Library] = ()) -> Proof:
         trace.close()
 
 
-def leaves(sample: Leaf | Branch) -> Iterator[Leaf]:
-    if isinstance(sample, Leaf):
+def leaves(sample: TracedLeaf | TracedBranch) -> Iterator[TracedLeaf]:
+    if isinstance(sample, TracedLeaf):
         yield sample
     else:
         for child in sample.children:
@@ -91,7 +92,7 @@ def about_the_result(dataset: object) -> Iterator[None]:
         raise
 
 
-def _run(dataset: Instance) -> Leaf | Branch:
+def _run(dataset: Instance) -> TracedLeaf | TracedBranch:
     trace = dataset.trace
     if class_member(dataset.kind.__mro__, "__getattr__") is not MISSING:
         raise Refusal("has a __getattr__, which torch asks for __getitems__", "remove it")
@@ -107,13 +108,13 @@ def _run(dataset: Instance) -> Leaf | Branch:
     return sample
 
 
-def _structure(trace: Trace, thing: Any) -> Leaf | Branch:
+def _structure(trace: Trace, thing: Any) -> TracedLeaf | TracedBranch:
     value = held(thing)
     if isinstance(value, (Array, Index)):
-        return Leaf(value.expression(), value.example())
+        return TracedLeaf(value.expression(), value.example())
     number = value.real if isinstance(value, Constant) else value
     if type(number) in (bool, int, float) or isinstance(number, np.generic):
-        return Leaf(literal(number, dtype_of(number)), number)
+        return TracedLeaf(literal(number, dtype_of(number)), number)
     kind = value.kind if isinstance(value, (Record, StoredDict, StoredList)) else type(value)
     if kind in (dict, OrderedDict) and all(map(is_plain, keys := tuple(thing))):
         children = [thing[key] for key in keys]
@@ -124,10 +125,10 @@ def _structure(trace: Trace, thing: Any) -> Leaf | Branch:
         raise Refusal(f"returns {what}", _RETURN)
     if not children:
         raise Refusal(f"returns an empty {kind.__name__}", _RETURN)
-    return Branch(kind, keys, tuple(_structure(trace, child) for child in children))
+    return TracedBranch(kind, keys, tuple(_structure(trace, child) for child in children))
 
 
-def _check_whole(trace: Trace, sample: Leaf | Branch) -> None:
+def _check_whole(trace: Trace, sample: TracedLeaf | TracedBranch) -> None:
     nodes = [node for leaf in leaves(sample) for node in walk(leaf.expression, {})]
     if not set(trace.checks) <= set(nodes):
         raise Refusal("converts or looks up a value that it does not return", "remove that line")

@@ -16,7 +16,7 @@ from batchloom.torch._collate import stack_arrays, stack_tensors
 from batchloom.torch._recognise import guards
 from batchloom.torch._recognise.huggingface import padding
 from batchloom.torch._recognise.huggingface.recogniser import require_tested, watch_collator
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.stages import KnownCollate
 
@@ -45,17 +45,19 @@ def stacks(collate_fn: Any) -> bool:
     )
 
 
-def watch_trainers_default(collate_fn: Any, reader: Reader) -> Any:
+def watch_trainers_default(collate_fn: Any, recognition: Recognition) -> Any:
     """That it stays as transformers has it. Returns the collator without its wrapper."""
     require_tested("transformers")
-    guards.watch_functions(sys.modules[_COLLATORS], _FUNCTIONS, reader)
-    guards.watch_default_dtype(reader)
+    guards.watch_functions(sys.modules[_COLLATORS], _FUNCTIONS, recognition)
+    guards.watch_default_dtype(recognition)
     if not is_trainers_default(collate_fn):
         raise Unsupported("Trainer's collator has been replaced")
     if _is_wrapper(collate_fn):
-        guards.watch_methods(collate_fn, type(collate_fn), ("__call__", "_remove_columns"), reader)
-        collate_fn = reader.attribute(collate_fn, "data_collator")
-    watch_collator(collate_fn, reader)
+        guards.watch_methods(
+            collate_fn, type(collate_fn), ("__call__", "_remove_columns"), recognition
+        )
+        collate_fn = recognition.attribute(collate_fn, "data_collator")
+    watch_collator(collate_fn, recognition)
     return collate_fn
 
 
@@ -75,12 +77,12 @@ class TrainersCollate(KnownCollate):
         super().__init__(collate_fn)
         self._stacker = stacker
 
-    def _recognise(self, reader: Reader) -> None:
-        collator = watch_trainers_default(self._original, reader)
+    def _recognise(self, recognition: Recognition) -> None:
+        collator = watch_trainers_default(self._original, recognition)
         self._removes = collator is not self._original
         self._combine: Callable[[_core.Stacker, _Columns], Any] = _stacked
         if not stacks(collator):
-            settings = padding.settings_of(collator.tokenizer, reader)
+            settings = padding.settings_of(collator.tokenizer, recognition)
             self._combine = partial(_padded, settings, *padding.widths(collator))
 
     def _collate(self, samples: list[Any]) -> Any:

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from batchloom.columns._concat import as_chunked
 from batchloom.columns._table import Table
 from batchloom.torch._recognise.huggingface.features import Feature, end_to_end
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Leaf, Samples, group_of
 
 
-def with_flattening(collator: Any, features: dict[str, Feature], reader: Reader) -> Samples:
+def with_flattening(
+    collator: Any, features: dict[str, Feature], recognition: Recognition
+) -> Samples:
     if "input_ids" not in features:
         raise Unsupported("the Dataset has no column 'input_ids'")
     if type(collator.separator_id) is not int or type(_first_position(collator)) is not int:

@@ -10,9 +10,9 @@ import torch
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.guards import watch_methods
+from batchloom.torch._recognise.huggingface.batch_keys import Arrays, BatchKeys, Getter
 from batchloom.torch._recognise.huggingface.features import Feature
-from batchloom.torch._recognise.huggingface.layout import Arrays, Getter, Layout
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
 
@@ -22,8 +22,8 @@ _SETTINGS = attrgetter("pad_token_id", "pad_token_type_id", "padding_side", "mod
 _TO_DECODER_INPUTS = "prepare_decoder_input_ids_from_labels"
 
 
-def with_padding(collator: Any, features: dict[str, Feature], reader: Reader) -> Samples:
-    padded = _Padded(collator, features, reader)
+def with_padding(collator: Any, features: dict[str, Feature], recognition: Recognition) -> Samples:
+    padded = _Padded(collator, features, recognition)
     for name in ("label", "label_ids"):
         if name in padded.keys:
             padded.keys["labels"] = padded.keys.pop(name)
@@ -31,24 +31,24 @@ def with_padding(collator: Any, features: dict[str, Feature], reader: Reader) ->
 
 
 def for_token_classification(
-    collator: Any, features: dict[str, Feature], reader: Reader
+    collator: Any, features: dict[str, Feature], recognition: Recognition
 ) -> Samples:
     labels, others = _without_labels(features)
-    padded = _Padded(collator, others, reader)
+    padded = _Padded(collator, others, recognition)
     if labels is not None:
         padded.keys[labels.name] = padded.sequences(labels, collator.label_pad_token_id)
     return padded.encoding()
 
 
-def for_seq2seq(collator: Any, features: dict[str, Feature], reader: Reader) -> Samples:
+def for_seq2seq(collator: Any, features: dict[str, Feature], recognition: Recognition) -> Samples:
     labels, others = _without_labels(features)
-    padded = _Padded(collator, others, reader)
+    padded = _Padded(collator, others, recognition)
     if labels is None:
         padded.keys["labels"] = lambda _: None
         return padded.encoding()
     get = padded.keys["labels"] = padded.sequences(labels, collator.label_pad_token_id, free=True)
     read = partial(getattr, collator.model, _TO_DECODER_INPUTS, None)
-    reader.checks.append(ChangeCheck.of(read, by_value=True))
+    recognition.checks.append(ChangeCheck.of(read, by_value=True))
     if (shift := read()) is not None:
         if not getattr(shift, "__module__", "").startswith("transformers."):
             raise Unsupported(f"the collator's model has a {_TO_DECODER_INPUTS} of its own")
@@ -58,10 +58,12 @@ def for_seq2seq(collator: Any, features: dict[str, Feature], reader: Reader) -> 
     return padded.encoding()
 
 
-def for_language_modeling(collator: Any, features: dict[str, Feature], reader: Reader) -> Samples:
+def for_language_modeling(
+    collator: Any, features: dict[str, Feature], recognition: Recognition
+) -> Samples:
     if collator.mlm or collator.seed is not None:
         raise Unsupported(f"the collator has {'mlm=True' if collator.mlm else 'a seed'}")
-    padded = _Padded(collator, features, reader)
+    padded = _Padded(collator, features, recognition)
     for name in ("special_tokens_mask", "offset_mapping"):
         padded.keys.pop(name, None)
     # It takes every pad token for padding, also a real end token that serves as one.
@@ -72,12 +74,14 @@ def for_language_modeling(collator: Any, features: dict[str, Feature], reader: R
     return padded.encoding()
 
 
-class _Padded(Layout):
+class _Padded(BatchKeys):
     """The batch that `tokenizer.pad` gives."""
 
-    def __init__(self, collator: Any, features: dict[str, Feature], reader: Reader) -> None:
+    def __init__(
+        self, collator: Any, features: dict[str, Feature], recognition: Recognition
+    ) -> None:
         super().__init__()
-        self.token, token_type, self._side, inputs = settings_of(collator.tokenizer, reader)
+        self.token, token_type, self._side, inputs = settings_of(collator.tokenizer, recognition)
         if inputs[0] != "input_ids" or "input_ids" not in features:
             raise Unsupported("the tokenizer's first input is not a column called 'input_ids'")
         self._ids = features["input_ids"]
@@ -119,16 +123,16 @@ def pad_values(token: int, token_type: int, inputs: list[str]) -> dict[str, int]
     return {**values, "attention_mask": 0} if "attention_mask" in inputs else values
 
 
-def settings_of(tokenizer: Any, reader: Reader) -> tuple[Any, ...]:
+def settings_of(tokenizer: Any, recognition: Recognition) -> tuple[Any, ...]:
     """Its pad token, the type of that token, the side that it pads, and its model's inputs."""
     base = sys.modules["transformers"].PreTrainedTokenizerBase
     if not isinstance(tokenizer, base):
         raise Unsupported(f"the collator's tokenizer is a {type(tokenizer).__name__}")
-    watch_methods(tokenizer, base, _METHODS, reader)
+    watch_methods(tokenizer, base, _METHODS, recognition)
     settings = tuple(map(copy, _SETTINGS(tokenizer)))
     if settings[0] is None or settings[0] < 0:
         raise Unsupported("the tokenizer has no pad token")
-    reader.checks.append(ChangeCheck(partial(_SETTINGS, tokenizer), settings, by_value=True))
+    recognition.checks.append(ChangeCheck(partial(_SETTINGS, tokenizer), settings, by_value=True))
     return settings
 
 

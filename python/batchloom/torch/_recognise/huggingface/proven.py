@@ -11,8 +11,8 @@ from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.huggingface.collate import stacks, watch_trainers_default
 from batchloom.torch._recognise.huggingface.samples import holds_a_dataset
 from batchloom.torch._recognise.huggingface.trial import require_same_batch
-from batchloom.torch._recognise.reader import Reader
-from batchloom.torch._recognise.routes import Lookup, Parts, Route
+from batchloom.torch._recognise.recognition import Recognition
+from batchloom.torch._recognise.routes import Concatenation, Lookup, Route
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Branch, Leaf, Samples
 
@@ -24,7 +24,7 @@ def applies(dataset: Any, collate_fn: Any) -> bool:
     return stacks(collate_fn) and not holds_a_dataset(dataset)
 
 
-def converted(samples: Samples, dataset: Any, collate_fn: Any, reader: Reader) -> Samples:
+def converted(samples: Samples, dataset: Any, collate_fn: Any, recognition: Recognition) -> Samples:
     """`samples` are the dataset's under `default_collate`. Raises Unsupported."""
     structure = samples.structure
     flat = isinstance(structure, Branch) and all(type(each) is Leaf for each in structure.children)
@@ -32,12 +32,12 @@ def converted(samples: Samples, dataset: Any, collate_fn: Any, reader: Reader) -
         raise Unsupported("a sample is not a dict of tensors, arrays and numbers")
     # The collator goes by the types of a sample's values, so one sample must speak for all.
     mixed = any(_has_parts(group.route) for group in samples.groups)
-    if mixed or reader.uses_a_device or not reader.lasting or not len(dataset):
+    if mixed or recognition.uses_a_device or not recognition.lasting or not len(dataset):
         raise Unsupported("collate_fn is not the default")
     first = dataset[0]
-    if watch_trainers_default(collate_fn, reader) is not collate_fn:
+    if watch_trainers_default(collate_fn, recognition) is not collate_fn:
         read = partial(getattr, collate_fn, "signature_columns")
-        reader.checks.append(ChangeCheck(read, copy(read()), by_value=True))
+        recognition.checks.append(ChangeCheck(read, copy(read()), by_value=True))
         first = collate_fn._remove_columns(first)
     if "label_ids" in first:
         raise Unsupported("a sample has 'label_ids'")
@@ -49,7 +49,9 @@ def converted(samples: Samples, dataset: Any, collate_fn: Any, reader: Reader) -
 
 
 def _has_parts(route: Route) -> bool:
-    return _has_parts(route.inner) if isinstance(route, Lookup) else isinstance(route, Parts)
+    return (
+        _has_parts(route.inner) if isinstance(route, Lookup) else isinstance(route, Concatenation)
+    )
 
 
 def _label_dtype(label: Any) -> torch.dtype:

@@ -12,11 +12,11 @@ from batchloom.torch._recognise.huggingface.features import Feature, features_of
 from batchloom.torch._recognise.huggingface.flattening import with_flattening
 from batchloom.torch._recognise.huggingface.stacking import stacking
 from batchloom.torch._recognise.huggingface.trial import require_same_batch
-from batchloom.torch._recognise.reader import Reader, Recogniser
+from batchloom.torch._recognise.recognition import Recogniser, Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
 
-_Describe = Callable[[Any, dict[str, Feature], Reader], Samples]
+_Describe = Callable[[Any, dict[str, Feature], Recognition], Samples]
 
 _TESTED_MAJOR_VERSION = "5"  # of both libraries
 INDEX_TYPES = (int, np.int64)
@@ -43,11 +43,11 @@ _COLLATORS: dict[str, tuple[_Describe, str]] = {
 }
 
 
-def recognise(dataset: Any, reader: Reader) -> Samples | None:
+def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
     """Under the default collate."""
     if not is_dataset(dataset):
         return None
-    features = read_features(dataset, reader)
+    features = read_features(dataset, recognition)
     samples = default.samples_of(features)
     require_same_batch(samples, dataset, default_collate, features.values())
     return samples.limited(INDEX_TYPES)
@@ -66,31 +66,31 @@ def recogniser_for(collator: Any) -> Recogniser:
     return partial(_recognise_collated, collator, _COLLATORS[kind.__name__][0])
 
 
-def watch_collator(collator: Any, reader: Reader) -> None:
+def watch_collator(collator: Any, recognition: Recognition) -> None:
     """That a known collator has only settings that are taken account of, and keeps them."""
     if (kind := type(collator)).__name__ not in _COLLATORS:  # it is a function
         return
     known = _COLLATORS[kind.__name__][1].split()
-    for name, value in guards.watch_attributes(collator, reader).items():
+    for name, value in guards.watch_attributes(collator, recognition).items():
         usual = value == "pt" if name == "return_tensors" else name in known
         if not usual and not name.startswith("_"):
             raise Unsupported(f"the collator has {name}={value!r:.40}")
-    guards.watch_methods(collator, kind, ("__call__", "torch_call"), reader)
+    guards.watch_methods(collator, kind, ("__call__", "torch_call"), recognition)
 
 
 def _recognise_collated(
-    collator: Any, describe: _Describe, dataset: Any, reader: Reader
+    collator: Any, describe: _Describe, dataset: Any, recognition: Recognition
 ) -> Samples:
     if not is_dataset(dataset):
         raise Unsupported(f"collate_fn is not the default, and reads a {type(dataset).__name__}")
-    features = read_features(dataset, reader)
+    features = read_features(dataset, recognition)
     require_tested("transformers")
     if len({feature.as_tensor for feature in features.values()}) > 1:
         raise Unsupported(
             "the Dataset's format gives tensors for some columns and lists for others"
         )
-    watch_collator(collator, reader)
-    samples = describe(collator, features, reader)
+    watch_collator(collator, recognition)
+    samples = describe(collator, features, recognition)
     require_same_batch(samples, dataset, collator, features.values())
     return samples.limited(INDEX_TYPES)
 
@@ -101,16 +101,16 @@ def is_dataset(dataset: Any) -> bool:
 
 
 def read_features(
-    dataset: Any, reader: Reader, formats: tuple[str | None, ...] = (None, "torch")
+    dataset: Any, recognition: Recognition, formats: tuple[str | None, ...] = (None, "torch")
 ) -> dict[str, Feature]:
-    reader.begin_inference()
+    recognition.begin_inference()
     require_tested("datasets")
     stock = sys.modules["datasets"].Dataset
     if type(dataset) is not stock:
         raise Unsupported(f"{type(dataset).__name__} is a subclass of Dataset")
-    guards.watch_methods(dataset, stock, ("__getitem__", "__getitems__", "_getitem"), reader)
-    guards.watch_attributes(dataset, reader)  # Arrow's memory never changes, so that is all
-    guards.watch_default_dtype(reader)
+    guards.watch_methods(dataset, stock, ("__getitem__", "__getitems__", "_getitem"), recognition)
+    guards.watch_attributes(dataset, recognition)  # Arrow's memory never changes, so that is all
+    guards.watch_default_dtype(recognition)
     return features_of(dataset, formats)
 
 

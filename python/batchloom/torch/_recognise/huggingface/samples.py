@@ -18,7 +18,7 @@ from batchloom.torch._recognise.huggingface.default import as_numpy_gives
 from batchloom.torch._recognise.huggingface.features import Feature, end_to_end
 from batchloom.torch._recognise.huggingface.recogniser import INDEX_TYPES, is_dataset, read_features
 from batchloom.torch._recognise.huggingface.trial import require_same_batch
-from batchloom.torch._recognise.reader import Reader, indexes_like
+from batchloom.torch._recognise.recognition import Recognition, indexes_like
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.stages import WatchingStage
 from batchloom.torch._recognise.structure import Leaf, Samples, group_of
@@ -44,10 +44,10 @@ def holds_a_dataset(dataset: Any) -> bool:
     return is_dataset(dataset)
 
 
-def _recognise_dataset(dataset: Any, reader: Reader) -> Samples | None:
+def _recognise_dataset(dataset: Any, recognition: Recognition) -> Samples | None:
     if not is_dataset(dataset):
         return None
-    features = read_features(dataset, reader, formats())
+    features = read_features(dataset, recognition, formats())
     gathered, orders, columns = {}, {}, []
     for number, feature in enumerate(features.values()):
         gathered[key := str(number)] = feature.column
@@ -72,9 +72,9 @@ class DatasetSamples(WatchingStage):
     def __call__(self, indices: Any) -> Any:
         return _core.gather(self._gatherer, indices)[-1] if self._is_ready() else None
 
-    def _recognise(self, reader: Reader) -> None:
-        guards.watch_torch(reader)
-        self._gatherer = gatherer_for(reader.read(self._dataset), ())
+    def _recognise(self, recognition: Recognition) -> None:
+        guards.watch_torch(recognition)
+        self._gatherer = gatherer_for(recognition.read(self._dataset), ())
 
 
 def _column(feature: Feature, form: str | None) -> _Column:

@@ -9,7 +9,7 @@ from torch_geometric.data import Batch, Data, collate, storage
 
 from batchloom import _core
 from batchloom.torch._recognise.pyg.library import graph_like, watch_pyg
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.stages import KnownCollate
 from batchloom.torch._tensor_reader import TENSORS
@@ -36,8 +36,8 @@ class GraphCollate(KnownCollate):
         if not self._tried and (graph := self._example()) is not None:
             self._attempt([graph])
 
-    def _recognise(self, reader: Reader) -> None:
-        watch_pyg(reader)
+    def _recognise(self, recognition: Recognition) -> None:
+        watch_pyg(recognition)
         if not TENSORS.works:
             raise Unsupported("C++ cannot read the tensors of a torch before 2.10")
         self._joiner = _core.GraphJoiner(TENSORS, Data, storage.GlobalStorage)

@@ -11,7 +11,7 @@ from torch_geometric.data.separate import separate
 
 from batchloom.torch._recognise.guards import watch_methods
 from batchloom.torch._recognise.pyg.library import graph_like, watch_pyg
-from batchloom.torch._recognise.reader import Reader, indexes_like
+from batchloom.torch._recognise.recognition import Recognition, indexes_like
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.stages import WatchingStage
 from batchloom.torch._row_numbers import look_up
@@ -46,23 +46,25 @@ class GraphsInMemory(WatchingStage):
         whole = self._source._data
         return separate(Data, whole, 0, self._source.slices, decrement=False)
 
-    def _recognise(self, reader: Reader) -> None:
-        watch_pyg(reader)
+    def _recognise(self, recognition: Recognition) -> None:
+        watch_pyg(recognition)
         source, self._subsets = self._dataset, []
         while indexes_like(source, Subset):
-            watch_methods(source, Subset, _INDEXING, reader)
+            watch_methods(source, Subset, _INDEXING, recognition)
             self._subsets.append(source)
-            source = reader.attribute(source, "dataset")
+            source = recognition.attribute(source, "dataset")
         self._source: Any = source
         if type(source) in (list, tuple):
             first = next(iter(source), None)
         elif isinstance(source, InMemoryDataset):
-            watch_methods(source, InMemoryDataset, (*_INDEXING, "get", "len", "indices"), reader)
-            if reader.attribute(source, "transform") is not None:
+            watch_methods(
+                source, InMemoryDataset, (*_INDEXING, "get", "len", "indices"), recognition
+            )
+            if recognition.attribute(source, "transform") is not None:
                 raise Unsupported("the dataset has a transform")
-            if reader.attribute(source, "slices") is None or source.len() < 2:
+            if recognition.attribute(source, "slices") is None or source.len() < 2:
                 raise Unsupported("the dataset has no more than one graph")
-            first = reader.attribute(source, "_data")
+            first = recognition.attribute(source, "_data")
         else:
             raise Unsupported(f"{type(source).__name__} is not a list or an InMemoryDataset")
         if type(first) is not Data:

@@ -9,7 +9,7 @@ import torch_geometric
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._util.origins import is_defined_in
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 
 _FUNCTIONS = (
@@ -25,7 +25,7 @@ _FUNCTIONS = (
 )
 
 
-def watch_pyg(reader: Reader) -> None:
+def watch_pyg(recognition: Recognition) -> None:
     version = torch_geometric.__version__
     if not (2, 5) <= tuple(map(int, version.split(".")[:2])) < (3, 0):
         raise Unsupported(f"torch_geometric is at version {version}, and not from 2.5 to 2.x")
@@ -36,7 +36,7 @@ def watch_pyg(reader: Reader) -> None:
         if not is_defined_in(function, "torch_geometric"):
             raise Unsupported(f"torch_geometric.{name.removesuffix('.fget')} has been replaced")
     read = partial(attrgetter(*_FUNCTIONS), torch_geometric)
-    reader.checks.append(ChangeCheck.of(read, by_value=True))
+    recognition.checks.append(ChangeCheck.of(read, by_value=True))
 
 
 def graph_like(empty: Any, attributes: dict[str, Any], **private: Any) -> Any:

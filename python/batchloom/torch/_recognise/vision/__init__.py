@@ -4,30 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Leaf, Samples, leaf
 from batchloom.torch._recognise.vision.batches import ImageBatches
 
 
-def recognise(dataset: Any, reader: Reader) -> Samples | None:
+def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
     """The one column numbers the samples, and `ImageBatches` makes those of a batch."""
     home = getattr(getattr(type(dataset), "__getitem__", None), "__module__", None)
     if not str(home).startswith("torchvision."):
         return None
-    reader.begin_inference()
+    recognition.begin_inference()
     from batchloom.torch._recognise.vision.probe import require_same_samples
     from batchloom.torch._recognise.vision.sets import read_part
 
-    part = read_part(dataset, reader)
+    part = read_part(dataset, recognition)
     require_same_samples(dataset, part)
-    batches = reader.shared.setdefault(ImageBatches, ImageBatches(part.pipeline))
+    batches = recognition.shared.setdefault(ImageBatches, ImageBatches(part.pipeline))
     first = batches.append(part)
     return leaf(np.arange(first, first + part.rows), finish=batches)
 
 
-def require_alone(samples: Samples, reader: Reader) -> None:
+def require_alone(samples: Samples, recognition: Recognition) -> None:
     """Once the whole dataset has been read."""
-    batches = reader.shared.get(ImageBatches)
+    batches = recognition.shared.get(ImageBatches)
     if batches is not None and samples.structure != Leaf(batches):
         raise Unsupported("a torchvision data set is inside a StackDataset")

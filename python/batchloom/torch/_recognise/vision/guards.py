@@ -10,7 +10,7 @@ from torch.utils.data._utils import collate
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.guards import watch_attributes, watch_methods
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 
 _METHODS = ("__call__", "forward", "get_params", "make_params", "transform")
@@ -18,17 +18,19 @@ _GLOBAL_HOOKS = attrgetter("_global_forward_pre_hooks", "_global_forward_hooks")
 _OWN_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_compiled_call_impl")
 
 
-def watch_transform(transform: Any, reader: Reader) -> str:
+def watch_transform(transform: Any, recognition: Recognition) -> str:
     """Checks all its attributes before each batch, and returns them in words."""
     kind = type(transform)
     if any(map(vars(transform).get, (*_METHODS, *_OWN_HOOKS))):
         raise Unsupported(f"{kind.__name__} has a hook, or a method of its own")
-    watch_methods(transform, kind, _METHODS, reader)
-    shown = {n: v for n, v in watch_attributes(transform, reader).items() if not n.startswith("_")}
+    watch_methods(transform, kind, _METHODS, recognition)
+    shown = {
+        n: v for n, v in watch_attributes(transform, recognition).items() if not n.startswith("_")
+    }
     return f"{kind.__module__}.{kind.__name__}({shown})"
 
 
-def watch_settings(reader: Reader) -> None:
+def watch_settings(recognition: Recognition) -> None:
     """The settings that change what the samples come to."""
     expected: object = torch.float32, True, ({}, {})
     if _settings() != expected:
@@ -36,11 +38,11 @@ def watch_settings(reader: Reader) -> None:
             "torch's default dtype is not float32, its default device is not the CPU, "
             "or every module has a forward hook"
         )
-    reader.checks.append(ChangeCheck(_settings, expected, by_value=True))
+    recognition.checks.append(ChangeCheck(_settings, expected, by_value=True))
     for_labels = ChangeCheck.of(partial(collate.default_collate_fn_map.get, int))
     if for_labels.expected is not collate.collate_int_fn:
         raise Unsupported("default_collate_fn_map has another function for int")
-    reader.checks.append(for_labels)
+    recognition.checks.append(for_labels)
 
 
 def _settings() -> tuple[object, ...]:

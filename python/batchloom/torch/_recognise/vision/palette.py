@@ -10,7 +10,7 @@ from PIL import Image
 from torch.utils.data import default_collate
 
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 
 _LEVELS = 256
@@ -58,7 +58,7 @@ class Palette:
         """By fill and channel, the bytes of those that came before the image was a tensor."""
         return np.array(self._plain)[0, _LEVELS:]
 
-    def items(self, reader: Reader) -> NDArray[np.uint8]:
+    def items(self, recognition: Recognition) -> NDArray[np.uint8]:
         """By channel, entry and byte."""
         image = self._image
         if not self.is_tensor:
@@ -66,7 +66,7 @@ class Palette:
         if type(image) is not torch.Tensor:
             if type(default_collate([image])) is not torch.Tensor:
                 raise Unsupported("tv_tensors.set_return_type() is in force")
-            reader.checks.append(ChangeCheck.of(lambda: type(image.view_as(image))))
+            recognition.checks.append(ChangeCheck.of(lambda: type(image.view_as(image))))
         plain = torch.empty(len(image), _LEVELS + self._fills, 1, dtype=image.dtype)
         plain[..., 0] = image.as_subclass(torch.Tensor)[:, 0]
         return plain.view(torch.uint8).numpy()

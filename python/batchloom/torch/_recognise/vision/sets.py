@@ -9,7 +9,7 @@ from torchvision import datasets
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.guards import watch_functions, watch_methods
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.parts import Files, Labels, Part, Pixels, dtype_name
 from batchloom.torch._recognise.vision.transforms import read_pipeline
@@ -41,7 +41,7 @@ _FOLDERS = (datasets.ImageFolder, datasets.DatasetFolder, datasets.ImageNet)
 _LOADERS = (datasets.folder.default_loader, datasets.folder.pil_loader)
 
 
-def read_part(dataset: Any, reader: Reader) -> Part:
+def read_part(dataset: Any, recognition: Recognition) -> Part:
     kind = type(dataset)
     if kind not in (*_LAYOUTS, *_FOLDERS):
         known = next(
@@ -49,32 +49,34 @@ def read_part(dataset: Any, reader: Reader) -> Part:
         )
         what = f"a subclass of {known}" if known else "a data set that has no C++ kernel"
         raise Unsupported(f"{kind.__name__} is {what}")
-    watch_methods(dataset, kind, ("__getitem__", "__getitems__", "__len__"), reader)
-    if reader.attribute(dataset, "target_transform") is not None:
+    watch_methods(dataset, kind, ("__getitem__", "__getitems__", "__len__"), recognition)
+    if recognition.attribute(dataset, "target_transform") is not None:
         raise Unsupported(f"{kind.__name__} has a target_transform")
-    transform = reader.attribute(dataset, "transform")
+    transform = recognition.attribute(dataset, "transform")
     if kind in _FOLDERS:
-        files = _files(dataset, reader)
-        return Part(len(dataset), files, files, read_pipeline(transform, 3, None, reader))
-    pixels = _pixels(dataset, _LAYOUTS[kind], reader)
-    labels = _labels(dataset, _LAYOUTS[kind], reader)
+        files = _files(dataset, recognition)
+        return Part(len(dataset), files, files, read_pipeline(transform, 3, None, recognition))
+    pixels = _pixels(dataset, _LAYOUTS[kind], recognition)
+    labels = _labels(dataset, _LAYOUTS[kind], recognition)
     rows, height, width, channels = pixels.array().shape
-    return Part(rows, pixels, labels, read_pipeline(transform, channels, (height, width), reader))
+    return Part(
+        rows, pixels, labels, read_pipeline(transform, channels, (height, width), recognition)
+    )
 
 
-def _files(dataset: Any, reader: Reader) -> Files:
-    samples, name = reader.attribute(dataset, "samples"), type(dataset).__name__
+def _files(dataset: Any, recognition: Recognition) -> Files:
+    samples, name = recognition.attribute(dataset, "samples"), type(dataset).__name__
     if type(samples) not in (list, tuple):
         raise Unsupported(f"{name}.samples is a {type(samples).__name__}, not a list")
-    loader = reader.attribute(dataset, "loader")
+    loader = recognition.attribute(dataset, "loader")
     if loader not in _LOADERS or torchvision.get_image_backend() != "PIL":
         raise Unsupported(f"{name} has another loader or image backend than the default")
-    watch_functions(datasets.folder, ["pil_loader"], reader)
-    return Files(_watch_length(samples, reader), loader)
+    watch_functions(datasets.folder, ["pil_loader"], recognition)
+    return Files(_watch_length(samples, recognition), loader)
 
 
-def _pixels(dataset: Any, layout: _Layout, reader: Reader) -> Pixels:
-    data, axis = reader.attribute(dataset, "data"), layout.channel_axis
+def _pixels(dataset: Any, layout: _Layout, recognition: Recognition) -> Pixels:
+    data, axis = recognition.attribute(dataset, "data"), layout.channel_axis
     if not (
         type(data) in (layout.kind, *((np.memmap,) if layout.kind is np.ndarray else ()))
         and dtype_name(data) == "uint8"
@@ -82,11 +84,11 @@ def _pixels(dataset: Any, layout: _Layout, reader: Reader) -> Pixels:
         and all(data.shape[1:])
     ):
         raise Unsupported(f"{type(dataset).__name__}.data is no longer of its usual type and shape")
-    return Pixels(reader.array(data), channels_first=axis == 1)
+    return Pixels(recognition.array(data), channels_first=axis == 1)
 
 
-def _labels(dataset: Any, layout: _Layout, reader: Reader) -> Labels:
-    values, name = reader.attribute(dataset, layout.labels), type(dataset).__name__
+def _labels(dataset: Any, layout: _Layout, recognition: Recognition) -> Labels:
+    values, name = recognition.attribute(dataset, layout.labels), type(dataset).__name__
     if type(values) not in (list, tuple, np.ndarray, torch.Tensor):
         raise Unsupported(
             f"{name}.{layout.labels} is a {type(values).__name__}, not a list or an array"
@@ -95,15 +97,15 @@ def _labels(dataset: Any, layout: _Layout, reader: Reader) -> Labels:
         raise Unsupported(
             f"{name} has {len(dataset):,} images, but {len(values):,} {layout.labels}"
         )
-    values = _watch_length(values, reader)
+    values = _watch_length(values, recognition)
     if type(dataset) is not datasets.QMNIST:
         return Labels(values, as_int=layout.as_int)
     if type(values) is not torch.Tensor or values.ndim != 2:
         raise Unsupported("QMNIST.targets is no longer a tensor of two dimensions")
-    compat = reader.attribute(dataset, "compat")
+    compat = recognition.attribute(dataset, "compat")
     return Labels(values[:, 0] if compat else values, as_int=bool(compat))
 
 
-def _watch_length(values: Any, reader: Reader) -> Any:
-    reader.checks.append(ChangeCheck.of(values.__len__, by_value=True))
-    return values if type(values) in (list, tuple) else reader.array(values)
+def _watch_length(values: Any, recognition: Recognition) -> Any:
+    recognition.checks.append(ChangeCheck.of(values.__len__, by_value=True))
+    return values if type(values) in (list, tuple) else recognition.array(values)

@@ -10,7 +10,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from batchloom import _core
-from batchloom.torch._recognise.reader import Reader
+from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
 from batchloom.torch._recognise.vision.guards import watch_settings, watch_transform
@@ -23,9 +23,11 @@ _PAD_MODES = ("constant", "edge", "reflect", "symmetric")  # as C++ numbers them
 _ON_THE_RIGHT = [0, 0, 1, 0]
 
 
-def read_pipeline(transform: Any, channels: int, size: Size | None, reader: Reader) -> Pipeline:
+def read_pipeline(
+    transform: Any, channels: int, size: Size | None, recognition: Recognition
+) -> Pipeline:
     """`size` is that of every image, if they have one."""
-    watch_settings(reader)
+    watch_settings(recognition)
     builder = _Builder(channels, size)
     description = []
     waiting = [] if transform is None else [transform]
@@ -35,7 +37,7 @@ def read_pipeline(transform: Any, channels: int, size: Size | None, reader: Read
         if kind not in _READERS and kind not in (v1.Compose, v2.Compose):
             name = getattr(each, "__name__", kind.__name__)
             raise Unsupported(f"the transform {name} has no C++ kernel")
-        words = watch_transform(each, reader)
+        words = watch_transform(each, recognition)
         if kind not in _READERS:
             if type(each.transforms) not in (list, tuple):
                 raise Unsupported(f"Compose holds a {type(each.transforms).__name__}, not a list")
@@ -48,7 +50,7 @@ def read_pipeline(transform: Any, channels: int, size: Size | None, reader: Read
             raise Unsupported(f"{kind.__name__} {reason}") from None
         except Exception as error:  # torch's path then raises it in its own way
             raise Unsupported(f"{kind.__name__} fails with {error!r}") from error
-    builder.recipe.set_palette(builder.palette.items(reader), builder.palette.plain_fills())
+    builder.recipe.set_palette(builder.palette.items(recognition), builder.palette.plain_fills())
     return Pipeline(
         builder.recipe,
         channels,

@@ -9,8 +9,9 @@ from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.rules.casts import converted, is_tensor, literal
 from batchloom.torch._recognise.getitem.rules.subscripts import subscript
 from batchloom.torch._recognise.getitem.sandbox.constant import Constant
+from batchloom.torch._recognise.getitem.sandbox.library import Call
 from batchloom.torch._recognise.getitem.sandbox.stand_in import StandIn, example_of, held
-from batchloom.torch._recognise.getitem.sandbox.trace import Call, Trace
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import MOST_ITEMS, Method, Operator, Value
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.dtypes import NUMBERS, dtype_of

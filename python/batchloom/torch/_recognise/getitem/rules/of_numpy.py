@@ -8,7 +8,8 @@ from batchloom.torch._recognise.getitem.rules import operations
 from batchloom.torch._recognise.getitem.rules.array import Array, Unreadable
 from batchloom.torch._recognise.getitem.sandbox.constant import Constant, of_constants
 from batchloom.torch._recognise.getitem.sandbox.functions import Routine
-from batchloom.torch._recognise.getitem.sandbox.trace import Call, Library, Rule, Trace
+from batchloom.torch._recognise.getitem.sandbox.library import Call, Library, Rule
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import Value
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.dtypes import NUMBERS

@@ -15,13 +15,14 @@ from batchloom.torch._recognise.getitem.rules.of_numpy import NUMPY
 from batchloom.torch._recognise.getitem.rules.subscripts import positions_of, span_of
 from batchloom.torch._recognise.getitem.sandbox.constant import is_constant
 from batchloom.torch._recognise.getitem.sandbox.index import Index
+from batchloom.torch._recognise.getitem.sandbox.library import Call, Library
 from batchloom.torch._recognise.getitem.sandbox.stand_in import example_of, held
-from batchloom.torch._recognise.getitem.sandbox.trace import Call, Library, Trace
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import Method, Value
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.dtypes import NUMBERS, dtype_of
-from batchloom.torch._recognise.getitem.tree.layout import Span
 from batchloom.torch._recognise.getitem.tree.nodes import Expression
+from batchloom.torch._recognise.getitem.tree.placement import Span
 
 _ADVICE = "store .to_numpy() of the numeric columns in __init__"
 

@@ -13,6 +13,7 @@ from batchloom.torch._recognise.getitem.sandbox.constant import of_constants
 from batchloom.torch._recognise.getitem.sandbox.containers import Record, StoredDict, StoredList
 from batchloom.torch._recognise.getitem.sandbox.functions import Globals, Routine
 from batchloom.torch._recognise.getitem.sandbox.index import Index
+from batchloom.torch._recognise.getitem.sandbox.library import Call, Library
 from batchloom.torch._recognise.getitem.sandbox.objects import (
     Class,
     Instance,
@@ -22,7 +23,7 @@ from batchloom.torch._recognise.getitem.sandbox.objects import (
 )
 from batchloom.torch._recognise.getitem.sandbox.opcodes import is_internal
 from batchloom.torch._recognise.getitem.sandbox.stand_in import held
-from batchloom.torch._recognise.getitem.sandbox.trace import Call, Library, Trace
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import Value
 
 # They reach their arguments only through the special methods that stand-ins have.

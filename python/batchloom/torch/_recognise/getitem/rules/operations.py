@@ -11,8 +11,9 @@ from batchloom.torch._recognise.getitem.rules.array import Array, shape_of
 from batchloom.torch._recognise.getitem.rules.casts import converted, is_tensor, literal
 from batchloom.torch._recognise.getitem.sandbox.constant import is_constant
 from batchloom.torch._recognise.getitem.sandbox.index import Index
+from batchloom.torch._recognise.getitem.sandbox.library import Call
 from batchloom.torch._recognise.getitem.sandbox.stand_in import example_of, held
-from batchloom.torch._recognise.getitem.sandbox.trace import Call, Trace
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.dtypes import NUMBERS, dtype_of
 from batchloom.torch._recognise.getitem.tree.nodes import Expression

@@ -12,8 +12,8 @@ from batchloom.torch._recognise.getitem.sandbox.index import Index
 from batchloom.torch._recognise.getitem.sandbox.stand_in import example_of, held
 from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.tree import build
-from batchloom.torch._recognise.getitem.tree.layout import Span
 from batchloom.torch._recognise.getitem.tree.nodes import Expression
+from batchloom.torch._recognise.getitem.tree.placement import Span
 
 _POSITIONS = ("int8", "int16", "int32", "int64", "uint16", "uint32")  # torch reads uint8 as a mask
 

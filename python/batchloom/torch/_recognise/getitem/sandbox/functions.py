@@ -6,9 +6,10 @@ from typing import Any
 
 from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.sandbox.guards import MISSING
+from batchloom.torch._recognise.getitem.sandbox.library import Call
 from batchloom.torch._recognise.getitem.sandbox.opcodes import check_code
 from batchloom.torch._recognise.getitem.sandbox.stand_in import held
-from batchloom.torch._recognise.getitem.sandbox.trace import Call, Trace
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import Value
 
 # Their Python functions would only be refused further in, under a name that the user never wrote.

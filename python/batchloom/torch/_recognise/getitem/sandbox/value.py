@@ -1,10 +1,8 @@
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from batchloom.torch._recognise.getitem.refusal import Refusal
-
-if TYPE_CHECKING:
-    from batchloom.torch._recognise.getitem.sandbox.trace import Trace
+from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 
 Operator = Callable[[Any, Any], Any]
 MOST_ITEMS = 256  # that a loop may run over
@@ -18,7 +16,7 @@ class Value:
 
     is_constant = False  # whether `example()` holds for every index, whatever the arrays contain
 
-    def __init__(self, trace: "Trace", kind: type) -> None:
+    def __init__(self, trace: Trace, kind: type) -> None:
         self.trace = trace
         self.kind = kind  # the type of the real object
 
@@ -84,7 +82,7 @@ class Value:
 class Method(Value):
     """A method that a Value implements for the sandbox."""
 
-    def __init__(self, trace: "Trace", function: Callable[..., Any]) -> None:
+    def __init__(self, trace: Trace, function: Callable[..., Any]) -> None:
         super().__init__(trace, type(len))
         self._function = function
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of, holds
-from batchloom.torch._recognise.getitem.tree.layout import Layout, Shape, Span, replaced
 from batchloom.torch._recognise.getitem.tree.nodes import (
     Computed,
     Expression,
@@ -15,6 +14,7 @@ from batchloom.torch._recognise.getitem.tree.nodes import (
     Operation,
     varies,
 )
+from batchloom.torch._recognise.getitem.tree.placement import Placement, Shape, Span, replaced
 
 _MOST_REPEATED = 1 << 16  # elements that a batch would hold once for each of its samples
 
@@ -23,7 +23,7 @@ def whole(source: Any) -> Gather:
     """All of an array or a tensor, for every sample."""
     strides = source.strides if hasattr(source, "strides") else source.stride()
     dtype = dtype_of(source)
-    return Gather(source, Layout(tuple(source.shape), strides), dtype, dtype)
+    return Gather(source, Placement(tuple(source.shape), strides), dtype, dtype)
 
 
 def count(step: int, first: int) -> Expression:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from batchloom.torch._recognise.getitem.tree.layout import Layout, Shape
+from batchloom.torch._recognise.getitem.tree.placement import Placement, Shape
 
 # With the meaning of each one's `detail`.
 Operation = Literal[
@@ -30,7 +30,7 @@ class Gather:
     """Elements of an array or a tensor, cast as torch casts them. C++ makes these batches."""
 
     source: Any
-    layout: Layout
+    layout: Placement
     source_dtype: str
     dtype: str
 

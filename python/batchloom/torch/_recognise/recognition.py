@@ -15,12 +15,12 @@ from batchloom.torch._recognise.structure import Samples
 from batchloom.torch._tensor_reader import TENSORS
 
 # It returns None for a dataset that is not of its kind, and raises Unsupported to refuse one.
-Recogniser = Callable[[Any, "Reader"], Samples | None]
+Recogniser = Callable[[Any, "Recognition"], Samples | None]
 
 _ARRAY_LAYOUT = attrgetter("shape", "strides", "dtype")
 
 
-class Reader:
+class Recognition:
     """Tries the recognisers on a dataset and on those inside it, and collects their checks.
 
     Args:

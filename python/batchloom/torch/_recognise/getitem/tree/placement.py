@@ -13,7 +13,7 @@ class Span(NamedTuple):
     stride: int = 1
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """Where the elements of sample i lie, counted from `offset + i * step`.
 
     The unit is that of the source's strides: bytes for an array, elements for a tensor.
@@ -24,22 +24,22 @@ class Layout(NamedTuple):
     offset: int = 0
     step: int = 0
 
-    def narrow(self, axis: int, span: Span) -> "Layout":
+    def narrow(self, axis: int, span: Span) -> "Placement":
         unit = self.strides[axis]
-        return Layout(
+        return Placement(
             replaced(self.shape, axis, span.length),
             replaced(self.strides, axis, unit * span.stride),
             self.offset + unit * span.first,
             self.step + unit * span.step,
         )
 
-    def permute(self, order: Shape) -> "Layout":
+    def permute(self, order: Shape) -> "Placement":
         return self._replace(
             shape=tuple(self.shape[axis] for axis in order),
             strides=tuple(self.strides[axis] for axis in order),
         )
 
-    def reshape(self, shape: Shape) -> "Layout | None":
+    def reshape(self, shape: Shape) -> "Placement | None":
         """The same elements in C order, or None if no strides can describe them."""
         if not prod(shape):
             return self._replace(shape=shape, strides=(0,) * len(shape))

@@ -12,7 +12,7 @@ Arrays = tuple[Any, ...]
 Getter = Callable[[Arrays], Any]
 
 
-class Layout:
+class BatchKeys:
     """`keys` is edited as the collator edits its batch, which gives the keys the same order."""
 
     def __init__(self) -> None:
