@@ -1,4 +1,4 @@
-"""For the tests that follow an error's advice. test_remedies.py checks that none is left out."""
+"""For the tests that follow an error's advice."""
 
 import re
 

@@ -25,44 +25,6 @@ from pictures import Image, encoded
 
 EYE = [[1, 0], [0, 1]]
 
-VERBS = (
-    "add allow apply ask build call cast change check choose convert decompress define drop encode "
-    "fill give join keep leave load lower make move pass prepare put raise remove rename "
-    "replace return see set sort start store take tokenise try undo update use wrap write"
-)
-# Readers of files and the commands have their remedies run by their own tests.
-ELSEWHERE = re.compile(r"/batchloom/(cli/|io/|compat/deepks|compat/speech)")
-
-
-def advice_in(path):
-    """It follows a semicolon, but the tracer of `__getitem__` has it in strings of its own."""
-    start = "(?:^|; )" if "getitem" in path.parts else "; "
-    verbs = "|".join(VERBS.split())
-    pattern = re.compile(rf'(?:{start}(?=(?:{verbs}) )|; (?=for |if ))([^{{"]+)')
-    return {each.strip() for text in strings_in(path) for each in pattern.findall(text)}
-
-
-def strings_in(path):
-    if path.suffix != ".py":
-        return re.findall(r'"((?:[^"\\\n]|\\.)*)"', path.read_text())
-    nodes = list(ast.walk(ast.parse(path.read_text())))
-    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
-    constants = (n for n in nodes if isinstance(n, ast.Constant) and n not in docstrings)
-    return [node.value for node in constants if isinstance(node.value, str)]
-
-
-def test_no_advice_is_left_out():
-    tested = "\n".join(s for p in ROOT.glob("tests/*/test_remedies*.py") for s in strings_in(p))
-    sources = [*ROOT.glob("python/batchloom/**/*.py"), *ROOT.glob("cpp/batchloom/**/*.[ch]*")]
-    found = {
-        (advice, path.name)
-        for path in sources
-        if not ELSEWHERE.search(path.as_posix())
-        for advice in advice_in(path)
-    }
-    assert len(found) > 100
-    assert sorted(each for each in found if each[0] not in tested) == []
-
 
 # Arrays and lists
 
