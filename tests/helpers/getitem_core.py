@@ -87,7 +87,7 @@ def assert_proved(dataset, proof=None):
 
 
 def _assert_sample(shape, expected, sample):
-    if isinstance(shape, tracer.Leaf):
+    if isinstance(shape, tracer.TracedLeaf):
         ours, theirs = next(expected), np.asarray(sample)
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         np.testing.assert_array_equal(ours, theirs)

@@ -41,7 +41,7 @@ class ByHand:
         return self.join([self.item(row) for row in rows.tolist()])
 
 
-class Rows(ByHand):
+class Indexed(ByHand):
     def __init__(self, column: Any, values: NDArray[Any], dtype: Any = None) -> None:
         self.column, self.values, self.dtype = column, np.asarray(values), dtype
 
@@ -173,7 +173,7 @@ def by_hand(given: Any, *, mmap: bool) -> ByHand:
         require_memory(given.nbytes, "pass --mmap to leave it on disk")
         given = np.array(given)
     if isinstance(given, np.ndarray):
-        return Rows(given, given)
+        return Indexed(given, given)
     column = as_chunked(given)
     first = column.pieces[0]
     kinds = {Objects: _List, Ragged: _Sequences, Sparse: _SparseRows, Graphs: _JoinedGraphs}
@@ -182,9 +182,9 @@ def by_hand(given: Any, *, mmap: bool) -> ByHand:
             return helper(column)
     values = _arrays_of(column)["values"]
     if isinstance(first, Cast):
-        return Rows(column, values, np.dtype(next(to_stored(first)).options["dtype"]))
+        return Indexed(column, values, np.dtype(next(to_stored(first)).options["dtype"]))
     # A tensor may have a dtype that NumPy lacks, whose bits are then batched as integers.
-    return Rows(values if hasattr(given, "detach") else column, values)
+    return Indexed(values if hasattr(given, "detach") else column, values)
 
 
 def _arrays_of(column: ChunkedColumn) -> dict[str, NDArray[Any]]:

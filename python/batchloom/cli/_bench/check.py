@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchloom.cli._bench.by_hand import ByHand, Pictures, Rows
+from batchloom.cli._bench.by_hand import ByHand, Indexed, Pictures, Rows
 from batchloom.loader import Loader
 from batchloom.plans._permutation import Permutation
 
@@ -59,7 +59,7 @@ def _expected(columns: dict[str, ByHand], rows: Rows) -> Iterator[tuple[str, str
 
 
 def _most_rows(column: ByHand) -> int:
-    if isinstance(column, Rows):
+    if isinstance(column, Indexed):
         return np.iinfo(np.int64).max
     return _MOST_IMAGES if isinstance(column, Pictures) else _MOST_ROWS_ONE_BY_ONE
 

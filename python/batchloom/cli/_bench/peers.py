@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchloom.cli._bench.by_hand import ByHand, Fields, Rows
+from batchloom.cli._bench.by_hand import ByHand, Fields, Indexed, Rows
 
 
 class Contender(NamedTuple):
@@ -62,7 +62,7 @@ class _Dataset:
 
 
 def _are_plain_arrays(columns: dict[str, ByHand]) -> bool:
-    return all(isinstance(each, Rows) and not each.dtype for each in columns.values())
+    return all(isinstance(each, Indexed) and not each.dtype for each in columns.values())
 
 
 def _tensor(value: Any) -> Any:
