@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -74,17 +75,48 @@ def test_json_lines():
     survives_mutations(Parser("a.jsonl", [sample], lambda name: rows_of(read(name)), check))
 
 
-def test_json():
+JSON_TABLES = {  # a sample, and where its column of some name is
+    "records": (
+        b'[{"a": 1, "b": [1.5]}, {"a": 2, "b": [2, 3]}]',
+        lambda t, n: [r.get(n) for r in t],
+    ),
+    "lists": (b'{"a": [1, 2], "b": ["x", null], "version": 1}', lambda t, n: t[n]),
+    "split": (
+        b'{"columns": ["a", "b"], "data": [[1, 2], [3, 4]]}',
+        lambda t, n: [row[t["columns"].index(n)] for row in t["data"]],
+    ),
+    "columns": (
+        b'{"a": {"0": 1, "1": 2}, "b": {"0": true, "1": false}}',
+        lambda t, n: list(t[n].values()),
+    ),
+}
+
+
+@pytest.mark.parametrize(("sample", "column_of"), JSON_TABLES.values(), ids=JSON_TABLES)
+def test_json(sample, column_of):
+    compared = set()
+
     def check(rows, data):
         assert len(set(map(len, rows.values()))) == 1
+        try:
+            table = json.loads(data)
+        except ValueError:  # such as two values, which are then two rows
+            return
+        for name in rows.keys() & {"a", "b"}:
+            assert same(rows[name], column_of(table, name))
+            compared.add(data)
 
-    samples = [
-        b'[{"a": 1, "b": [1.5]}, {"a": 2, "b": [2, 3]}]',
-        b'{"a": [1, 2], "b": ["x", null], "version": 1}',
-        b'{"columns": ["a", "b"], "data": [[1, 2], [3, 4]]}',
-        b'{"a": {"0": 1, "1": 2}, "b": {"0": true, "1": false}}',
-    ]
-    survives_mutations(Parser("a.json", samples, lambda name: rows_of(read(name)), check))
+    survives_mutations(Parser("a.json", [sample], lambda name: rows_of(read(name)), check))
+    assert len(compared) > 10
+
+
+def without_checksum(name, key):
+    """NumPy's reading of a stored member. Checking the sum of a mapped one would read it all."""
+    with zipfile.ZipFile(name) as archive:
+        member = archive.getinfo(f"{key}.npy" if f"{key}.npy" in archive.namelist() else key)
+        del member.CRC
+        with archive.open(member) as file:
+            return np.lib.format.read_array(file)
 
 
 @pytest.mark.parametrize("name", ["x.npy", "plain.npz", "packed.npz", "arrays.safetensors"])
@@ -94,8 +126,8 @@ def test_files_of_arrays(name):
     def check(columns, _):
         if name.endswith(".safetensors"):
             originals = pytest.importorskip("safetensors.numpy").load_file(name)
-        elif name == "plain.npz":  # a mapped member's checksum is not read, as NumPy would
-            return
+        elif name == "plain.npz":
+            originals = {key: without_checksum(name, key) for key in columns}
         elif name == "packed.npz":
             with np.load(name) as archive:
                 originals = {key: archive[key] for key in columns}
