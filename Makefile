@@ -1,72 +1,72 @@
-# Every target sets up what it needs, in virtual environments of its own.
+# Every target sets up what it needs. These use one environment, .venv; noxfile.py has the others.
 PYTHON ?= python3
-MAIN := .venv
-LEGACY := .venv-mxnet
-VISION := .venv-vision
-OLDEST_TORCH := .venv-oldest-torch
-OLDEST_HUGGING_FACE := .venv-oldest-hugging-face
-OLDEST_TRAINERS := .venv-oldest-trainers
-PEERS := .venv-peers
-LEGACY_PEERS := .venv-mxnet-peers
-BIN := $(abspath $(MAIN))/bin
+WERROR ?= OFF
+BIN := $(abspath .venv)/bin
 export PATH := $(BIN):$(PATH)
 
 CPP := $(shell find cpp -name '*.h' -o -name '*.cpp')
-NATIVE_SOURCES := pyproject.toml CMakeLists.txt tools/link_jpeg.cmake $(CPP)
-PYTHON_SOURCES := $(shell find python -name '*.py')
-PIP_BUILD := --quiet --no-build-isolation --no-deps
+FORMATTED := $(CPP) $(wildcard benchmarks/*/*.c)
 DEFINE := --config-settings=cmake.define.BATCHLOOM_
+BUILD := --quiet --no-build-isolation --no-deps --config-settings=build-dir=build/objects \
+	$(DEFINE)WERROR=$(WERROR)
+SESSIONS := baseline bench docs gate packages pictures report sanitize
 
-.PHONY: demo test test-main test-legacy test-vision test-recogniser packages clean
-.PHONY: test-oldest test-oldest-torch test-oldest-hugging-face test-oldest-trainers
+.PHONY: demo test lint lint-python lint-native format clean $(SESSIONS)
 
-demo: $(MAIN)/.built
+demo: .venv/.built
 	$(BIN)/batchloom bench
 
-test: test-main test-legacy
+# Idle threads of torch's would otherwise spin on the cores that the other tests need.
+test: .venv/.built .venv/.dev
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses=logical --dist=worksteal
 
-test-main: $(MAIN)/.built $(MAIN)/.dev
-	$(BIN)/pytest
+lint: lint-python lint-native
 
-# With MXNet, the oldest NumPy, no torch, and a wheel built without libjpeg-turbo.
-test-legacy: $(LEGACY)/.built
-	@test -e $(LEGACY)/.mxnet || { \
-		echo "MXNet 1.9.1 has no wheel that fits this platform or Python; skipping its tests."; \
-		test -z "$$BATCHLOOM_REQUIRE_MXNET"; }
-	BATCHLOOM_EXPECT_JPEG=Pillow $(LEGACY)/bin/pytest tests/with_mxnet tests/stability \
-		$(wildcard $(patsubst %,tests/*/test_%.py,docstrings images package speech storage))
+lint-python: .venv/.built .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
 
-# Not part of `test`, since torchvision brings a torch of several gigabytes.
-test-vision: $(VISION)/.built
-	$(VISION)/bin/pytest tests/with_torchvision tests/compat/test_hidden.py \
-		tests/project/test_readme_table.py
+# CMake says how each file is compiled, so the bindings are read in their few unity files.
+lint-native: .venv/.dev
+	@$(BIN)/clang-format --dry-run --Werror $(FORMATTED)
+	$(BIN)/cmake -S . -B build/tidy -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+		-DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DPython_EXECUTABLE=$(BIN)/python \
+		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	$(BIN)/run-clang-tidy.py -p build/tidy -quiet -hide-progress
 
-# The old ends of the libraries' ranges. They take gigabytes too, and Python 3.10 or 3.11.
-test-oldest: test-oldest-torch test-oldest-hugging-face test-oldest-trainers
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(FORMATTED)
 
-# Without test_hostile_torch.py: this torch itself crashes on an index of -2**63.
-# This torchvision uses names that this Pillow has deprecated.
-test-oldest-torch: $(OLDEST_TORCH)/.built
-	$(OLDEST_TORCH)/bin/pytest --hypothesis-profile=brief -W ignore::DeprecationWarning \
-		tests/torch_face tests/workers tests/with_torchvision tests/compat \
-		$(wildcard $(patsubst %,tests/*/test_%.py,$(USING_TORCH)))
-USING_TORCH := cast cli_run devices first_release golden_batches options pin_memory readme_table \
-	second_release sparse tensors
-
-test-oldest-hugging-face: $(OLDEST_HUGGING_FACE)/.built
-	$(OLDEST_HUGGING_FACE)/bin/pytest tests/hugging_face/test_collators.py \
-		tests/hugging_face/test_loss_tokens.py tests/columns/test_arrow_datasets.py
-
-test-oldest-trainers: $(OLDEST_TRAINERS)/.built
-	$(OLDEST_TRAINERS)/bin/pytest tests/hugging_face
-
-test-recogniser:
-	tools/check_recogniser.sh $(or $(PYTHONS),$(PYTHON))
-
-packages:
-	tools/check_packages.sh $(or $(PYTHONS),$(PYTHON))
+$(SESSIONS): .venv/.nox
+	$(BIN)/nox --session $@
 
 clean:
-	rm -rf build $(ENVIRONMENTS) $(DOCS)
+	rm -rf build .nox .venv
 
-include tools/environments.mk tools/lint.mk tools/docs.mk tools/benchmarks.mk tools/sanitizers.mk
+# A stamp file says how far the environment has been set up.
+.venv/.nox:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements/dev.txt nox
+	@touch $@
+
+.venv/.base: requirements/build.txt .venv/.nox
+	$(BIN)/pip install --quiet -r $<
+	@touch $@
+
+.venv/.dev: requirements/dev.txt .venv/.base
+	$(BIN)/pip install --quiet -r $<
+	@touch $@
+
+.venv/.built: .venv/.base pyproject.toml CMakeLists.txt tools/link_jpeg.cmake $(CPP)
+	$(BIN)/pip install $(BUILD) $(DEFINE)JPEG=ON --editable .
+	@touch $@
+
+# For the other environments. They reuse the object files, so they cannot be built at once.
+build/wheel-jpeg-ON/.built: | build/wheel-jpeg-OFF/.built
+build/wheel-jpeg-%/.built: .venv/.built $(shell find python -name '*.py')
+	rm -rf $(@D)
+	$(BIN)/pip wheel $(BUILD) $(DEFINE)JPEG=$* --wheel-dir $(@D) .
+	@touch $@

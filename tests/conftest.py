@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from expected_skips import pytest_sessionfinish  # noqa: F401
 from originals import reference_folder
 
 settings.register_profile(

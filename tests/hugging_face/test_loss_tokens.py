@@ -1,7 +1,7 @@
 """Whichever way in is taken, the tokens that carry loss are those of the stock trainer.
 
 Each run takes one plain step over the whole data set, so its weights show which tokens counted.
-`make test-oldest` runs this file on the oldest transformers and TRL too.
+`nox -s oldest` runs this file on the oldest transformers and TRL too.
 """
 
 from functools import cache

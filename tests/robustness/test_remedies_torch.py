@@ -43,7 +43,7 @@ def test_tensors_that_are_not_plain():
         assert rows(mend(tensor)) == X.tolist()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_tensor_on_a_gpu():
     with advises("pass .cpu()"):
         rows(T.cuda())

@@ -1,0 +1,36 @@
+"""A pytest plugin: with BATCHLOOM_EXPECTED_SKIPS=NAME, any other skip than NAME's fails the run."""
+
+import os
+import re
+
+import pytest
+
+_EVERYWHERE = [
+    "needs a GPU",
+    "BATCHLOOM_REFERENCE does not name",
+    "needs a mount namespace",
+]
+# For each environment of CI, the reasons that its tests may give. Each is a regular expression.
+EXPECTED = {
+    "main": [],
+    "mxnet": [],
+    "vision": [],
+    "sanitize": [],
+}
+
+
+def reason_of(report):
+    return report.longrepr[2].removeprefix("Skipped: ")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session):
+    name = os.environ.get("BATCHLOOM_EXPECTED_SKIPS")
+    if not name or hasattr(session.config, "workerinput"):  # xdist's controller sees every report
+        return
+    terminal = session.config.pluginmanager.get_plugin("terminalreporter")
+    expected = re.compile("|".join([*_EVERYWHERE, *EXPECTED[name]]))
+    for report in terminal.stats.get("skipped", []):
+        if not expected.match(reason_of(report)):
+            terminal.write_line(f"\nUNEXPECTED SKIP {report.nodeid}: {reason_of(report)}", red=True)
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
