@@ -1,5 +1,6 @@
 """transformers' collators behind a DataLoader, and whole fine-tuning runs."""
 
+import copy
 import time
 from functools import partial
 
@@ -13,7 +14,7 @@ datasets = pytest.importorskip("datasets")
 transformers = pytest.importorskip("transformers")
 import batchloom as bl
 from batchloom.torch import DataLoader
-from batchloom.transformers import Trainer
+from batchloom.transformers import Trainer, TrainerMixin
 from harness.race import OURS, Target
 from peers import tokens as token_peers
 from peers.rows import torchs_batches
@@ -219,3 +220,51 @@ def test_fine_tuning(race, tokenizer, tmp_path):
     ]:
         what = f"real tokens a second, {ours} against {peer}"
         race.record(what, speeds[ours] / speeds[peer], at_least=times, unit="x")
+
+
+@pytest.mark.unscaled
+def test_preference_tuning(race, tmp_path):
+    """One epoch of DPO with a small Llama, from making the trainer to its last step. A step has
+    about as many real tokens in both runs, and ours includes measuring the rows."""
+    trl = pytest.importorskip("trl")
+    tokenizer, random = transformers.ByT5Tokenizer(), np.random.default_rng(0)
+
+    def texts(log_mean):
+        lengths = np.clip(random.lognormal(log_mean, 0.68, 96).astype(int), 2, 500)
+        return [random.integers(97, 123, n, np.uint8).tobytes().decode() for n in lengths]
+
+    columns = {"prompt": texts(4.0), "chosen": texts(5.0), "rejected": texts(5.0)}
+    sizes = {"hidden_size": 64, "intermediate_size": 256, "num_hidden_layers": 2}
+    config = transformers.LlamaConfig(vocab_size=len(tokenizer), num_attention_heads=1, **sizes)
+
+    class DPOTrainer(TrainerMixin, trl.DPOTrainer):
+        pass
+
+    def train(kind, max_steps=-1, **options):
+        settings = {"num_train_epochs": 1, "use_cpu": True, "bf16": False, "save_strategy": "no"}
+        arguments = trl.DPOConfig(str(tmp_path), disable_tqdm=True, max_steps=max_steps, **settings)
+        torch.manual_seed(0)
+        model = transformers.LlamaForCausalLM(config)
+        given = {"train_dataset": datasets.Dataset.from_dict(columns), **options}
+        start = time.perf_counter()
+        trainer = kind(model, copy.deepcopy(model), arguments, processing_class=tokenizer, **given)
+        output = trainer.train()
+        seconds, tokens = time.perf_counter() - start, trainer.state.log_history[-1]["num_tokens"]
+        # The model starts as its reference, so that is the loss of any run that computes one.
+        assert output.training_loss == pytest.approx(np.log(2), rel=0.02)
+        speed = tokens / seconds
+        return {"real_tokens_a_second": speed, "tokens": tokens, "steps": output.global_step}
+
+    def run_all():
+        train(trl.DPOTrainer, max_steps=1)
+        return {
+            "DPOTrainer": train(trl.DPOTrainer),
+            OURS: train(DPOTrainer, plan=bl.Buckets(max_tokens=6500)),
+        }
+
+    figures = race.measure(run_all)
+    theirs, ours = figures["DPOTrainer"], figures[OURS]
+    assert ours["tokens"] == theirs["tokens"]
+    race.note(preference_tuning=figures)
+    ratio = ours["real_tokens_a_second"] / theirs["real_tokens_a_second"]
+    race.record(f"real tokens a second, {OURS} against DPOTrainer", ratio, at_least=1.5, unit="x")

@@ -57,6 +57,40 @@ def trl_counts_and_weighs_real_tokens(folder):
         assert own.state.log_history[-1]["num_tokens"] == sum(map(len, dataset["input_ids"]))
 
 
+def every_pair_weighs_the_same(folder):
+    class DPOTrainer(TrainerMixin, trl.DPOTrainer):
+        pass
+
+    def make(plan, **settings):
+        settings.update(kind=trl.DPOConfig, **tiny.no_checkpointing())
+        given = {"train_dataset": tiny.pairs(11), "processing_class": tiny.ending_tokenizer()}
+        arguments = tiny.one_plain_step(folder, **settings)
+        return DPOTrainer(tiny.model(), tiny.model(rms_norm_eps=1.0), arguments, **given, plan=plan)
+
+    alone = make(None)
+    whole = alone.data_collator(alone.train_dataset.to_list())
+    alone.compute_loss(alone.model, whole).backward()
+    torch.optim.SGD(alone.model.parameters(), lr=1).step()
+    for plan in bl.Buckets(max_tokens=150, boundaries=[16, 22, 30]), bl.Shuffled(1):
+        own = make(plan)
+        sizes = own.accelerator.gather(
+            torch.tensor([[b.samples for b in own.get_train_dataloader()]])
+        )
+        assert (sizes[0] != sizes[1]).any(), plan
+        own.train()
+        tiny.assert_same_weights(own.model, alone.model)
+        assert own.state.log_history[-1]["num_tokens"] == whole["attention_mask"].sum()
+
+
+def a_collators_filler_never_trains(folder):
+    collator = transformers.DataCollatorForLanguageModeling(TOKENIZER, mlm=False)
+    model, dataset = tiny.model(), tiny.dataset(7)
+    expected = tiny.after_one_step(model, dataset)
+    options = {"data_collator": lambda rows: collator(rows)}
+    trainer(model, tiny.one_plain_step(folder), dataset, bl.Shuffled(1), **options).train()
+    tiny.assert_same_weights(model, expected)
+
+
 def each_row_is_evaluated_once_in_order(folder):
     classifier = tiny.model("bert", CLASSIFIER, num_labels=16).eval()
     arguments = tiny.arguments(folder, per_device_eval_batch_size=3)
@@ -99,6 +133,8 @@ def main(rank, folder):
     for check in (
         filler_never_trains,
         trl_counts_and_weighs_real_tokens,
+        every_pair_weighs_the_same,
+        a_collators_filler_never_trains,
         each_row_is_evaluated_once_in_order,
         a_run_resumes_exactly,
     ):

@@ -103,9 +103,11 @@ def test_filler_among_float_labels():
 def test_what_a_plan_takes_the_place_of(tmp_path):
     plain, finding = (tiny.arguments(tmp_path, max_steps=1, auto_find_batch_size=b) for b in (0, 1))
     collator = transformers.DataCollatorForLanguageModeling(tiny.byte_tokenizer(), mlm=False)
-    for arguments, options in (finding, {}), (plain, {"data_collator": lambda x: collator(x)}):
-        with advises("leave out one of the two"):
-            steps(arguments, plan=PACKED, **options)
+    with advises("leave out one of the two"):
+        steps(finding, plan=PACKED)
+    with advises("use a plan that only chooses rows, such as Buckets(max_tokens=...)"):
+        steps(plain, plan=PACKED, data_collator=lambda rows: collator(rows))
+    assert steps(plain, plan=BUCKETS, data_collator=lambda rows: collator(rows)) == 1
     assert steps(plain, plan=PACKED) == steps(finding, data_collator=collator) == 1
 
 

@@ -278,7 +278,7 @@ def test_bad_arguments(tmp_path, options, error, message):
         trainer(tiny.model(), tiny.arguments(tmp_path), None, **options)
 
 
-def test_a_collator_that_masks_is_refused(tmp_path):
+def test_a_collator_that_masks_cannot_be_packed(tmp_path):
     collator = transformers.DataCollatorForLanguageModeling(tiny.tokenizer(mask_token="?"))
     with pytest.raises(ValueError, match="DataCollatorForLanguageModeling masks tokens at random"):
-        trainer(tiny.model(), tiny.arguments(tmp_path), None, plan=BUCKETS, data_collator=collator)
+        trainer(tiny.model(), tiny.arguments(tmp_path), None, plan=PACKED, data_collator=collator)

@@ -18,4 +18,4 @@ def test_training_evaluation_and_resuming(tmp_path):
         "GLOO_SOCKET_IFNAME": loopback,
     }
     output = run_python(script, tmp_path, timeout=240, **environment)
-    assert output.count("passed ") == 2 * 4
+    assert output.count("passed ") == 2 * 6

@@ -36,6 +36,11 @@ def byte_tokenizer(**settings):
     return tokenizer(pad_token="!", **settings)  # which is token 0
 
 
+def ending_tokenizer():
+    """For TRL, which ends each text with a token that the small vocabulary must have."""
+    return byte_tokenizer(eos_token='"', bos_token="#")  # tokens 1 and 2
+
+
 def model(kind="llama", head=transformers.AutoModelForCausalLM, attention=None, **settings):
     tokens = {"vocab_size": VOCABULARY, "bos_token_id": 1, "eos_token_id": 1, "pad_token_id": 0}
     own = {**_SIZES, **tokens, "initializer_range": 0.2, **_OWN_SIZES.get(kind, {}), **settings}
@@ -61,6 +66,21 @@ def dataset(rows, **columns):
     import datasets  # which the tests on a GPU do without
 
     return datasets.Dataset.from_dict({"input_ids": sequences(rows), **columns})
+
+
+def pairs(rows):
+    """Preference pairs, as text in which no two bytes merge into one token."""
+    import datasets
+
+    random = np.random.default_rng(0)
+
+    def texts(longest):
+        lengths = random.integers(1, longest, rows)
+        return ["".join(f"{digit}z" for digit in random.integers(0, 10, n)) for n in lengths]
+
+    return datasets.Dataset.from_dict(
+        {"prompt": texts(4), "chosen": texts(12), "rejected": texts(12)}
+    )
 
 
 def arguments(folder, kind=transformers.TrainingArguments, **settings):

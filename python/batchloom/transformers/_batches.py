@@ -1,9 +1,10 @@
 """Loaders in the form that transformers' training and evaluation loops expect."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import torch
 from accelerate.data_loader import DataLoaderStateMixin
 from accelerate.state import GradientState
 
@@ -11,6 +12,7 @@ from batchloom._sampler.ranks import RankInfo
 from batchloom._schema.sizes import Counts
 from batchloom.loader import Loader
 from batchloom.plans import Sequential
+from batchloom.transformers import _models
 from batchloom.transformers._columns import IGNORED
 from batchloom.transformers._inputs import Batch, ToInputs, mask_filler
 
@@ -18,6 +20,7 @@ from batchloom.transformers._inputs import Batch, ToInputs, mask_filler
 class Inputs(dict[str, Any]):
     """A model's arguments, with what the trainer must know of them."""
 
+    repeats = False  # whether it is filler that a collator made of real rows, with real labels
     samples = 0  # but for filler
     tokens = 0  # but for filler and padding
     targets = 0  # that the model's loss is the mean over
@@ -47,10 +50,37 @@ def counted(to_inputs: ToInputs, finish: Callable[[Batch], Batch], batch: Batch)
     return inputs
 
 
+def targets_in(model: Any, batch: Batch, rows: int) -> int:
+    """What the loss of a collator's batch is the mean over: its labels, or else its rows."""
+    config = getattr(_models.bare(model), "config", None)
+    if type(_models.bare(model)).__name__.endswith("ForCTC"):  # whose sum is not divided at all
+        return 1 if getattr(config, "ctc_loss_reduction", None) == "sum" else rows
+    labels = batch.get("shift_labels", batch.get("labels"))
+    if not torch.is_tensor(labels) or labels.is_floating_point():
+        return rows
+    if "shift_labels" not in batch and _models.is_causal(model):
+        labels = labels[..., 1:]
+    return int((labels != IGNORED).sum())
+
+
+def without_labels(inputs: Inputs) -> Batch:
+    """A batch in which the trainer counts no targets."""
+    names = [name for name in ("labels", "shift_labels") if torch.is_tensor(inputs.get(name))]
+    return {**inputs, **{name: torch.full(inputs[name].shape, IGNORED) for name in names}}
+
+
+class _Resumable(Protocol):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Inputs]: ...
+    def seek(self, epoch: int, step: int) -> None: ...
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
 class TrainingBatches:
     """A training loader whose passes begin where the trainer says, which counts steps itself."""
 
-    def __init__(self, loader: Loader, dataset: Any, rows: int, skipped: int = 0) -> None:
+    def __init__(self, loader: _Resumable, dataset: Any, rows: int, skipped: int = 0) -> None:
         self.loader, self.dataset, self.rows, self._skipped = loader, dataset, rows, skipped
 
     def __len__(self) -> int:

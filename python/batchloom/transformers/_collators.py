@@ -1,9 +1,11 @@
 """Which of a trainer's collators a plan can stand in for."""
 
+import copy
 from typing import Any
 
 import transformers
 
+from batchloom.plans._plan import Plan, traits_of
 from batchloom.transformers._columns import IGNORED
 
 # By name, so as not to import TRL. All that they do is pad or flatten, and make labels.
@@ -20,27 +22,40 @@ _REPLACED = {
 }
 
 
-def require_replaceable(collator: Any) -> None:
-    """A plan's batches never pass through the collator, so whatever else it did would be lost."""
+def beyond_padding(collator: Any) -> str | None:
+    """What the collator does that a plan's own batches would lose, if anything."""
     if collator is transformers.default_data_collator:
-        return
+        return None
     kind = type(collator)
     name = getattr(collator, "__name__", kind.__name__)
     if name not in _REPLACED.get(kind.__module__.partition(".")[0], ()):
-        extra = "may do more than pad"
-    elif getattr(collator, "mlm", False):
-        extra = "masks tokens at random"
-    elif any(
+        return f"{name} may do more than pad"
+    if getattr(collator, "mlm", False):
+        return f"{name} masks tokens at random"
+    if any(
         getattr(collator, n, IGNORED) != IGNORED for n in ("label_pad_token_id", "separator_id")
     ):
-        extra = f"pads labels with another value than {IGNORED}"
-    elif getattr(collator, "position_ids_start", 0):
-        extra = "does not count positions from 0"
-    else:
-        return
-    raise ValueError(
-        f"a plan takes the place of data_collator, but {name} {extra}; leave out one of the two"
-    )
+        return f"{name} pads labels with another value than {IGNORED}"
+    if getattr(collator, "position_ids_start", 0):
+        return f"{name} does not count positions from 0"
+    return None
+
+
+def require_only_rows(plan: Plan, extra: str) -> None:
+    """Under a collator that does `extra`, a plan can only choose rows."""
+    if not traits_of(plan).whole_rows or getattr(plan, "pad_to", None) == "boundary":
+        raise ValueError(
+            f"{plan!r} cuts, joins or pads rows in place of data_collator, but {extra}; use a "
+            "plan that only chooses rows, such as Buckets(max_tokens=...)"
+        )
+
+
+def on_global_generators(collator: Any) -> Any:
+    """The collator, without the generator of its own that no checkpoint would keep."""
+    if isinstance(collator, transformers.DataCollatorForLanguageModeling):
+        collator = copy.copy(collator)
+        collator.seed = collator.generator = None
+    return collator
 
 
 def unlabelled_token(collator: Any) -> int | None:

@@ -1,5 +1,5 @@
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sized
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -15,14 +15,25 @@ from batchloom.loader import Loader
 from batchloom.plans import Sequential
 from batchloom.plans._plan import Plan, checked_plan, traits_of
 from batchloom.transformers import _models, _trl
-from batchloom.transformers._batches import EvaluationBatches, Inputs, TrainingBatches, counted
+from batchloom.transformers._batches import (
+    EvaluationBatches,
+    Inputs,
+    TrainingBatches,
+    counted,
+    targets_in,
+    without_labels,
+)
+from batchloom.transformers._collated import CollatedLoader
 from batchloom.transformers._collators import (
+    beyond_padding,
     makes_labels,
-    require_replaceable,
+    on_global_generators,
+    require_only_rows,
     unlabelled_token,
     with_decoder_inputs,
 )
 from batchloom.transformers._columns import LOSS_MASKS, Tokenised, names_in
+from batchloom.transformers._gather import gather_uneven
 from batchloom.transformers._loader import prepare
 from batchloom.transformers._replaced import replaced
 from batchloom.transformers._resume import PlanCheck
@@ -37,10 +48,11 @@ else:
 class TrainerMixin(_Base):  # type: ignore[misc]
     """Adds `plan=` to a trainer of transformers or TRL. Name it before that trainer's class.
 
-    Without a plan nothing changes. With one, the plan takes the place of the sampler, the collator
-    and `per_device_train_batch_size`. The tokens that carry loss are those of the stock trainer.
-    Every target of an optimiser step weighs the same, however they are spread over batches and
-    ranks. Evaluation gives each row once, in the data set's order.
+    Without a plan nothing changes. With one, the plan takes the place of the sampler and of
+    `per_device_train_batch_size`, and of a collator that only pads. Any other collator, such as
+    DPO's, makes each batch from the rows that the plan chooses. The tokens that carry loss are
+    those of the stock trainer. Every target of an optimiser step weighs the same, however they are
+    spread over batches and ranks.
 
     Its methods override those of `transformers.Trainer`, and are called by it.
 
@@ -70,7 +82,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             _trl.initialise(self, super().__init__, args, kwargs)
         else:
             super().__init__(*args, **kwargs)
-        require_replaceable(self.data_collator)
+        self._keeps_collator()  # which refuses what cannot work
         self._require_data_parallel()
         self.add_callback(PlanCheck())
 
@@ -78,11 +90,14 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         """This rank's share of the plan's batches."""
         if self.plan is None or self.train_dataset is None:
             return super().get_train_dataloader()
-        args, data = self.args, self._tokenised(self.train_dataset)
+        args, self._samples_trained = self.args, 0
         seed = args.seed if args.data_seed is None else args.data_seed
+        if self._keeps_collator():
+            collated = self._collated_loader(self.plan, seed)
+            return TrainingBatches(collated, self.train_dataset, collated.rows)
+        data = self._tokenised(self.train_dataset)
         options = {"seed": seed, "rank": args.process_index, "world_size": args.world_size}
         loader = self._loader_maker(data, self.plan)(**options)
-        self._samples_trained = 0
         self._separation_is_unchecked = traits_of(self.plan).packed
         return TrainingBatches(loader, self.train_dataset, len(data.lengths))
 
@@ -95,13 +110,13 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         """Padded batches in which each row comes once, over all ranks."""
         dataset = self.eval_dataset if eval_dataset is None else eval_dataset
-        if self.plan is None or dataset is None:
+        if self.plan is None or dataset is None or self._keeps_collator():
             return super().get_eval_dataloader(eval_dataset)
         return self._every_row(self.eval_dataset[dataset] if isinstance(dataset, str) else dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         """Batches for `predict`, made as for `evaluate`."""
-        if self.plan is None:
+        if self.plan is None or self._keeps_collator():
             return super().get_test_dataloader(test_dataset)
         return self._every_row(test_dataset)
 
@@ -137,8 +152,12 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         else:  # the loss is a mean, and the trainer averages over batches and ranks
             weight = inputs.share * self.current_gradient_accumulation_steps * self.args.world_size
             count = None
+        gather = self.accelerator.gather
+        if self.args.world_size > 1:
+            gather = partial(gather_uneven, gather)
         with (
             replaced(self, "compute_loss", partial(_weighted, self.compute_loss, weight)),
+            replaced(self.accelerator, "gather", gather),
             _trl.counting_tokens(self, lambda: int(self._summed(inputs.tokens)[0])),
         ):
             return super().training_step(model, inputs, count)
@@ -184,6 +203,56 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         else:
             super()._track_num_input_tokens(inputs)
 
+    def _get_num_items_in_batch(self, batch_samples: list[Any], device: Any) -> Any:
+        real = [
+            without_labels(each) if isinstance(each, Inputs) and each.repeats else each
+            for each in batch_samples
+        ]
+        return super()._get_num_items_in_batch(real, device)
+
+    def _keeps_collator(self) -> bool:
+        """Whether the collator makes the batches, so that the plan only chooses their rows."""
+        extra = beyond_padding(self.data_collator)
+        if extra is None or self.plan is None:
+            return False
+        require_only_rows(self.plan, extra)
+        inherited = super().get_train_dataloader.__func__
+        if inherited is not transformers.Trainer.get_train_dataloader:
+            owner = inherited.__qualname__.split(".")[-2]
+            raise ValueError(f"{owner} arranges its batches in a way of its own; leave out plan")
+        return True
+
+    def _collated_loader(self, plan: Plan, seed: int) -> CollatedLoader:
+        args, given = self.args, self.train_dataset
+        # A plain list is a data set too, unless it holds data sets.
+        is_list = isinstance(given, (list, tuple)) and all(map(_is_dataset, given))
+        parts = tuple(map(self._used_columns, given if is_list else [given]))
+        collator = on_global_generators(self.data_collator)
+        if not all(hasattr(part, "column_names") for part in parts):
+            collator = self._get_collator_with_removed_columns(collator, "training")
+        names = "num_workers", "persistent_workers", "prefetch_factor", "multiprocessing_context"
+        options = {name: getattr(args, f"dataloader_{name}") for name in names}
+        options["pin_memory"] = args.dataloader_pin_memory and args.device.type == "cuda"
+        return CollatedLoader(
+            parts if is_list else parts[0],
+            _trl.pairing_within_batches(self, collator),
+            plan,
+            seed=seed,
+            ranks=RankInfo(args.process_index, args.world_size),
+            main_input=getattr(self.model, "main_input_name", "input_ids"),
+            count_targets=partial(targets_in, self.model),
+            options=options,
+        )
+
+    def _used_columns(self, dataset: Any) -> Any:
+        if isinstance(dataset, Mapping) or not isinstance(dataset, Sized):
+            raise TypeError(
+                f"a plan chooses rows by number for the collator, which a {type(dataset).__name__} "
+                "cannot give; use a datasets.Dataset"
+            )
+        is_table = hasattr(dataset, "column_names")
+        return self._remove_unused_columns(dataset, "training") if is_table else dataset
+
     def _require_data_parallel(self) -> None:
         split = getattr(getattr(self.model, "config", None), "distributed_config", None)
         stages = getattr(split, "pp_size", None) or 1
@@ -213,7 +282,6 @@ class TrainerMixin(_Base):  # type: ignore[misc]
 
     def _loader_maker(self, data: Tokenised, plan: Plan) -> Callable[..., Loader]:
         args, collator = self.args, self.data_collator
-        require_replaceable(collator)
         tokenizer = getattr(collator, "tokenizer", self.processing_class)
         # Rounding widths up helps only the kernels of a GPU, and TRL asks for 128 by default.
         multiple = getattr(collator, "pad_to_multiple_of", None) if args.device.type != "cpu" else 1
@@ -290,6 +358,10 @@ class Trainer(TrainerMixin, transformers.Trainer):  # type: ignore[misc]
         >>> [batch["position_ids"].tolist() for batch in trainer.get_train_dataloader()]
         [[[0, 1, 2, 0, 1, 2, 0, 1]]]
     """
+
+
+def _is_dataset(item: Any) -> bool:
+    return isinstance(item, torch.utils.data.Dataset) or hasattr(item, "column_names")
 
 
 def _weighted(compute_loss: Any, weight: float, *args: Any, **kwargs: Any) -> Any:

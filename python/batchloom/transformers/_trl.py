@@ -1,15 +1,16 @@
-"""What a plan must do otherwise under TRL's `SFTTrainer`. Nothing here imports TRL."""
+"""What a plan must do otherwise under TRL's trainers. Nothing here imports TRL."""
 
 import copy
+import inspect
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from batchloom.transformers._columns import names_in
 from batchloom.transformers._replaced import replaced
 
 COLLATED = ("input_ids", "labels")  # what TRL's collator passes on
-_DATASET_PLACE = 3  # among a trainer's arguments
 # A collator with no other settings only pads.
 _PADDING_SETTINGS = {
     *("pad_token_id", "pad_to_multiple_of", "padding_free"),
@@ -26,17 +27,15 @@ def initialise(
     trainer: Any, init: Callable[..., None], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> None:
     """Runs a trainer's `__init__`, which takes no list of data sets, so that it prepares each."""
-    positional = len(args) > _DATASET_PLACE
-    parts = args[_DATASET_PLACE] if positional else kwargs.get("train_dataset")
+    positional = dict(zip(inspect.signature(init).parameters, args, strict=False))
+    parts = {**positional, **kwargs}.get("train_dataset")
     if not (isinstance(parts, (list, tuple)) and parts and hasattr(trainer, "_prepare_dataset")):
         init(*args, **kwargs)
         return
     # By this one TRL decides whether prompts are masked, in all that have them.
     shown = next((p for p in parts if {"prompt", "completion"} <= names_in(p)), parts[0])
-    if positional:
-        args = (*args[:_DATASET_PLACE], shown, *args[_DATASET_PLACE + 1 :])
-    else:
-        kwargs = {**kwargs, "train_dataset": shown}
+    args = tuple(shown if each is parts else each for each in args)
+    kwargs = {name: shown if each is parts else each for name, each in kwargs.items()}
     prepare, prepared = trainer._prepare_dataset, list[Any]()
 
     def prepare_all(dataset: Any, *settings: Any) -> Any:
@@ -49,6 +48,11 @@ def initialise(
         init(*args, **kwargs)
     if not prepared and any(names_in(part) != names_in(shown) for part in parts):
         raise ValueError("under skip_prepare_dataset, all data sets must have the same columns")
+    if getattr(trainer.args, "precompute_ref_log_probs", False):
+        raise ValueError(
+            "TRL computes the reference of only one data set ahead; for a list of them, set "
+            "precompute_ref_log_probs=False"
+        )
     trainer.train_dataset = prepared or list(parts)
 
 
@@ -79,6 +83,29 @@ def _through(dataset: Any, collator: Any, wanted: Collection[str] | None) -> Any
     read = [name for name in dataset.column_names if wanted is None or name in wanted]
     rows = dataset.select_columns(read).with_format(None)
     return rows.map(collate, remove_columns=read, desc="Applying TRL's collator")
+
+
+def pairing_within_batches(trainer: Any, collator: Any) -> Any:
+    """The collator, which under KTO gives each row the completion of the one before it.
+
+    KTO estimates its KL term from a batch's prompts and completions, mismatched. TRL pairs them
+    ahead, for batches of consecutive rows.
+    """
+    if not getattr(trainer, "calculate_KL", False):
+        return collator
+    if trainer.args.precompute_ref_log_probs:
+        raise ValueError(
+            "KTO's reference was computed for other batches than the plan's; set "
+            "precompute_ref_log_probs=False"
+        )
+    return partial(_mismatched, collator)
+
+
+def _mismatched(collator: Any, rows: list[dict[str, Any]]) -> Any:
+    if len(rows) > 1 and "KL_completion_ids" in rows[0]:  # a row alone keeps the one from TRL
+        pairs = zip(rows, [rows[-1], *rows[:-1]], strict=True)
+        rows = [{**row, "KL_completion_ids": other["completion_ids"]} for row, other in pairs]
+    return collator(rows)
 
 
 @contextmanager
