@@ -58,6 +58,14 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/copy/run_copier.cpp
   cpp/batchloom/gather/dense.cpp
   cpp/batchloom/gather/image/crop.cpp
+  cpp/batchloom/gather/image/effects/blur.cpp
+  cpp/batchloom/gather/image/effects/box_blur.cpp
+  cpp/batchloom/gather/image/effects/effect.cpp
+  cpp/batchloom/gather/image/effects/enhance.cpp
+  cpp/batchloom/gather/image/effects/hue.cpp
+  cpp/batchloom/gather/image/effects/matrices.cpp
+  cpp/batchloom/gather/image/effects/tones.cpp
+  cpp/batchloom/gather/image/effects/warp.cpp
   cpp/batchloom/gather/image/encoded.cpp
   cpp/batchloom/gather/image/geometry.cpp
   cpp/batchloom/gather/image/images.cpp
@@ -109,6 +117,9 @@ add_library(batchloom STATIC
   cpp/batchloom/run/threading.cpp)
 target_include_directories(batchloom PUBLIC cpp)
 target_link_libraries(batchloom PUBLIC Threads::Threads)
+# Lets gcc vectorise loops that choose between floats. It changes no value, and is clang's default.
+set_source_files_properties(cpp/batchloom/gather/image/effects/warp.cpp PROPERTIES
+  COMPILE_OPTIONS -fno-trapping-math)
 if(BATCHLOOM_SANITIZE)
   target_compile_options(batchloom PRIVATE -O1)  # the bindings would only take longer to build
 endif()
@@ -145,6 +156,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/columns.cpp
   cpp/bindings/compat/deepks.cpp
   cpp/bindings/compat/mxnet_states.cpp
+  cpp/bindings/effects.cpp
   cpp/bindings/epochs.cpp
   cpp/bindings/images.cpp
   cpp/bindings/mapped_files.cpp

@@ -31,6 +31,7 @@ void bind_row_plans(py::module_& module);
 void bind_sequence_plans(py::module_& module);
 void bind_epochs(py::module_& module);
 void bind_columns(py::module_& module);
+void bind_effects(py::module_& module);
 void bind_images(py::module_& module);
 void bind_vision(py::module_& module);
 void bind_sparse(py::module_& module);

@@ -13,6 +13,7 @@ PYBIND11_MODULE(_core, module) {
   bind_sequence_plans(module);
   bind_epochs(module);
   bind_columns(module);
+  bind_effects(module);
   bind_images(module);
   bind_vision(module);
   bind_sparse(module);

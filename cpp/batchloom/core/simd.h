@@ -8,6 +8,13 @@
 // For the helpers of a vectorised kernel: left out of line, they would use the baseline's vectors.
 #define BATCHLOOM_INLINE __attribute__((always_inline))
 
+// Before a loop whose steps do not depend on each other, where the compiler cannot see that.
+#if defined(__clang__)
+#define BATCHLOOM_NO_OVERLAP _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define BATCHLOOM_NO_OVERLAP _Pragma("GCC ivdep")
+#endif
+
 namespace batchloom {
 
 enum class Simd { baseline, avx2, avx512 };
@@ -19,17 +26,27 @@ const char* simd_name(Simd level);
 template <size_t kBytes>
 using VectorBytes = std::integral_constant<size_t, kBytes>;
 
+// gcc ignores the attribute in an alias template.
+template <class T, size_t kBytes>
+struct LanesOf {
+  typedef T Type __attribute__((vector_size(kBytes)));
+};
+
+// A vector of `kBytes` bytes.
+template <class T, size_t kBytes>
+using Lanes = typename LanesOf<T, kBytes>::Type;
+
 #if defined(__x86_64__)
 namespace detail {
 
 // Explicit targets, because `target_clones` crashes under ThreadSanitizer.
 template <class Kernel>
-[[gnu::target("avx2,bmi2")]] void run_avx2(const Kernel& kernel) {
+[[gnu::target("avx2,bmi2,fma")]] void run_avx2(const Kernel& kernel) {
   kernel(VectorBytes<32>{});
 }
 
 template <class Kernel>
-[[gnu::target("avx2,bmi2,avx512f,avx512bw,avx512dq,avx512vl")]] void run_avx512(
+[[gnu::target("avx2,bmi2,fma,avx512f,avx512bw,avx512dq,avx512vl")]] void run_avx512(
     const Kernel& kernel) {
   kernel(VectorBytes<64>{});
 }

@@ -7,14 +7,12 @@
 namespace batchloom::image {
 namespace {
 
-// ITU-R BT.601, in 16-bit fixed point.
 BATCHLOOM_INLINE inline void write_luma(const uint8_t* __restrict row, int64_t width,
                                         int64_t column_stride, int64_t channel_stride,
                                         uint8_t* __restrict out) {
   for (int64_t x = 0; x < width; ++x) {
     const uint8_t* red = row + x * column_stride;
-    const int sum = 19595 * red[0] + 38470 * red[channel_stride] + 7471 * red[2 * channel_stride];
-    out[x] = static_cast<uint8_t>((sum + 0x8000) >> 16);
+    out[x] = static_cast<uint8_t>(luma(red[0], red[channel_stride], red[2 * channel_stride]));
   }
 }
 

@@ -110,7 +110,12 @@ class Image {
 // A copy of `box`, which is black where it reaches outside the pixels.
 Image copy_of(const Pixels& pixels, Box box);
 
-// The luma of the first three channels, rounded as by Pillow's convert("L").
+// ITU-R BT.601 in 16-bit fixed point, as in Pillow's convert("L").
+constexpr int luma(int red, int green, int blue) {
+  return (19595 * red + 38470 * green + 7471 * blue + 0x8000) >> 16;
+}
+
+// The luma of the first three channels.
 Image grey_of(const Pixels& colour);
 
 }  // namespace batchloom::image

@@ -11,11 +11,6 @@ namespace {
 constexpr std::int32_t kHalf = 1 << (kWeightBits - 1);
 constexpr int64_t kWidestVector = 64;
 
-template <class T, size_t kBytes>
-struct Vector {
-  typedef T Type __attribute__((vector_size(kBytes)));
-};
-
 // One weighted sum, of samples that lie `stride` bytes apart.
 template <class T>
 void sum_one(const uint8_t* from, int64_t stride, const Taps& taps, int64_t place, uint8_t* out) {
@@ -62,8 +57,8 @@ void resize_by_sample(const Pixels& pixels, const Taps& taps, bool vertical, Ima
 template <size_t kBytes>
 BATCHLOOM_INLINE inline void sum_vector(const uint8_t* from, int64_t stride,
                                         std::span<const std::int32_t> weights, uint8_t* out) {
-  using Words = typename Vector<uint32_t, kBytes>::Type;
-  using Sums = typename Vector<std::int32_t, kBytes>::Type;
+  using Words = Lanes<uint32_t, kBytes>;
+  using Sums = Lanes<std::int32_t, kBytes>;
   const Sums zero{};
   Sums sums[4] = {zero + kHalf, zero + kHalf, zero + kHalf, zero + kHalf};
   Words words;

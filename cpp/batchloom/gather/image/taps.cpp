@@ -1,16 +1,47 @@
 #include "batchloom/gather/image/taps.h"
 
 #include <cmath>
+#include <numbers>
 
 namespace batchloom::image {
 namespace {
 
-double triangle(double distance) { return distance < 1 ? 1 - distance : 0; }
+double box(double offset) { return offset > -0.5 && offset <= 0.5 ? 1 : 0; }
+
+double triangle(double offset) { return std::max(1 - std::abs(offset), 0.0); }
 
 // Keys's cubic convolution (1981), with a = -0.5.
-double cubic(double distance) {
+double cubic(double offset) {
+  const double distance = std::abs(offset);
   if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
   return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * -0.5 : 0;
+}
+
+double sinc(double offset) {
+  const double angle = offset * std::numbers::pi;
+  return offset == 0 ? 1 : std::sin(angle) / angle;
+}
+
+double lanczos(double offset) {
+  return offset >= -3 && offset < 3 ? sinc(offset) * sinc(offset / 3) : 0;
+}
+
+double hamming(double offset) {
+  if (offset == 0) return 1;
+  const double window = 0.54F + 0.46F * std::cos(offset * std::numbers::pi);
+  return std::abs(offset) < 1 ? sinc(offset) * window : 0;
+}
+
+struct Curve {
+  double (*weight)(double offset);
+  double reach;
+};
+
+Curve filter_of(Interpolation interpolation) {
+  if (interpolation == Interpolation::bilinear) return {triangle, 1};
+  if (interpolation == Interpolation::bicubic) return {cubic, 2};
+  if (interpolation == Interpolation::lanczos) return {lanczos, 3};
+  return interpolation == Interpolation::box ? Curve{box, 0.5} : Curve{hamming, 1};
 }
 
 }  // namespace
@@ -48,9 +79,9 @@ void Taps::pick_nearest(int64_t from, double scale, Range wanted, Sample sample)
 }
 
 void Taps::weigh(int64_t from, double scale, Range wanted, Interpolation interpolation) {
-  const bool linear = interpolation == Interpolation::bilinear;
+  const Curve filter = filter_of(interpolation);
   const double stretch = std::max(scale, 1.0);  // of the filter, which is what antialiases
-  const double reach = (linear ? 1 : 2) * stretch;
+  const double reach = filter.reach * stretch;
   const double shrink = 1 / stretch;
   weights_.reserve(wanted.size() * static_cast<int64_t>(2 * reach + 1));
   for (int64_t place = wanted.begin; place < wanted.end; ++place) {
@@ -61,10 +92,10 @@ void Taps::weigh(int64_t from, double scale, Range wanted, Interpolation interpo
     // NOLINTEND(bugprone-incorrect-roundings)
     double total = 0;
     for (int64_t tap = first; tap < end; ++tap) {
-      const double distance = std::abs((static_cast<double>(tap) - centre + 0.5) * shrink);
-      total += weights_.emplace_back(linear ? triangle(distance) : cubic(distance));
+      const double offset = (static_cast<double>(tap) - centre + 0.5) * shrink;
+      total += weights_.emplace_back(filter.weight(offset));
     }
-    for (double& weight : std::span(weights_).last(end - first)) weight /= total;
+    for (double& weight : std::span(weights_).last(end - first)) weight /= total != 0 ? total : 1;
     firsts_.push_back(first);
     offsets_.push_back(std::ssize(weights_));
   }

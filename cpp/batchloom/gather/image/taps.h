@@ -9,7 +9,7 @@
 
 namespace batchloom::image {
 
-enum class Interpolation { nearest, bilinear, bicubic };
+enum class Interpolation { nearest, bilinear, bicubic, lanczos, box, hamming };
 
 // 8-bit samples are weighed in fixed point, with this many bits of fraction.
 constexpr int kWeightBits = 22;
