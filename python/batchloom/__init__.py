@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from batchloom import _core, _old_pickles
+from batchloom import _core
 from batchloom._sampler.report import Report
+from batchloom._stored import migrate
+from batchloom._stored.pickles import publish
 from batchloom._util.on_demand import import_on_demand
-from batchloom._util.pickling import publish
 from batchloom.columns import Cast, Concat, Graphs, Objects, Ragged, Sparse
 from batchloom.loader import Loader
 from batchloom.plans import (
@@ -26,8 +27,7 @@ if TYPE_CHECKING:
     from batchloom import io
     from batchloom._config import build_config
     from batchloom.columns import Images, from_arrow
-    from batchloom.io._saved.load import load
-    from batchloom.io._saved.save import save
+    from batchloom.io._saved import load, save
 
 __version__: str = _core.version
 
@@ -70,4 +70,4 @@ _ON_DEMAND = {
 
 import_on_demand(globals(), _ON_DEMAND)
 publish(globals(), set(__all__) - _ON_DEMAND.keys())
-_old_pickles.register()
+migrate.register_modules()

@@ -12,15 +12,16 @@ from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.targets.target import Target, Transfer
 from batchloom._batcher.threads import choose_threads
-from batchloom._old_pickles import upgrade_sampler, upgrade_table
 from batchloom._sampler.lightning import lightning_is_setting_the_epoch
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.report import Report, make_report
 from batchloom._sampler.sampler import Sampler
 from batchloom._schema.generated import INDEX, VALID
+from batchloom._stored.migrate import pickled_table
+from batchloom._stored.migrate.modules import upgrade_sampler
+from batchloom._stored.pickles import pack, unpack
 from batchloom._util.checks import flag
-from batchloom._util.pickling import pack, unpack
 from batchloom.columns._inputs import checked_rows, table_of
 from batchloom.columns._table import Table
 from batchloom.plans._plan import Plan, checked_plan, traits_of
@@ -247,8 +248,7 @@ class Loader:
         generated += [INDEX] * self._options.index + [VALID] * (
             world_size > 1 or self._sampler.static
         )
-        table = self._table if target.has_strings else self._table.without_strings()
-        return Batcher(table, target, generated, **options)
+        return Batcher(self._table, target, generated, **options)
 
     def _batcher(self, world_size: int, target: Target) -> Batcher:
         key = world_size > 1, target
@@ -318,5 +318,5 @@ def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
     limit, use_all, _ = fields.pop("_threads")
     options = {name: fields.pop(f"_{name}") for name in ("to", "index")}
     options.update(pin_memory=fields.pop("_pinned"), threads=limit if use_all else None)
-    table, sampler = upgrade_table(fields.pop("_table")), upgrade_sampler(fields.pop("_course"))
+    table, sampler = pickled_table(fields.pop("_table")), upgrade_sampler(fields.pop("_course"))
     return {"table": table, "sampler": sampler, "options": options}

@@ -11,7 +11,8 @@ import pytest
 
 import batchloom as bl
 from arrow_tables import pickled, rows_of
-from batchloom.columns._arrow import chunks, is_arrow_table
+from batchloom.columns import _copy_rows
+from batchloom.columns._arrow import is_arrow_table
 from batchloom.columns._table import Table
 
 datasets, pa = map(pytest.importorskip, ["datasets", "pyarrow"])
@@ -77,7 +78,7 @@ def test_each_column_keeps_the_order(dataset, view, tmp_path, monkeypatch):
     assert np.asarray(columns["pair"]).tolist() == rows["pair"]
     assert list(columns["text"]) == rows["text"]
 
-    monkeypatch.setattr(chunks, "_COPIED_AT_ONCE", 200)
+    monkeypatch.setattr(_copy_rows, "_COPIED_AT_ONCE", 200)
     bl.save(tmp_path / "set", columns)
     assert rows_of(bl.load(tmp_path / "set")) == rows
 

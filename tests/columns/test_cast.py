@@ -1,6 +1,5 @@
 import copy
 import inspect
-import json
 import pickle
 
 import numpy as np
@@ -108,7 +107,6 @@ def test_parts_of_different_dtypes_are_mixed_pickled_and_saved(tmp_path):
     plan = bl.Mixture(8, [1, 2, 0, 3, 1])
     for each in (column, pickle.loads(pickle.dumps(column)), bl.load(tmp_path)["x"]):
         assert batches(each, plan) == batches(expected, plan)
-    assert json.loads((tmp_path / "manifest.json").read_text())["version"] == 2
     with pytest.raises(ValueError, match="part 1 of Concat: its dtype is float64"):
         bl.Concat([bl.Cast([1], "float32"), [1.0]])
 

@@ -88,21 +88,19 @@ def test_what_is_not_a_list_of_rows(values):
 
 
 @pytest.mark.parametrize("strings", [PLAIN_WORDS, [b"\0a", b""]])
-def test_a_list_of_strings_is_an_array_only_under_numpy(strings, tmp_path):
+def test_a_list_of_strings_comes_as_a_list_under_every_target(strings, tmp_path):
     pytest.importorskip("torch")
     halves = bl.Concat([strings[:1], strings[1:]])
-    for column in (strings, halves):
-        assert values_of(column, to="torch") == strings
-        (batch,) = bl.Loader({"x": column}, bl.Sequential(9))
-        assert (batch["x"].dtype, batch["x"].tobytes()) == (
-            np.array(strings).dtype,
-            np.array(strings).tobytes(),
-        )
-    loader = pickle.loads(pickle.dumps(bl.Loader({"x": halves}, bl.Sequential(9), to="torch")))
-    assert list(loader) == [{"x": strings}]
     bl.save(tmp_path, {"x": strings, "y": halves})
-    assert bl.load(tmp_path)["x"].dtype == np.array(strings).dtype
-    assert len(bl.Concat([strings, np.array(strings)])) == 2 * len(strings)
+    for column in (
+        strings,
+        halves,
+        pickle.loads(pickle.dumps(halves)),
+        *bl.load(tmp_path).values(),
+    ):
+        assert values_of(column) == values_of(column, to="torch") == strings
+    (batch,) = bl.Loader({"x": np.array(strings)}, bl.Sequential(9))
+    assert batch["x"].dtype == np.array(strings).dtype
 
 
 @pytest.mark.parametrize("kind", [object, "str", "string[python]", "string[pyarrow]", "category"])

@@ -1,7 +1,6 @@
 """`dtype`, `pad_side`, `mask` and `replace`."""
 
 import itertools
-import json
 import pickle
 
 import numpy as np
@@ -166,22 +165,6 @@ def test_parts_of_different_dtypes_pickled_saved_and_replaced(tmp_path):
             assert snapshots(bl.Loader({"x": each.replace(**changes)}, plan)) == wanted
     with pytest.raises(ValueError, match="part 1 of Concat: its dtype is uint16"):
         column.replace(dtype=None, pad_value=0)
-
-
-@pytest.mark.parametrize(
-    ("options", "version"),
-    [
-        ({"shift": 1, "dtype": "int64", "pad_side": "right", "mask": False}, 1),
-        ({"dtype": "int32"}, 2),
-        ({"pad_side": "left"}, 2),
-        ({"mask": True}, 2),
-    ],
-)
-def test_only_a_set_that_uses_them_needs_version_2(tmp_path, options, version):
-    bl.save(tmp_path, {"x": numbered([2], **options), "y": [1]})
-    manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert manifest["version"] == version
-    assert len(manifest["columns"]["x"]["options"]) == 3 + version
 
 
 def test_replace_on_images_and_graphs(tmp_path):

@@ -28,8 +28,8 @@ def saved(folder, files, **options):
 
 
 def stored(folder, role, mode="r"):
-    (files,) = json.loads((folder / "set/manifest.json").read_text())["columns"]["x"]["parts"]
-    return np.load(folder / "set" / files[role]["file"], mmap_mode=mode)
+    (part,) = json.loads((folder / "set/manifest.json").read_text())["columns"]["x"]["parts"]
+    return np.load(folder / "set" / part["arrays"][role]["file"], mmap_mode=mode)
 
 
 @needs_libjpeg
@@ -43,7 +43,7 @@ def test_every_crop_keeps_its_pixels(tmp_path, subsampling, coding):
         files = [encoded(image, subsampling=subsampling, **coding) for image in images]
     column = saved(tmp_path, files * 30)
     whole = bl.Concat([bl.Images(decoded(f)[None], size=1, dtype="u1") for f in files] * 30)
-    assert stored(tmp_path, "index_lengths").min() > 0
+    assert np.diff(stored(tmp_path, "index_offsets")).min() > 0
     for size in (1, (16, 33), (60, 100)):
         options = {"size": size, "crop": "random", "padding": 5}
         assert_same(batches_of(column.replace(**options)), batches_of(whole.replace(**options)))
@@ -53,7 +53,7 @@ def test_real_files_keep_their_pixels_and_grow_little(tmp_path, reference):
     paths = sorted(reference.glob("data/images/**/*.*"))
     options = {"size": 64, "crop": "random_resized", "exif": True}
     assert_same(batches_of(saved(tmp_path, paths, **options)), crops(paths, **options))
-    sizes = stored(tmp_path, "lengths") + stored(tmp_path, "index_lengths")
+    sizes = np.diff(stored(tmp_path, "offsets")) + np.diff(stored(tmp_path, "index_offsets"))
     assert (sizes <= [1.125 * path.stat().st_size for path in paths]).all()
 
 
@@ -93,7 +93,9 @@ def test_damage_to_a_file_or_its_index_is_at_worst_an_error(tmp_path):
         256, size=200
     )
     saved(tmp_path, [each.tobytes() for each in files], crop="random", max_pixels=10**5)
-    index = stored(tmp_path, "index", "r+")[-stored(tmp_path, "index_lengths")[200:].sum() :]
+    index = stored(tmp_path, "index", "r+")[
+        -np.diff(stored(tmp_path, "index_offsets"))[200:].sum() :
+    ]
     index[random.integers(len(index), size=len(index) // 9)] = 255
     column = bl.load(tmp_path / "set")["x"]
 
@@ -122,18 +124,11 @@ def test_saving_holds_few_images_at_a_time(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "version"),
-    [
-        ({"flip": True}, 1),
-        ({"padding": 1}, 2),
-        ({"crop": "random_resized"}, 2),
-        ({"dtype": "f2"}, 2),
-    ],
+    "options", [{"flip": True}, {"padding": 1}, {"crop": "random_resized"}, {"dtype": "f2"}]
 )
-def test_an_array_is_saved_in_the_oldest_format_that_has_its_options(tmp_path, options, version):
+def test_an_array_is_saved_with_its_options(tmp_path, options):
     pixels = np.asarray(photo(9, 9))[None]
     assert_same(batches_of(saved(tmp_path, pixels, **options)), crops(pixels, size=8, **options))
-    assert json.loads((tmp_path / "set/manifest.json").read_text())["version"] == version
 
 
 def test_what_cannot_be_saved_is_named(tmp_path):

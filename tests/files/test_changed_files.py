@@ -95,7 +95,7 @@ SOURCES = {
     "Megatron's tokens": lambda: megatron("bin"),
     "Megatron's index": lambda: megatron("idx"),
     "saved values": lambda: saved(TOKENS, "values"),
-    "saved offsets": lambda: saved(TOKENS, "lengths.offsets"),
+    "saved offsets": lambda: saved(TOKENS, "offsets"),
     "saved strings": lambda: saved(bl.Objects(STRINGS), "values"),
     "saved graphs": lambda: saved(bl.Graphs.from_list([GRAPH] * ROWS), "senders"),
     "saved sparse rows": lambda: saved(sparse(), "indices"),

@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 import batchloom as bl
 from batchloom._arrays import mapped_file, memmap
+from batchloom._stored.migrate.modules import map_again_version_1
 from support import snapshots
 
 VALUES = np.arange(12_500)
@@ -141,7 +142,7 @@ def test_a_file_that_was_cut_is_not_read(tmp_path):
 def test_the_call_in_the_first_releases_pickles(mapped):
     status = Path("x.npy").stat()
     rest = (mapped.offset, mapped.nbytes, 16, (3,), (-8,), mapped.dtype)
-    again = memmap.map_again_version_1("x.npy", (status.st_ino, status.st_size), *rest)
+    again = map_again_version_1("x.npy", (status.st_ino, status.st_size), *rest)
     assert again.tolist() == [2, 1, 0]
     with pytest.raises(OSError, match="has been replaced"):
-        memmap.map_again_version_1("x.npy", (status.st_ino + 1, status.st_size), *rest)
+        map_again_version_1("x.npy", (status.st_ino + 1, status.st_size), *rest)

@@ -1,6 +1,4 @@
-"""The offsets of a large saved column are mapped, not summed by each process."""
-
-import json
+"""The offsets of a saved column are mapped, not summed by each process."""
 
 import numpy as np
 import pytest
@@ -40,19 +38,13 @@ def test_offsets_are_mapped_also_from_chunks_and_parts(tmp_path):
     assert batches(bl.load(tmp_path / "b")) == batches(parts)
 
 
-def test_a_set_without_them_opens_as_before(tmp_path):
-    bl.save(tmp_path, columns())
-    manifest = json.loads((tmp_path / "manifest.json").read_text())
-    for entry in manifest["columns"].values():
-        for file in entry.pop("offsets")[0].values():
-            (tmp_path / file["file"]).unlink()
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
-    assert batches(bl.load(tmp_path)) == batches(columns())
-
-
-def test_offsets_that_differ_from_the_lengths_are_named(tmp_path):
-    bl.save(tmp_path, {"x": columns()["x"]})
-    (path,) = tmp_path.glob("*.offsets.npy")
-    np.load(path, mmap_mode="r+")[700] += 1
-    with pytest.raises(OSError, match=f"{path.name} does not agree with the column's lengths"):
+@pytest.mark.parametrize(
+    ("at", "message"),
+    [(0, "begins with 0"), (700, "offsets must not fall"), (-1, "the lengths add up to")],
+)
+@pytest.mark.parametrize("name", ["x", "g", "text"])
+def test_damaged_offsets_are_named(tmp_path, name, at, message):
+    bl.save(tmp_path, {name: columns()[name]})
+    np.load(min(tmp_path.glob("*-offsets*.npy")), mmap_mode="r+")[at] += 9
+    with pytest.raises(ValueError, match=f"column '{name}': .*{message}"):
         bl.load(tmp_path)

@@ -33,7 +33,7 @@ def test_pieces_are_appended_into_plain_mapped_files(tmp_path):
     assert isinstance(loaded["a/b"], np.memmap)
     assert not loaded["ragged"].values.flags.writeable
     shapes = [np.load(path).shape for path in sorted(tmp_path.glob("new/data/*.npy"))]
-    assert shapes == [(20, 3), (30,), (20,), (20,)]
+    assert shapes == [(20, 3), (30,), (21,), (20,)]
 
 
 def test_zero_rows_and_a_slice_of_offsets(tmp_path):
@@ -101,7 +101,7 @@ def test_a_damaged_file_is_refused_by_name(tmp_path, damage):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 99', "needs a newer batchloom"),
+        ('"version": 3', '"version": 99', "needs a newer batchloom"),
         ('"rows": 3', '"rows": 4', "column 'x': it has 3 rows"),
         ('"file": "', '"file": "../', "not inside the folder"),
         ('"array"', '"video"', "does not know"),

@@ -10,9 +10,10 @@ from support import ROOT
 
 # From the bottom up. Those in one layer do not import each other.
 PYTHON_LAYERS = [
-    {"_core", "_util", "_old_pickles"},
-    {"_arrays", "_config"},
+    {"_core", "_util"},
+    {"_arrays", "_config", "_listing"},
     {"_schema"},
+    {"_stored"},
     {"plans", "columns"},
     {"_sampler", "_batcher", "_workers"},
     {"loader"},

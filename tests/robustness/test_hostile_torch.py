@@ -199,7 +199,7 @@ def test_a_mutated_deepks_file(name):
 def test_a_manifest_with_an_element_that_does_not_fit(element):
     bl.save("set", {"x": np.zeros((2, 2), np.float32)})
     stored = json.loads(Path("set/manifest.json").read_text())
-    stored["columns"]["x"]["parts"][0]["values"]["element"] = element
+    stored["columns"]["x"]["parts"][0]["arrays"]["values"]["element"] = element
     Path("set/manifest.json").write_text(json.dumps(stored))
     with pytest.raises(ValueError, match=f"'{element}' is not a type"):
         bl.load("set")

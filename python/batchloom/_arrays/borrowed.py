@@ -49,6 +49,10 @@ class BorrowedArray:
     def array(self) -> NDArray[Any]:
         return np.asarray(self.values)
 
+    def rows(self, index: int | slice) -> Any:
+        """One row, or a view of several, unless the array's mapped file has changed."""
+        return self.reading(lambda: self.values[index])
+
     def view(self, alive: KeepAlive) -> _core.ArrayView:
         alive.keep(self.values)
         if self._watch is not None:

@@ -98,23 +98,6 @@ def map_again(reference: Mapping[str, Any]) -> NDArray[Any]:
     )
 
 
-def map_again_version_1(
-    path: str,
-    identity: tuple[int, int],
-    offset: int,
-    size: int,
-    start: int,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    dtype: np.dtype[Any],
-) -> NDArray[Any]:
-    """What the pickles of 0.1 call. They know only the file's inode and size."""
-    stamp = {"inode": identity[0], "size": identity[1]}
-    extent = {"path": path, "stamp": stamp, "offset": offset, "size": size, "start": start}
-    layout = {"shape": shape, "strides": strides, "dtype": dtype, "ml_dtypes": False}
-    return map_again({**extent, **layout})
-
-
 def _extent(array: NDArray[Any]) -> tuple[int, int]:
     """How many of the bytes that the array spans lie before its first item, and how many in all."""
     reaches = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]

@@ -12,7 +12,7 @@ _LISTED = f"bool, the integers, {', '.join(_FLOATS)}"
 
 
 def number_dtype(spelling: Any) -> DType:
-    """From a dtype of NumPy, torch or ml_dtypes, or its name."""
+    """The dtype that NumPy, torch or ml_dtypes spells so, or that has this name."""
     from_torch = type(spelling).__module__ == "torch"
     name = str(spelling).removeprefix("torch.") if from_torch or isinstance(spelling, str) else None
     if name not in _NAMES:
@@ -30,6 +30,14 @@ def number_dtype(spelling: Any) -> DType:
     except ImportError:
         return DType(np.dtype(np.int16), name)
     return DType(np.dtype(ml_dtypes.bfloat16))
+
+
+def cast_dtype(stored: DType, spelling: Any) -> DType:
+    """The dtype of a column's batches, given its option `dtype`, which may be None."""
+    if spelling is None:
+        return stored
+    require_number(stored)
+    return number_dtype(spelling)
 
 
 def require_number(dtype: DType) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from batchloom import _core
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.keepalive import KeepAlive
-from batchloom._arrays.vectors import copy_counts
+from batchloom._arrays.vectors import copy_counts, running_offsets
 from batchloom._util.checks import integer
 from batchloom._util.limits import MAX_LENGTH
 
@@ -24,6 +24,7 @@ class Offsets:
 
     def __init__(self, array: NDArray[Any]) -> None:
         self.source = BorrowedArray(array)
+        self._rises = False  # once that has been checked
 
     def __len__(self) -> int:
         """The number of rows."""
@@ -43,6 +44,18 @@ class Offsets:
         offsets: NDArray[Any] = self.source.values[first : end + 1]
         return offsets
 
+    def span(self, row: int, values: int) -> slice:
+        """Which of so many values are those of this row."""
+        begin, end = self.source.reading(lambda: self.between(row, row + 1).tolist())
+        if not 0 <= begin <= end <= values:
+            raise ValueError(f"the offsets of sequence {row}, {begin} and {end}, are damaged")
+        return slice(begin, end)
+
+    def ends(self) -> tuple[int, int]:
+        """Where the first row begins, and where the last ends."""
+        rows = len(self)
+        return int(self.between(0, 0)[0]), int(self.between(rows, rows)[0])
+
     def lengths_between(self, first: int, end: int) -> NDArray[np.int64]:
         """The lengths of these rows, as a new array."""
         return self.source.reading(lambda: self._lengths_between(first, end))
@@ -60,11 +73,11 @@ class Offsets:
         self.source.reading(lambda: self._require_within(values))
 
     def _require_within(self, values: int) -> None:
-        rows = len(self)
-        first, last = self.between(0, 0)[0], self.between(rows, rows)[0]
-        unread = self.source.mapped and rows >= _CHECKED_AT_ONCE
-        if not (unread and 0 <= first <= last <= values):
+        first, last = self.ends()
+        unread = self.source.mapped and len(self) >= _CHECKED_AT_ONCE
+        if not ((unread or self._rises) and 0 <= first <= last <= values):
             _require_rising(self.array)
+            self._rises = True
         if last > values:
             at = int(np.argmax(self.array > values))
             raise ValueError(
@@ -84,24 +97,24 @@ class BytePositions(Offsets):
 
     def __init__(self, positions: NDArray[Any], value_bytes: int, values: int) -> None:
         super().__init__(positions)
-        self._value_bytes, self._values = value_bytes, values
+        self.value_bytes, self.values = value_bytes, values
 
     def __len__(self) -> int:
         return len(self.source)
 
     def between(self, first: int, end: int) -> NDArray[Any]:
         positions = self.source.values[first : end + 1]
-        offsets = np.full(end - first + 1, self._values, np.int64)
-        np.floor_divide(positions, self._value_bytes, out=offsets[: len(positions)])
-        if int(np.bitwise_or.reduce(positions)) % self._value_bytes:
-            at = int(np.argmax(positions % self._value_bytes != 0))
+        offsets = np.full(end - first + 1, self.values, np.int64)
+        np.floor_divide(positions, self.value_bytes, out=offsets[: len(positions)])
+        if int(np.bitwise_or.reduce(positions)) % self.value_bytes:
+            at = int(np.argmax(positions % self.value_bytes != 0))
             raise ValueError(
                 f"sequence {first + at} begins at byte {positions[at]}, which is inside a value"
             )
         return read_only(offsets)
 
     def native(self, values: int, alive: KeepAlive) -> _core.OffsetArray:
-        return _core.OffsetArray(self.source.view(alive), self._values, self._value_bytes)
+        return _core.OffsetArray(self.source.view(alive), self.values, self.value_bytes)
 
 
 def borrow_offsets(given: Any) -> Offsets:
@@ -115,6 +128,11 @@ def borrow_offsets(given: Any) -> Offsets:
     if array.size == 0:
         raise ValueError("offsets needs one entry more than there are sequences, so at least [0]")
     return _shared.setdefault((array.ctypes.data, array.size, array.dtype), Offsets(array))
+
+
+def offsets_of(lengths: Any) -> Offsets:
+    """The offsets of rows that have these lengths, from 0."""
+    return Offsets(read_only(running_offsets("the lengths", np.asarray(lengths, np.int64))))
 
 
 def borrow_byte_positions(positions: Any, value_bytes: int, values: int) -> Offsets:

@@ -1,15 +1,15 @@
 """Strings that lie end to end as bytes, as in Arrow and in a saved data set."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays import borrow
+from batchloom._arrays.dtype import BOOL
 from batchloom._arrays.libraries import as_arrow
-from batchloom._arrays.offsets import borrow_offsets, read_only
-from batchloom._arrays.vectors import running_offsets
+from batchloom._arrays.offsets import borrow_offsets, offsets_of, read_only
 
 _ARROW_TEXT = ("string", "large_string", "string_view")
 _ARROW_BYTES = ("binary", "large_binary", "binary_view")
@@ -19,20 +19,23 @@ class EncodedStrings:
     """Row i is `values[offsets[i]:offsets[i + 1]]`: UTF-8 if `is_text[i]`, and otherwise bytes."""
 
     def __init__(self, values: Any, offsets: Any, is_text: Any) -> None:
-        self.values, self.is_text = BorrowedArray(values), BorrowedArray(is_text)
+        self.values, self.is_text = borrow(values), borrow(is_text)
         self.offsets = borrow_offsets(offsets)
-        if values.dtype != np.uint8 or values.ndim != 1 or not values.flags.c_contiguous:
+        encoded = self.values.array()
+        if encoded.dtype != np.uint8 or encoded.ndim != 1 or not encoded.flags.c_contiguous:
             raise ValueError(f"the bytes of strings must be a uint8 vector, not {self.values!r}")
-        if is_text.dtype != bool or is_text.shape != (len(self),):
+        if self.is_text.dtype != BOOL or self.is_text.shape != (len(self),):
             raise ValueError(f"is_text must be bool[{len(self)}], not {self.is_text!r}")
-        self.offsets.require_within(len(values))
+        self.offsets.require_within(len(encoded))
 
     def __len__(self) -> int:
         return len(self.offsets)
 
 
-def encode_strings(strings: Sequence[Any]) -> EncodedStrings:
-    for row, value in enumerate(strings):
+def encode_strings(values: Sequence[Any], rows: Iterable[int]) -> EncodedStrings:
+    strings = []
+    for row in rows:
+        strings.append(value := values[row])
         if not isinstance(value, (str, bytes)):
             raise TypeError(
                 f"row {row:,} is of type {type(value).__name__}, but of Python objects only str "
@@ -40,8 +43,8 @@ def encode_strings(strings: Sequence[Any]) -> EncodedStrings:
             )
     is_text = np.array([isinstance(value, str) for value in strings], bool)
     encoded = [v.encode("utf-8", "surrogatepass") if isinstance(v, str) else v for v in strings]
-    offsets = running_offsets("the lengths", np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    return EncodedStrings(np.frombuffer(b"".join(encoded), np.uint8), read_only(offsets), is_text)
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    return EncodedStrings(np.frombuffer(b"".join(encoded), np.uint8), offsets, is_text)
 
 
 def as_arrow_strings(values: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from batchloom._sampler.position import Position
 from batchloom._sampler.sampler import Sampler
-from batchloom._util.pickling import pack, unpack
+from batchloom._stored.pickles import pack, unpack
 from batchloom._util.terminal import format_table
 from batchloom.plans._plan import traits_of
 

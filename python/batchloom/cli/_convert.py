@@ -11,13 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from batchloom._stored.folder import draft_of, local_folder
 from batchloom._util.terminal import StatusLine, format_bar, format_bytes, format_count
 from batchloom.cli import _file_options
 from batchloom.cli._describe import describe_columns
 from batchloom.io._files import Files
-from batchloom.io._saved import load
-from batchloom.io._saved.folder import draft_of, local_folder
-from batchloom.io._saved.save import write_chunks
+from batchloom.io._saved import load, write_chunks
 from batchloom.io._values import Mixed, as_column
 
 _REDRAW_SECONDS = 0.2

@@ -6,25 +6,24 @@ import numpy as np
 
 from batchloom.columns import Graphs, Images, Objects, Ragged, Sparse
 from batchloom.columns._concat import as_chunked
-from batchloom.columns._stored import to_stored
 
 _NAMES = {Images: "images", Objects: "objects", Graphs: "graphs", Sparse: "sparse rows"}
 
 
 def describe_columns(columns: dict[str, Any]) -> dict[str, str]:
-    """Such as `float32[64]`, which has the shape of a row."""
+    """Words for each column, such as `float32[64]`, which has the shape of a row."""
     return {name: _describe(column) for name, column in columns.items()}
 
 
 def _describe(column: Any) -> str:
     if isinstance(column, np.ndarray):
         return f"{column.dtype}{list(column.shape[1:])}"
-    first: Any = as_chunked(column).pieces[0]
+    first: Any = as_chunked(column).chunks[0]
     if isinstance(first, Objects) and len(first) and isinstance(first[0], str):
         return "strings"
     for kind, name in _NAMES.items():
         if isinstance(first, kind):
             return name
-    values = next(to_stored(first)).arrays["values"]
+    values = next(as_chunked(first).stored()).arrays["values"]
     row = f"{values.dtype}{list(values.shape[1:])}"
     return f"sequences of {row.removesuffix('[]')}" if isinstance(first, Ragged) else row

@@ -1,102 +1,99 @@
 """A column as a table holds it."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from batchloom._arrays.borrowed import from_portable
+from batchloom._schema.description import Description
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, GraphSizes, Sequences
 from batchloom._util.checks import integer
 from batchloom.columns._coerce import as_column
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
-from batchloom.columns._objects import Objects
-from batchloom.columns._row_order import RowOrder, join_orders
-from batchloom.columns._string_list import StringList, widest
+from batchloom.columns._row_order import join_orders
+from batchloom.columns._view import SavedRows, View, chunks_of, order_of, saved_rows, with_chunks
 
 
-class ChunkedColumn:
-    """Columns of one kind that lie end to end.
+class ChunkedColumn(View):
+    """Parts that lie end to end, and that the caller has found alike.
 
-    A chunk is one of those, with memory of its own. A part is a run of chunks that a mixture weighs
-    as one, and only a `Concat` has any. The caller has checked that the chunks are alike.
+    `has_parts` says whether a mixture may weigh them, as it may those of a `Concat`.
     """
 
-    def __init__(self, parts: list[list[Column]], *, has_parts: bool = False) -> None:
-        self.parts, self.has_parts = parts, has_parts
-        self.chunks = [chunk for part in parts for chunk in part]
-        self.part_sizes = [sum(map(len, part)) for part in parts]
-        self._rows = integer("the number of rows", sum(self.part_sizes))
+    __slots__ = ("has_parts", "part_sizes", "parts")
 
-    def __len__(self) -> int:
-        return self._rows
+    def __init__(self, parts: Sequence[Column | View], *, has_parts: bool = False) -> None:
+        self.parts, self.has_parts = parts, has_parts
+        self.part_sizes = list(map(len, parts))
+        integer("the number of rows", sum(self.part_sizes))
+        order = None
+        if any(map(order_of, parts)):
+            order = join_orders([(order_of(p), sum(map(len, chunks_of(p)))) for p in parts])
+        super().__init__([chunk for part in parts for chunk in chunks_of(part)], order)
 
     def __repr__(self) -> str:
-        if len(self.chunks) == 1:
-            return repr(self.chunks[0])
-        more = f", and {len(self.chunks) - 3:,} more" if len(self.chunks) > 3 else ""
-        return f"Concat([{', '.join(map(repr, self.chunks[:3]))}{more}])"
+        if len(self.parts) == 1:
+            return repr(self.parts[0])
+        more = f", and {len(self.parts) - 3:,} more" if len(self.parts) > 3 else ""
+        return f"Concat([{', '.join(map(repr, self.parts[:3]))}{more}])"
 
     @property
-    def is_ragged(self) -> bool:
-        return isinstance(self.pieces[0]._sizes(self.pieces[:1]), Sequences)
-
-    @cached_property
-    def pieces(self) -> list[Column]:
-        """What the kernels read. A chunk from Arrow has many, and may have an order of its own."""
-        return [piece for chunk in self.chunks for piece in chunk._pieces()]
+    def chunks(self) -> Sequence[Column]:
+        """The columns that store its rows, which are what kernels read."""
+        return self._chunks
 
     @property
     def order(self) -> Counts | None:
-        """If not None, row r is row `order[r]` of the pieces."""
-        return None if self._joined_order is None else self._joined_order.rows
+        """If not None, row r is row `order[r]` of the chunks."""
+        return None if self._order is None else self._order.rows
 
-    @cached_property
-    def _joined_order(self) -> RowOrder | None:
-        return join_orders([(c._row_order(), sum(map(len, c._pieces()))) for c in self.chunks])
+    @property
+    def is_ragged(self) -> bool:
+        return isinstance(self._chunks[0]._sizes(self._chunks[:1]), Sequences)
 
-    def traits(self) -> tuple[type, dict[str, object]]:
-        return type(self.pieces[0]), self.pieces[0]._traits()
+    def traits(self) -> tuple[object, dict[str, object]]:
+        """What is equal for columns that can lie end to end."""
+        return traits_of(self)
 
     def sizes(self) -> Sequences | GraphSizes | None:
-        sizes = self.pieces[0]._sizes(self.pieces)
+        sizes = self._chunks[0]._sizes(self._chunks)
         return sizes if sizes is None or self.order is None else sizes.subset(self.order)
 
     def kernels(self, name: str, ragged_before: int) -> list[Kernel]:
-        """They count the rows of the pieces: see `order`."""
-        return self.pieces[0]._kernels(name, self.pieces, ragged_before)
+        """The column's kernels, which count the rows of the chunks: see `order`."""
+        return self._chunks[0]._kernels(name, self._chunks, ragged_before)
 
     def map(self, change: Callable[[Any], Column]) -> "ChunkedColumn":
-        """With each chunk changed, and the same parts."""
-        parts = [[change(chunk) for chunk in part] for part in self.parts]
+        """The same parts and order, with each chunk changed."""
+        parts = [with_chunks(part, change) for part in self.parts]
         return ChunkedColumn(parts, has_parts=self.has_parts)
 
-    def without_strings(self) -> "ChunkedColumn":
-        """For a target whose arrays cannot hold them."""
-        if not isinstance(self.chunks[0], StringList):
-            return self
-        return self.map(lambda chunk: Objects(chunk.strings))
+    def stored(self) -> Iterator[Description]:
+        """The arrays that `save` would write: its rows in order, unless a `Take` chooses them."""
+        return (each for rows in self._saved() for each in rows.stored)
 
-    def for_saving(self) -> "ChunkedColumn":
-        """Lists of strings are saved as NumPy batches them."""
-        chunks: list[Any] = self.chunks
-        if isinstance(chunks[0], StringList):
-            dtype = widest(chunks)
-            return self.map(lambda chunk: chunk.as_dense(dtype))
-        return self
+    _with_chunks = map
 
-    def portable_parts(self) -> list[list[Any]]:
-        """For a pickle, which must name no private class."""
-        return [list(map(_portable, part)) for part in self.parts]
-
-    @classmethod
-    def from_portable(cls, parts: list[list[Any]], *, has_parts: bool) -> "ChunkedColumn":
-        restored = [[as_column(from_portable(chunk)) for chunk in part] for part in parts]
-        return cls(restored, has_parts=has_parts)
+    def _saved(self) -> Iterator[SavedRows]:
+        return (rows for part in self.parts for rows in saved_rows(part))
 
 
-def _portable(chunk: Column) -> Any:
-    if isinstance(chunk, StringList):
-        return chunk.strings
-    return chunk.source.portable() if type(chunk) is Dense else chunk
+def traits_of(column: Column | View) -> tuple[object, dict[str, object]]:
+    """A column's kind and its traits. Classes that have the same kernels are of one kind."""
+    first = chunks_of(column)[0]
+    return type(first)._kernels, first._traits()
+
+
+def portable_column(column: Column | View) -> Any:
+    """What to pickle in a column's place, since a pickle must name no private class."""
+    if isinstance(column, ChunkedColumn):
+        return list(map(portable_column, column.parts))
+    return column._source.portable() if type(column) is Dense else column
+
+
+def restore_column(portable: Any, *, has_parts: bool = False) -> Any:
+    """The inverse of `portable_column`."""
+    if isinstance(portable, list):
+        return ChunkedColumn(list(map(restore_column, portable)), has_parts=has_parts)
+    return as_column(from_portable(portable))

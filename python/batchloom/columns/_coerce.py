@@ -2,42 +2,33 @@
 
 from typing import Any
 
+import numpy as np
+
 from batchloom._arrays.convert import as_array
-from batchloom._arrays.exact import ends_in_zero
 from batchloom._arrays.libraries import is_scipy_sparse, is_series
 from batchloom._arrays.strings import as_arrow_strings
-from batchloom.columns._cast import Cast
 from batchloom.columns._column import Column
 from batchloom.columns._dense import Dense
 from batchloom.columns._objects import Objects
 from batchloom.columns._sparse import Sparse
-from batchloom.columns._string_list import StringList, is_string_list
+from batchloom.columns._view import View
 
 
-def as_column(values: Any) -> Column:
-    if isinstance(values, Column):
+def as_column(values: Any) -> Column | View:
+    if isinstance(values, (Column, View)):
         return values
     if is_scipy_sparse(values):
         return Sparse(values)
-    if is_string_list(values):
-        return _strings_as_column(values)
+    if _is_string_list(values):
+        return Objects(values)
     return _series_as_column(values) if is_series(values) else Dense(values)
 
 
-def in_company(column: Column, kinds: set[type]) -> Column:
-    """A plain array or list as the kind that it must be beside other chunks of these kinds."""
-    if hasattr(column, "_with_chunks"):  # from Arrow
-        changed: Column = column._with_chunks(lambda piece: in_company(piece, kinds))
-        return changed
-    if isinstance(column, StringList) and kinds != {StringList}:
-        return Objects(column.strings) if Objects in kinds else column.as_dense()
-    if isinstance(column, Dense) and Cast in kinds:
-        return Cast(column, column.source.dtype.name)
-    return column
-
-
-def _strings_as_column(strings: Any) -> Column:
-    return Objects(strings) if any(map(ends_in_zero, strings)) else StringList(strings)
+def _is_string_list(values: object) -> bool:
+    if not (isinstance(values, (list, tuple)) and values and isinstance(values[0], (str, bytes))):
+        return False
+    types = set(map(type, values))
+    return types <= {str, np.str_} or types <= {bytes, np.bytes_}
 
 
 def _series_as_column(series: Any) -> Column:
@@ -49,7 +40,7 @@ def _series_as_column(series: Any) -> Column:
         return Objects(arrow)
     array = as_array(series)
     if array.dtype.kind == "U" and hasattr(series, "to_list") and len(array):  # polars
-        return _strings_as_column(series.to_list())
+        return Objects(series.to_list())
     if array.dtype != object or array.ndim != 1:
         return Dense(array)
     values = array.tolist()

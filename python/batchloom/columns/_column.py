@@ -1,48 +1,57 @@
 import inspect
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, SupportsIndex, TypeVar
+from collections.abc import Iterator, Sequence, Sized
+from functools import cache
+from typing import Any, ClassVar, SupportsIndex, TypeVar
 
 import numpy as np
 
-from batchloom._arrays.borrowed import BorrowedArray, from_portable
+from batchloom._arrays.borrowed import BorrowedArray
+from batchloom._arrays.offsets import Offsets
+from batchloom._arrays.portable import portable_arrays, restore_arrays
+from batchloom._schema.description import Description
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, GraphSizes, Sequences
-from batchloom._util.pickling import pack, unpack
-from batchloom.columns._row_order import RowOrder
+from batchloom._stored import migrate
+from batchloom._stored.pickles import pack, unpack
+from batchloom.columns._copy_rows import Rows, copy_rows
 
 _Self = TypeVar("_Self", bound="Column")
 
-
-class Stored(NamedTuple):
-    """A column as `save` writes it. Sizes are counts, not offsets, so that rows can be added."""
-
-    kind: str
-    options: dict[str, Any]  # that JSON can hold
-    arrays: dict[str, BorrowedArray]  # by role
-    version: int = 1  # the first of the format that has this kind with these options
+_KINDS: dict[str, type["Column"]] = {}
 
 
 class Column(ABC):
-    """What a loader needs from each kind of data.
+    """One kind of data. docs/contributing.md shows how to add another.
 
-    Where a method takes `chunks`, they lie end to end, and are of this kind and with these traits.
-    A subclass lists its fields in `__slots__`, for the reason in `pickling`.
+    A subclass has `len` and `[row]`, and up to six hooks, of which the first three are required.
+    Where a hook takes `chunks`, they lie end to end, and are of this kind and with these traits.
+    Its fields go in `__slots__`, for the reason in `_stored/pickles.py`.
     """
 
-    _KIND: ClassVar[str]  # in a saved data set
+    _KIND: ClassVar[str]  # the name under which it is stored
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        if "_KIND" in vars(cls):
+            _KINDS[cls._KIND] = cls
 
     @abstractmethod
     def __len__(self) -> int:
         """The number of rows."""
 
+    @abstractmethod
+    def __getitem__(self, row: SupportsIndex) -> Any:
+        """One row as it is stored."""
+
     def __getstate__(self) -> dict[str, Any]:
-        return pack(self, {name: _portable(value) for name, value in self._state().items()})
+        own = self._describe()
+        return pack(self, {"options": own.options, "arrays": portable_arrays(own.arrays)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        values = unpack(self, state, self._upgrade)
-        self._restore({name: _from_portable(value) for name, value in values.items()})
+        values = unpack(self, migrate.pickled_column(self._KIND, state))
+        self._restore(values["options"], restore_arrays(values["arrays"]))
 
     def replace(self: _Self, **options: Any) -> _Self:
         """A column over the same memory, with these keyword arguments of its class changed.
@@ -55,98 +64,71 @@ class Column(ABC):
         """
         if not options:
             return self
-        known = self._option_names()
+        own = self._describe()
+        known = [name for name in _keywords(own.kind) if name in own.options]
         for name in options:
             if name not in known:
                 others = f"it has {', '.join(known)}" if known else "it has none"
                 raise TypeError(f"{self!r} has no option {name!r} to replace; {others}")
         column = object.__new__(type(self))
         vars(column).update(vars(self))
-        column._restore_from(self, options)
+        column._restore({**own.options, **options}, own.arrays)
         return column
 
     @abstractmethod
-    def _traits(self) -> dict[str, object]:
-        """What the chunks of a `Concat` must agree on, by the names that errors use."""
+    def _describe(self) -> Description:
+        """The column taken apart, with nothing copied."""
+
+    @abstractmethod
+    def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
+        """Initialises the column from a description, whose arrays may be borrowed or bare."""
 
     @abstractmethod
     def _kernels(self, name: str, chunks: Sequence[Any], ragged_before: int) -> list[Kernel]:
         """What fills the keys of a column called `name`, which follows so many ragged ones."""
 
+    def _traits(self) -> dict[str, object]:
+        """What the chunks of a `Concat` must agree on, by the names that errors use."""
+        return self._describe().options
+
     def _sizes(self, chunks: Sequence[Any]) -> Sequences | GraphSizes | None:
-        """What plans may want to know of it."""
+        """What plans may want to know of the rows."""
         return None
 
-    def _pieces(self) -> Sequence["Column"]:
-        """The columns that store its rows, end to end. Kernels and sizes come from those."""
-        return (self,)
+    def _saved(self, rows: Rows) -> Iterator[Description]:
+        """These rows, which rise, as `save` writes them: some at a time, and at least once.
 
-    def _row_order(self) -> RowOrder | None:
-        """Which of those rows it has, unless it has all, as they lie."""
-        return None
+        Each role holds an array or offsets, and an array holds no values of other rows.
+        """
+        own = self._describe()
+        if not all(isinstance(each, (BorrowedArray, Offsets)) for each in own.arrays.values()):
+            raise TypeError(f"{self!r} cannot be saved")
+        return copy_rows([own], rows)
 
-    def _option_names(self) -> list[str]:
-        """What `replace` takes: the keyword-only arguments of our own class, not of a user's."""
-        own = next((kind for kind in type(self).__mro__ if "_KIND" in vars(kind)), type(self))
-        parameters = inspect.signature(own).parameters.values()
-        return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
 
-    def _restore_from(self, model: Any, options: dict[str, Any]) -> None:
-        """Initialises the column as `model` with other options."""
-        self._restore({**_unwrapped(model._state()), **options})
+def restored(description: Description) -> Column:
+    """The column that has this description."""
+    if description.kind not in _KINDS:
+        raise ValueError(f"its kind is {description.kind!r}, which this batchloom does not know")
+    column = object.__new__(_KINDS[description.kind])
+    column._restore(description.options, description.arrays)
+    return column
 
-    def _state(self) -> dict[str, Any]:
-        """For a pickle: plain values, borrowed arrays, and dicts of those."""
-        raise TypeError(f"{self!r} cannot be pickled")
 
-    def _restore(self, values: dict[str, Any]) -> None:
-        """Initialises the column from its `_state`, in which arrays are no longer wrapped."""
-        raise NotImplementedError
-
-    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """Takes the fields of 0.1 out of its `__dict__`, and returns them as a state."""
-        raise NotImplementedError
-
-    def _to_stored(self) -> Stored:
-        raise TypeError(f"{self!r} cannot be saved")
-
-    def _stored_pieces(self) -> Iterator[Stored]:
-        """Its rows in order, in one run, or in several if they may not fit in memory."""
-        yield self._to_stored()
-
-    @classmethod
-    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> Any:
-        raise NotImplementedError
+def checked_row(row: SupportsIndex, column: Sized) -> int:
+    """A row's number from 0, though it may be given from the end."""
+    try:
+        return range(len(column))[operator.index(row)]
+    except IndexError:
+        raise IndexError(f"row {row} is outside {column!r}") from None
 
 
 def joined(sizes: Sequence[Counts]) -> Counts:
     return sizes[0] if len(sizes) == 1 else np.concatenate(sizes)
 
 
-def _portable(value: Any) -> Any:
-    """A borrowed array becomes `{None: ...}`, which no dict of named values can be."""
-    if isinstance(value, BorrowedArray):
-        return {None: value.portable()}
-    return {k: _portable(each) for k, each in value.items()} if isinstance(value, dict) else value
-
-
-def _unwrapped(value: Any) -> Any:
-    if isinstance(value, BorrowedArray):
-        return value.values
-    return {k: _unwrapped(each) for k, each in value.items()} if isinstance(value, dict) else value
-
-
-def _from_portable(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    if None in value:
-        return from_portable(value[None])
-    return {key: _from_portable(each) for key, each in value.items()}
-
-
-def checked_row(row: SupportsIndex, column: Column) -> int:
-    """From 0, though it may be given from the end."""
-    try:
-        return range(len(column))[operator.index(row)]
-    except IndexError:
-        raise IndexError(f"row {row} is outside {column!r}") from None
+@cache
+def _keywords(kind: str) -> list[str]:
+    """The keyword-only arguments of our own class of this kind, not of a user's subclass."""
+    parameters = inspect.signature(_KINDS[kind]).parameters.values()
+    return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]

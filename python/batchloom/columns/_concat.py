@@ -1,15 +1,18 @@
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from batchloom._arrays.dtype import DType
 from batchloom._arrays.libraries import refuse_dataset
+from batchloom._stored import migrate
+from batchloom._stored.pickles import pack, unpack
 from batchloom._util.checks import naming
-from batchloom._util.pickling import pack, unpack
-from batchloom.columns._chunked import ChunkedColumn
-from batchloom.columns._coerce import as_column, in_company
+from batchloom.columns._chunked import ChunkedColumn, portable_column, restore_column, traits_of
+from batchloom.columns._coerce import as_column
 from batchloom.columns._column import Column
+from batchloom.columns._view import SavedRows, View, with_chunks
 
 
-class Concat:
+class Concat(View):
     """Several columns of one kind as one, without copying them.
 
     The parts must agree in dtype and in the shape of a row; their strides and byte orders may
@@ -25,7 +28,7 @@ class Concat:
         [[1, 2], [3, 4], [5]]
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_column")
+    __slots__ = ("_column",)
 
     def __init__(self, parts: Iterable[object]) -> None:
         refuse_dataset(parts)
@@ -36,67 +39,57 @@ class Concat:
             or hasattr(parts, "shape")
         ):
             raise TypeError(f"Concat takes a list of columns, not a {type(parts).__name__}")
-        chunked: list[list[Column]] = []  # a nested concatenation is one part of several chunks
+        columns = []
         for number, part in enumerate(parts):
             with naming(f"part {number} of Concat"):
-                chunked.append(as_chunked(part).chunks)
-        if not chunked:
+                columns.append(as_column(part))
+        if not columns:
             raise ValueError("Concat needs at least one part")
-        self._column = _alike(chunked)
-
-    def __len__(self) -> int:
-        """The number of rows in all parts."""
-        return len(self._column)
+        self._join(columns)
 
     def __repr__(self) -> str:
         return repr(self._column)
 
     def __getstate__(self) -> dict[str, Any]:
-        return pack(self, {"parts": self._column.portable_parts()})
+        return pack(self, {"parts": portable_column(self._column)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        parts = unpack(self, state, _upgrade)["parts"]
-        self._column = ChunkedColumn.from_portable(parts, has_parts=True)
+        parts = unpack(self, migrate.pickled_concat(state))["parts"]
+        self._join(list(map(restore_column, parts)))
 
-    def replace(self, **options: Any) -> "Concat":
-        """The same parts, each with these options changed."""
-        return self._with_chunks(lambda chunk: chunk.replace(**options))
+    def _join(self, parts: Sequence[Column | View]) -> None:
+        for number, part in enumerate(parts[1:], 1):
+            with naming(f"part {number} of Concat"):
+                require_alike(parts[0], part)
+        self._column = ChunkedColumn(parts, has_parts=True)
+        View.__init__(self, self._column._chunks, self._column._order)
 
     def _with_chunks(self, change: Callable[[Any], Column]) -> "Concat":
-        concat = object.__new__(type(self))
-        vars(concat).update(vars(self))
-        concat._column = _alike(self._column.map(change).parts)
+        concat = self._blank()
+        concat._join([with_chunks(part, change) for part in self._column.parts])
         return concat
 
-
-def _alike(given: list[list[Column]]) -> ChunkedColumn:
-    kinds = {type(chunk._pieces()[0]) for part in given for chunk in part}
-    parts: list[list[Column]] = []
-    for number, part in enumerate(given):
-        with naming(f"part {number} of Concat"):
-            parts.append([in_company(chunk, kinds) for chunk in part])
-            for chunk in parts[-1]:
-                require_alike(parts[0][0], chunk)
-    return ChunkedColumn(parts, has_parts=True)
-
-
-def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
-    del fields["_columns"], fields["_sizes"]
-    return {"parts": fields.pop("_parts")}
+    def _saved(self) -> Iterator[SavedRows]:
+        return self._column._saved()
 
 
 def as_chunked(column: object) -> ChunkedColumn:
-    """Any column that a user may give."""
+    """Any column that a user may give, as a table holds it."""
     if isinstance(column, Concat):
         return column._column
-    return column if isinstance(column, ChunkedColumn) else ChunkedColumn([[as_column(column)]])
+    return column if isinstance(column, ChunkedColumn) else ChunkedColumn([as_column(column)])
 
 
-def require_alike(first: Column, other: Column, first_name: str = "part 0") -> None:
-    if type(other._pieces()[0]) is not type(first._pieces()[0]):
+def require_alike(first: Column | View, other: Column | View, first_name: str = "part 0") -> None:
+    (kind, expected), (other_kind, found) = traits_of(first), traits_of(other)
+    if other_kind is not kind:
         raise TypeError(f"{other!r} is another kind of column than {first_name}, {first!r}")
-    expected, found = first._traits(), other._traits()
     for trait in {**expected, **found}:
         ours, theirs = found.get(trait, "absent"), expected.get(trait, "absent")
-        if ours != theirs:
+        # torch's bfloat16 and that of ml_dtypes differ only in their spelling.
+        if ours != theirs and not (_is_bfloat16(ours) and _is_bfloat16(theirs)):
             raise ValueError(f"its {trait} is {ours}, but that of {first_name} is {theirs}")
+
+
+def _is_bfloat16(trait: object) -> bool:
+    return isinstance(trait, DType) and trait.name == "bfloat16"

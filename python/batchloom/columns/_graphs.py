@@ -7,20 +7,19 @@ from numpy.typing import ArrayLike, NDArray
 from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import INT32, INT64
-from batchloom._arrays.offsets import Offsets
+from batchloom._arrays.offsets import Offsets, borrow_offsets
 from batchloom._arrays.vectors import copy_counts, running_offsets
+from batchloom._schema.description import Description
 from batchloom._schema.sizes import GraphSizes
 from batchloom._util.checks import flag, integer, mapping, naming
 from batchloom._util.limits import MAX_LENGTH
-from batchloom.columns._column import Stored, joined
+from batchloom.columns._column import joined
 from batchloom.columns._graph_dicts import flatten_dicts
 from batchloom.columns._joined import GRAPH, NODE, Joined, JoinedField, PaddedAxis
-from batchloom.columns._ragged import Ragged, offsets_of
+from batchloom.columns._ragged import Ragged
 
 _RESERVED = {NODE: 1, "edge": 0, GRAPH: 1}  # of each padded axis, by the padding graph
 _STANDARD_FIELDS = ("senders", "receivers", "nodes", "edges", "globals")
-
-GraphField = JoinedField  # as the pickles of 0.1 name it
 
 
 class Graphs(Joined):
@@ -160,12 +159,35 @@ class Graphs(Joined):
         pad_to = tuple(axis.size for axis in self._padded.values())
         return {"graph_index": bool(self._numbered), "pad_to": pad_to or None}
 
-    def _option_names(self) -> list[str]:
-        return list(self._options())
+    def _describe(self) -> Description:
+        arrays: dict[str, Any] = {f"offsets:{a}": o for a, o in self._axes.items() if a != GRAPH}
+        cut_by = {}
+        for name, (source, axis, holds_indices) in self._fields.items():
+            group = "index" if holds_indices else axis
+            role = name if name in _STANDARD_FIELDS else f"{group}:{name}"
+            arrays[role] = source
+            if axis != GRAPH:
+                cut_by[role] = f"offsets:{axis}"
+        return Description(self._KIND, self._options(), arrays, cut_by)
 
-    def _restore_from(self, model: "Graphs", options: dict[str, Any]) -> None:
-        arrays = {role: source.values for role, source in model._to_stored().arrays.items()}
-        self._restore({"arrays": arrays, "options": {**model._options(), **options}})
+    def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
+        def group(name: str) -> dict[str, Any]:
+            parts = ((role.partition(":"), array) for role, array in arrays.items())
+            return {own: array for (prefix, _, own), array in parts if prefix == name}
+
+        offsets = {axis: borrow_offsets(each) for axis, each in group("offsets").items()}
+        Graphs.__init__(
+            self,
+            n_node=offsets[NODE],  # type: ignore[arg-type]
+            n_edge=offsets["edge"],  # type: ignore[arg-type]
+            **{role: array for role, array in arrays.items() if role in _STANDARD_FIELDS},
+            node_fields=group(NODE),
+            edge_fields=group("edge"),
+            index_fields={
+                name: Ragged(a, offsets[name].array) for name, a in group("index").items()
+            },
+            **options,
+        )
 
     def _traits(self) -> dict[str, object]:
         return {**super()._traits(), **self._options()}
@@ -179,60 +201,13 @@ class Graphs(Joined):
             lambda: (counts(NODE), counts("edge")), (room[0], room[1], room[2]) if room else None
         )
 
-    def _state(self) -> dict[str, Any]:
-        return {"options": self._options(), "arrays": self._to_stored().arrays}
 
-    def _restore(self, values: dict[str, Any]) -> None:
-        Graphs.__init__(self, **_arguments(values["arrays"]), **values["options"])
-
-    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
-        counts = {axis: np.diff(offsets) for axis, offsets in fields.pop("_offsets").items()}
-        options = {name: fields.pop(f"_{name}") for name in ("graph_index", "pad_to")}
-        return {"options": options, "arrays": _by_role(fields.pop("_graph_fields"), counts)}
-
-    def _to_stored(self) -> Stored:
-        counts = {axis: each.lengths for axis, each in self._axes.items() if axis != GRAPH}
-        return Stored(self._KIND, self._options(), _by_role(self._fields, counts))
-
-    @classmethod
-    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Graphs":
-        return cls(**_arguments(arrays), **options)
-
-
-def _by_role(fields: dict[str, JoinedField], counts: dict[str, Any]) -> dict[str, BorrowedArray]:
-    arrays = {"n_node": borrow(counts[NODE]), "n_edge": borrow(counts["edge"])}
-    for name, field in fields.items():
-        if name in _STANDARD_FIELDS:
-            arrays[name] = field.source
-        elif field.holds_indices:
-            arrays[f"index:{name}"] = field.source
-            arrays[f"count:{name}"] = borrow(counts[name])
-        else:
-            arrays[f"{field.axis}:{name}"] = field.source
-    return arrays
-
-
-def _arguments(by_role: dict[str, Any]) -> dict[str, Any]:
-    def further(group: str) -> dict[str, Any]:
-        prefix = f"{group}:"
-        return {role[len(prefix) :]: a for role, a in by_role.items() if role.startswith(prefix)}
-
-    indices = {
-        name: Ragged(values, offsets_of(by_role[f"count:{name}"], values))
-        for name, values in further("index").items()
-    }
-    return {
-        **{role: array for role, array in by_role.items() if ":" not in role},
-        "node_fields": further(NODE),
-        "edge_fields": further("edge"),
-        "index_fields": indices,
-    }
-
-
-def _checked_counts(name: str, counts: ArrayLike) -> NDArray[np.int64]:
-    """As offsets."""
-    saved = counts.array if isinstance(counts, Offsets) else None  # as `load` gives them
-    offsets = running_offsets(name, copy_counts(name, counts)) if saved is None else saved
+def _checked_counts(name: str, counts: ArrayLike | Offsets) -> NDArray[np.int64]:
+    """The offsets of rows with these counts. A description has them already."""
+    if isinstance(counts, Offsets):
+        counts.require_within(MAX_LENGTH)
+        return counts.array
+    offsets = running_offsets(name, copy_counts(name, counts))
     integer(f"the sum of {name}", offsets[-1], maximum=MAX_LENGTH)
     return offsets
 

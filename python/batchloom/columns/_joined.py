@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import BOOL, INT64, DType
 from batchloom._arrays.keepalive import KeepAlive
 from batchloom._arrays.offsets import Offsets, borrow_offsets, chunk_table, read_only
+from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._schema.sizes import Counts
-from batchloom.columns._column import Column
+from batchloom.columns._column import Column, checked_row
 
 # An axis is something that each row has a number of. Indices count along the first of these, and
 # each row has one of the second.
@@ -59,6 +60,19 @@ class Joined(Column):
 
     def __len__(self) -> int:
         return len(self._axes[GRAPH])
+
+    def __getitem__(self, row: SupportsIndex) -> dict[str, Any]:
+        """One graph as it is stored: views of its fields, and `n_node` and the other counts."""
+        number = checked_row(row, self)
+        spans = {a: own.span(number, own.ends()[1]) for a, own in self._axes.items() if a != GRAPH}
+        fields = {key: f.source.rows(spans.get(f.axis, number)) for key, f in self._fields.items()}
+        return fields | {f"n_{axis}": span.stop - span.start for axis, span in spans.items()}
+
+    def _describe(self) -> Description:
+        raise TypeError("only a drop-in makes such a column, and never stores it")
+
+    def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
+        raise NotImplementedError
 
     def _check_indices(self, key: str, field: JoinedField) -> None:
         alive = KeepAlive()
@@ -119,7 +133,7 @@ class Joined(Column):
 
 
 def _most_along(axis: str, chunks: Sequence[Joined], rows: int) -> int:
-    """A plan may repeat a row within a batch."""
+    """The most values that so many rows can have along an axis. A plan may repeat a row."""
     return rows * max(int(chunk._axes[axis].lengths.max(initial=0)) for chunk in chunks)
 
 

@@ -5,7 +5,6 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from batchloom import _core
-from batchloom._arrays import borrow
 from batchloom._arrays.dtype import INT64
 from batchloom._arrays.keepalive import KeepAlive
 from batchloom._arrays.libraries import as_arrow, is_frame, is_series, refuse_dataset
@@ -16,12 +15,13 @@ from batchloom._arrays.strings import (
     borrow_arrow_strings,
     encode_strings,
 )
+from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Field, Kernel
-from batchloom.columns._column import Column, Stored, checked_row
-from batchloom.columns._ragged import offsets_of
+from batchloom.columns._column import Column, checked_row
+from batchloom.columns._copy_rows import Rows, copy_rows, rows_by_chunk
 
-# Consecutive rows. Only a chunked Arrow array gives a column more than one such run.
-_Run = tuple[Any, ...] | EncodedStrings
+# Consecutive rows. Only a chunked Arrow array gives a column more than one such chunk.
+_Chunk = tuple[Any, ...] | EncodedStrings
 
 
 class Objects(Column):
@@ -37,28 +37,27 @@ class Objects(Column):
         {'notes': ['a', None, {'b': 1}]}
     """
 
-    __slots__ = ("_runs",)
+    __slots__ = ("_chunks",)
     _KIND = "strings"
 
     def __init__(self, values: Iterable[Any]) -> None:
-        self._runs = _as_runs(values)
+        self._chunks = _as_chunks(values)
 
     def __len__(self) -> int:
-        return sum(map(len, self._runs))
+        return sum(map(len, self._chunks))
 
     def __getitem__(self, row: SupportsIndex) -> Any:
         """The value in this row."""
-        number = checked_row(row, self)
-        return _ToList("Objects", self._runs)(np.array([number], np.int64))[0]
+        number, first = checked_row(row, self), self._chunks[0]
+        if isinstance(first, tuple) and number < len(first):
+            return first[number]
+        return _ToList("Objects", self._chunks)(np.array([number], np.int64))[0]
 
     def __repr__(self) -> str:
         return f"Objects({len(self):,} values)"
 
-    def _traits(self) -> dict[str, object]:
-        return {}
-
     def _kernels(self, name: str, chunks: Sequence["Objects"], ragged_before: int) -> list[Kernel]:
-        to_list = _ToList(f"column {name!r}", [run for chunk in chunks for run in chunk._runs])
+        to_list = _ToList(f"column {name!r}", [own for each in chunks for own in each._chunks])
 
         def build(_: BuildContext, kept: _ToList = to_list) -> _core.Kernel:
             return _core.SourceRows()
@@ -67,51 +66,37 @@ class Objects(Column):
         # So the exporter's reference is weak, and `build`, which the loader keeps, has the other.
         return [Kernel([Field(name, INT64, 1, weakref.proxy(to_list))], build)]
 
-    def _state(self) -> dict[str, Any]:
-        def state_of(run: _Run) -> object:
-            if isinstance(run, tuple):
-                return run
-            return {"values": run.values, "offsets": run.offsets.source, "is_text": run.is_text}
+    def _describe(self) -> Description:
+        own = (c if isinstance(c, tuple) else _arrays_of(c) for c in self._chunks)
+        return Description(self._KIND, {}, {"chunks": dict(enumerate(own))})
 
-        return {"runs": dict(enumerate(map(state_of, self._runs)))}
+    def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
+        own = arrays["chunks"].values() if "chunks" in arrays else [arrays]
+        self._chunks = [each if isinstance(each, tuple) else EncodedStrings(**each) for each in own]
 
-    def _restore(self, values: dict[str, Any]) -> None:
-        runs = values["runs"].values()
-        self._runs = [EncodedStrings(**run) if isinstance(run, dict) else run for run in runs]
+    def _saved(self, rows: Rows) -> Iterator[Description]:
+        for chunk, own in zip(self._chunks, rows_by_chunk(self._chunks, rows), strict=True):
+            if isinstance(chunk, tuple):
+                chunk, own = encode_strings(chunk, own), range(len(own))
+            strings = Description(self._KIND, {}, _arrays_of(chunk), {"values": "offsets"})
+            yield from copy_rows([strings], own)
 
-    def _stored_pieces(self) -> Iterator[Stored]:
-        return (self._of_run(run)._to_stored() for run in self._runs or [()])
 
-    def _to_stored(self) -> Stored:
-        (run,) = self._runs
-        strings = encode_strings(run) if isinstance(run, tuple) else run
-        lengths = borrow(strings.offsets.lengths)
-        arrays = {"values": strings.values, "lengths": lengths, "is_text": strings.is_text}
-        return Stored(self._KIND, {}, arrays, version=2)
-
-    @classmethod
-    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Objects":
-        offsets = offsets_of(arrays["lengths"], arrays["values"])
-        return cls._of_run(EncodedStrings(arrays["values"], offsets, arrays["is_text"]))
-
-    @staticmethod
-    def _of_run(run: _Run) -> "Objects":
-        column = Objects(())
-        column._runs = [run]
-        return column
+def _arrays_of(strings: EncodedStrings) -> dict[str, Any]:
+    return {"values": strings.values, "offsets": strings.offsets, "is_text": strings.is_text}
 
 
 class _ToList:
-    """From row numbers to their values. It keeps alive what the native table borrows."""
+    """A function from row numbers to their values. It keeps alive what the native table borrows."""
 
-    def __init__(self, subject: str, runs: Sequence[_Run]) -> None:
+    def __init__(self, subject: str, chunks: Sequence[_Chunk]) -> None:
         self._table, self._alive = _core.ObjectTable(subject), KeepAlive()
-        for run in runs:
-            if isinstance(run, tuple):
-                self._table.add_objects(self._alive.keep(run))
+        for chunk in chunks:
+            if isinstance(chunk, tuple):
+                self._table.add_objects(self._alive.keep(chunk))
             else:
-                offsets = chunk_table(subject, [(run.offsets, len(run.values))], self._alive)
-                values, is_text = run.values.view(self._alive), run.is_text.view(self._alive)
+                offsets = chunk_table(subject, [(chunk.offsets, len(chunk.values))], self._alive)
+                values, is_text = chunk.values.view(self._alive), chunk.is_text.view(self._alive)
                 self._table.add_encoded(values, offsets, is_text)
         self._files = self._alive.guard()
 
@@ -122,15 +107,15 @@ class _ToList:
         return values
 
 
-def _as_runs(values: Any) -> list[_Run]:
+def _as_chunks(values: Any) -> list[_Chunk]:
     if isinstance(values, Objects):
-        return values._runs
+        return values._chunks
     strings = as_arrow_strings(values)
     if strings is not None and not strings.null_count:
         from batchloom.columns._arrow.files import watching
 
         with watching(getattr(strings, "chunks", [strings])):
-            return [*borrow_arrow_strings(strings)]
+            return [*borrow_arrow_strings(strings)] or [()]
     if values is not None and as_arrow(values) is values:
         return [tuple(values.to_pylist())]
     if is_series(values) and hasattr(values, "to_arrow"):  # polars, whose lists would be series

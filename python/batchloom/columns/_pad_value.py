@@ -9,13 +9,15 @@ import numpy as np
 from batchloom import _core
 from batchloom._arrays.dtype import DType
 from batchloom._arrays.exact import require_unmasked
-from batchloom._arrays.numbers import is_float
+from batchloom._arrays.numbers import is_float, number_dtype
 
 
 def as_item(value: Any, dtype: DType) -> bytes:
     """The bytes of `value` in this dtype, which must hold it: exactly, unless it rounds floats."""
     if isinstance(value, int) and value == 0:
         return bytes(dtype.numpy.itemsize)
+    if type(value) is dict and value.keys() == {"bytes", "dtype"}:
+        return _restore_item(bytes.fromhex(value["bytes"]), value["dtype"], dtype)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
@@ -31,7 +33,20 @@ def as_item(value: Any, dtype: DType) -> bytes:
     )
 
 
-def as_value(item: bytes, dtype: DType) -> Any:
+def describe_item(item: bytes, dtype: DType) -> dict[str, str]:
+    """An item as JSON can hold it, bit for bit. `as_item` takes it back, also for another dtype."""
+    return {"bytes": item.hex(), "dtype": dtype.name}
+
+
+def _restore_item(item: bytes, name: str | None, dtype: DType) -> bytes:
+    if name not in (None, dtype.name):
+        return as_item(_as_value(item, number_dtype(name)), dtype)
+    if len(item) != dtype.numpy.itemsize:
+        raise ValueError("the bytes of pad_value are not the size of one value")
+    return item
+
+
+def _as_value(item: bytes, dtype: DType) -> Any:
     array = np.frombuffer(item, dtype.numpy)
     if is_float(dtype):
         wide = np.empty(1, np.float64)
@@ -58,4 +73,4 @@ def _encode(value: Any, dtype: DType) -> bytes | None:
 
 def _overflowed(value: Any, item: bytes, dtype: DType) -> bool:
     """Only some libraries warn of it."""
-    return bool(np.isinf(as_value(item, dtype)) and np.isfinite(float(value)))
+    return bool(np.isinf(_as_value(item, dtype)) and np.isfinite(float(value)))

@@ -7,27 +7,17 @@ from numpy.typing import ArrayLike, NDArray
 from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.dtype import BOOL, INT64
-from batchloom._arrays.numbers import is_float, number_dtype, require_number
-from batchloom._arrays.offsets import (
-    BytePositions,
-    Offsets,
-    borrow_byte_positions,
-    borrow_offsets,
-    chunk_table,
-    read_only,
-)
-from batchloom._arrays.vectors import copy_counts, running_offsets
+from batchloom._arrays.numbers import cast_dtype, is_float, number_dtype
+from batchloom._arrays.offsets import Offsets, borrow_offsets, chunk_table, read_only
+from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._schema.sizes import Sequences
 from batchloom._util.checks import choice, flag, integer, naming
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
-from batchloom.columns._cast import native_cast
-from batchloom.columns._column import Column, Stored, checked_row, joined
+from batchloom.columns._column import Column, checked_row, joined
+from batchloom.columns._dense import native_cast
 from batchloom.columns._lists import join_rows
-from batchloom.columns._pad_value import as_item, as_value
-
-# Options that version 1 of the saved format lacks. They are stored only where they are used.
-_NEWER_DEFAULTS = {"dtype": None, "pad_side": "right", "mask": False}
+from batchloom.columns._pad_value import as_item, describe_item
 
 
 class Ragged(Column):
@@ -90,7 +80,13 @@ class Ragged(Column):
             self._source = borrow(values, rounds=_is_float(dtype))
         self._offsets = borrow_offsets(offsets)
         self._offsets.require_within(len(self._source))
-        self._set_options(pad_value, pad_multiple, time_major, shift, dtype, pad_side, mask)
+        self._dtype = cast_dtype(self._source.dtype, dtype)
+        self._pad_item = as_item(pad_value, self._dtype)
+        self._pad_multiple = integer("pad_multiple", pad_multiple, minimum=1, maximum=MAX_LENGTH)
+        self._time_major = flag("time_major", time_major)
+        self._shift = integer("shift", shift, minimum=-MAX_COUNT)
+        self._pad_side = choice("pad_side", pad_side, ["right", "left"])
+        self._mask = flag("mask", mask)
 
     @classmethod
     def from_list(cls, arrays: Iterable[Any], **options: Any) -> "Ragged":
@@ -129,56 +125,31 @@ class Ragged(Column):
 
     def __getitem__(self, row: SupportsIndex) -> Any:
         """One sequence as it is stored: a view, neither padded nor shifted."""
-        number, offsets = checked_row(row, self), self._offsets
-        begin, end = offsets.source.reading(lambda: offsets.between(number, number + 1).tolist())
-        if not 0 <= begin <= end <= len(self._source):
-            raise ValueError(f"the offsets of sequence {number}, {begin} and {end}, are damaged")
-        return self._source.reading(lambda: self.values[begin:end])
+        return self._source.rows(self._offsets.span(checked_row(row, self), len(self._source)))
 
     def __repr__(self) -> str:
         return f"Ragged({len(self):,} sequences in {self._source!r})"
 
-    def _set_options(
-        self,
-        pad_value: Any,
-        pad_multiple: int,
-        time_major: bool,
-        shift: int,
-        dtype: Any,
-        pad_side: str,
-        mask: bool,
-    ) -> None:
-        if dtype is not None:
-            require_number(self._source.dtype)
-        self._dtype = self._source.dtype if dtype is None else number_dtype(dtype)
-        self._pad_item = as_item(pad_value, self._dtype)
-        self._pad_multiple = integer("pad_multiple", pad_multiple, minimum=1, maximum=MAX_LENGTH)
-        self._time_major = flag("time_major", time_major)
-        self._shift = integer("shift", shift, minimum=-MAX_COUNT)
-        self._pad_side = choice("pad_side", pad_side, ["right", "left"])
-        self._mask = flag("mask", mask)
-
-    def _restore_from(self, model: "Ragged", options: dict[str, Any]) -> None:
-        self._source, self._offsets = model._source, model._offsets
-        old = {**_NEWER_DEFAULTS, **model._options(), "pad_value": 0}
-        del old["pad_bytes"]
-        self._set_options(**{**old, **options})
-        if "pad_value" not in options:
-            same = self._dtype.name == model._dtype.name
-            item = model._pad_item
-            self._pad_item = item if same else as_item(as_value(item, model._dtype), self._dtype)
-
-    def _traits(self) -> dict[str, object]:
-        return {
-            "dtype": self._dtype,
-            "trailing shape": self._source.shape[1:],
-            "pad_value": self._pad_item,
+    def _describe(self) -> Description:
+        options = {
+            "pad_value": describe_item(self._pad_item, self._dtype),
             "pad_multiple": self._pad_multiple,
             "time_major": self._time_major,
             "shift": self._shift,
+            "dtype": None if self._dtype == self._source.dtype else self._dtype.name,
             "pad_side": self._pad_side,
             "mask": self._mask,
         }
+        arrays = {"values": self._source, "offsets": self._offsets}
+        return Description(self._KIND, options, arrays, {"values": "offsets"})
+
+    def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
+        Ragged.__init__(self, **arrays, **options)
+
+    def _traits(self) -> dict[str, object]:
+        options = {**self._describe().options, "pad_value": self._pad_item}
+        del options["dtype"]
+        return {"dtype": self._dtype, "trailing shape": self._source.shape[1:], **options}
 
     def _sizes(self, chunks: Sequence["Ragged"]) -> Sequences:
         def lengths() -> NDArray[np.int64]:
@@ -199,61 +170,6 @@ class Ragged(Column):
         padded = Field(name, self._dtype, len(self._source.shape) + 1)
         masks = [Field(f"{name}_mask", BOOL, 2)] if self._mask else []
         return [Kernel([padded, Field(f"{name}_lengths", INT64, 1), *masks], build)]
-
-    def _options(self) -> dict[str, Any]:
-        dtype = None if self._dtype == self._source.dtype else self._dtype.name
-        newer = {"dtype": dtype, "pad_side": self._pad_side, "mask": self._mask}
-        return {
-            "pad_multiple": self._pad_multiple,
-            "time_major": self._time_major,
-            "shift": self._shift,
-            "pad_bytes": self._pad_item.hex(),
-            **{name: value for name, value in newer.items() if value != _NEWER_DEFAULTS[name]},
-        }
-
-    def _state(self) -> dict[str, Any]:
-        role = "byte_positions" if isinstance(self._offsets, BytePositions) else "offsets"
-        return {"values": self._source, role: self._offsets.source, **self._options()}
-
-    def _restore(self, values: dict[str, Any]) -> None:
-        arguments = {name: value for name, value in values.items() if name != "pad_bytes"}
-        if (positions := arguments.pop("byte_positions", None)) is not None:
-            frames = values["values"]
-            arguments["offsets"] = borrow_byte_positions(positions, frames.itemsize, len(frames))
-        Ragged.__init__(self, **arguments)
-        pad_item = bytes.fromhex(values["pad_bytes"])
-        if len(pad_item) != len(self._pad_item):
-            raise ValueError("pad_bytes is not the size of one value")
-        self._pad_item = pad_item
-
-    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
-        fields.pop("_lengths", None)
-        kept = {n: fields.pop(f"_{n}") for n in ("offsets", "pad_multiple", "time_major", "shift")}
-        return {"values": fields.pop("_source"), "pad_bytes": fields.pop("_pad_item").hex(), **kept}
-
-    def _to_stored(self) -> Stored:
-        first, last = self._offsets.array[[0, -1]]
-        arrays = {"values": borrow(self.values[first:last]), "lengths": borrow(self.lengths)}
-        options = self._options()
-        return Stored(self._KIND, options, arrays, 2 if options.keys() & _NEWER_DEFAULTS else 1)
-
-    @classmethod
-    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Ragged":
-        values, column = arrays["values"], cls.__new__(cls)
-        offsets = offsets_of(arrays["lengths"], values)
-        column._restore({**options, "values": values, "offsets": offsets})
-        return column
-
-
-def offsets_of(lengths: Any, values: Any) -> NDArray[np.int64]:
-    """Of sequences that fill `values` exactly. For `lengths`, `load` may give `Offsets`."""
-    if isinstance(lengths, Offsets):
-        offsets = lengths.array
-    else:
-        offsets = read_only(running_offsets("lengths", copy_counts("lengths", lengths)))
-    if offsets[-1] != len(values):
-        raise ValueError(f"the lengths add up to {offsets[-1]:,}, for {len(values):,} values")
-    return offsets
 
 
 def _is_float(dtype: Any) -> bool:

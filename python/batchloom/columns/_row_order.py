@@ -17,18 +17,18 @@ class RowOrder:
     """Row r of a column is its stored row `rows[r]`.
 
     Args:
-        runs: Vectors of integers that lie end to end, and that nobody will change.
+        chunks: Vectors of integers that lie end to end, and that nobody will change.
     """
 
-    def __init__(self, runs: Sequence[NDArray[Any]]) -> None:
-        self.runs = runs
-        whole = len(runs) == 1 and runs[0].dtype == np.int64 and runs[0].flags.aligned
-        rows = runs[0] if whole else np.concatenate(runs, dtype=np.int64, casting="unsafe")
+    def __init__(self, chunks: Sequence[NDArray[Any]]) -> None:
+        self.chunks = chunks
+        whole = len(chunks) == 1 and chunks[0].dtype == np.int64 and chunks[0].flags.aligned
+        rows = chunks[0] if whole else np.concatenate(chunks, dtype=np.int64, casting="unsafe")
         self.rows: NDArray[np.int64] = read_only(rows)
         self._least, self._greatest = rows.min(initial=0), rows.max(initial=-1)
 
     def require_within(self, stored: int) -> None:
-        """Kernels trust an order."""
+        """Refuses a row outside the stored ones, since kernels trust an order."""
         if self._least < 0 or self._greatest >= stored:
             row = int(np.argmax((self.rows < 0) | (self.rows >= stored)))
             raise ValueError(
@@ -37,19 +37,19 @@ class RowOrder:
             )
 
 
-def shared_order(runs: Sequence[NDArray[Any]]) -> RowOrder:
-    key = tuple((run.ctypes.data, len(run), run.dtype) for run in runs)
-    return _shared.get(key) or _shared.setdefault(key, RowOrder(runs))
+def shared_order(chunks: Sequence[NDArray[Any]]) -> RowOrder:
+    key = tuple((chunk.ctypes.data, len(chunk), chunk.dtype) for chunk in chunks)
+    return _shared.get(key) or _shared.setdefault(key, RowOrder(chunks))
 
 
 def join_orders(parts: Sequence[tuple[RowOrder | None, int]]) -> RowOrder | None:
-    """Of columns end to end, from each one's order, if it has one, and its stored rows."""
+    """The order of columns end to end, from each one's order, if any, and its stored rows."""
     if len(parts) == 1 or not any(order for order, _ in parts):
         return parts[0][0]
     if (joined := _shared.get(tuple(parts))) is None:
-        runs, start = [], 0
+        chunks, start = [], 0
         for order, stored in parts:
-            runs.append(start + (np.arange(stored) if order is None else order.rows))
+            chunks.append(start + (np.arange(stored) if order is None else order.rows))
             start += stored
-        joined = _shared[tuple(parts)] = RowOrder([np.concatenate(runs)])
+        joined = _shared[tuple(parts)] = RowOrder([np.concatenate(chunks)])
     return joined

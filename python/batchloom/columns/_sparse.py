@@ -1,5 +1,5 @@
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -8,13 +8,14 @@ from batchloom._arrays import borrow
 from batchloom._arrays.csr import BorrowedCsr, CsrArrays, scipy_may_reorder
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._arrays.libraries import is_scipy_sparse
-from batchloom._arrays.numbers import number_dtype, require_number
-from batchloom._arrays.offsets import chunk_table
+from batchloom._arrays.numbers import cast_dtype
+from batchloom._arrays.offsets import Offsets, chunk_table
+from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._util.checks import flag
-from batchloom.columns._cast import native_cast
-from batchloom.columns._column import Column, Stored
-from batchloom.columns._ragged import offsets_of
+from batchloom.columns._column import Column, checked_row
+from batchloom.columns._copy_rows import Rows
+from batchloom.columns._dense import native_cast
 
 
 class Sparse(Column):
@@ -51,28 +52,27 @@ class Sparse(Column):
         arrays.require_well_formed()
         self._matrix, self._shape = matrix, (len(arrays.offsets), arrays.width)
         self._stored_dtype, self._may_move = arrays.values.dtype, scipy_may_reorder(matrix)
-        self._set_options(dense, dtype)
+        self._dense, self._dtype = flag("dense", dense), cast_dtype(self._stored_dtype, dtype)
 
     def __len__(self) -> int:
         return self._shape[0]
 
+    def __getitem__(self, row: SupportsIndex) -> Any:
+        """One row as a dense vector, before any cast."""
+        matrix = self._borrow()
+        own = matrix.offsets.span(checked_row(row, self), len(matrix.values))
+        vector = np.zeros(matrix.width, matrix.values.dtype.numpy)
+        np.add.at(vector, matrix.indices.rows(own), matrix.values.rows(own))
+        return vector
+
     def __repr__(self) -> str:
         return f"Sparse({self._stored_dtype}{list(self._shape)})"
 
-    def _set_options(self, dense: bool, dtype: Any) -> None:
-        if dtype is not None:
-            require_number(self._stored_dtype)
-        self._dense = flag("dense", dense)
-        self._dtype = self._stored_dtype if dtype is None else number_dtype(dtype)
-
-    def _restore_from(self, model: "Sparse", options: dict[str, Any]) -> None:
-        self._matrix, self._shape = model._matrix, model._shape
-        self._stored_dtype, self._may_move = model._stored_dtype, model._may_move
-        self._set_options(**{"dtype": None, **model._options(), **options})
-
-    def _options(self) -> dict[str, Any]:
-        cast = {} if self._dtype == self._stored_dtype else {"dtype": self._dtype.name}
-        return {"dense": self._dense, **cast}
+    def replace(self, **options: Any) -> "Sparse":
+        """A column over the same matrix, with `dense` or `dtype` changed."""
+        column = super().replace(**options)
+        column._matrix, column._may_move = self._matrix, self._may_move  # SciPy may yet sort it
+        return column
 
     def _borrow(self) -> BorrowedCsr:
         arrays = BorrowedCsr(self._matrix)
@@ -108,37 +108,32 @@ class Sparse(Column):
         field = Field(name, self._dtype, 2, csr_width=None if self._dense else width)
         return [Kernel([field], build)]
 
-    def _state(self) -> dict[str, Any]:
+    def _describe(self) -> Description:
         matrix = self._borrow()
-        arrays = {"data": matrix.values, "indices": matrix.indices, "indptr": matrix.offsets.source}
-        return {"matrix": {**arrays, "shape": self._shape}, **self._options()}
+        dtype = None if self._dtype == self._stored_dtype else self._dtype.name
+        options = {"width": matrix.width, "dense": self._dense, "dtype": dtype}
+        arrays = {"values": matrix.values, "indices": matrix.indices, "offsets": matrix.offsets}
+        return Description(self._KIND, options, arrays, {"values": "offsets", "indices": "offsets"})
 
-    def _restore(self, values: dict[str, Any]) -> None:
-        Sparse.__init__(self, **{**values, "matrix": CsrArrays(**values["matrix"])})
+    def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
+        values, indices = (borrow(arrays[role]).values for role in ("values", "indices"))
+        offsets = arrays["offsets"]
+        indptr = offsets.array if isinstance(offsets, Offsets) else offsets
+        matrix = CsrArrays(values, indices, indptr, (len(indptr) - 1, options["width"]))
+        Sparse.__init__(self, matrix, dense=options["dense"], dtype=options["dtype"])
 
-    def _to_stored(self) -> Stored:
+    def _saved(self, rows: Rows) -> Iterator[Description]:
         matrix = self._borrow()
         matrix.require_well_formed()
-        indices = matrix.indices.values[matrix.used]
         # By the width, so that chunks which share a file agree.
         dtype = np.int32 if matrix.width <= np.iinfo(np.int32).max else np.int64
-        if indices.dtype != dtype and matrix.indices.mapped:
+        if matrix.indices.dtype.numpy != dtype and matrix.indices.mapped:
             matrix.require_indices_within()
-        arrays = {
-            "values": borrow(matrix.values.values[matrix.used]),
-            "indices": borrow(indices.astype(dtype, copy=False)),
-            "lengths": borrow(matrix.offsets.lengths),
-        }
-        return Stored(self._KIND, {"width": matrix.width, **self._options()}, arrays, version=2)
-
-    @classmethod
-    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Sparse":
-        offsets = offsets_of(arrays["lengths"], arrays["values"])
-        shape = len(offsets) - 1, options["width"]
-        matrix = CsrArrays(arrays["values"], arrays["indices"], offsets, shape)
-        return cls(matrix, dense=options["dense"], dtype=options.get("dtype"))
+        for each in super()._saved(rows):
+            each.arrays["indices"] = borrow(each.arrays["indices"].values.astype(dtype, copy=False))
+            yield each
 
 
 def dense_row_checks(column: Sparse) -> list[ChangeCheck] | None:
-    """For a drop-in: they fail once the matrix has other arrays. None unless batches are dense."""
+    """Checks that fail once the matrix has other arrays. None unless batches are dense."""
     return column._borrow().checks if column._dense else None

@@ -10,7 +10,7 @@ from batchloom._arrays.libraries import refuse_dataset
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
-from batchloom.columns._chunked import ChunkedColumn
+from batchloom.columns._chunked import ChunkedColumn, portable_column, restore_column
 from batchloom.columns._concat import as_chunked
 
 
@@ -52,7 +52,7 @@ class Table:
         return repr(self.columns)
 
     def subset(self, rows: Counts) -> "Table":
-        """These rows, which the caller has checked and will not change."""
+        """A table of these rows, which the caller has checked and will not change."""
         rows = np.ascontiguousarray(rows, np.int64)
         composed = {
             id(old): old for old in (*self.row_maps.values(), self.source_rows) if old is not None
@@ -70,21 +70,12 @@ class Table:
         joined: dict[object, Counts] = {}
         for name in tables[0].columns:
             own = [table.columns[name] for table in tables]
-            columns[name] = ChunkedColumn([column.chunks for column in own], has_parts=True)
+            columns[name] = ChunkedColumn(own, has_parts=True)
             old = [table.row_maps.get(name) for table in tables]
             if any(rows is not None for rows in old):
                 key = (*map(id, old), *map(len, own))
                 maps[name] = joined[key] = joined[key] if key in joined else _join_maps(own, old)
         return Table(columns, maps)
-
-    def without_strings(self) -> "Table":
-        """For a target whose arrays cannot hold them."""
-        columns = {name: column.without_strings() for name, column in self.columns.items()}
-        if columns == self.columns:
-            return self
-        table = Table(columns, self.row_maps)
-        table.source_rows = self.source_rows
-        return table
 
     @cached_property
     def data_sizes(self) -> DataSizes:
@@ -108,7 +99,7 @@ class Table:
         return np.zeros_like(rows) if column is None else _part_of(column, rows)
 
     def stored_rows(self) -> dict[str, Counts | None]:
-        """By column, the map that its kernels need: its row map, and then its own order."""
+        """The map that each column's kernels need: its row map, and then its own order."""
         composed: dict[tuple[int, int], Counts] = {}
         found = {}
         for name, column in self.columns.items():
@@ -121,7 +112,7 @@ class Table:
         return found
 
     def kernels(self) -> dict[str, list[Kernel]]:
-        """By column."""
+        """The kernels of each column."""
         kernels, ragged = {}, 0
         for name, column in self.columns.items():
             kernels[name] = column.kernels(name, ragged)
@@ -129,9 +120,9 @@ class Table:
         return kernels
 
     def portable(self) -> dict[str, Any]:
-        """For a pickle."""
+        """What to pickle in the table's place."""
         return {
-            "columns": {name: column.portable_parts() for name, column in self.columns.items()},
+            "columns": {name: portable_column(column) for name, column in self.columns.items()},
             "concat": [name for name, column in self.columns.items() if column.has_parts],
             "row_maps": self.row_maps,
             "source_rows": self.source_rows,
@@ -140,7 +131,7 @@ class Table:
     @staticmethod
     def from_portable(state: Mapping[str, Any]) -> "Table":
         columns = {
-            name: ChunkedColumn.from_portable(parts, has_parts=name in state["concat"])
+            name: restore_column(parts, has_parts=name in state["concat"])
             for name, parts in state["columns"].items()
         }
         table = Table(columns, state["row_maps"])

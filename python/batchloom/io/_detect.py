@@ -5,7 +5,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from batchloom.columns._images.sources import TAR_SUFFIXES
+from batchloom._listing.shards import TAR_SUFFIXES
 from batchloom.io._csv.source import CsvFile
 from batchloom.io._errors import reading
 from batchloom.io._formats import audio

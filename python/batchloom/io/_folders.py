@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from batchloom._listing.folder import EXTENSIONS
+from batchloom._stored.manifest import MANIFEST
 from batchloom._util.paths import files_under, with_padded_numbers
 from batchloom._util.terminal import format_count, listed
-from batchloom.columns._images.folder import EXTENSIONS
 from batchloom.io._formats import array_files, audio, images
 from batchloom.io._formats.arrow import HuggingFaceFolder
 from batchloom.io._formats.saved import SavedSource
 from batchloom.io._kaldi.source import KaldiText
 from batchloom.io._names import SPLIT
-from batchloom.io._saved.manifest import MANIFEST
 from batchloom.io._source import Note, Source, plain_name
 from batchloom.io._tables import partition_folders
 

@@ -119,7 +119,7 @@ class NothingPairedError(ValueError):
 
 def _cells(column: Any) -> list[Any]:
     """The values of a column that could hold names."""
-    first = as_chunked(column := as_column(column)).pieces[0]
+    first = as_chunked(column := as_column(column)).chunks[0]
     if isinstance(first, Objects):
         return list(all_rows(column))
     values = all_rows(column) if isinstance(first, Dense) else None

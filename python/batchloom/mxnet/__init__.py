@@ -1,7 +1,7 @@
 """Iterators for Apache MXNet."""
 
+from batchloom._stored.pickles import publish
 from batchloom._util.optional import require
-from batchloom._util.pickling import publish
 
 require("mxnet", "batchloom.mxnet", "mxnet")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from batchloom._util.pickling import pack, unpack
+from batchloom._stored.pickles import pack, unpack
 
 # Weights are stored as bytes, because one NumPy may not read the pickles of another.
 _WEIGHTS = "<f8"

@@ -5,16 +5,16 @@ from torch.utils import data
 
 from batchloom import _core
 from batchloom._arrays.vectors import copy_counts
-from batchloom._old_pickles import upgrade_sampler
 from batchloom._sampler.lightning import lightning_is_setting_the_epoch
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.sampler import Sampler
 from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._stored.migrate.modules import upgrade_sampler
+from batchloom._stored.pickles import pack, unpack
 from batchloom._util.callers import locals_of_caller
 from batchloom._util.checks import integer
 from batchloom._util.limits import MAX_LENGTH
-from batchloom._util.pickling import pack, unpack
 from batchloom.plans._plan import Plan, checked_plan, traits_of
 
 _ACCELERATE_SHARDS = ("_iter_with_split", "_iter_with_no_split")

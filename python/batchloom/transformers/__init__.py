@@ -1,7 +1,7 @@
 """Plans for Hugging Face's models and trainers."""
 
+from batchloom._stored.pickles import publish
 from batchloom._util.optional import require
-from batchloom._util.pickling import publish
 
 for _library in ("torch", "transformers", "accelerate"):
     require(_library, "batchloom.transformers", "transformers")

@@ -9,8 +9,6 @@ from batchloom._util.optional import require
 
 
 class NumpyTarget(Target):
-    has_strings = True
-
     def exporter(self, field: Field) -> _core.Exporter:
         require_numpy_dtype(field, "NumPy")
         convert = field.finish if field.rank else int

@@ -15,8 +15,6 @@ CsrMaker = Callable[[Any, Any, Any, tuple[int, int]], Any]
 class Target(ABC):
     """How the buffers of a batch become one framework's arrays."""
 
-    has_strings = False
-
     @abstractmethod
     def exporter(self, field: Field) -> _core.Exporter:
         """Raises TypeError if the framework lacks the field's dtype."""

@@ -1,18 +1,17 @@
 """Each kind of column as people batch it without batchloom. It is both a peer and the check."""
 
 import io
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice, pairwise
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from batchloom._arrays.offsets import Offsets
 from batchloom._util.optional import require
 from batchloom.columns import Cast, Graphs, Images, Objects, Ragged, Sparse
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._concat import as_chunked
-from batchloom.columns._stored import to_stored
 from batchloom.io._errors import require_memory
 from batchloom.io._formats.images import IMAGE_SIZE
 from batchloom.io._values import all_rows
@@ -76,7 +75,7 @@ class _Sequences(ByHand):
         plain = {"pad_value": 0, "pad_multiple": 1, "time_major": False, "shift": 0, "dtype": None}
         self.column = column.map(lambda each: each.replace(**plain, pad_side="right", mask=False))
         arrays = _arrays_of(column)
-        self._values, self._offsets = arrays["values"], _offsets(arrays["lengths"])
+        self._values, self._offsets = arrays["values"], _offsets(arrays["offsets"])
 
     def item(self, row: int) -> Any:
         return self._values[self._offsets[row] : self._offsets[row + 1]]
@@ -96,8 +95,8 @@ class _SparseRows(ByHand):
         scipy = require("scipy.sparse", "timing sparse rows", "sparse")
         self.column = column.map(lambda each: each.replace(dense=False, dtype=None))
         arrays = _arrays_of(column)
-        shape = len(column), next(to_stored(column.chunks[0])).options["width"]
-        parts = arrays["values"], arrays["indices"], _offsets(arrays["lengths"])
+        shape = len(column), next(column.stored()).options["width"]
+        parts = arrays["values"], arrays["indices"], _offsets(arrays["offsets"])
         self._matrix = scipy.csr_matrix(parts, shape, copy=True)
         self._matrix.sum_duplicates()  # and sorts each row, as batchloom does
 
@@ -114,19 +113,15 @@ class _SparseRows(ByHand):
 class _JoinedGraphs(ByHand):
     def __init__(self, column: ChunkedColumn) -> None:
         self.column = column.map(lambda each: each.replace(graph_index=False, pad_to=None))
-        arrays = _arrays_of(column)
-        nodes, edges = _offsets(arrays["n_node"]), _offsets(arrays["n_edge"])
-        axes = {"nodes": nodes, "node": nodes, "edges": edges, "edge": edges}
-        axes |= {"senders": edges, "receivers": edges}
+        arrays, cut_by = _arrays_of(column), next(column.stored()).cut_by
         self._fields, self._indices = {}, {"_senders", "_receivers"}
         for role, values in arrays.items():
             group, _, name = role.partition(":")
-            key = f"_n_{name}" if group == "count" else f"_{name or group}"
-            offsets = axes.get(group, np.arange(len(column) + 1))
+            key = f"_n_{name}" if group == "offsets" else f"_{name or group}"
+            lengths = arrays[cut_by[role]] if role in cut_by else np.ones(len(column), np.int64)
+            self._fields[key] = values, _offsets(lengths)
             if group == "index":
-                offsets = _offsets(arrays[f"count:{name}"])
                 self._indices.add(key)
-            self._fields[key] = values, offsets
 
     def item(self, row: int) -> Any:
         return {key: values[at[row] : at[row + 1]] for key, (values, at) in self._fields.items()}
@@ -148,9 +143,7 @@ class Pictures(ByHand):
     def __init__(self, column: ChunkedColumn) -> None:
         require("PIL.Image", "timing images", "images")
         self.column = column.map(lambda each: Images(each, size=IMAGE_SIZE, resize=SHORTER_SIDE))
-        self.sources = list(
-            islice(chain.from_iterable(map(_images_in, column.chunks)), MOST_IMAGES)
-        )
+        self.sources = [column[row] for row in range(min(len(column), MOST_IMAGES))]
 
     def item(self, row: int) -> Any:
         from PIL import Image
@@ -175,44 +168,34 @@ def by_hand(given: Any, *, mmap: bool) -> ByHand:
     if isinstance(given, np.ndarray):
         return Indexed(given, given)
     column = as_chunked(given)
-    first = column.pieces[0]
+    first = column.chunks[0]
     kinds = {Objects: _List, Ragged: _Sequences, Sparse: _SparseRows, Graphs: _JoinedGraphs}
     for kind, helper in {**kinds, Images: Pictures}.items():
         if isinstance(first, kind):
             return helper(column)
     values = _arrays_of(column)["values"]
     if isinstance(first, Cast):
-        return Indexed(column, values, np.dtype(next(to_stored(first)).options["dtype"]))
+        return Indexed(column, values, np.dtype(next(column.stored()).options["dtype"]))
     # A tensor may have a dtype that NumPy lacks, whose bits are then batched as integers.
     return Indexed(values if hasattr(given, "detach") else column, values)
 
 
 def _arrays_of(column: ChunkedColumn) -> dict[str, NDArray[Any]]:
-    """Each in one piece."""
-    stored = [each.arrays for chunk in column.chunks for each in to_stored(chunk)]
-    pieces = {role: [np.asarray(each[role].array()) for each in stored] for role in stored[0]}
+    """Each of a column's arrays in one, with lengths in place of offsets."""
+    stored = [each.arrays for each in column.stored()]
+    chunks = {role: [_as_array(each[role]) for each in stored] for role in stored[0]}
     if len(stored) == 1:
-        return {role: only for role, (only,) in pieces.items()}
-    require_memory(sum(piece.nbytes for each in pieces.values() for piece in each))
-    return {role: np.concatenate(each) for role, each in pieces.items()}
+        return {role: only for role, (only,) in chunks.items()}
+    require_memory(sum(chunk.nbytes for each in chunks.values() for chunk in each))
+    return {role: np.concatenate(each) for role, each in chunks.items()}
+
+
+def _as_array(stored: Any) -> NDArray[Any]:
+    return stored.lengths if isinstance(stored, Offsets) else np.asarray(stored.array())
 
 
 def _offsets(lengths: NDArray[Any]) -> Rows:
     return np.concatenate([[0], lengths.cumsum()])
-
-
-def _images_in(images: Any) -> Iterator[Any]:
-    """Each as a path, a file's bytes or an array."""
-    if images.paths:
-        yield from images.paths
-        return
-    for stored in to_stored(images):
-        values = stored.arrays["values"].array()
-        if "lengths" in stored.arrays:
-            ends = _offsets(stored.arrays["lengths"].array())
-            yield from (values[start:end].tobytes() for start, end in pairwise(ends))
-        else:
-            yield from values
 
 
 def _centre(image: Any) -> NDArray[np.uint8]:

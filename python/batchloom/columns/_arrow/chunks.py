@@ -1,30 +1,18 @@
-"""The chunks of an Arrow column as arrays that kernels can read, and copies of their rows."""
+"""The chunks of an Arrow column as arrays that kernels can read."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from batchloom import _core
 from batchloom._arrays.borrowed import BorrowedArray
-from batchloom._arrays.keepalive import KeepAlive
-from batchloom._arrays.offsets import Offsets, borrow_offsets, chunk_table, read_only
-from batchloom._arrays.vectors import running_offsets
-from batchloom._schema.sizes import Counts
+from batchloom._arrays.offsets import borrow_offsets, read_only
 from batchloom.columns._arrow.buffers import BITS, BYTES, TEXT, Buffers
 from batchloom.columns._arrow.files import MappedFiles
-from batchloom.columns._column import joined
-
-_COPIED_AT_ONCE = 64 << 20  # bytes
 
 
-class Chunk(NamedTuple):
-    values: BorrowedArray
-    offsets: Offsets | None
-
-
-def as_chunks(buffers: Buffers, files: MappedFiles) -> list[Chunk]:
+def borrow_chunks(buffers: Buffers, files: MappedFiles) -> list[dict[str, Any]]:
+    """The arrays of each chunk, by their roles in a `Dense`, a `Ragged` or `Objects`."""
     chunks = []
     for number, items in enumerate(buffers.items):
         flat = buffers.values[number]
@@ -38,36 +26,14 @@ def as_chunks(buffers: Buffers, files: MappedFiles) -> list[Chunk]:
         values = flat.reshape(items, *buffers.shape)
         if buffers.axes:
             values = values.transpose(0, *(1 + axis for axis in buffers.axes))
-        offsets = None
+        arrays: dict[str, Any] = {
+            "values": BorrowedArray(values, mapped=files.find(flat) is not None)
+        }
         if buffers.offsets:
             given = buffers.offsets[number]
-            offsets = borrow_offsets(read_only(given - given[0]) if given[0] else given)
-            offsets.require_within(items)
-        chunks.append(Chunk(BorrowedArray(values, mapped=files.find(flat) is not None), offsets))
+            arrays["offsets"] = borrow_offsets(read_only(given - given[0]) if given[0] else given)
+        if buffers.dtype in (TEXT, BYTES):
+            arrays["is_text"] = np.broadcast_to(buffers.dtype == TEXT, len(arrays["offsets"]))
+        chunks.append(arrays)
         del watches
     return chunks
-
-
-def copy_rows(chunks: Sequence[Chunk], rows: Counts) -> Iterator[Chunk]:
-    """These rows, in chunks of a bounded size. There is always at least one."""
-    alive, model = KeepAlive(), chunks[0].values
-    views = [chunk.values.view(alive) for chunk in chunks]
-    extents = [(offsets, len(values)) for values, offsets in chunks if offsets is not None]
-    kernel: _core.Kernel
-    if extents:
-        axis = _core.GraphAxis(chunk_table("it", extents, alive), "it", "values", None, 0)
-        kernel = _core.Joined(views, "it", axis, None)
-        lengths = joined([offsets.lengths for offsets, _ in extents])
-    else:
-        kernel = _core.Dense(views)
-        lengths = np.broadcast_to(np.int64(1), sum(len(chunk.values) for chunk in chunks))
-    exporter = _core.Exporter("it", model.dtype.numpy, len(model.shape), None, None, None)
-    maker = _core.BatchMaker([(kernel, None)], [exporter], alive.owners, True, False, alive.guard())
-
-    item_bytes = model.dtype.numpy.itemsize * math.prod(model.shape[1:])
-    ends = np.cumsum(lengths[rows] * item_bytes + rows.itemsize)
-    cuts = np.flatnonzero(np.diff(ends // _COPIED_AT_ONCE)) + 1
-    for own in np.split(rows, cuts):
-        values = maker.take(own, len(lengths), 0, 0, 0)[0] if len(own) else model.values[:0]
-        offsets = read_only(running_offsets("the lengths", lengths[own])) if extents else None
-        yield Chunk(BorrowedArray(values), None if offsets is None else borrow_offsets(offsets))

@@ -1,5 +1,6 @@
-"""From a table of Arrow's to named columns."""
+"""A table of Arrow's as named columns."""
 
+import copyreg
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,7 +12,7 @@ from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
 from batchloom.columns._arrow.buffers import BufferReader, Buffers, is_list
-from batchloom.columns._arrow.column import ArrowColumn, from_pickle
+from batchloom.columns._arrow.column import ArrowColumn
 from batchloom.columns._arrow.files import MappedFiles
 from batchloom.columns._arrow.tables import ArrowTable, open_table
 from batchloom.columns._row_order import RowOrder, shared_order
@@ -46,7 +47,7 @@ def from_arrow(table: Any, columns: Iterable[str] | None = None) -> dict[str, An
         >>> batch["tokens"].tolist(), batch["label"].tolist()
         ([[7, -1], [8, 9]], [0, 1])
     """
-    if type(table) is dict and (unpickled := from_pickle(table)) is not None:
+    if type(table) is dict and (unpickled := _from_pickle(table)) is not None:
         return unpickled  # type: ignore[return-value]
     opened = open_table(table)
     order = None
@@ -162,4 +163,18 @@ def _has_null(value: Any, fields: _Path) -> bool:
     return value is None
 
 
+def _to_pickle(column: ArrowColumn) -> tuple[Any, ...]:
+    """A pickle must name no private class, so `from_arrow` takes the column's state."""
+    return from_arrow, ({"column": column.__getstate__()},)
+
+
+def _from_pickle(given: Mapping[Any, Any]) -> ArrowColumn | None:
+    if not (isinstance(given.get("column"), dict) and "version" in given["column"]):
+        return None
+    column = ArrowColumn.__new__(ArrowColumn)
+    column.__setstate__(given["column"])
+    return column
+
+
 from_arrow.__module__ = "batchloom"  # as pickles name it
+copyreg.pickle(ArrowColumn, _to_pickle)

@@ -1,31 +1,33 @@
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
+from batchloom._arrays import borrow
 from batchloom._arrays.keepalive import KeepAlive
 from batchloom._arrays.numbers import number_dtype
+from batchloom._listing.folder import scan_folder
+from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Field, Kernel
 from batchloom._util.checks import choice, naming
-from batchloom.columns._column import Column, Stored
+from batchloom.columns._column import Column, checked_row
+from batchloom.columns._copy_rows import Rows
 from batchloom.columns._images import saving
 from batchloom.columns._images.encoded import ListedImages, from_state
-from batchloom.columns._images.folder import scan_folder
 from batchloom.columns._images.headers import first_headers
 from batchloom.columns._images.options import (
     RATIO,
     SCALE,
-    as_stored,
     checked_options,
     resize_of,
     resized,
 )
 from batchloom.columns._images.pillow import PillowDecoder
-from batchloom.columns._images.sources import Source, as_source
+from batchloom.columns._images.sources import ImageSource, as_source
 
 _PASSED_ON = (
     *("size", "crop", "flip", "padding", "scale", "ratio"),
@@ -150,10 +152,28 @@ class Images(Column):
         pixels = self._source.pixels
         return sum(map(len, self._source.encoded)) if pixels is None else len(pixels)
 
+    def __getitem__(self, row: SupportsIndex) -> Any:
+        """One image as it is stored: its pixels, its path or its file's bytes."""
+        number = checked_row(row, self)
+        if self._source.pixels is not None:
+            return self._source.pixels.rows(number)
+        for chunk in self._source.encoded:
+            if number < len(chunk):
+                break
+            number -= len(chunk)
+        return chunk.read(number)
+
     def __repr__(self) -> str:
         pixels = self._source.pixels
         source = f"{len(self):,} files" if pixels is None else repr(pixels)
         return f"Images({source}, size={self._options['size']})"
+
+    def replace(self, **options: Any) -> "Images":
+        """A column over the same images, with these options changed."""
+        column = super().replace(**options)
+        if options.keys() & {"size", "crop", "resize", "padding"}:
+            column._warn_if_stuck()
+        return column
 
     def _configure(self, source: Any, options: dict[str, Any]) -> None:
         if unknown := options.keys() - _DEFAULTS.keys() - {"size"}:
@@ -161,7 +181,7 @@ class Images(Column):
         options = {**_DEFAULTS, **options}
         options["mode"] = choice("mode", options["mode"], ["RGB", "L", "raw"])
         with naming("source"):
-            self._source: Source = as_source(
+            self._source: ImageSource = as_source(
                 source._source if isinstance(source, Images) else source
             )
         self._channels: int = _channels_of(self._source, options["mode"])
@@ -215,49 +235,35 @@ class Images(Column):
             return [self._source.pixels.view(alive)]
         return [run.native(column, alive) for run in self._source.encoded]
 
-    def _state(self) -> dict[str, Any]:
-        if self._source.pixels is not None or self.paths:
-            return {"source": self.paths or self._source.pixels, **self._options}
-        runs = {str(number): run.state() for number, run in enumerate(self._source.encoded)}
-        return {"encoded": runs, **self._options}
-
-    def _restore(self, values: dict[str, Any]) -> None:
-        options = dict(values)
-        runs = tuple(from_state(**run) for run in options.pop("encoded", {}).values())
-        self._configure(options.pop("source", Source(encoded=runs)), options)
-
-    def _restore_from(self, model: Any, options: dict[str, Any]) -> None:
-        self._configure(model, {**model._options, **options})
-        if options.keys() & {"size", "crop", "resize", "padding"}:
-            self._warn_if_stuck()
-
-    def _upgrade(self, fields: dict[str, Any]) -> dict[str, Any]:
-        del fields["_channels"]
-        source = fields.pop("_source")
-        return {"source": getattr(source, "values", source), **fields.pop("_options")}
-
-    def _stored_pieces(self) -> Iterator[Stored]:
-        options, version = as_stored(self._options)
+    def _describe(self) -> Description:
         if self._source.pixels is not None:
-            yield Stored(self._KIND, options, {"values": self._source.pixels}, version)
-            return
-        for arrays in saving.to_arrays(self._source.encoded, options["max_pixels"]):
-            yield Stored(self._KIND, options, arrays, version=2)
+            return Description(self._KIND, self._options, {"values": self._source.pixels})
+        chunks = {number: chunk.state() for number, chunk in enumerate(self._source.encoded)}
+        return Description(self._KIND, self._options, {"chunks": chunks})
 
-    @classmethod
-    def _from_stored(cls, options: dict[str, Any], arrays: dict[str, Any]) -> "Images":
-        encoded = "lengths" in arrays
-        source = Source(encoded=(saving.from_arrays(arrays),)) if encoded else arrays["values"]
-        column = cls.__new__(cls)
-        column._configure(source, options)
-        return column
+    def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
+        if "chunks" in arrays:
+            source = ImageSource(
+                encoded=tuple(from_state(**each) for each in arrays["chunks"].values())
+            )
+        elif "offsets" in arrays:
+            source = ImageSource(encoded=(saving.from_arrays(arrays),))
+        else:
+            source = as_source(borrow(arrays["values"]).values)
+        self._configure(source, options)
+
+    def _saved(self, rows: Rows) -> Iterator[Description]:
+        if self._source.pixels is not None:
+            return super()._saved(rows)
+        saved = saving.to_arrays(self._source.encoded, rows, self._options["max_pixels"])
+        return (Description(self._KIND, self._options, arrays, saving.CUT_BY) for arrays in saved)
 
 
 Images.__module__ = "batchloom"  # as pickles name it
 _DEFAULTS = Images.__init__.__kwdefaults__ or {}
 
 
-def _channels_of(source: Source, mode: str) -> int:
+def _channels_of(source: ImageSource, mode: str) -> int:
     if source.pixels is not None:
         channels = source.pixels.shape[3]
         if mode == "L" and channels not in (1, 3, 4):

@@ -1,4 +1,4 @@
-"""Runs of encoded images, one class for each place where their bytes may lie."""
+"""Chunks of encoded images, one class for each place where their bytes may lie."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
+from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.keepalive import KeepAlive
 from batchloom._arrays.offsets import borrow_offsets, chunk_table
@@ -23,6 +24,11 @@ class Encoded(ABC):
     @abstractmethod
     def state(self) -> dict[str, Any]:
         """For a pickle: its `kind`, and the arguments that make it again."""
+
+    def read(self, row: int) -> str | bytes:
+        """One image's path, or its file's bytes."""
+        alive = KeepAlive()
+        return self.native("the column", alive).read(row)
 
     def first(self, count: int) -> "Encoded":
         """At least so many of its first images, at little cost."""
@@ -44,13 +50,16 @@ class ListedImages(Encoded):
     def state(self) -> dict[str, Any]:
         return {"kind": "listed", "items": self.items}
 
+    def read(self, row: int) -> str | bytes:
+        return self.items[row]
+
     def first(self, count: int) -> Encoded:
         return ListedImages(self.items[:count])
 
 
 class _ByteStrings:
     def __init__(self, values: Any, offsets: Any) -> None:
-        array = np.asarray(values)
+        array = borrow(values).array()
         if array.dtype != np.uint8 or array.ndim != 1:
             raise TypeError(f"encoded images must be uint8 bytes, not {BorrowedArray(array)!r}")
         self.values = BorrowedArray(np.ascontiguousarray(array))
@@ -62,7 +71,7 @@ class _ByteStrings:
         return self.values.view(alive), table
 
     def state(self) -> dict[str, Any]:
-        return {"values": self.values, "offsets": self.offsets.source}
+        return {"values": self.values, "offsets": self.offsets}
 
 
 class JoinedImages(Encoded):

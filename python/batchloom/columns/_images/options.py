@@ -15,18 +15,7 @@ RATIO = (3 / 4, 4 / 3)
 
 _MAX_SIDE = 2**16
 _DTYPES = ["float32", "float16", "bfloat16", "uint8", "uint16", "int32", "int64"]
-# What version 2 of the saved format added, with the values that version 1 implies.
-_LATER = {
-    "resize": None,
-    "padding": 0,
-    "scale": SCALE,
-    "ratio": RATIO,
-    "interpolation": "bilinear",
-    "mode": "RGB",
-    "channels_last": False,
-    "view": 0,
-    "cache_bytes": 0,
-}
+_UNUSED = {"resize": None, "padding": 0, "scale": SCALE, "ratio": RATIO}
 
 
 def checked_options(given: dict[str, Any], channels: int) -> dict[str, Any]:
@@ -60,13 +49,6 @@ def checked_options(given: dict[str, Any], channels: int) -> dict[str, Any]:
     return options
 
 
-def as_stored(options: dict[str, Any]) -> tuple[dict[str, Any], int]:
-    """The options to save, and the first version of the format that has them."""
-    kept = {k: value for k, value in options.items() if k not in _LATER or value != _LATER[k]}
-    first = options["crop"] != "random_resized" and options["dtype"] in ("float32", "uint8")
-    return kept, 1 if first and not kept.keys() & _LATER.keys() else 2
-
-
 def resize_of(options: dict[str, Any]) -> Any:
     """The option `resize`, with "fill" worked out."""
     if options["resize"] != "fill":
@@ -84,10 +66,10 @@ def _check_geometry(options: dict[str, Any]) -> None:
     options = {**options, "resize": resize_of(options)}
     inception = options["crop"] == "random_resized"
     for name in ("resize", "padding") if inception else ("scale", "ratio"):
-        if options[name] != _LATER[name]:
+        if options[name] != _UNUSED[name]:
             raise ValueError(
                 f"{name} does not go with crop={options['crop']!r}; "
-                f"use {name}={_LATER[name]}, or another crop"
+                f"use {name}={_UNUSED[name]}, or another crop"
             )
     if options["scale"][0] > 1:
         raise ValueError(f"scale is a share of the area, so {options['scale']} must reach below 1")

@@ -10,35 +10,31 @@ import numpy as np
 from batchloom import _core
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.keepalive import KeepAlive
+from batchloom._arrays.offsets import offsets_of
 from batchloom._util.cores import available_threads
+from batchloom.columns._copy_rows import Rows, rows_by_chunk
 from batchloom.columns._images.encoded import Encoded, JoinedImages
-from batchloom.columns._ragged import offsets_of
 
-_ROLES = (("values", "lengths"), ("index", "index_lengths"))
+CUT_BY = {"values": "offsets", "index": "index_offsets"}
 _IMAGES_AT_ONCE = 256
 _MOST_THREADS = 16
 
 
-def to_arrays(runs: Sequence[Encoded], max_pixels: int) -> Iterator[dict[str, BorrowedArray]]:
-    """A few images at a time, and at least once."""
+def to_arrays(chunks: Sequence[Encoded], rows: Rows, max_pixels: int) -> Iterator[dict[str, Any]]:
+    """The arrays of these rows: a few at a time, and at least once."""
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 
     yield _as_arrays([])
     with ThreadPoolExecutor(min(available_threads(), _MOST_THREADS)) as pool:
-        for run in runs:
+        for chunk, own in zip(chunks, rows_by_chunk(chunks, rows), strict=False):
             alive = KeepAlive()
-            convert = partial(_indexed, run.native("the column", alive), max_pixels)
-            for first in range(0, len(run), _IMAGES_AT_ONCE):
-                rows = range(len(run))[first : first + _IMAGES_AT_ONCE]
-                yield _as_arrays(list(pool.map(convert, rows)))
+            convert = partial(_indexed, chunk.native("the column", alive), max_pixels)
+            for first in range(0, len(own), _IMAGES_AT_ONCE):
+                yield _as_arrays(list(pool.map(convert, own[first : first + _IMAGES_AT_ONCE])))
 
 
 def from_arrays(arrays: dict[str, Any]) -> Encoded:
-    images, indexes = (
-        {"values": arrays[values], "offsets": offsets_of(arrays[lengths], arrays[values])}
-        for values, lengths in _ROLES
-    )
-    return JoinedImages(images, indexes)
+    return JoinedImages(*({"values": arrays[a], "offsets": arrays[o]} for a, o in CUT_BY.items()))
 
 
 def _indexed(images: _core.EncodedImages, max_pixels: int, row: int) -> tuple[bytes, bytes]:
@@ -46,10 +42,10 @@ def _indexed(images: _core.EncodedImages, max_pixels: int, row: int) -> tuple[by
     return _core.index_image(Path(file).read_bytes() if isinstance(file, str) else file, max_pixels)
 
 
-def _as_arrays(images: list[tuple[bytes, bytes]]) -> dict[str, BorrowedArray]:
-    arrays = {}
-    for which, (values, lengths) in enumerate(_ROLES):
+def _as_arrays(images: list[tuple[bytes, bytes]]) -> dict[str, Any]:
+    arrays: dict[str, Any] = {}
+    for which, (values, offsets) in enumerate(CUT_BY.items()):
         own = [image[which] for image in images]
         arrays[values] = BorrowedArray(np.frombuffer(b"".join(own), np.uint8))
-        arrays[lengths] = BorrowedArray(np.array([len(each) for each in own], np.int64))
+        arrays[offsets] = offsets_of(list(map(len, own)))
     return arrays

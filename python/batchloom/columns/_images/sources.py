@@ -13,36 +13,34 @@ from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.dtype import DType
 from batchloom._arrays.libraries import refuse_dataset
+from batchloom._listing.shards import TAR_SUFFIXES, Members, Shards
 from batchloom._util.paths import expanded
 from batchloom.columns._arrow.files import watching
-from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._column import Column
-from batchloom.columns._concat import Concat, as_chunked
-from batchloom.columns._images.encoded import Encoded, JoinedImages, ListedImages
-from batchloom.columns._images.shards import Shards
+from batchloom.columns._concat import as_chunked
+from batchloom.columns._images.encoded import Encoded, JoinedImages, ListedImages, TarMembers
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
+from batchloom.columns._view import View
 
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _MAX_CHANNELS = 16
 _LONGEST_PATH = 4096
 _NOT_A_PATH = re.compile(rb"\0|\AP[1-6]\s")  # only a small Netpbm file can do without a zero
 
 
-class Source(NamedTuple):
-    """An array of pixels, or else runs of encoded images."""
+class ImageSource(NamedTuple):
+    """An array of pixels, or else chunks of encoded images."""
 
     pixels: BorrowedArray | None = None
     encoded: tuple[Encoded, ...] = ()
     labels: NDArray[np.int64] | None = None
 
 
-def as_source(given: Any) -> Source:
-    if isinstance(given, Source):
+def as_source(given: Any) -> ImageSource:
+    if isinstance(given, ImageSource):
         return given
-    if isinstance(given, (Column, Concat, ChunkedColumn)):
-        chunks = as_chunked(given).chunks
-        return Source(encoded=tuple(run for chunk in chunks for run in _from_column(chunk)))
+    if isinstance(given, (Column, View)):
+        return ImageSource(encoded=tuple(_from_column(as_chunked(given))))
     refuse_dataset(given)
     if _is_shard(given):
         given = [given]
@@ -53,15 +51,19 @@ def as_source(given: Any) -> Source:
         )
     if (arrays := _arrow_chunks(given)) is not None:
         with watching(arrays):
-            return Source(encoded=tuple(map(_from_arrow, arrays)))
+            return ImageSource(encoded=tuple(map(_from_arrow, arrays)))
     if getattr(given, "ndim", 1) == 1:
         given = list(given)
         if given and all(map(_is_shard, given)):
             shards = Shards(each for pattern in given for each in expanded(os.fsdecode(pattern)))
-            return Source(encoded=shards.images(), labels=shards.labels())
+            return in_tars(labels=shards.labels(), members=shards.images())
         if not given or any(map(_is_listed, given)):
-            return Source(encoded=(_from_list(given),))
-    return Source(_as_pixels(given))
+            return ImageSource(encoded=(_from_list(given),))
+    return ImageSource(_as_pixels(given))
+
+
+def in_tars(members: list[Members], labels: NDArray[np.int64] | None = None) -> ImageSource:
+    return ImageSource(encoded=tuple(TarMembers(*each) for each in members), labels=labels)
 
 
 def _is_shard(path: object) -> bool:
@@ -108,24 +110,21 @@ def _checked_path(item: Any) -> str:
 
 
 def _from_column(column: Any) -> Iterator[Encoded]:
-    """Such as `from_arrow` and `load` give. Bytes stay where they lie if the rows are in order."""
-    for piece in column._pieces():
-        if not isinstance(piece, (Ragged, Objects)):
-            raise TypeError(f"encoded images must be a Ragged or Objects of bytes, not {piece!r}")
-    if column._row_order() is not None:
-        rows = (column[row] for row in range(len(column)))
-        yield _from_list([each.data if _is_bytes(each) else each for each in rows])
+    """The images in a column of bytes or paths. Bytes stay where they lie if they are in order."""
+    if not isinstance(first := column.chunks[0], (Ragged, Objects)):
+        raise TypeError(f"encoded images must be a Ragged or Objects of bytes, not {first!r}")
+    if column.order is not None:
+        yield _from_list([each.data if _is_bytes(each) else each for each in column])
         return
-    for piece in column._pieces():
-        if isinstance(piece, Ragged):
-            yield JoinedImages({"values": piece.values, "offsets": piece._offsets.array})
-            continue
-        for run in piece._runs:
-            if isinstance(run, tuple) or run.is_text.array().any():
-                own = Objects._of_run(run)
-                yield _from_list([own[row] for row in range(len(own))])
-            else:
-                yield JoinedImages({"values": run.values.values, "offsets": run.offsets.array})
+    for chunk in column.chunks:
+        if isinstance(chunk, Ragged):
+            yield JoinedImages({"values": chunk.values, "offsets": chunk._offsets.array})
+        elif any(isinstance(c, tuple) or c.is_text.array().any() for c in chunk._chunks):
+            yield _from_list(list(chunk))
+        else:
+            yield from (
+                JoinedImages({"values": c.values, "offsets": c.offsets}) for c in chunk._chunks
+            )
 
 
 def _is_bytes(row: object) -> bool:

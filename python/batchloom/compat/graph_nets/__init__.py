@@ -1,6 +1,6 @@
 """The graph containers of DeepMind's graph_nets, and its `utils_np`, without TensorFlow."""
 
-from batchloom._util.pickling import publish
+from batchloom._stored.pickles import publish
 from batchloom.compat.graph_nets._graphs_tuple import GraphsTuple, from_batch
 from batchloom.compat.graph_nets._join import concat, data_dicts_to_graphs_tuple
 from batchloom.compat.graph_nets._sofie import to_sofie

@@ -3,7 +3,7 @@
 With `to="torch"` or `to="numpy"` they run where MXNet is not installed.
 """
 
-from batchloom._util.pickling import publish
+from batchloom._stored.pickles import publish
 from batchloom.compat.speech._base import SimpleBatch, read_content
 from batchloom.compat.speech._buckets import BucketSentenceIter, SimpleIter
 from batchloom.compat.speech._read_stream import DataReadStream

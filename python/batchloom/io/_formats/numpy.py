@@ -9,10 +9,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
+from batchloom._stored.npy import Header, read_header
 from batchloom._util.optional import require
 from batchloom.columns import Sparse
 from batchloom.io._errors import reading, require_equal_rows, require_memory
-from batchloom.io._saved.npy import Header, read_header
 from batchloom.io._source import CHUNK_BYTES, Columns, Source
 
 _SCIPYS = {"data", "format", "shape"}

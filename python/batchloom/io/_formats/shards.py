@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from batchloom.columns._images import sources
-from batchloom.columns._images.shards import (
+from batchloom._listing.shards import (
     ANY_IMAGE,
     LABEL,
     Shards,
-    images_of,
     is_image,
+    members_of,
     values_of,
 )
+from batchloom.columns._images.sources import in_tars
 from batchloom.io._formats.images import fitted_images
 from batchloom.io._source import Columns, KeyedSource, Record
 from batchloom.io._values import ColumnType, Mixed, from_values
@@ -42,7 +42,7 @@ class TarShards(KeyedSource):
         columns: Columns = {_KEY: [key for key, _ in records]}
         for name in set(names) - {_KEY}:
             if name in self._images:
-                columns[name] = fitted_images(sources.Source(encoded=images_of(records, name)))
+                columns[name] = fitted_images(in_tars(members_of(records, name)))
                 continue
             values = columns[name] = values_of(records, name)
             if name == LABEL or name.endswith("json"):

@@ -58,5 +58,5 @@ def _column(column: Any, recognition: Recognition) -> Any:
     for chunk in as_chunked(column).chunks:
         if type(chunk) is not Dense:
             raise Unsupported(f"a Concat of {type(chunk).__name__} is not a plain tensor or array")
-        recognition.array(chunk.source.values)
+        recognition.array(chunk.values)
     return column

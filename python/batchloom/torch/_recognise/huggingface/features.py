@@ -12,7 +12,6 @@ from batchloom._schema.sizes import Counts
 from batchloom.columns import Cast
 from batchloom.columns._arrow import from_arrow
 from batchloom.columns._chunked import ChunkedColumn
-from batchloom.columns._column import Column
 from batchloom.columns._concat import as_chunked
 from batchloom.columns._joined import NODE, Joined, JoinedField
 from batchloom.torch._recognise.huggingface.conversions import conversions_of
@@ -102,12 +101,12 @@ def _from_arrow(feature: Feature) -> Any:
 
 def end_to_end(feature: Feature) -> ChunkedColumn:
     """A conversion: the same lists, as a column whose batch has them joined, and their lengths."""
-    raggeds: Any = as_chunked(feature.column).pieces
-    pieces: list[Column] = [
+    raggeds: Any = as_chunked(feature.column).chunks
+    chunks = [
         Joined({NODE: each.offsets}, {"values": JoinedField(borrow(each.values), NODE)}, {}, {})
         for each in raggeds
     ]
-    return ChunkedColumn([pieces])
+    return ChunkedColumn(chunks)
 
 
 def features_of(dataset: Any, formats: tuple[str | None, ...]) -> dict[str, Feature]:

@@ -9,10 +9,12 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from batchloom._arrays.memmap import map_again
+
 _OBJECT, _TUPLE = f"{__name__}:OldObject", f"{__name__}:OldTuple"
 _OLD_NAMES = {
     "_course": {"Course": _OBJECT},
-    "_mapped": {"_map_again": "batchloom._arrays.memmap:map_again_version_1"},
+    "_mapped": {"_map_again": f"{__name__}:map_again_version_1"},
     "_outline": {"Outline": _OBJECT, "Sequences": _TUPLE, "GraphSizes": _TUPLE},
     "_permutation": {"Permutation": "batchloom:Permutation"},
     "_position": {"Position": _TUPLE, "Stage": _TUPLE},
@@ -22,6 +24,7 @@ _OLD_NAMES = {
     "_state": {"Identity": _TUPLE},
     "_table": {"Table": _OBJECT},
     "_threads": {"Threads": _TUPLE},
+    "columns._graphs": {"GraphField": _TUPLE},
 }
 
 
@@ -36,6 +39,14 @@ class OldTuple(tuple[Any, ...]):
         return super().__new__(cls, items)
 
 
+def map_again_version_1(path: str, identity: tuple[int, int], *layout: Any) -> Any:
+    """A mapped array of 0.1, whose pickles know only the file's inode and size."""
+    names = ("offset", "size", "start", "shape", "strides", "dtype")
+    stamp = {"inode": identity[0], "size": identity[1]}
+    reference = dict(zip(names, layout, strict=True))
+    return map_again({**reference, "path": path, "stamp": stamp, "ml_dtypes": False})
+
+
 def _finder(names: dict[str, str]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in names:
@@ -46,9 +57,10 @@ def _finder(names: dict[str, str]) -> Callable[[str], Any]:
     return find
 
 
-def register() -> None:
+def register_modules() -> None:
+    """Lets `pickle` find those names."""
     for name, names in _OLD_NAMES.items():
-        module = sys.modules[f"batchloom.{name}"] = ModuleType(f"batchloom.{name}")
+        module = sys.modules.setdefault(f"batchloom.{name}", ModuleType(f"batchloom.{name}"))
         vars(module)["__getattr__"] = _finder(names)
 
 
@@ -65,26 +77,3 @@ def upgrade_sampler(old: Any) -> dict[str, Any]:
         "stopped": (epoch, taken, True) if begun else None,
         "restored": vars(old)["_restored"],
     }
-
-
-def upgrade_table(old: Any) -> dict[str, Any]:
-    """The table of 0.1, from its pickle, as its `portable` would give it."""
-    sizes = old.outline.part_sizes
-    columns = {
-        name: _split(chunks, sizes[name]) if name in sizes else [chunks]
-        for name, chunks in old.columns.items()
-    }
-    return {"columns": columns, "concat": list(sizes), "row_maps": {}, "source_rows": None}
-
-
-def _split(chunks: list[Any], part_sizes: list[int]) -> list[list[Any]]:
-    """Into parts of these sizes. It does not matter which of two parts gets an empty chunk."""
-    parts: list[list[Any]] = []
-    filled = (chunk for chunk in chunks if len(chunk))
-    empty = next((chunk for chunk in chunks if not len(chunk)), None)
-    for size in part_sizes:
-        parts.append([] if size else [empty])
-        while size:
-            parts[-1].append(next(filled))
-            size -= len(parts[-1][-1])
-    return parts

@@ -13,9 +13,9 @@ from numpy.lib import format as npy
 
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.mapped_file import map_file
+from batchloom._stored.folder import OpenFolder
 from batchloom._util.checks import integer
 from batchloom._util.optional import require
-from batchloom.io._saved.folder import OpenFolder
 
 _CHUNK_BYTES = 64 << 20
 _LONGEST_HEADER = 10_000

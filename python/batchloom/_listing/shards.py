@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom.columns._images.encoded import Encoded, TarMembers
-from batchloom.columns._images.folder import EXTENSIONS
-from batchloom.columns._images.tar import Member, list_samples
+from batchloom._listing.folder import EXTENSIONS
+from batchloom._listing.tar import Member, list_samples
 
 Record = tuple[str, tuple[str, dict[str, Member]]]  # a sample's key, its tar and its members
+Members = tuple[str, NDArray[np.int64]]  # a tar, and a `Member` in each row
 
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 LABEL, ANY_IMAGE = "cls", "image"
 _PARSERS: dict[str, Any] = {"txt": bytes.decode, "json": json.loads, LABEL: int}
 
@@ -40,11 +41,11 @@ class Shards:
                 "dots, or unpack the tar and read its folder"
             )
 
-    def images(self) -> tuple[Encoded, ...]:
+    def images(self) -> list[Members]:
         """The only image of each sample."""
         if not any(map(is_image, self.extensions)):
             raise ValueError(f"{self._tars[0]} holds no {' '.join(EXTENSIONS)} file")
-        return images_of(self.records, ANY_IMAGE)
+        return members_of(self.records, ANY_IMAGE)
 
     def labels(self) -> NDArray[np.int64] | None:
         if LABEL not in self.extensions:
@@ -58,11 +59,12 @@ def is_image(extension: str) -> bool:
     return f".{extension}".endswith(EXTENSIONS)
 
 
-def images_of(records: Sequence[Record], name: str) -> tuple[Encoded, ...]:
-    return tuple(
-        TarMembers(tar, np.array([_member(each, name) for each in own], np.int64))
+def members_of(records: Sequence[Record], name: str) -> list[Members]:
+    """Each sample's file with this extension, or `ANY_IMAGE`, tar by tar."""
+    return [
+        (tar, np.array([_member(each, name) for each in own], np.int64))
         for tar, own in groupby(records, lambda record: record[1][0])
-    )
+    ]
 
 
 def values_of(records: Sequence[Record], extension: str) -> list[Any]:

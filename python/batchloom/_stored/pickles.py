@@ -9,7 +9,7 @@ from typing import Any
 
 from batchloom._util.checks import checked_fields, naming
 
-_VERSION = 1
+_VERSION = 2
 
 
 def pack(instance: object, values: dict[str, Any]) -> dict[str, Any]:
@@ -17,7 +17,9 @@ def pack(instance: object, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def unpack(
-    instance: object, state: dict[str, Any], upgrade: Callable[[dict[str, Any]], dict[str, Any]]
+    instance: object,
+    state: dict[str, Any],
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> dict[str, Any]:
     """Restores the attributes, and returns the values.
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from batchloom.io._saved.drafts import new_draft, reclaim_drafts
-from batchloom.io._saved.manifest import MANIFEST
+from batchloom._stored.drafts import new_draft, reclaim_drafts
+from batchloom._stored.manifest import MANIFEST
 
 _ONE_RANK = "Save from one rank while the others wait, or give each its own folder"
 # As in s3://bucket, in the s3:/bucket that pathlib makes of it, and in simplecache::s3://bucket.

@@ -1,0 +1,1 @@
+"""What lies in a folder or a tar, for the columns and the readers that take those."""

@@ -1,0 +1,4 @@
+"""Our own formats: saved data sets and pickles. docs/reference/formats.md describes them.
+
+Writers write only the newest format, and only `migrate` knows that there were others.
+"""
