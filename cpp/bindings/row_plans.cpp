@@ -1,5 +1,4 @@
 #include "batchloom/order/block_shuffled.h"
-#include "batchloom/order/mixed_rows.h"
 #include "batchloom/order/sequential.h"
 #include "batchloom/order/shuffled.h"
 #include "batchloom/order/weighted_draws.h"
@@ -44,12 +43,6 @@ void bind_orders(py::module_& module) {
   py::classh<WeightedShuffle, Order>(module, "WeightedShuffle")
       .def(py::init([](const Vector<double>& weights, int64_t draws) {
         return build<WeightedShuffle>(as_span(weights), draws);
-      }));
-  py::classh<MixedRows, Order>(module, "MixedRows")
-      .def(py::init([](const Vector<int64_t>& sizes, const Vector<double>& weights, int64_t draws,
-                       int64_t batch_size, const std::string& spread, bool shuffle) {
-        return build<MixedRows>(as_span(sizes), as_span(weights), draws, batch_size,
-                                spread_of(spread), shuffle);
       }));
 }
 

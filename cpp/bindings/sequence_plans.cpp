@@ -73,11 +73,10 @@ void bind_buckets(py::module_& module) {
   });
 
   py::classh<Buckets, Plan>(module, "Buckets")
-      .def(py::init([](const BucketRules& rules, bool uncorrected) {
-             return build<Buckets>(rules, uncorrected);
+      .def(py::init([](const BucketRules& rules, bool widens, bool recuts) {
+             return build<Buckets>(rules, widens, recuts);
            }),
-           "rules"_a, "uncorrected"_a = false, py::keep_alive<1, 2>())
-      .def_property_readonly("corrected", &Buckets::corrected)
+           "rules"_a, "widens"_a = true, "recuts"_a = true, py::keep_alive<1, 2>())
       .def("buckets", [](const Buckets& self) {
         py::list buckets;
         for (const auto [boundary, rows, batches] : self.buckets()) {
@@ -89,10 +88,10 @@ void bind_buckets(py::module_& module) {
   py::classh<MixedBuckets, Plan>(module, "MixedBuckets")
       .def(py::init([](const BucketRules& rules, const Vector<int64_t>& part_sizes,
                        const Vector<double>& part_weights, const Vector<double>& row_weights,
-                       bool by_frames, int64_t batches, const std::string& spread) {
+                       bool by_frames, int64_t batches, const std::string& spread, bool recuts) {
              const MixSettings mix{as_span(part_sizes), as_span(part_weights), as_span(row_weights),
                                    by_frames};
-             return build<MixedBuckets>(rules, mix, batches, spread_of(spread));
+             return build<MixedBuckets>(rules, mix, batches, spread_of(spread), recuts);
            }),
            py::keep_alive<1, 2>())
       .def("boundaries", &MixedBuckets::boundaries)

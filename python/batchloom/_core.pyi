@@ -32,18 +32,6 @@ class WeightedDraws(Order):
 class WeightedShuffle(Order):
     def __init__(self, weights: _Weights, draws: int, /) -> None: ...
 
-class MixedRows(Order):
-    def __init__(
-        self,
-        part_sizes: _Counts,
-        weights: _Weights,
-        draws: int,
-        batch_size: int,
-        spread: str,
-        shuffle: bool,
-        /,
-    ) -> None: ...
-
 class Plan: ...
 
 class FixedBatches(Plan):
@@ -68,9 +56,7 @@ class BucketColumn:
     ) -> None: ...
 
 class Buckets(Plan):
-    def __init__(self, rules: BucketRules, uncorrected: bool = False) -> None: ...
-    @property
-    def corrected(self) -> bool: ...
+    def __init__(self, rules: BucketRules, widens: bool = True, recuts: bool = True) -> None: ...
     def buckets(self) -> list[tuple[int, int, int]]: ...
 
 class Packed(Plan):
@@ -467,6 +453,7 @@ class MixedBuckets(Plan):
         by_frames: bool,
         batches: int,
         spread: str,
+        recuts: bool,
         /,
     ) -> None: ...
     def boundaries(self) -> list[int]: ...

@@ -12,14 +12,14 @@ from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.targets.target import Target, Transfer
 from batchloom._batcher.threads import choose_threads
-from batchloom._sampler.lightning import lightning_is_setting_the_epoch
+from batchloom._lightning import LightningSampler, lightning_is_setting_the_epoch
+from batchloom._sampler.pickling import pack_sampler, unpack_sampler
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.report import Report, make_report
-from batchloom._sampler.sampler import Sampler
+from batchloom._sampler.state import load_state, state_of
 from batchloom._schema.generated import INDEX, VALID
-from batchloom._stored.migrate import pickled_table
-from batchloom._stored.migrate.modules import upgrade_sampler
+from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 from batchloom._util.checks import flag
 from batchloom.columns._inputs import checked_rows, table_of
@@ -129,7 +129,7 @@ class Loader:
         if group is not None and (rank is not None or world_size is not None):
             raise ValueError("group settles rank and world_size; leave out those, or group")
         ranks = Ranks(rank, world_size) if group is None else Ranks.of_group(group)
-        self._sampler = Sampler(plan, self._table.data_sizes, seed, ranks, static=static)
+        self._sampler = LightningSampler(plan, self._table.data_sizes, seed, ranks, static=static)
         self._set_options(_Options(to, index, threads, pin_memory, transform, device))
 
     def __len__(self) -> int:
@@ -153,13 +153,13 @@ class Loader:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        parts = {"table": self._table.portable(), "sampler": self._sampler.portable()}
+        parts = {"table": self._table.portable(), "sampler": pack_sampler(self._sampler)}
         return pack(self, {**parts, "options": vars(self._options)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        values = unpack(self, state, _upgrade)
+        values = unpack(self, state, migrate.pickled_loader)
         self._table = Table.from_portable(values["table"])
-        self._sampler = Sampler.from_portable(values["sampler"], self._table.data_sizes)
+        self._sampler = unpack_sampler(LightningSampler, values["sampler"], self._table.data_sizes)
         self._set_options(_Options(**values["options"]))
 
     @property
@@ -182,7 +182,7 @@ class Loader:
         if not lightning_is_setting_the_epoch():
             self._sampler.set_epoch(epoch)
         else:  # which it does for validation too, where each pass stays a new epoch
-            self._sampler.follow_lightning(from_here=True)
+            self._sampler.follow(from_here=True)
 
     def seek(self, epoch: int, step: int) -> None:
         """Makes the next pass start at this step of this epoch, at a cost that grows with neither.
@@ -193,7 +193,7 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last delivered batch, as a small dict that JSON can hold."""
-        return self._sampler.state_dict()
+        return state_of(self._sampler)
 
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
         """Makes the next pass go on from `state`, which must fit this plan, seed and data.
@@ -204,7 +204,7 @@ class Loader:
                 `mix` than they had. Each part goes on where it stopped, and the epoch keeps its
                 number.
         """
-        self._sampler.load_state_dict(state, strict=strict)
+        load_state(self._sampler, state, strict=strict)
 
     def report(self) -> Report:
         """Counts this epoch's steps, batch sizes, padding and rows left out, over all ranks.
@@ -311,12 +311,3 @@ def _subset(table: Table, rows: Any, plan: Plan) -> Table:
             )
         chosen = chosen[parts.argsort(kind="stable")]
     return table.subset(chosen)
-
-
-def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
-    del fields["_engines"]
-    limit, use_all, _ = fields.pop("_threads")
-    options = {name: fields.pop(f"_{name}") for name in ("to", "index")}
-    options.update(pin_memory=fields.pop("_pinned"), threads=limit if use_all else None)
-    table, sampler = pickled_table(fields.pop("_table")), upgrade_sampler(fields.pop("_course"))
-    return {"table": table, "sampler": sampler, "options": options}

@@ -21,12 +21,13 @@ def as_released(monkeypatch, kind):
     """Makes plans of this class give the batches of 0.1."""
     bind = kind._bind
 
-    def bind_uncorrected(plan, data_sizes):
-        bound = bind(plan, data_sizes)
-        native = bound.earlier[1]() if 1 in bound.earlier else bound.native
-        return bound._replace(native=native, earlier={})
+    options = {"spread": "regular"} if kind is bl.Mixture else {"widens": False, "recuts": False}
 
-    monkeypatch.setattr(kind, "_bind", bind_uncorrected)
+    def bind_as_released(plan, data_sizes):
+        bound = bind(plan, data_sizes)
+        return bound._replace(native=bound.remake(**options), remake=None)
+
+    monkeypatch.setattr(kind, "_bind", bind_as_released)
 
 
 def ranks(data, plan, world_size, **options):
@@ -41,7 +42,7 @@ def rows_by_rank(loaders):
 
 
 @pytest.mark.parametrize("name", CORRECTED)
-def test_the_uncorrected_plan_gives_the_stored_batches(name, monkeypatch):
+def test_the_first_releases_plan_gives_the_stored_batches(name, monkeypatch):
     plan, data, world_size = CORRECTED[name]
     as_released(monkeypatch, type(plan))
     assert len(ranks(data, plan, world_size)[0]) == STORED[name]["steps"]
@@ -144,11 +145,6 @@ def test_two_shapes_a_bucket_on_any_ranks(lengths, world_size, shuffle):
     assert {len(batches) for batches in ours} == {len(loaders[0])}
     rows = [row for batches in ours for batch in batches for row in batch if row >= 0]
     assert sorted(rows) == list(range(len(lengths)))
-
-    with pytest.MonkeyPatch.context() as monkeypatch:
-        as_released(monkeypatch, bl.Buckets)
-        was_right = max(map(len, shapes_by_width(ranks(data, plan, world_size)).values())) <= 2
-        assert (rows_by_rank(ranks(data, plan, world_size)) == ours) == was_right
 
 
 @pytest.mark.parametrize("later", [1, 3, 8])

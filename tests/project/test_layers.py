@@ -16,6 +16,7 @@ PYTHON_LAYERS = [
     {"_stored"},
     {"plans", "columns"},
     {"_sampler", "_batcher", "_workers"},
+    {"_lightning"},
     {"loader"},
     {"torch", "mxnet", "io"},
     {"cli", "compat", "transformers"},

@@ -126,6 +126,7 @@ def test_such_an_epoch_can_be_saved_again_and_the_next_is_corrected(name):
     first, second, fresh = (corrected_ranks(name, CORRECTED[name].world_size)[0] for _ in range(3))
     first.load_state_dict(stored["state"])
     rows = [next(iter(first))["index"]]
+    assert first.state_dict()["version"] == 3
     second.load_state_dict(first.state_dict())
     second = pickle.loads(pickle.dumps(second))
     assert digest(rows + [batch["index"] for batch in second]) == stored["rest of rank 0"]

@@ -19,7 +19,8 @@ class Blend {
     bool shuffle;
   };
 
-  // Where it takes over. Earlier draws are those of a blend that takes over from nothing.
+  // The point at which a blend takes over. Earlier draws are those of a blend that takes over from
+  // nothing.
   struct Origin {
     int64_t epoch;
     int64_t position;            // in that epoch
@@ -32,11 +33,11 @@ class Blend {
    public:
     Draws(const Blend& blend, Key seed, int64_t epoch);
 
-    // As `Mixer::draw`.
+    // Fills `out` from position `first` on. `read` is that of `Mixer::draw`.
     template <class Read>
     void draw(int64_t first, std::span<int64_t> out, const Read& read) const;
 
-    // Of the whole run. `position` may be the epoch's end.
+    // The draws, and a part's turns, since the run began. `position` may be the epoch's end.
     int64_t drawn_before(int64_t position) const {
       return position + (position < takeover_ ? fresh_start_ : start_);
     }
@@ -57,7 +58,7 @@ class Blend {
     Key key_;
     int64_t takeover_ = INT64_MAX;  // the first position that follows from the origin
     int64_t fresh_start_;           // the draw at position 0, for positions before that
-    int64_t start_ = 0;             // and for the others
+    int64_t start_ = 0;             // the draw at position 0, for the others
     int64_t most_turns_;
     std::vector<int64_t> leads_;  // by how many turns each part is ahead of the mixer's count
   };

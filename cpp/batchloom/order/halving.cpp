@@ -53,7 +53,7 @@ int64_t Halving::spaced(Range round, int64_t turn) const {
   return before + (rarer == ratio ? had : offset - had);
 }
 
-// A block is halved until `turn` begins a piece, or the piece has no turn of the rarer side. Each
+// A block is halved until `turn` begins a span, or the span has no turn of the rarer side. Each
 // of those turns goes to a half by the places that are still free in it.
 int64_t Halving::scattered(Range round, int64_t turn) const {
   const uint64_t rarer = std::min(ratio, kOne - ratio);
@@ -63,25 +63,25 @@ int64_t Halving::scattered(Range round, int64_t turn) const {
   if (block > kLongestShortBlock) block *= 2;
   const int64_t offset = (turn - round.begin) & (block - 1);
   const int64_t begin = turn - offset;
-  Range piece{0, std::min(block, round.end - begin)};
+  Range span{0, std::min(block, round.end - begin)};
   const int64_t before = regular(begin);
-  const int64_t lefts = regular(begin + piece.size()) - before;
+  const int64_t lefts = regular(begin + span.size()) - before;
 
-  int64_t inside = rarer == ratio ? lefts : piece.size() - lefts;
+  int64_t inside = rarer == ratio ? lefts : span.size() - lefts;
   int64_t had = 0;
   const Key key = Key(word).child(begin);
-  while (inside > 0 && piece.begin < offset) {
-    const int64_t middle = piece.begin + piece.size() / 2;
+  while (inside > 0 && span.begin < offset) {
+    const int64_t middle = span.begin + span.size() / 2;
     const Key own = key.child(middle);
     int64_t early = 0;
     for (int64_t i = 0; i < inside; ++i) {
-      early += static_cast<int64_t>(own.below(piece.size() - i, i)) < middle - piece.begin - early;
+      early += static_cast<int64_t>(own.below(span.size() - i, i)) < middle - span.begin - early;
     }
     if (offset < middle) {
-      piece.end = middle;
+      span.end = middle;
       inside = early;
     } else {
-      piece.begin = middle;
+      span.begin = middle;
       inside -= early;
       had += early;
     }

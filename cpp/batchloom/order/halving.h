@@ -12,20 +12,21 @@ struct Halving {
   uint64_t ratio;  // the share that goes left, out of kOne
   uint64_t word;   // random
 
-  // As evenly spaced as can be, so never a whole turn off the ratio.
+  // Spaces the turns as evenly as can be, so never a whole turn off the ratio.
   int64_t regular(int64_t turn) const {
     return static_cast<int64_t>((static_cast<uint128_t>(turn) * ratio + (word >> 1)) >> 63);
   }
 
-  // In a random order, within blocks in which the rarer side has up to 8 turns. The blocks start
-  // with `round`, which holds `turn`, and at their ends the count is that of `regular`.
+  // Puts the turns in a random order, within blocks in which the rarer side has up to 8 turns. The
+  // blocks start with `round`, which holds `turn`, and at their ends the count is that of
+  // `regular`.
   int64_t spaced(Range round, int64_t turn) const;
 
   // Whether `spaced` keeps the turns of the rarer side from coming close together.
   bool keeps_apart() const { return ratio <= kOne / 4 || kOne - ratio <= kOne / 4; }
 
-  // As `spaced`, but all orders within a block are equally likely, and a long block has up to 16
-  // turns of the rarer side.
+  // Orders the turns as `spaced` does, but all orders within a block are equally likely, and a long
+  // block has up to 16 turns of the rarer side.
   int64_t scattered(Range round, int64_t turn) const;
 
   // A bound on how many go left (or right) of any `turns` in a row that `regular` deals.

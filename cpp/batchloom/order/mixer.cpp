@@ -1,8 +1,6 @@
 #include "batchloom/order/mixer.h"
 
 #include <cmath>
-#include <stdexcept>
-#include <string>
 
 namespace batchloom {
 namespace {
@@ -15,14 +13,6 @@ constexpr double kMostTurnsForRareParts = 0x1p40;
 int64_t middle_of(Range parts) { return parts.begin + parts.size() / 2; }
 
 }  // namespace
-
-void require_countable(int64_t epoch, int64_t draws_per_epoch) {
-  if (draws_per_epoch > 0 && epoch >= INT64_MAX / draws_per_epoch) {
-    throw std::invalid_argument("epoch " + std::to_string(epoch) + " of a Mixture or mix of " +
-                                std::to_string(draws_per_epoch) +
-                                " rows an epoch is past 2^63 rows in all");
-  }
-}
 
 Mixer::Mixer(std::span<const double> weights, int64_t turns_per_epoch, Spread spread,
              int64_t turns_at_once)
@@ -64,15 +54,15 @@ Mixer::Side Mixer::fit_ratios(std::span<const double> weights, Range parts, doub
   return {total, left.drawn_parts + right.drawn_parts};
 }
 
-Mixer::Stretch Mixer::stretch(int64_t epoch, Range positions) const {
+Mixer::Turns Mixer::turns_at(int64_t epoch, Range positions) const {
   const int64_t first = epoch * turns_per_epoch_;
   const int64_t round = first - epoch % epochs_per_round_ * turns_per_epoch_;
   return {{first + positions.begin, first + positions.end},
           {round, round + std::min(epochs_per_round_ * turns_per_epoch_, INT64_MAX - round)}};
 }
 
-// The left side's stretch, and the right side's.
-std::array<Mixer::Stretch, 2> Mixer::halve(Key key, int64_t middle, const Stretch& whole) const {
+// Divides turns into the left side's and the right side's.
+std::array<Mixer::Turns, 2> Mixer::halve(Key key, int64_t middle, const Turns& whole) const {
   const Halving halving{ratios_[middle], key.word(middle)};
   const auto [turns, round] = whole;
   const auto regular = [&](Range all) {
@@ -91,7 +81,7 @@ std::array<Mixer::Stretch, 2> Mixer::halve(Key key, int64_t middle, const Stretc
   return {{{left, left_round}, {rest(turns, left), rest(round, left_round)}}};
 }
 
-void Mixer::deal(Key key, Range parts, const Stretch& whole, Hand& hand) const {
+void Mixer::deal(Key key, Range parts, const Turns& whole, Hand& hand) const {
   if (parts.size() == 1) {
     hand.shares[hand.share_count++] = {parts.begin, whole.turns.begin, whole.turns.size()};
     return;
@@ -107,7 +97,7 @@ Mixer::Hand Mixer::hand_at(Key key, int64_t epoch, int64_t position) const {
   const int64_t begin = hand_begin(position);
   hand.positions = {begin, begin + std::min({kLargestHand, turns_at_once_ - begin % turns_at_once_,
                                              turns_per_epoch_ - begin})};
-  const Stretch all = stretch(epoch, hand.positions);
+  const Turns all = turns_at(epoch, hand.positions);
   deal(key.child(kHalvings), {0, parts_}, all, hand);
 
   std::uint8_t* next = hand.share_at.data();
@@ -127,7 +117,7 @@ Mixer::Turn Mixer::turn_at(Key key, int64_t epoch, int64_t position) const {
 
 int64_t Mixer::turns_before(Key key, int64_t epoch, int64_t position, int64_t part) const {
   const int64_t into_hand = position - hand_begin(position);
-  Stretch own = stretch(epoch, {position - into_hand, position - into_hand});
+  Turns own = turns_at(epoch, {position - into_hand, position - into_hand});
   for (Range parts{0, parts_}; parts.size() > 1;) {
     const int64_t middle = middle_of(parts);
     own = halve(key.child(kHalvings), middle, own)[part >= middle];

@@ -20,15 +20,14 @@ class Mixer {
   static constexpr int64_t kLargestHand = 64;
 
   enum class Spread {
-    // A part is never off its share by more than one turn a halving. But parts that are missing
-    // from most hands come in a fixed pattern, so some of them never meet.
+    // Evenly spaced turns. A part is never off its share by more than one turn a halving, but parts
+    // that are missing from most hands come in a fixed pattern, so some of them never meet.
     regular,
-    // In a random order, and each part is a few turns off at worst. At the end of an epoch they
-    // have
-    // had the same turns as with `regular`, or of as many epochs as give each part one turn. But
-    // the turns of rare parts that share a side of a halving never come close together.
+    // Turns in a random order, with each part a few off at worst. At the end of an epoch, or of as
+    // many as give each part one turn, the counts are those of `regular`. The turns of rare parts
+    // that share a side of a halving never come close together.
     spaced,
-    // As `spaced`, but any two parts meet as often as chance has it.
+    // Turns as with `spaced`, but any two parts meet as often as chance has it.
     scattered,
   };
 
@@ -70,8 +69,8 @@ class Mixer {
     std::array<std::uint8_t, kLargestHand> share_at;  // for each position, an index into `shares`
   };
 
-  // A run of turns, numbered among those that reach one side of a halving.
-  struct Stretch {
+  // Consecutive turns, numbered among those that reach one side of a halving.
+  struct Turns {
     Range turns;
     Range round;  // the turns around them at whose ends both spreads agree
   };
@@ -83,9 +82,9 @@ class Mixer {
   };
 
   Side fit_ratios(std::span<const double> weights, Range parts, double& rarest);
-  Stretch stretch(int64_t epoch, Range positions) const;
-  std::array<Stretch, 2> halve(Key key, int64_t middle, const Stretch& whole) const;
-  void deal(Key key, Range parts, const Stretch& whole, Hand& hand) const;
+  Turns turns_at(int64_t epoch, Range positions) const;
+  std::array<Turns, 2> halve(Key key, int64_t middle, const Turns& whole) const;
+  void deal(Key key, Range parts, const Turns& whole, Hand& hand) const;
   int64_t hand_begin(int64_t position) const {
     return position - position % turns_at_once_ % kLargestHand;
   }
@@ -99,9 +98,6 @@ class Mixer {
   std::vector<uint64_t> ratios_;        // of the halving whose right side begins with each part
   std::vector<std::uint8_t> scatters_;  // whether that halving must not be merely spaced
 };
-
-// Throws unless all draws up to the end of `epoch` can be numbered.
-void require_countable(int64_t epoch, int64_t draws_per_epoch);
 
 template <class Read>
 void Mixer::draw(Key key, int64_t epoch, int64_t first, std::span<int64_t> out,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "batchloom/core/permutation.h"
@@ -39,6 +41,15 @@ class PartQueues {
   std::vector<int64_t> starts_;
   bool shuffle_;
 };
+
+// Throws unless all draws from queues, up to the end of `epoch`, can be numbered.
+inline void require_countable(int64_t epoch, int64_t draws_per_epoch) {
+  if (draws_per_epoch > 0 && epoch >= INT64_MAX / draws_per_epoch) {
+    throw std::invalid_argument("epoch " + std::to_string(epoch) + " of a plan that draws " +
+                                std::to_string(draws_per_epoch) +
+                                " rows an epoch is past 2^63 rows in all");
+  }
+}
 
 // The keys of a plan that mixes. They are the same in every epoch, since its queues run on.
 struct MixKeys {

@@ -15,23 +15,22 @@ void reorder(std::span<int64_t> values, const Indices& order) {
   for (size_t i = 0; i < values.size(); ++i) values[i] = original[order[i]];
 }
 
-// Tight groups, unless one batch in twenty would then be the same in every epoch, and wide groups
-// leave fewer such batches.
+// Wide groups cost steps. They are worth it if tight ones would leave one batch in twenty the same
+// in every epoch, and they leave fewer.
 template <class Group>
-Grouping choose_grouping(const std::vector<Group>& tight, const std::vector<Group>& wide) {
+bool worth_widening(const std::vector<Group>& tight, const std::vector<Group>& wide) {
   const auto is_fixed = [](const Group& each) {
     return each.batches() == 1 && each.members.size() > 1;
   };
   int64_t batches = 0;
   for (const Group& group : tight) batches += group.batches();
   const int64_t fixed = std::ranges::count_if(tight, is_fixed);
-  const bool widen = 20 * fixed >= batches && std::ranges::count_if(wide, is_fixed) < fixed;
-  return widen ? Grouping::wide : Grouping::tight;
+  return 20 * fixed >= batches && std::ranges::count_if(wide, is_fixed) < fixed;
 }
 
 }  // namespace
 
-Buckets::Buckets(BucketRules rules, bool uncorrected) : rules_(std::move(rules)) {
+Buckets::Buckets(BucketRules rules, bool widens, bool recuts) : rules_(std::move(rules)) {
   const std::vector<LengthCount> counts = rules_.histogram();
   members_ = rules_.sort(rules_.boundaries(counts, counts), counts);
 
@@ -52,8 +51,7 @@ Buckets::Buckets(BucketRules rules, bool uncorrected) : rules_(std::move(rules))
     add(tight, Grouping::tight);
     add(wide, Grouping::wide);
   }
-  if (!uncorrected) grouping_ = choose_grouping(tight, wide);
-  groups_ = std::move(grouping_ == Grouping::tight ? tight : wide);
+  groups_ = std::move(widens && worth_widening(tight, wide) ? wide : tight);
 
   for (Group& group : groups_) {
     const int64_t width = members_.buckets[group.bucket].width;
@@ -62,7 +60,7 @@ Buckets::Buckets(BucketRules rules, bool uncorrected) : rules_(std::move(rules))
     summaries_[group.bucket].batches += group.batches();
   }
   const bool divided = std::ranges::adjacent_find(groups_, {}, &Group::bucket) != groups_.end();
-  recuts_ = rules_.settings().pad_to_boundary && !divided && !uncorrected;
+  recuts_ = recuts && rules_.settings().pad_to_boundary && !divided;
 }
 
 std::span<const int64_t> Buckets::rows_of(Range members) const {

@@ -20,9 +20,9 @@ class Buckets final : public Plan {
     int64_t batches = 0;
   };
 
-  // `uncorrected` gives the batches that version 1 states count in: groups are always tight, and
-  // ranks always split the last batches.
-  Buckets(BucketRules rules, bool uncorrected);
+  // Without `widens`, groups are always tight. Without `recuts`, ranks always split the last
+  // batches.
+  Buckets(BucketRules rules, bool widens, bool recuts);
 
   int64_t steps() const override { return runs_.size(); }
   Schedule schedule(Key seed, int64_t epoch) const override;
@@ -30,9 +30,6 @@ class Buckets final : public Plan {
   std::vector<ShapeClass> shape_classes() const override;  // one for each group
 
   const std::vector<Summary>& buckets() const { return summaries_; }
-
-  // Whether the uncorrected plan may give other batches.
-  bool corrected() const { return grouping_ == Grouping::wide || recuts_; }
 
  private:
   struct Group : CapacityGroup {
@@ -46,7 +43,6 @@ class Buckets final : public Plan {
 
   BucketRules rules_;
   BucketMembers members_;
-  Grouping grouping_ = Grouping::tight;
   bool recuts_ = false;
   std::vector<Group> groups_;
   BatchRuns runs_;  // one for each group

@@ -11,8 +11,8 @@ enum Purpose { kBuckets, kCells };
 }  // namespace
 
 MixedBuckets::MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t batches,
-                           Mixer::Spread spread)
-    : rules_(std::move(rules)), batches_(batches), spread_(spread) {
+                           Mixer::Spread spread, bool recuts)
+    : rules_(std::move(rules)), batches_(batches), recuts_(recuts), spread_(spread) {
   const DrawChances chances(rules_, mix);
   part_entries_ = chances.part_entries();
   const std::vector<LengthCount> counts = rules_.histogram();
@@ -72,7 +72,7 @@ double MixedBuckets::add_bucket(const Bucket& bucket, const DrawChances& chances
   return std::accumulate(cell_chances.begin(), cell_chances.end(), 0.0);
 }
 
-MixedBuckets::Reader MixedBuckets::reader(Key seed, int64_t epoch) const {
+MixedBuckets::BatchReader MixedBuckets::reader(Key seed, int64_t epoch) const {
   require_countable(epoch, most_draws_);
   const MixKeys keys(seed, rules_.settings().shuffle);
   std::vector<RowReader> weighted;
@@ -134,7 +134,7 @@ ShardingRules MixedBuckets::sharding() const {
                          .cost = cost,
                          .shuffle_steps = rules_.settings().shuffle,
                          .keep_order = true};
-  if (rules_.settings().pad_to_boundary) {
+  if (recuts_ && rules_.settings().pad_to_boundary) {
     sharding.recut = std::bind_front(&MixedBuckets::recut, this);
   }
   return sharding;

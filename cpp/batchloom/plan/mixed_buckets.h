@@ -19,14 +19,16 @@ namespace batchloom {
 // that all rows of a part come equally often.
 class MixedBuckets final : public Plan {
  public:
-  MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t batches, Mixer::Spread spread);
+  // Without `recuts`, ranks always split the last batches.
+  MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t batches, Mixer::Spread spread,
+               bool recuts);
 
   int64_t steps() const override { return batches_; }
   Schedule schedule(Key seed, int64_t epoch) const override;
   ShardingRules sharding() const override;
   std::vector<ShapeClass> shape_classes() const override;  // one for each of `boundaries`
 
-  // Of the buckets that can be drawn.
+  // The boundaries of the buckets that can be drawn.
   std::vector<int64_t> boundaries() const;
 
   // How many sequences or windows each part has to draw from.
@@ -42,22 +44,23 @@ class MixedBuckets final : public Plan {
   };
 
   // Writes the batch at some positions of a bucket's endless run of draws.
-  using Reader = std::function<void(BatchRuns::Batch, int64_t step, Selection&)>;
+  using BatchReader = std::function<void(BatchRuns::Batch, int64_t step, Selection&)>;
 
   double add_bucket(const Bucket& bucket, const DrawChances& chances, Indices& cell_sizes);
   std::span<const int64_t> rows_of(const Bucket& bucket) const;
-  Reader reader(Key seed, int64_t epoch) const;
+  BatchReader reader(Key seed, int64_t epoch) const;
   BatchList recut(Key seed, int64_t epoch, int64_t extra) const;
 
   BucketRules rules_;
   int64_t batches_;
+  bool recuts_;
   Mixer::Spread spread_;    // of the rows in a bucket
   int64_t most_draws_ = 0;  // in an epoch
   BucketMembers members_;
   std::vector<DrawnBucket> buckets_;
   std::optional<Mixer> bucket_mixer_;
   std::optional<PartQueues> queues_;     // of the cells
-  std::vector<WeightedDraws> weighted_;  // in their place, if each row has a weight
+  std::vector<WeightedDraws> weighted_;  // in place of the queues, if each row has a weight
   std::vector<int64_t> part_entries_;
 };
 

@@ -22,6 +22,7 @@ struct ShardingRules {
   bool drop_last = false;     // batches that do not fill a last step are dropped, rather than split
   bool uneven = false;        // batches vary in their number of lines, not only the last
   bool many_classes = false;  // there may be several shape classes
+  int64_t lines_together = 1;  // a batch is split only at multiples of so many lines
   // Set by a plan of one shape class whose batches cost alike, and are dear to visit out of order.
   // It gives a batch's lines, so that nobody has to.
   std::function<int64_t(int64_t step)> lines_in = nullptr;
@@ -29,7 +30,7 @@ struct ShardingRules {
   std::function<int64_t(const Selection&)> cost = nullptr;
   bool shuffle_steps = false;
   bool keep_order = false;  // of the batches of each shape class, however the steps are arranged
-  // Set by a plan that promises two batch sizes at most in each shape class, which splitting may
+  // Set by a plan that promises two batch sizes at most in each shape class, which splitting would
   // break. It shares an epoch's rows among up to `extra` more batches instead.
   std::function<BatchList(Key seed, int64_t epoch, int64_t extra)> recut = nullptr;
 };
@@ -56,7 +57,7 @@ class Plan {
  public:
   virtual ~Plan() = default;
 
-  // The same in every epoch.
+  // The number of batches, which is the same in every epoch.
   virtual int64_t steps() const = 0;
   virtual Schedule schedule(Key seed, int64_t epoch) const = 0;
   // Does now, where it can be interrupted, any long work that this step would otherwise do.

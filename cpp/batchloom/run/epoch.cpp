@@ -10,15 +10,14 @@ constexpr uint64_t kSharding = UINT64_MAX - 1;
 Sharder shard_whole_epoch(const Plan& plan, Key seed, int64_t epoch, int64_t ranks, bool by_class) {
   const ShardingRules rules = plan.sharding();
   const Key key = seed.child(kSharding).child(epoch);
-  Sharder sharder({plan.schedule(seed, epoch), plan.steps()}, rules, key);
+  const int64_t extra = rules.recut && !by_class ? (ranks - plan.steps() % ranks) % ranks : 0;
+  Sharder sharder(extra > 0 ? rules.recut(seed, epoch, extra)
+                            : BatchList{plan.schedule(seed, epoch), plan.steps()},
+                  rules, key);
   if (rules.lanes || ranks == 1) return sharder;
   if (by_class) {
     sharder.arrange_by_class(ranks, Epoch::steps_for(plan, ranks, true));
-    return sharder;
-  }
-  sharder.arrange(ranks);
-  if (rules.recut && sharder.has_third_size()) {
-    sharder = {rules.recut(seed, epoch, round_up(plan.steps(), ranks) - plan.steps()), rules, key};
+  } else {
     sharder.arrange(ranks);
   }
   return sharder;

@@ -23,7 +23,7 @@ class Epoch {
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
 
-  // Of a whole epoch.
+  // The steps of a whole epoch.
   static int64_t steps_for(const Plan& plan, int64_t ranks, bool by_class = false);
 
   // The plan's shape classes, as each of this many ranks sees them.
@@ -34,7 +34,7 @@ class Epoch {
   void select(int64_t step, int64_t rank, Selection& selection) const;
   int64_t ranks() const { return ranks_; }
 
-  // As `Plan::prepare`, for the step at which a pass begins.
+  // Calls `Plan::prepare` for the step at which a pass begins.
   void prepare(int64_t step) const;
   // Whether its batches cost alike, and should be visited only in order.
   bool prefers_order() const { return plan_->sharding().lines_in != nullptr; }

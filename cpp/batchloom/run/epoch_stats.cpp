@@ -37,11 +37,12 @@ void add_frames(const Selection& selection, int64_t number, const CountedColumn&
 }
 
 void add_to_parts(const Selection& selection, std::span<const CountedColumn> columns,
-                  std::span<const int64_t> part_ends, std::span<EpochStats::Part> parts) {
+                  std::span<const int64_t> part_ends, std::span<EpochStats::PartCounts> parts) {
   for (int64_t entry = 0; entry < selection.size(); ++entry) {
     if (selection.is_filler(entry)) continue;
     const int64_t row = selection.rows[entry];
-    EpochStats::Part& part = parts[std::ranges::upper_bound(part_ends, row) - part_ends.begin()];
+    EpochStats::PartCounts& part =
+        parts[std::ranges::upper_bound(part_ends, row) - part_ends.begin()];
     ++part.entries;
     for (int64_t i = 0; i < std::ssize(columns); ++i) {
       part.frames[i] += real_frames(selection, entry, i, columns[i]);
@@ -49,7 +50,7 @@ void add_to_parts(const Selection& selection, std::span<const CountedColumn> col
   }
 }
 
-void add_to_class(const Selection& selection, std::vector<EpochStats::Class>& classes) {
+void add_to_class(const Selection& selection, std::vector<EpochStats::ClassCounts>& classes) {
   const int64_t real = selection.size() - std::ranges::count(selection.filler, true);
   if (selection.shape_class >= std::ssize(classes)) classes.resize(selection.shape_class + 1);
   classes[selection.shape_class].entries += real;

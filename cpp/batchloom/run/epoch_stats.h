@@ -21,12 +21,12 @@ struct EpochStats {
     int64_t widest = 0;
   };
 
-  struct Part {
+  struct PartCounts {
     int64_t entries = 0;
     std::vector<int64_t> frames;  // real ones, for each ragged column
   };
 
-  struct Class {
+  struct ClassCounts {
     int64_t entries = 0;
     int64_t batches = 0;
   };
@@ -39,8 +39,8 @@ struct EpochStats {
   int64_t distinct_rows = 0;
   std::vector<Frames> frames;  // for each ragged column
   // These leave filler out.
-  std::vector<Part> parts;
-  std::vector<Class> classes;  // up to the last shape class that has a batch
+  std::vector<PartCounts> parts;
+  std::vector<ClassCounts> classes;  // up to the last shape class that has a batch
 };
 
 // `part_sizes` add up to `rows`, or are empty.

@@ -1,8 +1,6 @@
 #include "batchloom/run/sharding.h"
 
-#include <map>
 #include <queue>
-#include <set>
 #include <stdexcept>
 
 #include "batchloom/core/argsort.h"
@@ -23,12 +21,13 @@ void sort_within_classes(Indices& order, const Indices& class_of) {
 
 }  // namespace
 
-Sharder::Shard Sharder::whole_batch(int64_t position, Selection& selection) const {
+Sharder::Portion Sharder::whole_batch(int64_t position, Selection& selection) const {
   if (rules_.lines_in) return {batch_at(position), {0, rules_.lines_in(batch_at(position))}, 0};
   allow_interrupt(position << 6 | 63);  // a batch is about as much work as 64 rows
   selection.clear();
   schedule_(batch_at(position), selection);
-  return {batch_at(position), {0, selection.lines()}, selection.shape_class};
+  return {
+      batch_at(position), {0, selection.lines() / rules_.lines_together}, selection.shape_class};
 }
 
 void Sharder::arrange(int64_t ranks) {
@@ -52,7 +51,7 @@ void Sharder::match_costs() {
   Indices classes;
   Selection selection;
   for (int64_t i = 0; i < head_.size(); ++i) {
-    const Shard batch = whole_batch(head_.begin + i, selection);
+    const Portion batch = whole_batch(head_.begin + i, selection);
     savings[i] = rules_.cost(selection);
     if (rules_.keep_order) classes.push_back(batch.shape_class);
   }
@@ -81,7 +80,7 @@ void Sharder::split_last_batches() {
   // Gather the last step's batches, and earlier ones until there are lines to spare. Where batches
   // are of one size, two steps' worth settles whether there are any.
   const int64_t reach = rules_.uneven ? size() : std::min(size(), 2 * ranks_);
-  std::vector<Shard> last;
+  std::vector<Portion> last;
   Selection selection;
   for (int64_t spare = 0; std::ssize(last) < (spare < missing ? reach : last_step);) {
     if (tail_.empty()) tail_.push_back(whole_batch(--head_.end, selection));
@@ -93,42 +92,30 @@ void Sharder::split_last_batches() {
   std::ranges::copy(split(last, missing), std::back_inserter(tail_));
 }
 
-// Makes as many of the cuts as the lines allow. Each goes where it leaves the largest shards, and
+// Makes as many of the cuts as the lines allow. Each goes where it leaves the largest portions, and
 // among equals to the last.
-std::vector<Sharder::Shard> Sharder::split(std::span<const Shard> shards, int64_t cuts) {
-  std::vector<int64_t> counts(shards.size(), 1);
+std::vector<Sharder::Portion> Sharder::split(std::span<const Portion> portions, int64_t cuts) {
+  std::vector<int64_t> counts(portions.size(), 1);
   std::priority_queue<std::pair<int64_t, int64_t>> offers;
   const auto offer = [&](int64_t i) {
-    offers.emplace(shards[i].lines.size() / (counts[i] + 1), i);
+    offers.emplace(portions[i].lines.size() / (counts[i] + 1), i);
   };
-  for (int64_t i = 0; i < std::ssize(shards); ++i) offer(i);
+  for (int64_t i = 0; i < std::ssize(portions); ++i) offer(i);
   for (; cuts > 0 && offers.top().first > 0; --cuts) {
     const int64_t i = offers.top().second;
     offers.pop();
     ++counts[i];
     offer(i);
   }
-  std::vector<Shard> result;
-  for (size_t i = 0; i < shards.size(); ++i) {
-    const auto [batch, lines, shape_class] = shards[i];
-    for (int64_t shard = 0; shard < counts[i]; ++shard) {
-      const Range share = even_share(lines.size(), counts[i], shard);
+  std::vector<Portion> result;
+  for (size_t i = 0; i < portions.size(); ++i) {
+    const auto [batch, lines, shape_class] = portions[i];
+    for (int64_t portion = 0; portion < counts[i]; ++portion) {
+      const Range share = even_share(lines.size(), counts[i], portion);
       result.push_back({batch, {lines.begin + share.begin, lines.begin + share.end}, shape_class});
     }
   }
   return result;
-}
-
-bool Sharder::has_third_size() const {
-  std::map<int64_t, std::set<int64_t>> sizes;  // of the classes that have been split
-  for (const Shard& shard : tail_) sizes[shard.shape_class].insert(shard.lines.size());
-  Selection selection;
-  for (int64_t position = head_.begin; position < head_.end && !sizes.empty(); ++position) {
-    const Shard batch = whole_batch(position, selection);
-    const auto found = sizes.find(batch.shape_class);
-    if (found != sizes.end()) found->second.insert(batch.lines.size());
-  }
-  return std::ranges::any_of(sizes, [](const auto& each) { return each.second.size() > 2; });
 }
 
 int64_t Sharder::first_batch(int64_t step) const {
@@ -145,12 +132,13 @@ int64_t Sharder::select(int64_t step, int64_t rank, Selection& selection) const 
     return batch;
   }
   // Filler repeats a real line, so that the model can still run on it.
-  const Shard& shard = position < size() ? tail_[position - head_.size()] : tail_.back();
-  const bool filler = position >= size() || shard.lines.size() == 0;
-  schedule_(shard.batch, selection);
-  selection.keep({shard.lines.begin, filler ? shard.lines.begin + 1 : shard.lines.end});
+  const Portion& portion = position < size() ? tail_[position - head_.size()] : tail_.back();
+  const bool filler = position >= size() || portion.lines.size() == 0;
+  schedule_(portion.batch, selection);
+  const int64_t end = filler ? portion.lines.begin + 1 : portion.lines.end;
+  selection.keep({portion.lines.begin * rules_.lines_together, end * rules_.lines_together});
   if (filler) selection.filler.assign(selection.size(), true);
-  return shard.batch;
+  return portion.batch;
 }
 
 }  // namespace batchloom

@@ -21,19 +21,16 @@ class Sharder {
   // Arranges what is left for this many ranks.
   void arrange(int64_t ranks);
 
-  // The same, such that the batches of a step are of one shape class. The last batches of each
+  // Arranges what is left so that a step's batches are of one shape class. The last batches of each
   // class are split, and more than that if there would be fewer steps than `least_steps`.
   void arrange_by_class(int64_t ranks, int64_t least_steps);
-
-  // Whether splitting has given some shape class more than two batch sizes.
-  bool has_third_size() const;
 
   // Removes the first steps of the arrangement.
   void advance(int64_t steps);
 
   int64_t steps() const { return batch_count(size(), ranks_, rules_.drop_last); }
 
-  // Of the schedule, in this step.
+  // The schedule's batch that rank 0 has in this step.
   int64_t first_batch(int64_t step) const;
 
   // Returns the batch of the schedule that the selection comes from.
@@ -41,17 +38,17 @@ class Sharder {
 
  private:
   // Some lines of a batch. With none, it is filler.
-  struct Shard {
+  struct Portion {
     int64_t batch;
-    Range lines;
+    Range lines;  // in units of `lines_together`
     int64_t shape_class;
   };
 
-  static std::vector<Shard> split(std::span<const Shard> shards, int64_t cuts);
+  static std::vector<Portion> split(std::span<const Portion> portions, int64_t cuts);
 
   int64_t size() const { return head_.size() + std::ssize(tail_); }
   int64_t batch_at(int64_t position) const { return order_.empty() ? position : order_[position]; }
-  Shard whole_batch(int64_t position, Selection& selection) const;
+  Portion whole_batch(int64_t position, Selection& selection) const;
   void match_costs();
   void split_last_batches();
 
@@ -63,7 +60,7 @@ class Sharder {
   // order stands for the schedule's own, so most plans need no memory here.
   Range head_;
   Indices order_;
-  std::vector<Shard> tail_;
+  std::vector<Portion> tail_;
 };
 
 }  // namespace batchloom

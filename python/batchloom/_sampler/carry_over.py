@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from batchloom import _core
 from batchloom._sampler.position import Position, StepsAtWorldSize
-from batchloom._util.checks import flag, integer, naming, optional_integer
+from batchloom._util.checks import choice, flag, integer, naming, optional_integer
 from batchloom.plans._checks import checked_weights
 from batchloom.plans._lines import Batching, Lines, Mixing, Origin
-from batchloom.plans._versions import ORDER_VERSION
+from batchloom.plans._parts import SPREAD
 
 
 class StoredLines(NamedTuple):
@@ -72,6 +72,7 @@ def decode_origin(stored: Mapping[str, Any]) -> Origin:
         [integer("a turn", turn) for turn in stored["turns"]],
         optional_integer("first_pass", stored["first_pass"]),
         _decode_mixing(stored["mixing"]),
+        choice("spread", stored["spread"], ["spaced", SPREAD]),
     )
 
 
@@ -96,29 +97,25 @@ def carry_over(
     if old.mixing is None:
         drawn, turns = line, [line]
         first_pass: int | None = epoch
-        mixing = new.mixing
+        mixing, spread = new.mixing, SPREAD
     else:
         drawn, turns = old.blend(saved.origin, shuffle=ours.shuffle).before(seed, epoch, line)
-        earlier = saved.origin
-        applies = earlier is not None and (epoch, line) >= (earlier.epoch, earlier.line)
-        first_pass = earlier.first_pass if earlier and applies else None
-        mixing = earlier.mixing if earlier else old.mixing
+        kept = saved.origin
+        applies = kept is not None and (epoch, line) >= (kept.epoch, kept.line)
+        first_pass = kept.first_pass if kept and applies else None
+        mixing, spread = (kept.mixing, kept.spread) if kept else (old.mixing, SPREAD)
     start = _after(epoch, line // new.batch_size, new, world_size)
     line = line - line % new.batch_size if start.taken else 0
-    return start, Origin(start.epoch, line, drawn, turns, first_pass, mixing)
+    return start, Origin(start.epoch, line, drawn, turns, first_pass, mixing, spread)
 
 
 def _decode_mixing(stored: Any) -> Mixing:
-    size, hand, version = [*stored, 2][:3]  # 0.2 stored no version
-    return Mixing(
-        integer("mixing", size, minimum=1),
-        integer("mixing", hand, minimum=1),
-        integer("the version of mixing", version, minimum=2, maximum=ORDER_VERSION),
-    )
+    size, hand = stored
+    return Mixing(integer("mixing", size, minimum=1), integer("mixing", hand, minimum=1))
 
 
 def require_same_lines(saved: StoredLines, fingerprint: str, new: Batching, plan: str) -> None:
-    """`plan` is the one that the state was saved with."""
+    """Refuses a change that no run can carry over. `plan` is the one that was saved."""
     old = saved.batching
     if old.mix is None and new.mix is not None:
         raise ValueError(
@@ -137,7 +134,7 @@ def require_same_lines(saved: StoredLines, fingerprint: str, new: Batching, plan
 
 
 def _lines_taken(saved: StoredLines, position: Position) -> int:
-    """Ranks may have split the last batches, so this asks the code that does so."""
+    """The lines in the steps that were taken. It asks an epoch, since ranks split batches."""
     if not position.taken:
         return 0
     batch_size, lines, drop_last, _, _ = saved.batching
@@ -146,7 +143,7 @@ def _lines_taken(saved: StoredLines, position: Position) -> int:
 
 
 def _after(epoch: int, batches: int, new: Batching, world_size: int) -> Position:
-    """After so many whole batches, over all ranks."""
+    """The position after so many whole batches, over all ranks."""
     total = new.lines // new.batch_size if new.drop_last else -(-new.lines // new.batch_size)
     if batches == 0:
         return Position(epoch)

@@ -1,10 +1,9 @@
 """Where a loader is in its run of epochs."""
 
-from collections.abc import Container, Sequence, Sized
+from collections.abc import Sequence, Sized
 from typing import NamedTuple
 
 from batchloom import _core
-from batchloom.plans._versions import ORDER_VERSION
 
 
 class StepsAtWorldSize(NamedTuple):
@@ -19,18 +18,14 @@ class Position(NamedTuple):
 
     epoch: int = 0
     taken: Sequence[StepsAtWorldSize] = ()
-    # Of the order that the steps count in. An earlier one comes from a stored state.
-    version: int = ORDER_VERSION
+    # `migrate`'s number for the epoch's order, if a stored state gives it another than the plan's.
+    order: int | None = None
     # Lines that came in batches of another size. The steps count in what is left after them.
     skipped: int = 0
 
     @property
     def under_way(self) -> bool:
         return bool(self.taken or self.skipped)
-
-    def among(self, earlier: Container[int]) -> "Position":
-        """This position for a plan that has had other orders only in these versions."""
-        return self if self.version in earlier else self._replace(version=ORDER_VERSION)
 
 
 class EpochRun:
@@ -48,9 +43,9 @@ class EpochRun:
 
     @property
     def position(self) -> Position:
-        """After the last batch that the caller got, or saw fail. An epoch's end begins the next."""
+        """The position after the last batch that the caller got, or saw fail."""
         step = self.cursor.step - len(self.undelivered)
         if step and self.cursor.finished and not self.undelivered:
-            return Position(self.start.epoch + 1)
+            return Position(self.start.epoch + 1)  # an epoch's end begins the next
         latest = [StepsAtWorldSize(self.world_size, step)] if step > 0 else []
         return self.start._replace(taken=[*self.start.taken, *latest])

@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.1
 
 @contextmanager
 def showing_progress(subject: str) -> Iterator[None]:
-    """For planning on this thread. Another one draws, since this one is inside native code."""
+    """Shows this thread's planning. Another thread draws, since this one is in native code."""
     line = StatusLine(_DELAY_SECONDS)
     if not line.visible:
         yield

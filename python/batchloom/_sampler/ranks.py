@@ -1,10 +1,9 @@
 """Which share of the data this process takes, and of how many."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from batchloom._sampler.lightning import lightning_ranks
 from batchloom._sampler.meshes import data_parallel_place
 from batchloom._util.checks import optional_integer
 from batchloom._util.limits import MAX_WORLD_SIZE
@@ -27,6 +26,8 @@ class Ranks:
             0 if highest == 0 and rank is None else optional_integer("rank", rank, maximum=highest)
         )
         self._promised: set[int] = set()
+        # The rank and world size among which a running trainer shares the data out, if one says.
+        self.ask_trainer: Callable[[], tuple[int, int] | None] = lambda: None
 
     @classmethod
     def of_group(cls, group: Any) -> "Ranks":
@@ -77,7 +78,7 @@ class Ranks:
             )
         if self._rank is not None and self._rank < world_size:
             return RankInfo(self._rank, world_size)
-        found = data_rank_info()
+        found = self._data_parallel()
         if self._rank is None and found.world_size == world_size:
             return found
         started = torch_rank_info().world_size > 1
@@ -88,20 +89,19 @@ class Ranks:
         )
 
     def _known_world_size(self) -> int:
-        return self._world_size or data_rank_info().world_size
+        return self._world_size or self._data_parallel().world_size
 
-
-def data_rank_info() -> RankInfo:
-    """This process among the data-parallel ranks. Those that hold parts of one model count once."""
-    everyone = torch_rank_info()
-    if everyone.world_size == 1:
-        return everyone
-    told = lightning_ranks() or _megatron_ranks() or data_parallel_place(everyone.world_size)
-    return RankInfo(*(told or everyone))
+    def _data_parallel(self) -> RankInfo:
+        """This process's data-parallel rank. Processes that hold parts of one model count once."""
+        everyone = torch_rank_info()
+        if everyone.world_size == 1:
+            return everyone
+        told = self.ask_trainer() or _megatron_ranks() or data_parallel_place(everyone.world_size)
+        return RankInfo(*(told or everyone))
 
 
 def torch_rank_info() -> RankInfo:
-    """This process among all that torch.distributed has."""
+    """This process's rank among all that torch.distributed has."""
     distributed = sys.modules.get("torch.distributed")
     if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
         return RankInfo(0, 1)

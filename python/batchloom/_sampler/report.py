@@ -9,9 +9,9 @@ import numpy as np
 
 from batchloom._sampler.position import Position
 from batchloom._sampler.sampler import Sampler
+from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 from batchloom._util.terminal import format_table
-from batchloom.plans._plan import traits_of
 
 _LINES_SHOWN = 12
 
@@ -135,8 +135,7 @@ class Report:
         return {**pack(self, asdict(self)), "attributes": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The state of 0.1 holds the finished fields, which `unpack` restores by itself.
-        if values := unpack(self, state, lambda _: {}):
+        if values := unpack(self, state, migrate.pickled_report):
             vars(self).update(
                 values,
                 frames={name: Frames(**each) for name, each in values["frames"].items()},
@@ -184,7 +183,7 @@ def _abridged(lines: list[list[str]]) -> list[list[str]]:
 def make_report(sampler: Sampler) -> Report:
     world_size, data_sizes = sampler.ranks.world_size, sampler.data_sizes
     bound = sampler.bound(world_size)
-    listed = not traits_of(sampler.plan).reads_offsets
+    listed = not sampler.traits.reads_offsets
     with sampler.planning():
         epoch = sampler.epoch(Position(sampler.position.epoch), 0, world_size)
         columns = [

@@ -1,104 +1,131 @@
-"""The stored form of a position, which later releases must read: docs/reference/formats.md."""
+"""A sampler's position as JSON, and back. docs/reference/formats.md has the format."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
+from batchloom import _core
+from batchloom._sampler import carry_over
+from batchloom._sampler.fingerprint import StateKey, require_same, require_same_seed_and_rows
 from batchloom._sampler.position import Position, StepsAtWorldSize
-from batchloom._util.checks import checked_fields, integer, random_seed
+from batchloom._sampler.sampler import Restored, Sampler
+from batchloom._stored import migrate
+from batchloom._util.checks import checked_fields, flag, integer, naming, random_seed
 from batchloom._util.limits import MAX_WORLD_SIZE
-from batchloom.plans._plan import Traits
-from batchloom.plans._versions import ORDER_VERSION
+from batchloom.plans._lines import Origin
+from batchloom.plans._plan import across_ranks
+
+_VERSION = 3
+_KEYS = ("version", "epoch", "step", "world_size", "earlier", "seed", "rows", "plan", "fingerprint")
 
 
-class StateKey(NamedTuple):
-    """What decides a loader's batches. A state loads only into a loader with the same."""
-
-    seed: int
-    rows: int
-    plan: str  # for error messages; the fingerprint is what is compared
-    fingerprint: str
-
-
-def fingerprint(*values: object) -> str:
-    """A digest of JSON values and arrays that is the same on every platform."""
-    import hashlib  # slow to import, and most runs never save a state
-    import json
-
-    def digest_array(array: Any) -> str:
-        portable = np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
-        return hashlib.sha256(portable.data).hexdigest()
-
-    text = json.dumps(values, sort_keys=True, separators=(",", ":"), default=digest_array)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
-def encode(key: StateKey, position: Position) -> dict[str, Any]:
+def state_of(sampler: Sampler) -> dict[str, Any]:
+    world_size, position = sampler.ranks.world_size, sampler.position
     *earlier, latest = position.taken or [StepsAtWorldSize(1, 0)]
-    return {
-        "version": position.version,
+    key = sampler.restored.key if sampler.restored else sampler.key(world_size)
+    state = {
+        "version": _VERSION,
         "epoch": position.epoch,
         "step": latest.steps,
         "world_size": latest.world_size,
         "earlier": [list(stage) for stage in earlier],
         **key._asdict(),
     }
+    if (lines := sampler.bound(world_size).lines) is not None:
+        own = sampler.fingerprints.of_lines(lines.identity), lines.batching
+        state["lines"] = carry_over.StoredLines(*own, sampler.origin, position.skipped).encode()
+    optional = {"static": sampler.static, "order": position.order}
+    return state | {name: value for name, value in optional.items() if value}
 
 
-def decode(state: Mapping[str, Any], key: StateKey, traits: Traits) -> Position:
-    """The position in a checked state, which must come from a loader with this key."""
-    require_same(key_in(state), key, traits)
-    return position_in(state)
+def load_state(
+    sampler: Sampler, stored: object, *, strict: bool = True, replayed: bool = False
+) -> None:
+    """Makes the sampler go on from a stored state.
+
+    `replayed` says that the state may be from the start of an epoch that was under way, whose
+    batches someone else will skip. That epoch then keeps the state's order.
+    """
+    strict = flag("strict", strict)
+    with naming("cannot load this state"):
+        state = migrate.loader_state(checked_fields(stored, _VERSION, _KEYS))
+        world_size = _world_size_for(sampler, state)
+        position, origin = _read(sampler, state, world_size, strict=strict)
+        restored = Restored(sampler.key(world_size), position.order)
+        if not (sampler.bound(world_size).remake and (position.taken or replayed)):
+            position = position._replace(order=None)
+        _require_same_sharding(sampler, position, world_size, static=state.get("static") is True)
+        _require_inside_epoch(sampler, position, origin, world_size)
+    sampler.restore(position, origin, restored)
 
 
-def checked_state(state: object) -> Mapping[str, Any]:
-    keys = encode(StateKey(0, 0, "", ""), Position())
-    return checked_fields(state, ORDER_VERSION, keys)
+def _world_size_for(sampler: Sampler, state: Mapping[str, Any]) -> int:
+    """The world size to check the state at. If it is not known yet, the next pass checks again."""
+    if not sampler.ranks.may_grow:
+        return sampler.ranks.world_size
+    saved = _checked_world_size(state["world_size"])
+    return saved if state["plan"] == repr(across_ranks(sampler.plan, saved)) else 1
 
 
-def key_in(state: Mapping[str, Any]) -> StateKey:
+def _read(
+    sampler: Sampler, state: Mapping[str, Any], world_size: int, *, strict: bool
+) -> tuple[Position, Origin | None]:
+    key, lines = sampler.key(world_size), sampler.bound(world_size).lines
     seed, rows = random_seed(state["seed"]), integer("rows", state["rows"])
-    return StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"]))
+    saved_key = StateKey(seed, rows, str(state["plan"]), str(state["fingerprint"]))
+    if lines is None or "lines" not in state:
+        require_same(saved_key, key, sampler.traits)
+        return _position_in(state), None
+    saved = carry_over.StoredLines.decode(state["lines"])
+    if strict:
+        require_same(saved_key, key, sampler.traits)
+    require_same_seed_and_rows(saved_key, key)
+    ours = sampler.fingerprints.of_lines(lines.identity)
+    carry_over.require_same_lines(saved, ours, lines.batching, saved_key.plan)
+    position = _position_in(state)
+    if saved.batching == lines.batching:
+        return position._replace(skipped=saved.skipped), saved.origin
+    return carry_over.carry_over(saved, position, lines, sampler.seed, world_size)
 
 
-def position_in(state: Mapping[str, Any]) -> Position:
+def _position_in(state: Mapping[str, Any]) -> Position:
     earlier = state["earlier"]
     if not isinstance(earlier, list) or not all(
         isinstance(p, list) and len(p) == 2 for p in earlier
     ):
         raise ValueError(f"earlier must list pairs of a world size and steps, not {earlier!r:.80}")
     stages = [
-        StepsAtWorldSize(
-            integer("world_size", size, minimum=1, maximum=MAX_WORLD_SIZE), integer("step", steps)
-        )
+        StepsAtWorldSize(_checked_world_size(size), integer("step", steps))
         for size, steps in [*earlier, (state["world_size"], state["step"])]
     ]
     taken = [stage for stage in stages if stage.steps]
-    return Position(integer("epoch", state["epoch"]), taken, state["version"])
+    order = migrate.checked_order(state.get("order"))
+    return Position(integer("epoch", state["epoch"]), taken, order)
 
 
-def require_same_seed_and_rows(saved: StateKey, ours: StateKey) -> None:
-    if saved.seed != ours.seed:
-        raise ValueError(f"it was saved with seed {saved.seed!r}, but the seed is now {ours.seed}")
-    if saved.rows != ours.rows:
-        raise ValueError(f"it was saved with {saved.rows!r} rows, but there are now {ours.rows}")
+def _checked_world_size(value: object) -> int:
+    return integer("world_size", value, minimum=1, maximum=MAX_WORLD_SIZE)
 
 
-def require_same(saved: StateKey, ours: StateKey, traits: Traits) -> None:
-    require_same_seed_and_rows(saved, ours)
-    if saved.fingerprint == ours.fingerprint:
+def _require_inside_epoch(
+    sampler: Sampler, position: Position, origin: Origin | None, world_size: int
+) -> None:
+    if not position.taken:
         return
-    if saved.plan != ours.plan and traits.tied_to_ranks:
+    native, static = sampler.native(position, origin, world_size), sampler.static
+    if len(position.taken) == 1:
+        ((size, steps),) = position.taken
+        integer("step", steps, maximum=max(_core.steps_for(native, size, static) - 1, 0))
+    else:  # making the epoch checks its stages
+        with sampler.planning():
+            _core.Epoch(native, sampler.seed, position.epoch, 0, 1, position.taken, static)
+
+
+def _require_same_sharding(
+    sampler: Sampler, position: Position, world_size: int, *, static: bool
+) -> None:
+    shared = any(stage.world_size > 1 for stage in position.taken)
+    if static != sampler.static and shared and len(sampler.shapes(world_size)) > 1:
         raise ValueError(
-            f"over all ranks its plan was {saved.plan}, and is now {ours.plan}; "
-            f"{traits.tied_to_ranks}"
+            f"it was saved in mid-epoch with static={static}, under which ranks share out "
+            "buckets in another way; change static between epochs"
         )
-    remedy = "; for another batch_size, num_batches or mix, pass strict=False" * traits.carries_over
-    if saved.plan != ours.plan:
-        raise ValueError(
-            f"it was saved with the plan {saved.plan}, but the plan is now {ours.plan}{remedy}"
-        )
-    raise ValueError(
-        f"its fingerprint differs: it was saved with other weights, lengths, parts or rows{remedy}"
-    )

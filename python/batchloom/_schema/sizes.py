@@ -44,7 +44,7 @@ class Sequences:
         return int(self.lengths.max(initial=0))
 
     def chunks(self) -> Sequence[tuple[Offsets, int]]:
-        """For a plan that reads offsets in place. A subset's are made here, and take memory."""
+        """The offsets, to be read in place. A subset's are made here, and take memory."""
         if self._chunks is not None:
             return self._chunks
         offsets = running_offsets("the lengths", self.lengths)
@@ -54,7 +54,7 @@ class Sequences:
         return self._source == other._source
 
     def lengths_between(self, first: int, end: int) -> Counts:
-        """Of these rows, without listing those of all others."""
+        """The lengths of these rows, without listing those of all others."""
         if self._chunks is None:
             return self.lengths[first:end]
         found = []

@@ -2,7 +2,7 @@
 
 import math
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,25 @@ from batchloom._schema.sizes import Counts, Sequences
 from batchloom._util.checks import choice, integer
 from batchloom._util.limits import MAX_LENGTH
 
-if TYPE_CHECKING:
-    from batchloom.plans._buckets import Buckets
+
+class BucketLimits(NamedTuple):
+    """The arguments of `Buckets` that decide how long a column's rows may be."""
+
+    by: str | tuple[str, ...] | None
+    max_tokens: int | dict[str, int] | None
+    boundaries: tuple[int, ...] | None
+    quadratic_length: int | None
+    pad_to: str
+    overlong: str
 
 
 class BucketColumns:
-    """The key is the column whose lengths decide the buckets.
+    """The ragged columns, of which the key is the one whose lengths decide the buckets.
 
     Where `by` names several, it is one more column, which holds the longest of them in each row.
     """
 
-    def __init__(self, plan: "Buckets", ragged: dict[str, Sequences]) -> None:
+    def __init__(self, plan: BucketLimits, ragged: dict[str, Sequences]) -> None:
         self._plan = plan
         self._ragged = ragged
         self._by = self._names_in_by()
@@ -47,7 +55,7 @@ class BucketColumns:
         return {name: (each.lengths, self._limits[name]) for name, each in self._ragged.items()}
 
     def inputs(self) -> tuple[object, ...]:
-        """For the fingerprint."""
+        """What the columns add to a fingerprint."""
         deciding = (self._ragged[name] for name in sorted({*self._by, *self._given}))
         return tuple((column.lengths, column.pad_multiple) for column in deciding)
 

@@ -12,10 +12,9 @@ from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import choice, flag, integer, optional_integer
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
 from batchloom.plans import _checks, _overlong
-from batchloom.plans._bucket_columns import BucketColumns
-from batchloom.plans._parts import checked_mix, parts_of
+from batchloom.plans._bucket_columns import BucketColumns, BucketLimits
+from batchloom.plans._parts import SPREAD, checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
-from batchloom.plans._versions import SPREAD, earlier_mixes
 
 
 class Buckets(Plan):
@@ -109,7 +108,8 @@ class Buckets(Plan):
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         ragged = _checks.ragged_columns(data_sizes, "Buckets")
-        columns = BucketColumns(self, ragged)
+        lengths = self.max_tokens, self.boundaries, self.quadratic_length
+        columns = BucketColumns(BucketLimits(self.by, *lengths, self.pad_to, self.overlong), ragged)
         if self.overlong in ("split", "crop"):
             _checks.common_lengths(data_sizes, f"overlong={self.overlong!r}")
         _overlong.require_progress(self.overlap, columns.key_limit)
@@ -120,25 +120,27 @@ class Buckets(Plan):
         rules = self._rules(columns)
         if self.mix is None and self.weights is None and self.num_batches is None:
             native = _core.Buckets(rules)
-            earlier = {1: partial(_core.Buckets, rules, True)} if native.corrected else {}
-            return bound(native, columns.inputs(), buckets=native.buckets(), earlier=earlier)
+            remake = partial(_core.Buckets, rules)
+            return bound(native, columns.inputs(), buckets=native.buckets(), remake=remake)
 
         parts = parts_of(data_sizes, self.mix, "mix")
         steps = self.num_batches
         if steps is None:
             steps = _core.steps_for(_core.Buckets(rules), 1)
         weights, by_frames = self._row_weights(data_sizes.rows), self.mix_by == "frames"
-        make = partial(
-            _core.MixedBuckets, rules, parts.sizes, parts.weights, weights, by_frames, steps
-        )
-        mixed = make(SPREAD)
+        mix = parts.sizes, parts.weights, weights, by_frames
+
+        def make(spread: str = SPREAD, *, recuts: bool = True) -> _core.MixedBuckets:
+            return _core.MixedBuckets(rules, *mix, steps, spread, recuts)
+
+        mixed = make()
         noun = "sequences that fit" + ("" if self.weights is None else " and have a weight")
         return bound(
             mixed,
             (*columns.inputs(), *parts.inputs),
             drawn_boundaries=mixed.boundaries(),
             parts=parts.for_report(mixed.part_entries(), steps, noun),
-            earlier=earlier_mixes(make),
+            remake=make,
         )
 
     def _rules(self, columns: BucketColumns) -> _core.BucketRules:

@@ -25,7 +25,7 @@ def common_lengths(data_sizes: DataSizes, plan: str) -> NDArray[np.int64]:
 
 
 def require_common_lengths(data_sizes: DataSizes, plan: str) -> None:
-    """It takes little memory, and no time where the columns share their offsets."""
+    """Refuses ragged columns of different lengths, at no cost where they share their offsets."""
     first, model = next(iter(ragged_columns(data_sizes, plan).items()))
     for name, column in data_sizes.sequences.items():
         if column.shares_lengths_with(model):
@@ -42,7 +42,7 @@ def require_common_lengths(data_sizes: DataSizes, plan: str) -> None:
 
 
 def require_packable(data_sizes: DataSizes, plan: str, length: int, *, segments: bool) -> None:
-    """Into lines of `length` frames."""
+    """Refuses columns that cannot be laid into lines of `length` frames."""
     require_right_padding(data_sizes, plan)
     for name, column in data_sizes.sequences.items():
         if segments and column.time_major:

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from batchloom import _core
-from batchloom.plans._versions import MIX_SPREADS, ORDER_VERSION
+from batchloom.plans._parts import SPREAD
 
 
 class Mixing(NamedTuple):
-    """With the weights, these fix which part each line is drawn from. See order/blend.h."""
+    """The settings that, with the weights, fix each line's part. See order/blend.h."""
 
     round: int
     hand: int
-    version: int = ORDER_VERSION
 
 
 class Origin(NamedTuple):
@@ -26,7 +25,8 @@ class Origin(NamedTuple):
     turns: Sequence[int]  # lines, of each part
     # If the run began without queues: its epoch then, which is now the queue's first pass.
     first_pass: int | None
-    mixing: Mixing
+    mixing: Mixing  # this and the spread stay as the run began
+    spread: str
 
 
 class Batching(NamedTuple):
@@ -38,23 +38,17 @@ class Batching(NamedTuple):
     mix: Sequence[float] | None
     mixing: Mixing | None  # if lines come from queues, which run on across epochs
 
-    def as_in(self, version: int) -> "Batching":
-        """These settings under the order that states of this version count in."""
-        return self._replace(mixing=self.mixing and self.mixing._replace(version=version))
-
-    def start(self) -> Origin | None:
-        """An origin that only holds a run to this mixing, if it has one."""
-        return self.mixing and Origin(0, 0, 0, [0] * len(self.mix or [1]), None, self.mixing)
-
     def blend(self, origin: Origin | None, *, shuffle: bool) -> _core.Blend:
         mixing = self.mixing if origin is None else origin.mixing
         assert mixing is not None
         weights = np.array([1.0] if self.mix is None else self.mix, np.float64)
-        settings = mixing.round, mixing.hand, MIX_SPREADS[mixing.version], shuffle
+        settings = mixing.round, mixing.hand, origin.spread if origin else SPREAD, shuffle
         return _core.Blend(weights, self.lines, *settings, origin and origin[:4])
 
 
 class Lines(NamedTuple):
+    """A plan's stream of lines, and how it is batched."""
+
     identity: tuple[object, ...]  # all else that decides them, for a fingerprint
     shuffle: bool
     batching: Batching

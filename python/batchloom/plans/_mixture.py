@@ -1,17 +1,15 @@
 import math
-from functools import partial
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from batchloom import _core
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
 from batchloom.plans._checks import checked_weights
-from batchloom.plans._parts import parts_of
+from batchloom.plans._parts import SPREAD, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
-from batchloom.plans._versions import HAND, SPREAD, earlier_mixtures
 
+_HAND = 64  # turns that are shuffled together: Mixer::kLargestHand
 _COMMON_TURNS = 4  # in a hand; one more or less then hardly changes how often a part meets another
 
 
@@ -58,23 +56,25 @@ class Mixture(Plan):
         sizes = parts.sizes
         draws = data_sizes.rows if self.num_samples is None else self.num_samples
         reported = parts.for_report(sizes.tolist(), draws, "rows")
-        make = partial(self._native, sizes, draws)
-        earlier = earlier_mixtures(make, self.weights, draws, self.batch_size, mixed=self.mixed)
-        return BoundPlan(make(self._spread(draws)), parts.inputs, parts=reported, earlier=earlier)
+
+        def make(spread: str) -> _core.Plan:
+            weights, batch_size = self.weights, self.batch_size
+            if not self.mixed:
+                return _core.MixedBatches(sizes, weights, draws, batch_size, spread)
+            blend = _core.Blend(weights, draws, max(draws, 1), batch_size, spread, True, None)
+            order = _core.BlendedRows(blend, sizes, True, None)
+            return _core.FixedBatches(order, batch_size, False)
+
+        return BoundPlan(make(self._spread(draws)), parts.inputs, parts=reported, remake=make)
 
     def _spread(self, draws: int) -> str:
-        """Evenly spaced turns hold the shares best, but keep apart parts that a hand may lack.
+        """How the parts take turns. They meet within a hand, or within a batch if that is larger.
 
-        Parts meet within a hand of shuffled turns, or within a batch if that is larger.
+        Evenly spaced turns hold the shares more tightly than scattered ones, and cost less. But
+        they keep apart parts that a hand may lack.
         """
-        reach = min(max(HAND, self.batch_size), draws) if self.mixed else HAND
+        reach = min(max(_HAND, self.batch_size), draws) if self.mixed else _HAND
         weights = self.weights[self.weights > 0]
         weights = weights / weights.max(initial=0)  # so that their sum cannot overflow
         all_common = reach * weights.min(initial=1) >= _COMMON_TURNS * math.fsum(weights)
         return "regular" if all_common or len(weights) <= 2 else SPREAD
-
-    def _native(self, sizes: NDArray[np.int64], draws: int, spread: str) -> _core.Plan:
-        if not self.mixed:
-            return _core.MixedBatches(sizes, self.weights, draws, self.batch_size, spread)
-        order = _core.MixedRows(sizes, self.weights, draws, self.batch_size, spread, True)
-        return _core.FixedBatches(order, self.batch_size, False)

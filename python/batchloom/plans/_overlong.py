@@ -47,7 +47,7 @@ def count_overlong(limits: dict[str, tuple[NDArray[np.int64], int]], policy: Ove
 
 
 def binder(policy: Overlong, overlong: int, *generated: Any) -> Callable[..., BoundPlan]:
-    """`BoundPlan`, with what the policy adds to it for so many overlong rows."""
+    """A maker of `BoundPlan`s that adds the policy's keys, and its count of overlong rows."""
     return partial(
         BoundPlan,
         generated=(*generated, START) if policy == "crop" else generated,

@@ -1,5 +1,3 @@
-from functools import partial
-
 from numpy.typing import ArrayLike
 
 from batchloom import _core
@@ -8,9 +6,8 @@ from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import flag, integer
 from batchloom._util.limits import MAX_PACKED_FRAMES
 from batchloom.plans import _checks, _overlong
-from batchloom.plans._parts import checked_mix, parts_of
+from batchloom.plans._parts import SPREAD, checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
-from batchloom.plans._versions import SPREAD, earlier_mixes
 
 
 class Packed(Plan):
@@ -89,7 +86,10 @@ class Packed(Plan):
         if steps is None:
             steps = _core.steps_for(_core.Packed(*common), 1)
         _checks.require_room(self.batch_size if steps else 0, self.length)
-        make = partial(_core.MixedPacked, *common, parts.sizes, parts.weights, steps)
-        native = make(SPREAD)
+
+        def make(spread: str = SPREAD) -> _core.MixedPacked:
+            return _core.MixedPacked(*common, parts.sizes, parts.weights, steps, spread)
+
+        native = make()
         reported = parts.for_report(native.part_entries(), steps, "sequences that fit")
-        return bound(native, parts.inputs, parts=reported, earlier=earlier_mixes(make))
+        return bound(native, parts.inputs, parts=reported, remake=make)

@@ -10,6 +10,8 @@ from batchloom._schema.sizes import Counts, DataSizes
 from batchloom._util.checks import integer, optional_integer
 from batchloom.plans._checks import checked_weights
 
+SPREAD = "scattered"  # how the parts take turns: see order/mixer.h
+
 
 class Parts(NamedTuple):
     sizes: Counts
@@ -18,11 +20,11 @@ class Parts(NamedTuple):
 
     @property
     def inputs(self) -> tuple[object, ...]:
-        """For the fingerprint."""
+        """What the parts add to a fingerprint."""
         return (self.sizes,) if self.named else ()
 
     def for_report(self, entries: Sequence[int], draws: int, noun: str) -> list[tuple[int, int]]:
-        """`BoundPlan.parts`, once each part that has a weight is found to have `entries` too."""
+        """Each part's rows and entries. A part that has a weight must have `entries` too."""
         starved = np.flatnonzero((np.asarray(entries) == 0) & (self.weights > 0))
         if draws and starved.size and not self.named:
             raise ValueError(f"there are no {noun} to draw from, so num_batches must be 0 or None")
@@ -44,7 +46,7 @@ def checked_mix(
 
 
 def parts_of(data_sizes: DataSizes, weights: NDArray[np.float64] | None, subject: str) -> Parts:
-    """`subject` is what errors call the plan or the argument."""
+    """The data's parts with these weights. Errors call the plan or the argument `subject`."""
     if weights is None:
         return Parts(np.array([data_sizes.rows], np.int64), np.ones(1), named=False)
     if not data_sizes.part_sizes:

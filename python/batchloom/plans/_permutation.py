@@ -36,7 +36,7 @@ class Permutation:
         self._native = _core.Permutation(self._n, self._seed, self._epoch)
 
     def __len__(self) -> int:
-        """`n`."""
+        """How many numbers are shuffled."""
         return self._n
 
     @overload

@@ -1,10 +1,12 @@
-"""The state in a plan's pickle: the arguments of its constructor. Later releases must read it."""
+"""The state in a plan's pickle: the arguments of its constructor."""
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 
 # Weights are stored as bytes, because one NumPy may not read the pickles of another.
@@ -14,7 +16,7 @@ _WEIGHTS = "<f8"
 def pack_arguments(
     instance: object, arguments: dict[str, Any], own: Collection[str]
 ) -> dict[str, Any]:
-    """`own` are the attributes that the constructor sets. Any others travel as they are."""
+    """The state of a pickle. Attributes travel as they are, but for the constructor's `own`."""
     plain = {
         name: value.astype(_WEIGHTS, copy=False).tobytes()
         if isinstance(value, np.ndarray)
@@ -29,12 +31,8 @@ def unpack_arguments(
     instance: object, state: dict[str, Any], own: Collection[str]
 ) -> dict[str, Any]:
     """Restores the other attributes, and returns the arguments."""
-
-    def upgrade(old: dict[str, Any]) -> dict[str, Any]:
-        old.pop("_draws", None)  # which Weighted derived from its arguments
-        return {name: old.pop(name) for name in own if name in old}
-
+    values = unpack(instance, state, partial(migrate.pickled_plan, own))
     return {
         name: np.frombuffer(value, _WEIGHTS) if isinstance(value, bytes) else value
-        for name, value in unpack(instance, state, upgrade).items()
+        for name, value in values.items()
     }

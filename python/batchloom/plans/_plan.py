@@ -1,8 +1,7 @@
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from batchloom import _core
 from batchloom._schema.fields import Kernel
 from batchloom._schema.sizes import DataSizes
+from batchloom._stored import migrate
 from batchloom.plans._lines import Lines
 from batchloom.plans._pickling import pack_arguments, unpack_arguments
 
@@ -29,8 +29,8 @@ class BoundPlan(NamedTuple):
     parts: Sequence[tuple[int, int]] = ()  # each one's rows, and the entries in a pass over it
     passes_count_frames: bool = False  # whether those are frames instead
     budgets: Sequence[tuple[tuple[str, str], int]] = ()  # for a batch, on a column's axis
-    # By the version of a stored state, what makes the order that it counts in, if not this one.
-    earlier: Mapping[int, Callable[[], _core.Plan]] = MappingProxyType({})
+    # Makes `native` again with other options of its C++ class, as a stored state may need.
+    remake: Callable[..., _core.Plan] | None = None
     files: _core.FileGuard | None = None  # of the mapped offsets that it reads in place
     lines: Lines | None = None  # if a run can go on with other batches of the same lines
 
@@ -44,6 +44,7 @@ class Traits(NamedTuple):
     packed: bool = False  # whether a line holds several entries
     weighs_parts: bool = False
     weighs_rows: bool = False
+    repeats_rows: bool = False  # whether an epoch may hold a row twice, although it weighs nothing
     # Whether it reads offsets in place, so that nobody should list the lengths on its behalf. Its
     # entries then all have windows, and its `inputs` stand for the lengths.
     reads_offsets: bool = False
@@ -78,13 +79,6 @@ class Plan(ABC):
             described = all(_is_setting(getattr(self, name, ...)) for name in defaults)
             if described or Plan in kind.__bases__:
                 break
-        return self._changed_from(defaults)
-
-    def _identity(self) -> dict[str, object]:
-        """The settings that go into a state's fingerprint."""
-        return self._settings()
-
-    def _changed_from(self, defaults: dict[str, object]) -> dict[str, object]:
         values = {name: getattr(self, name) for name in defaults}
         return {
             name: value
@@ -92,18 +86,22 @@ class Plan(ABC):
             if isinstance(value, np.ndarray) or value != defaults[name]
         }
 
+    def _identity(self) -> dict[str, object]:
+        """The settings that go into a state's fingerprint."""
+        return self._settings()
+
     def _built_in(self) -> type["Plan"]:
         """This plan's class, or the one of ours that it derives from."""
         return next(kind for kind in type(self).__mro__ if Plan in kind.__bases__)
 
     def __getstate__(self) -> dict[str, Any]:
-        defaults = _defaults(self._built_in())
-        return pack_arguments(self, self._changed_from(defaults), defaults)
+        _, arguments = arguments_of(self)
+        return pack_arguments(self, arguments, arguments)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         kind = self._built_in()
-        # The constructor fills in the arguments that the pickle predates.
-        kind.__init__(self, **unpack_arguments(self, state, _defaults(kind)))
+        arguments = unpack_arguments(self, state, _defaults(kind))
+        kind.__init__(self, **migrate.plan_arguments(kind.__name__, arguments))
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__dict__:
@@ -138,7 +136,7 @@ def identity_of(plan: Plan) -> dict[str, object]:
 
 
 def arguments_of(plan: Plan) -> tuple[type[Plan], dict[str, Any]]:
-    """The class of ours that it is or derives from, and what makes it again."""
+    """The class of ours that a plan is or derives from, and the arguments that make it again."""
     kind = plan._built_in()
     return kind, {name: getattr(plan, name) for name in _defaults(kind)}
 
@@ -149,7 +147,7 @@ def _defaults(kind: type) -> dict[str, object]:
 
 
 def _is_setting(value: object) -> bool:
-    """Whether a fingerprint can be made of it."""
+    """Whether a fingerprint can be made of this value."""
     if isinstance(value, (list, tuple, dict)):
         return all(map(_is_setting, value.values() if isinstance(value, dict) else value))
     return value is None or isinstance(value, (int, float, str)) or hasattr(value, "dtype")

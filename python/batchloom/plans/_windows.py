@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,14 +66,6 @@ class Windows(Plan):
         self.mix, self.num_batches = checked_mix(mix, num_batches, self.batch_size)
         self.short = choice("short", short, ["error", "drop", "pad"])
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {**state, "values": {**state["values"], "short": self.short}}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # 0.2 had no such argument, and dropped them.
-        super().__setstate__({**state, "values": {"short": "drop", **state["values"]}})
-
     def _identity(self) -> dict[str, object]:
         # What `short` changes shows in the counts of windows.
         return {name: value for name, value in self._settings().items() if name != "short"}
@@ -133,7 +125,7 @@ class Windows(Plan):
         )
 
     def _lengths(self, names: list[str]) -> dict[str, int]:
-        """For each ragged column, in their order."""
+        """The frames in a window of each ragged column, in their order."""
         if isinstance(self.length, int):
             return dict.fromkeys(names, self.length)
         for name in self.length:

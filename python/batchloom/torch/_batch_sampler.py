@@ -5,12 +5,13 @@ from torch.utils import data
 
 from batchloom import _core
 from batchloom._arrays.vectors import copy_counts
-from batchloom._sampler.lightning import lightning_is_setting_the_epoch
+from batchloom._lightning import LightningSampler, lightning_is_setting_the_epoch
+from batchloom._sampler.pickling import pack_sampler, unpack_sampler
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
-from batchloom._sampler.sampler import Sampler
+from batchloom._sampler.state import load_state, state_of
 from batchloom._schema.sizes import DataSizes, Sequences
-from batchloom._stored.migrate.modules import upgrade_sampler
+from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 from batchloom._util.callers import locals_of_caller
 from batchloom._util.checks import integer
@@ -73,7 +74,7 @@ class BatchSampler(data.Sampler[list[int]]):
         data_sizes = _data_sizes(lengths_or_count, parts)
         if traits.needs_lengths and not data_sizes.sequences:
             raise TypeError(f"{plan!r} needs each row's length, not just the number of rows")
-        self._sampler = Sampler(plan, data_sizes, seed, Ranks(rank, world_size))
+        self._sampler = LightningSampler(plan, data_sizes, seed, Ranks(rank, world_size))
         self._pass_has_ended = False
         self._ahead: _DrawnAhead | None = None
         # None tells Accelerate that batches vary in size; it would drop some otherwise.
@@ -98,19 +99,19 @@ class BatchSampler(data.Sampler[list[int]]):
         if self._pass_has_ended:
             self._pass_has_ended = False
             return iter(())
-        self._sampler.follow_lightning()  # which names the epoch only after workers have drawn
+        self._sampler.follow()  # which names the epoch only after workers have drawn
         return self._batches()
 
     def __getstate__(self) -> dict[str, Any]:
         sizes = self._sampler.data_sizes
         lengths = {name: column.lengths for name, column in sizes.sequences.items()}
         given = {"given": lengths or sizes.rows, "parts": sizes.part_sizes.get("parts")}
-        return pack(self, {**given, "sampler": self._sampler.portable()})
+        return pack(self, {**given, "sampler": pack_sampler(self._sampler)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        values = unpack(self, state, _upgrade)
+        values = unpack(self, state, migrate.pickled_batch_sampler)
         data_sizes = _data_sizes(values["given"], values["parts"])
-        self._sampler = Sampler.from_portable(values["sampler"], data_sizes)
+        self._sampler = unpack_sampler(LightningSampler, values["sampler"], data_sizes)
         self._pass_has_ended, self._ahead = False, None
 
     def __repr__(self) -> str:
@@ -118,7 +119,7 @@ class BatchSampler(data.Sampler[list[int]]):
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next pass this epoch. Naming a restored state's epoch keeps its position."""
-        if not (lightning_is_setting_the_epoch() and self._sampler.follow_lightning()):
+        if not (lightning_is_setting_the_epoch() and self._sampler.follow()):
             self._sampler.set_epoch(epoch)
         self._ahead = None
 
@@ -129,11 +130,11 @@ class BatchSampler(data.Sampler[list[int]]):
                 "the sampler cannot tell which of its batches the workers have delivered; "
                 "call the state_dict() of a batchloom.torch.DataLoader or a StatefulDataLoader"
             )
-        return self._sampler.state_dict()
+        return state_of(self._sampler)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from `state`, which must fit this plan, seed and data."""
-        self._sampler.load_state_dict(state, replayed=True)
+        load_state(self._sampler, state, replayed=True)
         self._ahead = None
         self._pass_has_ended = not self._sampler.position.taken and _torchdata_pass_has_ended()
 
@@ -154,8 +155,8 @@ class BatchSampler(data.Sampler[list[int]]):
 
 
 def forget_abandoned_pass(sampler: BatchSampler) -> None:
-    sampler._sampler.forget_abandoned_pass()
-    sampler._ahead = None
+    """Moves the position to where the next pass will begin."""
+    sampler._sampler.latest = sampler._ahead = None
 
 
 class _DrawnAhead(NamedTuple):
@@ -194,13 +195,6 @@ def _torchdata_pass_has_ended() -> bool:
     found = locals_of_caller(("torchdata.stateful_dataloader.stateful_dataloader",), "__init__")
     state = (found or {}).get("next_iter_state") or {}
     return bool(state.get("_iterator_finished")) and not state.get("_steps_since_snapshot")
-
-
-def _upgrade(fields: dict[str, Any]) -> dict[str, Any]:
-    old = fields.pop("_course")
-    lengths = {name: column[0] for name, column in old.outline.sequences.items()}
-    given = {"given": lengths or old.outline.rows, "parts": old.outline.part_sizes.get("parts")}
-    return {**given, "sampler": upgrade_sampler(old)}
 
 
 def _data_sizes(given: Any, parts: Sequence[int] | None) -> DataSizes:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from torch.utils import data
 
+from batchloom._stored import migrate
 from batchloom.torch._bulk_draws import bulk_draws
 from batchloom.torch._fast_path import ATTRIBUTE, FastPath, Job, is_disabled
 from batchloom.torch._fetchers import MapFetcher
@@ -56,9 +57,7 @@ class DataLoader(data.DataLoader[_Sample]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        position = vars(self).pop("_resume", None)  # which release 0.1 did not keep
-        if position is not None:
-            vars(self)["_unpickled"] = position
+        vars(self)["_unpickled"] = vars(self).pop("_resume", None)
 
     def explain(self) -> str:
         """What each stage of the next pass does, and why.
@@ -81,7 +80,7 @@ class DataLoader(data.DataLoader[_Sample]):
         An iterable dataset can go on only from the end of a pass.
         """
         iterable = isinstance(self.dataset, data.IterableDataset)
-        if not (iterable and state == {}):  # as releases up to 0.2 saved an iterable's
+        if not (iterable and migrate.lacks_position(state)):
             self._resume.load_state_dict(state, self._length(), iterable=iterable)
 
     def as_stock(self) -> data.DataLoader[Any]:

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from batchloom import _core
-from batchloom._sampler.lightning import epoch_that_lightning_begins
+from batchloom._lightning import epoch_that_lightning_begins
 from batchloom._sampler.ranks import torch_rank_info
+from batchloom._stored import migrate
 from batchloom._util.checks import checked_fields, flag, integer, naming
 from batchloom._workers import generators
 from batchloom.torch._history import History
@@ -15,8 +16,10 @@ from batchloom.torch._resumable_pass import ResumablePass, State
 from batchloom.torch._samplers import Samplers
 
 _VERSION = 2
-_KEYS = ("version", "step", "batches", "rank", "world_size", "first_index", "origin")
-_ADDED_KEYS = ("under_way", "ahead", "digest", "workers", "history")
+_KEYS = (
+    *("step", "batches", "rank", "world_size", "first_index", "origin"),
+    *("under_way", "ahead", "digest", "workers", "history"),
+)
 
 
 class ResumeState:
@@ -29,7 +32,7 @@ class ResumeState:
         self.latest = ResumablePass(self.samplers)
         if pickled is not None:
             with naming("cannot unpickle this DataLoader"):
-                self._unpickle(checked_fields(pickled, _VERSION, ()))
+                self._unpickle(migrate.pickled_data_loader(checked_fields(pickled, _VERSION, ())))
 
     @property
     def outermost(self) -> Any:
@@ -91,7 +94,7 @@ class ResumeState:
     def load_state_dict(self, stored: object, batches: int | None, *, iterable: bool) -> None:
         next_epoch = epoch_that_lightning_begins()
         with naming("cannot load this state"):
-            state = _upgraded(stored)
+            state = _checked(stored)
             if iterable and state["step"] and next_epoch is None:
                 raise ValueError(
                     f"it was saved {state['step']} batches into an iterable dataset, which cannot "
@@ -110,7 +113,7 @@ class ResumeState:
             self._end_pass(state, next_epoch, iterable=iterable)
 
     def portable(self) -> dict[str, Any]:
-        """For a pickle, which holds the samplers too."""
+        """The position as plain values, for a pickle that holds the samplers too."""
         self._settle()
         latest = self.latest
         return {
@@ -118,7 +121,6 @@ class ResumeState:
             "restored": self._loaded,
             "origin": None if latest.ended or latest.cursor.finished else latest.origin,
             "skipped": latest.step,
-            "step": 0,
             "first_index": latest.first_index,
             "ahead": latest.ahead,
             "workers": latest.workers and latest.workers(),
@@ -126,13 +128,13 @@ class ResumeState:
         }
 
     def _unpickle(self, pickled: Mapping[str, Any]) -> None:
-        latest, step = self.latest, pickled["step"]
-        self._loaded = _upgraded(pickled["restored"]) if pickled["restored"] and not step else None
-        self._history = History(pickled.get("history"))
+        latest = self.latest
+        self._loaded = _checked(pickled["restored"]) if pickled["restored"] else None
+        self._history = History(pickled["history"])
         latest.origin, latest.first_index = pickled["origin"], pickled["first_index"]
-        latest.skipped, latest.left_out = pickled["skipped"] + step, pickled.get("ahead", [])
+        latest.skipped, latest.left_out = pickled["skipped"], pickled["ahead"]
         latest.resumed = self._loaded is not None and bool(pickled["skipped"])
-        if (workers := pickled.get("workers")) is not None:
+        if (workers := pickled["workers"]) is not None:
             latest.workers = workers.copy
 
     def _settle(self) -> None:
@@ -162,13 +164,9 @@ class ResumeState:
         self.samplers.set_epoch(next_epoch)
 
 
-def _upgraded(stored: object) -> State:
-    state = checked_fields(stored, _VERSION, _KEYS)
-    step = integer("step", state["step"])
-    if state["version"] == 1:
-        added: dict[str, Any] = {**dict.fromkeys(_ADDED_KEYS), "under_way": step > 0, "ahead": []}
-        return {**state, **added, "version": _VERSION}
-    ahead = checked_fields(state, _VERSION, _ADDED_KEYS)["ahead"]
+def _checked(stored: object) -> State:
+    state = migrate.data_loader_state(checked_fields(stored, _VERSION, ["version", "step"]))
+    step, ahead = integer("step", state["step"]), checked_fields(state, _VERSION, _KEYS)["ahead"]
     if type(ahead) is not list or any(type(each) is not int or each <= step for each in ahead):
         raise ValueError(f"ahead must list batches after step {step}, not be {ahead!r:.60}")
     if not flag("under_way", state["under_way"]) and (step or ahead):

@@ -12,6 +12,7 @@ from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import RankInfo, Ranks
 from batchloom._sampler.report import Report, make_report
 from batchloom._sampler.sampler import Sampler
+from batchloom._sampler.state import load_state, state_of
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.terminal import StatusLine
 from batchloom._workers import generators
@@ -128,10 +129,10 @@ class CollatedLoader:
         self._sampler.seek(epoch, step)
 
     def state_dict(self) -> dict[str, Any]:
-        return self._sampler.state_dict()
+        return state_of(self._sampler)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._sampler.load_state_dict(state)
+        load_state(self._sampler, state)
 
     def report(self) -> Report:
         return make_report(self._sampler)

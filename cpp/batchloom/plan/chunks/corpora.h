@@ -37,7 +37,7 @@ class Corpora {
   // takes the place of the index two passes before it.
   void index_ahead(const PassName& name) const;
 
-  // For good: the offsets are about to go away.
+  // Stops the indexing for good, since the offsets are about to go away.
   void stop_indexing_ahead();
 
  private:

@@ -53,7 +53,7 @@ std::span<int64_t> Corpus::sizes_from(int64_t first, std::span<int64_t> buffer) 
     for (int64_t& size : sizes) size = frames_of(rows_of(first++)).size();
     return sizes;
   }
-  // In rows. The hardware's own prefetching stops at each page.
+  // How many rows ahead to prefetch. The hardware's own prefetching stops at each page.
   const int64_t ahead = block * 64;
   int64_t row = rows.begin;
   int64_t start = chunk.start_of(row);

@@ -25,7 +25,7 @@ class Corpus {
     return {first, rows_ - first < block_ ? rows_ : first + block_};
   }
 
-  // Of the lengths of the blocks, which are all that decides where lines are cut.
+  // A digest of the lengths of the blocks, which are all that decides where lines are cut.
   uint64_t digest() const { return digest_; }
 
   // Throws if the offsets are damaged.
@@ -37,7 +37,7 @@ class Corpus {
     return found;
   }
 
-  // Of these rows, the last that starts at or before `frame`.
+  // The last of these rows that starts at or before `frame`.
   int64_t row_at(Range rows, int64_t frame) const;
 
   void prefetch(int64_t row) const {

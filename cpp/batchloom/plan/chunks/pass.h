@@ -31,7 +31,7 @@ class Pass {
 
   // The group that holds `frame`.
   static Mark find(const Indices& index, int64_t frame);
-  // The same without an index, in time that grows with the distance from the end.
+  // Finds that group without an index, in time that grows with the distance from the end.
   Mark find_from_end(int64_t frame) const;
 
   // Calls visit(row of the column, frames of that row) for all that lies in `wanted`, in order.

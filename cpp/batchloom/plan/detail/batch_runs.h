@@ -31,7 +31,7 @@ class BatchRuns {
     return {run - runs_.begin(), {run->positions.begin + begin, run->positions.begin + end}};
   }
 
-  // The same runs in `extra` more batches, or in as many as there are positions. Each goes where it
+  // These runs in `extra` more batches, or in as many as there are positions. Each goes where it
   // leaves the dearest batches, so that costs stay level.
   BatchRuns recut(int64_t extra) const {
     std::vector<int64_t> batches;

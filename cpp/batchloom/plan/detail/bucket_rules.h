@@ -70,14 +70,15 @@ class BucketRules {
     });
   }
 
-  // Of the key's padded lengths.
+  // Counts the key's padded lengths.
   std::vector<LengthCount> histogram() const;
 
-  // The given ones, or as many as suit the `histogram()`, fitted to the lengths that are `drawn`.
+  // The given boundaries, or as many as suit the `histogram()`, fitted to the lengths that are
+  // `drawn`.
   std::vector<int64_t> boundaries(std::span<const LengthCount> counts,
                                   std::span<const LengthCount> drawn) const;
 
-  // Each bucket's members stay in source order. `counts` is the `histogram()`.
+  // Sorts rows into buckets, each in source order. `counts` is the `histogram()`.
   BucketMembers sort(std::span<const int64_t> boundaries,
                      std::span<const LengthCount> counts) const;
 

@@ -33,7 +33,7 @@ class DrawChances {
   std::vector<LengthCount> weigh(std::vector<LengthCount> counts) const;
 
  private:
-  // In units of the part's heaviest, so that sums cannot overflow.
+  // A row's weight in units of the part's heaviest, so that sums cannot overflow.
   double weight(int64_t part, int64_t row) const {
     if (!by_row()) return 1;
     return mix_.row_weights[row] > 0 ? mix_.row_weights[row] / heaviest_[part] : 0;

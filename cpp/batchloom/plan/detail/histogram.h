@@ -14,7 +14,7 @@ class Histogram {
     ++table_[length];
   }
 
-  // By rising length, after rounding each up to a positive multiple of `multiple`.
+  // The counts by rising length, after rounding each up to a positive multiple of `multiple`.
   std::vector<LengthCount> counts(int64_t multiple) const;
 
  private:

@@ -25,7 +25,7 @@ class PackedEntries {
   // The entries of some rows.
   Range of(Range rows) const { return {first_of(rows.begin), first_of(rows.end)}; }
 
-  // By best fit, longest first. The bins' items count from the first entry of these rows.
+  // Packs by best fit, longest first. The bins' items count from the first entry of these rows.
   LineBins pack(Range rows) const;
 
  private:

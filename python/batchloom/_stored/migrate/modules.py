@@ -62,18 +62,3 @@ def register_modules() -> None:
     for name, names in _OLD_NAMES.items():
         module = sys.modules.setdefault(f"batchloom.{name}", ModuleType(f"batchloom.{name}"))
         vars(module)["__getattr__"] = _finder(names)
-
-
-def upgrade_sampler(old: Any) -> dict[str, Any]:
-    """The sampler of 0.1, from its pickle, as its `portable` would give it."""
-    epoch, taken, begun = old.position
-    ranks = {name.lstrip("_"): value for name, value in vars(old.ranks).items()}
-    return {
-        "plan": old.plan,
-        "seed": old.seed,
-        "static": False,
-        "ranks": ranks,
-        "next": (epoch + 1, [], False) if begun else (epoch, taken, True),
-        "stopped": (epoch, taken, True) if begun else None,
-        "restored": vars(old)["_restored"],
-    }

@@ -1,15 +1,21 @@
-"""Where Lightning's training loop stands, and which ranks it shares the data among.
+"""Keeping a sampler in step with Lightning's training loop, and with its ranks.
 
-What it tells a loader on resuming is not enough. It makes the iterator before it names the epoch,
-and workers draw at once. Under `max_steps` the epoch that it names can be one too high. It does not
-say when it has cut an epoch short, and it ends an epoch by its own count of steps. No hook gives
-any of this, so we ask its loop.
+What Lightning tells a loader on resuming is not enough. It makes the iterator before it names the
+epoch, and workers draw at once. Under `max_steps` the epoch that it names can be one too high. It
+does not say when it has cut an epoch short, and it ends an epoch by its own count of steps. No hook
+gives any of this, so we ask its loop.
 """
 
 import weakref
 from typing import Any, NamedTuple
 
+from batchloom._sampler.position import Position
+from batchloom._sampler.ranks import Ranks
+from batchloom._sampler.sampler import Restored, Sampler
+from batchloom._schema.sizes import DataSizes
 from batchloom._util.callers import locals_of_caller
+from batchloom.plans._lines import Origin
+from batchloom.plans._plan import Plan
 
 _TRAINERS = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
 _FIT_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
@@ -53,7 +59,64 @@ class LightningEpoch(NamedTuple):
             loop._data_fetcher.done = True
 
 
-def lightning_ranks() -> tuple[int, int] | None:
+class LightningSampler(Sampler):
+    """A sampler that follows Lightning whenever Lightning is the caller."""
+
+    def __init__(
+        self, plan: Plan, data_sizes: DataSizes, seed: int, ranks: Ranks, *, static: bool = False
+    ) -> None:
+        ranks.ask_trainer = _lightning_ranks
+        super().__init__(plan, data_sizes, seed, ranks, static=static)
+        self._seen: tuple[LightningEpoch, int] | None = (
+            None  # Lightning's last epoch, and ours then
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        super().set_epoch(epoch)
+        if (theirs := _lightning_epoch()) is not None:
+            self._seen = theirs, self.next.epoch
+
+    def restore(self, position: Position, origin: Origin | None, restored: Restored) -> None:
+        super().restore(position, origin, restored)
+        if (theirs := _lightning_epoch()) is not None:
+            self._seen = theirs, self._epoch_for(theirs)
+            self._tell_steps_left(theirs)
+
+    def follow(self, *, from_here: bool = False) -> bool:
+        """Goes to the epoch that Lightning's training is at. False if that is not the caller.
+
+        Epochs count on from a state that it loads. With `from_here` they also count on from any
+        passes, or a `set_epoch`, that came before this trainer.
+        """
+        theirs = _lightning_epoch()
+        if theirs is None:
+            return False
+        seen, epoch = self._seen or (None, 0)
+        if seen is None or seen.loop != theirs.loop:
+            has_moved = from_here and self.next != Position()
+            epoch = self._epoch_for(theirs) if has_moved else theirs.number
+        elif theirs.follows(seen):
+            epoch = epoch + 1 if self.latest is None else self.next.epoch
+        self.set_epoch(epoch)
+        if theirs.steps and seen is None and not self.next.under_way:  # no state was saved
+            self.seek(epoch, theirs.steps % max(self.steps(self.ranks.world_size), 1))
+        self._tell_steps_left(theirs)
+        theirs.forbid_stray_batch()
+        return True
+
+    def _epoch_for(self, theirs: LightningEpoch) -> int:
+        """Our next epoch. Lightning may have ended one before its last batch, under a limit."""
+        ended = theirs.batches > 0 and not theirs.under_way
+        return self.next.epoch + (self.next.under_way and ended)
+
+    def _tell_steps_left(self, theirs: LightningEpoch) -> None:
+        """Corrects Lightning's count of an epoch's steps after a change of world size."""
+        taken, world_size = self.next.taken, self.ranks.world_size
+        if theirs.under_way and taken and taken[-1].world_size != world_size:
+            theirs.expect(self.epoch(self.next, 0, world_size).steps, self.steps(world_size))
+
+
+def _lightning_ranks() -> tuple[int, int] | None:
     """The rank and world size that the running trainer would give a `DistributedSampler`."""
     found = locals_of_caller(_TRAINERS, "_run")
     if found is None:
@@ -70,7 +133,7 @@ def lightning_is_setting_the_epoch() -> bool:
     return locals_of_caller(_UTILITIES, "_set_sampler_epoch") is not None
 
 
-def lightning_epoch() -> LightningEpoch | None:
+def _lightning_epoch() -> LightningEpoch | None:
     """Lightning's epoch, while it sets up a training loader or begins an epoch."""
     found = locals_of_caller(_FIT_LOOPS, "setup_data")
     if found is None and lightning_is_setting_the_epoch():
@@ -95,5 +158,5 @@ def lightning_epoch() -> LightningEpoch | None:
 
 
 def epoch_that_lightning_begins() -> int | None:
-    epoch = lightning_epoch()
+    epoch = _lightning_epoch()
     return None if epoch is None or epoch.under_way else epoch.number
