@@ -104,6 +104,7 @@ add_library(batchloom STATIC
   cpp/batchloom/plan/detail/histogram.cpp
   cpp/batchloom/plan/detail/lane_schedule.cpp
   cpp/batchloom/plan/detail/packed_lines.cpp
+  cpp/batchloom/plan/grouped.cpp
   cpp/batchloom/plan/lanes.cpp
   cpp/batchloom/plan/mixed_buckets.cpp
   cpp/batchloom/plan/mixed_packed.cpp

@@ -5,6 +5,8 @@
 #include "batchloom/order/weighted_shuffle.h"
 #include "batchloom/plan/budget.h"
 #include "batchloom/plan/fixed_batches.h"
+#include "batchloom/plan/grouped.h"
+#include "batchloom/plan/listed_batches.h"
 #include "batchloom/plan/mixed_batches.h"
 #include "bindings/python/gil.h"
 #include "bindings/spread.h"
@@ -67,6 +69,19 @@ void bind_row_plans(py::module_& module) {
         return build<MixedBatches>(as_span(sizes), as_span(weights), draws, batch_size,
                                    spread_of(spread));
       }));
+  py::classh<Grouped, Plan>(module, "Grouped")
+      .def(py::init([](const Vector<int64_t>& labels, const Vector<int64_t>& class_sizes,
+                       int64_t classes, int64_t per_class, int64_t least_rows, int64_t batches,
+                       bool drop_last) {
+        return build<Grouped>(
+            as_span(labels), as_span(class_sizes),
+            Grouped::Settings{classes, per_class, least_rows, batches, drop_last});
+      }));
+  py::classh<ListedBatches, Plan>(module, "ListedBatches")
+      .def(py::init(
+          [](const Vector<int64_t>& rows, const Vector<int64_t>& offsets, int64_t largest) {
+            return build<ListedBatches>(as_span(rows), as_span(offsets), largest);
+          }));
   py::classh<Budget, Plan>(module, "Budget")
       .def(py::init([](const Vector<int64_t>& nodes, const Vector<int64_t>& edges,
                        const Budget::Size& limits, bool shuffle) {

@@ -10,9 +10,11 @@ from batchloom._util.on_demand import import_on_demand
 from batchloom.columns import Cast, Concat, Graphs, Objects, Ragged, Sparse
 from batchloom.loader import Loader
 from batchloom.plans import (
+    Batches,
     Buckets,
     Budget,
     Chunks,
+    Grouped,
     Lanes,
     Mixture,
     Packed,
@@ -32,12 +34,14 @@ if TYPE_CHECKING:
 __version__: str = _core.version
 
 __all__ = [
+    "Batches",
     "Buckets",
     "Budget",
     "Cast",
     "Chunks",
     "Concat",
     "Graphs",
+    "Grouped",
     "Images",
     "Lanes",
     "Loader",

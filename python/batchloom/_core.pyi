@@ -42,6 +42,22 @@ class MixedBatches(Plan):
         self, part_sizes: _Counts, weights: _Weights, draws: int, batch_size: int, spread: str, /
     ) -> None: ...
 
+class Grouped(Plan):
+    def __init__(
+        self,
+        labels: _Counts,
+        class_sizes: _Counts,
+        classes: int,
+        per_class: int,
+        least_rows: int,
+        batches: int,
+        drop_last: bool,
+        /,
+    ) -> None: ...
+
+class ListedBatches(Plan):
+    def __init__(self, rows: _Counts, offsets: _Counts, largest: int, /) -> None: ...
+
 class BlockShuffled(Order):
     def __init__(self, rows: int, block: int, /) -> None: ...
 

@@ -58,6 +58,12 @@ _LONGER = [np.tile(frames, (5, 1)) for frames in _FRAMES]
 _SERIES = {**_TABLE, "frames": _ragged_parts(_LONGER), "next": _ragged_parts(_LONGER, shift=3)}
 _STREAM = {**_LANGUAGES, "next": _LANGUAGES["frames"].replace(shift=1)}
 _MIX = [1, 5, 2]
+_LABELS = np.arange(ROWS) ** 2 % 23
+
+
+def uneven_batches(epoch, rng):
+    return np.split(rng.permutation(ROWS), [3, 20, 21, 40, 55, 70, 90])
+
 
 CASES = {
     "sequential": Case(bl.Sequential(10), _TABLE, random=False),
@@ -69,6 +75,11 @@ CASES = {
     "weighted-once": Case(bl.Weighted(10, WEIGHTS, replacement=False), _TABLE),
     "mixture": Case(bl.Mixture(10, [1, 5, 2]), _JOINED, left_out=None),
     "mixture-unmixed": Case(bl.Mixture(10, [1, 5, 2], mixed=False), _JOINED, left_out=None),
+    "grouped": Case(bl.Grouped(_LABELS, 5, 3), _EVERYTHING, left_out=None),
+    "grouped-repeat": Case(
+        bl.Grouped(_LABELS, 2, 9, short="repeat", num_batches=7), _JOINED, left_out=None
+    ),
+    "batches": Case(bl.Batches(uneven_batches, batch_size=21), _EVERYTHING),
     "blocks": Case(bl.Shuffled(10, block=3), _TABLE),
     "blocks-drop": Case(bl.Shuffled(10, block=50, drop_last=True), _TABLE, left_out=3),
     "every-column": Case(bl.Shuffled(10), _EVERYTHING),

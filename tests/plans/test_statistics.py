@@ -44,6 +44,7 @@ CASES = {
     "blocks": Case(bl.Shuffled(32, block=20), TABLE, 0.03),
     "weighted": Case(bl.Weighted(32, _NODES), TABLE, 0.02),
     "weighted once": Case(bl.Weighted(32, _NODES, replacement=False), TABLE, 0.02),
+    "grouped": Case(bl.Grouped(np.arange(ROWS) % 50, 8, 4), TABLE, 0.04),
     "mixture": Case(bl.Mixture(32, [1, 2, 3]), parts(3), 0.02),
     "mixture of many": Case(bl.Mixture(32, [1] * 256), parts(256), 0.02),
     "unmixed": Case(bl.Mixture(32, [1, 2, 3], mixed=False), parts(3), 0.03),

@@ -64,7 +64,8 @@ def test_a_subclass_that_keeps_its_arguments_has_the_fingerprint_of_the_first_re
 def test_a_pickle_names_only_the_class_and_keeps_arrays_read_only(name):
     plan = CASES[name].plan
     stored = pickle.dumps(plan)
-    assert sum("GLOBAL" in code.name for code, _, _ in pickletools.genops(stored)) == 1
+    named = sum("GLOBAL" in code.name for code, _, _ in pickletools.genops(stored))
+    assert named == 1 + hasattr(plan, "function")
     for restored in (pickle.loads(stored), copy.deepcopy(plan)):
         np.testing.assert_equal(vars(restored), vars(plan))
         arrays = [value for value in vars(restored).values() if isinstance(value, np.ndarray)]

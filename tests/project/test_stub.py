@@ -170,7 +170,7 @@ def test_the_stub_agrees_with_the_extension():
         ("def advance(", "def step_on(", "Cursor.step_on is only in the stub"),
         ("class Shuffled(Order)", "class Shuffled(Plan)", "Shuffled is a class with the bases"),
         ("use_all: bool", "all_of_them: bool", "ThreadPolicy.__init__ is def"),
-        ("uncorrected: bool = False", "uncorrected: bool = True", "Buckets.__init__ is def"),
+        ("widens: bool = True", "widens: bool = False", "Buckets.__init__ is def"),
         ("position: int, /) -> int", "position: int) -> int", "Permutation.at is def"),
         ("position: int, /) -> int", "position: int, n: int, /) -> int", "Permutation.at is def"),
         ("position: int, /) -> int", "position: str, /) -> int", "Permutation.at has str for int"),

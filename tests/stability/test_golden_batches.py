@@ -95,6 +95,9 @@ PINNED = {
     "chunks-in-order": ("477efdb4dd28", "fde69b21adad"),
     "chunks-mix": ("7c157f76f0a1", "0811d871fc9e"),
     "windows": ("11066cf2981d", "f2487771567c"),
+    "grouped": ("4970690ca91e", "12a61d746286"),
+    "grouped-repeat": ("b0380df5abe8", "c75da52ed8de"),
+    "batches": ("cce3f1310811", "39089f03faad"),
     "windows-mix": ("70d59371c4b2", "a6e3af19c84a"),
 }
 

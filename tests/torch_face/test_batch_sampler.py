@@ -76,7 +76,7 @@ def test_it_resumes_inside_a_stateful_data_loader_without_replaying(num_workers)
         (bl.Lanes(2, 2), [1], "needs a Loader"),
         (bl.Buckets(2, overlong="truncate"), [1], "needs a Loader"),
         (bl.Buckets(2), 5, "needs each row's length"),
-        (bl.Shuffled(2), [1.5], "must be integers"),
+        (bl.Shuffled(2), ["1.5"], "must be integers, or floats for seconds"),
     ],
 )
 def test_bad_input(plan, rows, message):

@@ -22,10 +22,21 @@ class Position(NamedTuple):
     order: int | None = None
     # Lines that came in batches of another size. The steps count in what is left after them.
     skipped: int = 0
+    listing: str | None = None  # the digest of the epoch's batches, if the user's code lists them
 
     @property
     def under_way(self) -> bool:
         return bool(self.taken or self.skipped)
+
+    def in_listing(self, digest: str) -> "Position":
+        """This position in the batches that have this digest. Any steps must have counted them."""
+        if self.taken and self.listing not in (None, digest):
+            raise ValueError(
+                f"cannot go on in epoch {self.epoch:,}, for which the function of Batches now "
+                "gives other batches than it did; have it depend only on its arguments, or call "
+                "set_epoch() with the next epoch"
+            )
+        return self._replace(listing=digest)
 
 
 class EpochRun:

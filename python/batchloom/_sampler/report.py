@@ -20,6 +20,8 @@ _LINES_SHOWN = 12
 class Frames:
     """How much of one ragged column's batches is data, and how much is padding.
 
+    The counts are integers. For lengths in seconds they are floats, of seconds.
+
     Attributes:
         real: The frames that are data.
         padded: All frames, the real ones included.
@@ -32,10 +34,10 @@ class Frames:
         Frames(real=6, padded=8, largest_batch=6, longest_row=3)
     """
 
-    real: int
-    padded: int
-    largest_batch: int
-    longest_row: int
+    real: float
+    padded: float
+    largest_batch: float
+    longest_row: float
 
     @property
     def padding(self) -> float:
@@ -58,7 +60,7 @@ class Bucket:
         (Bucket(boundary=2, rows=3, batches=2), Bucket(boundary=4, rows=1, batches=1))
     """
 
-    boundary: int
+    boundary: float
     rows: int
     batches: int
 
@@ -80,7 +82,7 @@ class Part:
     """
 
     rows: int
-    frames: dict[str, int]
+    frames: dict[str, float]
     passes: float
 
 
@@ -153,24 +155,34 @@ class Report:
         rare = {"truncated": self.truncated, "split": self.split, "filler": self.filler}
         lines += [[name, f"{count:,}"] for name, count in {**rare, "ranks": ranks}.items() if count]
         for name, column in self.frames.items():
-            lines.append(
-                [f"padding of {name}", f"{column.padding:.1%} of {column.padded:,} frames"]
+            padded, largest = (
+                f"{_shown(n)} {_unit(n)}" for n in (column.padded, column.largest_batch)
             )
-            lines.append([f"largest batch of {name}", f"{column.largest_batch:,} frames"])
+            lines.append([f"padding of {name}", f"{column.padding:.1%} of {padded}"])
+            lines.append([f"largest batch of {name}", largest])
         tables = [lines]
         if self.parts:
-            heads = ["part", "rows", *(f"frames of {name}" for name in self.frames), "passes"]
+            columns = (f"{_unit(each.real)} of {name}" for name, each in self.frames.items())
+            heads = ["part", "rows", *columns, "passes"]
             tables.append([heads, *_abridged([self._part_line(n) for n in range(len(self.parts))])])
         if self.buckets:
             lines.append(["buckets", f"{len(self.buckets):,}"])
-            buckets = [[f"{b.boundary:,}", f"{b.rows:,}", f"{b.batches:,}"] for b in self.buckets]
+            buckets = [[_shown(b.boundary), f"{b.rows:,}", f"{b.batches:,}"] for b in self.buckets]
             tables.append([["up to", "rows", "batches"], *_abridged(buckets)])
         return "\n\n".join(map(format_table, tables))
 
     def _part_line(self, number: int) -> list[str]:
         part = self.parts[number]
-        counts = (f"{count:,}" for count in (number, part.rows, *part.frames.values()))
+        counts = map(_shown, (number, part.rows, *part.frames.values()))
         return [*counts, f"{part.passes:,.2f}"]
+
+
+def _shown(count: float) -> str:
+    return f"{count:,.2f}" if isinstance(count, float) else f"{count:,}"
+
+
+def _unit(count: float) -> str:
+    return "seconds" if isinstance(count, float) else "frames"
 
 
 def _abridged(lines: list[list[str]]) -> list[list[str]]:
@@ -191,14 +203,17 @@ def make_report(sampler: Sampler) -> Report:
             for column in data_sizes.sequences.values()
         ]
         found = epoch.stats(data_sizes.rows, columns, [rows for rows, _ in bound.parts])
-    buckets = bound.buckets
+    buckets, ragged = bound.buckets, data_sizes.sequences.items()
     if bound.drawn_boundaries:
         counts: Iterator[tuple[int, int]] = chain(found["classes"], repeat((0, 0)))
         buckets = [(top, *next(counts)) for top in bound.drawn_boundaries]
     parts = [
         Part(
             rows,
-            dict(zip(data_sizes.sequences, frames, strict=True)),
+            {
+                name: column.as_given(count)
+                for (name, column), count in zip(ragged, frames, strict=True)
+            },
             (frames[0] if bound.passes_count_frames else rows) / max(size, 1),
         )
         for (rows, frames), (_, size) in zip(found["parts"], bound.parts, strict=True)
@@ -214,7 +229,10 @@ def make_report(sampler: Sampler) -> Report:
         min_batch_size=found["fewest_lines"],
         mean_batch_size=found["lines"] / max(found["batches"], 1),
         max_batch_size=found["most_lines"],
-        frames={n: Frames(*f) for n, f in zip(data_sizes.sequences, found["frames"], strict=True)},
+        frames={
+            name: Frames(*map(column.as_given, counted))
+            for (name, column), counted in zip(ragged, found["frames"], strict=True)
+        },
         buckets=tuple(Bucket(*bucket) for bucket in buckets),
         parts=tuple(parts),
     )

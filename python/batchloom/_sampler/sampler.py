@@ -50,6 +50,8 @@ class Sampler:
         self.seed = random_seed(seed)
         self.ranks = ranks
         self.static = flag("static", static)
+        if self.static:
+            self._require_shapes("static=True")
         self.fingerprints = Fingerprints(data_sizes, self.seed)
         self.next = Position()  # where the next pass begins
         self.latest: EpochRun | Position | None = None  # the last pass, or where it stopped
@@ -70,7 +72,7 @@ class Sampler:
         key = "" if whole is self.plan else repr(whole)
         if key not in self._bound:
             with self.planning():
-                self._bound[key] = bind(whole, self.data_sizes)
+                self._bound[key] = bind(whole, self.data_sizes, self.seed)
         return self._bound[key]
 
     def key(self, world_size: int) -> StateKey:
@@ -86,6 +88,7 @@ class Sampler:
 
     def shapes(self, world_size: int) -> list[FixedShape]:
         """The largest shape of each class of batches, such as a bucket."""
+        self._require_shapes("spec()")
         with self.planning():
             return self._shapes(self.bound(world_size).native, world_size)
 
@@ -100,6 +103,8 @@ class Sampler:
         if self.restored and start.taken:
             with naming("cannot go on from the loaded state"):
                 require_same(self.restored.key, self.key(world_size), self.traits)
+        if listing := self.bound(world_size).listing:
+            start = start.in_listing(listing(start.epoch).digest)
         step = 0
         if start.taken and start.taken[-1].world_size == world_size:
             step, start = start.taken[-1].steps, start._replace(taken=start.taken[:-1])
@@ -135,6 +140,8 @@ class Sampler:
     def native(self, start: Position, origin: Origin | None, world_size: int) -> _core.Plan:
         """The C++ plan in whose batches the epoch of `start` counts its steps."""
         bound = self.bound(world_size)
+        if bound.listing:
+            return bound.listing(start.epoch).native
         made_for: object
         if bound.lines and (origin or start.skipped):
             made_for = origin, start.skipped
@@ -172,6 +179,10 @@ class Sampler:
                 files, prepare = self.bound(world_size).files, partial(epoch.prepare, step)
                 files.read(prepare) if files else prepare()
         return epoch
+
+    def _require_shapes(self, subject: str) -> None:
+        if self.traits.lacks_shapes:
+            raise ValueError(f"{subject} needs the largest shapes, but {self.traits.lacks_shapes}")
 
     def _shapes(self, native: _core.Plan, world_size: int) -> list[FixedShape]:
         columns, packed = list(self.data_sizes.sequences.values()), self.traits.packed

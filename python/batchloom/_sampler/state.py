@@ -33,7 +33,8 @@ def state_of(sampler: Sampler) -> dict[str, Any]:
     if (lines := sampler.bound(world_size).lines) is not None:
         own = sampler.fingerprints.of_lines(lines.identity), lines.batching
         state["lines"] = carry_over.StoredLines(*own, sampler.origin, position.skipped).encode()
-    optional = {"static": sampler.static, "order": position.order}
+    listing = position.listing if position.taken else None
+    optional = {"static": sampler.static, "order": position.order, "listing": listing}
     return state | {name: value for name, value in optional.items() if value}
 
 
@@ -99,7 +100,8 @@ def _position_in(state: Mapping[str, Any]) -> Position:
     ]
     taken = [stage for stage in stages if stage.steps]
     order = migrate.checked_order(state.get("order"))
-    return Position(integer("epoch", state["epoch"]), taken, order)
+    listing = str(state["listing"]) if "listing" in state else None
+    return Position(integer("epoch", state["epoch"]), taken, order, listing=listing)
 
 
 def _checked_world_size(value: object) -> int:

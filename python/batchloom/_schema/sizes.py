@@ -50,6 +50,10 @@ class Sequences:
         offsets = running_offsets("the lengths", self.lengths)
         return [(Offsets(offsets), int(offsets[-1]))]
 
+    def as_given(self, length: int) -> float:
+        """A length of this column, in the unit that the user gave them in."""
+        return length
+
     def shares_lengths_with(self, other: "Sequences") -> bool:
         return self._source == other._source
 
@@ -69,6 +73,19 @@ class Sequences:
         subset = Sequences(lambda: self.lengths[rows], *options)
         subset._source = self._source, id(rows)  # the function keeps `rows` alive
         return subset
+
+
+class Durations(Sequences):
+    """A ragged column whose lengths are in seconds. Plans count them in ticks, rounded up."""
+
+    TICKS = 1024  # in a second; a power of two, so that the product is exact
+
+    def __init__(self, seconds: NDArray[np.float64]) -> None:
+        super().__init__(np.ceil(seconds * self.TICKS).astype(np.int64))
+        self.seconds = seconds
+
+    def as_given(self, length: int) -> float:
+        return length / self.TICKS
 
 
 class GraphSizes(NamedTuple):

@@ -2,25 +2,14 @@
 
 import math
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from batchloom import _core
-from batchloom._schema.sizes import Counts, Sequences
-from batchloom._util.checks import choice, integer
+from batchloom._schema.sizes import Sequences
+from batchloom._util.checks import integer
 from batchloom._util.limits import MAX_LENGTH
-
-
-class BucketLimits(NamedTuple):
-    """The arguments of `Buckets` that decide how long a column's rows may be."""
-
-    by: str | tuple[str, ...] | None
-    max_tokens: int | dict[str, int] | None
-    boundaries: tuple[int, ...] | None
-    quadratic_length: int | None
-    pad_to: str
-    overlong: str
+from batchloom.plans._bucket_limits import BucketLimits
 
 
 class BucketColumns:
@@ -29,14 +18,14 @@ class BucketColumns:
     Where `by` names several, it is one more column, which holds the longest of them in each row.
     """
 
-    def __init__(self, plan: BucketLimits, ragged: dict[str, Sequences]) -> None:
-        self._plan = plan
-        self._ragged = ragged
-        self._by = self._names_in_by()
-        self._given = self._given_budgets()
-        self._columns, self._budgets = dict(ragged), dict(self._given)
+    def __init__(
+        self, given: BucketLimits, ragged: dict[str, Sequences], pad_to: str, overlong: str
+    ) -> None:
+        self._given, self._ragged, self._by = given, ragged, given.by
+        self._to_boundary, self._overlong = pad_to == "boundary", overlong
+        self._columns, self._budgets = dict(ragged), dict(given.budgets)
         self._key = self._by[0] if len(self._by) == 1 else self._add_longest()
-        if plan.quadratic_length and self._key not in self._budgets:
+        if given.quadratic_length and self._key not in self._budgets:
             names = " and ".join(map(repr, self._by))
             raise ValueError(f"quadratic_length needs max_tokens for column {names}")
         self.key = self._columns[self._key]
@@ -50,13 +39,13 @@ class BucketColumns:
             self._limits.update(dict.fromkeys(family, least))
         self.key_limit = self._limits[self._key]
 
-    def limits(self) -> dict[str, tuple[Counts, int]]:
-        """Each real column's lengths, and the longest that fits."""
-        return {name: (each.lengths, self._limits[name]) for name, each in self._ragged.items()}
+    def limits(self) -> dict[str, tuple[Sequences, int]]:
+        """Each real column, and its longest row that fits."""
+        return {name: (each, self._limits[name]) for name, each in self._ragged.items()}
 
     def inputs(self) -> tuple[object, ...]:
         """What the columns add to a fingerprint."""
-        deciding = (self._ragged[name] for name in sorted({*self._by, *self._given}))
+        deciding = (self._ragged[name] for name in sorted({*self._by, *self._given.budgets}))
         return tuple((column.lengths, column.pad_multiple) for column in deciding)
 
     def native(self) -> list[_core.BucketColumn]:
@@ -71,20 +60,6 @@ class BucketColumns:
             for name, column in self._columns.items()
         ]
 
-    def _names_in_by(self) -> list[str]:
-        by, names = self._plan.by, list(self._ragged)
-        if by is None and len(names) == 1:
-            return names
-        given = dict.fromkeys(by) if isinstance(by, tuple) else [by]
-        return [choice("by, with these ragged columns,", each, names) for each in given]
-
-    def _given_budgets(self) -> dict[str, int]:
-        given = self._plan.max_tokens or {}
-        budgets = given if isinstance(given, dict) else dict.fromkeys(self._by, given)
-        for name in budgets:
-            choice("a key of max_tokens", name, list(self._ragged))
-        return budgets
-
     def _add_longest(self) -> str:
         columns = [self._ragged[name] for name in self._by]
         multiple = math.lcm(*(column.pad_multiple for column in columns))
@@ -93,10 +68,10 @@ class BucketColumns:
             reduce(np.maximum, (column.lengths for column in columns)),
             integer("the common pad_multiple of the columns in by", multiple, maximum=MAX_LENGTH),
         )
-        if all(name in self._given for name in self._by):
-            budgets = {self._given[name] for name in self._by}
+        if all(name in self._budgets for name in self._by):
+            budgets = {self._budgets[name] for name in self._by}
             # Only the key's cost can be quadratic, so its budget must then hold for them all.
-            self._budgets[key] = min(budgets) if self._plan.quadratic_length else max(budgets)
+            self._budgets[key] = min(budgets) if self._given.quadratic_length else max(budgets)
         return key
 
     def _families(self) -> list[list[str]]:
@@ -108,21 +83,21 @@ class BucketColumns:
             return [n for n, c in pairs if n == model or np.array_equal(c.lengths, lengths)]
 
         families = list(map(like, self._by))
-        if self._plan.pad_to == "boundary" or self._plan.overlong in ("split", "crop"):
+        if self._to_boundary or self._overlong in ("split", "crop"):
             return [[self._key, *(name for family in families for name in family)]]
         return families
 
     def _limit(self, name: str) -> int:
         """The longest sequence of this column that fits into a batch by itself."""
-        plan, is_key, budget = self._plan, name == self._key, self._budgets.get(name)
-        longest = plan.boundaries[-1] if plan.boundaries and is_key else MAX_LENGTH
+        given, is_key, budget = self._given, name == self._key, self._budgets.get(name)
+        longest = given.boundaries[-1] if given.boundaries and is_key else MAX_LENGTH
         if not budget:
             return longest
-        to_boundary = plan.pad_to == "boundary" and name in self._alike
+        to_boundary = self._to_boundary and name in self._alike
         multiples = [self.key.pad_multiple if to_boundary else 1, self._columns[name].pad_multiple]
-        quadratic = plan.quadratic_length if is_key else None
-        limit = _core.longest_within(budget, longest, multiples, quadratic or 0)
+        quadratic = given.quadratic_length if is_key else 0
+        limit = _core.longest_within(budget, longest, multiples, quadratic)
         if not limit:
-            shown = name if name in self._ragged else plan.by
+            shown = name if name in self._ragged else tuple(self._by)
             raise ValueError(f"max_tokens={budget} is less than one padded row of {shown!r}")
         return limit

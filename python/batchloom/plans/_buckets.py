@@ -1,3 +1,4 @@
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
@@ -7,14 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from batchloom import _core
-from batchloom._arrays.vectors import copy_counts
+from batchloom._arrays.vectors import copy_vector
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.checks import choice, flag, integer, optional_integer
 from batchloom._util.limits import MAX_COUNT, MAX_LENGTH
 from batchloom.plans import _checks, _overlong
-from batchloom.plans._bucket_columns import BucketColumns, BucketLimits
+from batchloom.plans._bucket_columns import BucketColumns
+from batchloom.plans._bucket_limits import BucketLimits, whole_limits
 from batchloom.plans._parts import SPREAD, checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
+
+_LEAST_SECONDS = 0.001  # at least one tick
 
 
 class Buckets(Plan):
@@ -23,6 +27,9 @@ class Buckets(Plan):
     Which rows share a batch, and the order of the batches, change each epoch. A bucket's rows are
     shared evenly among its batches, so a batch may have fewer rows than allowed. Give `batch_size`,
     `max_tokens` or both.
+
+    If a `BatchSampler` has lengths in seconds, then `max_tokens`, `boundaries` and
+    `quadratic_length` are in seconds too, and may have fractions.
 
     Args:
         batch_size: The most rows in a batch.
@@ -62,15 +69,15 @@ class Buckets(Plan):
         self,
         batch_size: int | None = None,
         *,
-        max_tokens: int | Mapping[str, int] | None = None,
+        max_tokens: float | Mapping[str, float] | None = None,
         num_buckets: int | None = None,
-        boundaries: Sequence[int] | None = None,
+        boundaries: Sequence[float] | None = None,
         by: str | Sequence[str] | None = None,
         pad_to: Literal["longest", "boundary"] = "longest",
         overlong: _overlong.Overlong = "error",
         shuffle: bool = True,
         overlap: int = 0,
-        quadratic_length: int | None = None,
+        quadratic_length: float | None = None,
         mix: ArrayLike | None = None,
         num_batches: int | None = None,
         mix_by: Literal["rows", "frames"] = "rows",
@@ -84,7 +91,7 @@ class Buckets(Plan):
         self.pad_to = choice("pad_to", pad_to, ["longest", "boundary"])
         self.overlong, self.overlap = _overlong.checked_overlong(overlong, overlap)
         self.shuffle = flag("shuffle", shuffle)
-        self.quadratic_length = optional_integer("quadratic_length", quadratic_length, minimum=1)
+        self.quadratic_length = _optional_length("quadratic_length", quadratic_length)
         self.mix, self.num_batches = checked_mix(mix, num_batches)
         self.mix_by = choice("mix_by", mix_by, ["rows", "frames"])
         self.weights = None if weights is None else _checks.checked_weights(weights)
@@ -107,9 +114,11 @@ class Buckets(Plan):
         )
 
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
-        ragged = _checks.ragged_columns(data_sizes, "Buckets")
-        lengths = self.max_tokens, self.boundaries, self.quadratic_length
-        columns = BucketColumns(BucketLimits(self.by, *lengths, self.pad_to, self.overlong), ragged)
+        given = _checks.ragged_columns(data_sizes, "Buckets")
+        by = self._names_in_by(list(given))
+        lengths = self._budgets(by, list(given)), self.boundaries, self.quadratic_length
+        limits, ragged = whole_limits(by, *lengths, given)
+        columns = BucketColumns(limits, ragged, self.pad_to, self.overlong)
         if self.overlong in ("split", "crop"):
             _checks.common_lengths(data_sizes, f"overlong={self.overlong!r}")
         _overlong.require_progress(self.overlap, columns.key_limit)
@@ -117,11 +126,12 @@ class Buckets(Plan):
         if overlong and self.overlong == "split":
             _overlong.require_few_windows(columns.key.lengths, columns.key_limit, self.overlap)
         bound = _overlong.binder(self.overlong, overlong)
-        rules = self._rules(columns)
+        rules, as_given = self._rules(columns, limits), given[by[0]].as_given
         if self.mix is None and self.weights is None and self.num_batches is None:
             native = _core.Buckets(rules)
+            buckets = [(as_given(top), rows, batches) for top, rows, batches in native.buckets()]
             remake = partial(_core.Buckets, rules)
-            return bound(native, columns.inputs(), buckets=native.buckets(), remake=remake)
+            return bound(native, columns.inputs(), buckets=buckets, remake=remake)
 
         parts = parts_of(data_sizes, self.mix, "mix")
         steps = self.num_batches
@@ -138,21 +148,34 @@ class Buckets(Plan):
         return bound(
             mixed,
             (*columns.inputs(), *parts.inputs),
-            drawn_boundaries=mixed.boundaries(),
+            drawn_boundaries=list(map(as_given, mixed.boundaries())),
             parts=parts.for_report(mixed.part_entries(), steps, noun),
             remake=make,
         )
 
-    def _rules(self, columns: BucketColumns) -> _core.BucketRules:
+    def _names_in_by(self, names: list[str]) -> list[str]:
+        if self.by is None and len(names) == 1:
+            return names
+        given = dict.fromkeys(self.by) if isinstance(self.by, tuple) else [self.by]
+        return [choice("by, with these ragged columns,", each, names) for each in given]
+
+    def _budgets(self, by: list[str], names: list[str]) -> dict[str, float]:
+        given = self.max_tokens or {}
+        budgets = given if isinstance(given, dict) else dict.fromkeys(by, given)
+        for name in budgets:
+            choice("a key of max_tokens", name, names)
+        return budgets
+
+    def _rules(self, columns: BucketColumns, limits: BucketLimits) -> _core.BucketRules:
         limit, multiple = columns.key_limit, columns.key.pad_multiple
-        boundaries = {_round_up(min(each, limit), multiple) for each in self.boundaries or ()}
+        boundaries = {_round_up(min(each, limit), multiple) for each in limits.boundaries}
         return _core.BucketRules(
             columns.native(),
             key=columns.key_number,
             max_rows=self.batch_size or MAX_COUNT,
             boundaries=sorted(boundaries),
             bucket_count=self.num_buckets or 0,
-            quadratic_length=self.quadratic_length or 0,
+            quadratic_length=limits.quadratic_length,
             pad_to_boundary=self.pad_to == "boundary",
             overlong=self.overlong,
             overlap=self.overlap,
@@ -182,15 +205,31 @@ def _checked_by(given: str | Sequence[str] | None) -> str | tuple[str, ...] | No
     return tuple(given)
 
 
-def _checked_budgets(given: int | Mapping[str, int] | None) -> int | dict[str, int] | None:
+def _checked_length(name: str, value: object) -> float:
+    """A count of frames, or of seconds. A whole number becomes an int."""
+    if isinstance(value, (float, np.floating)):
+        if not _LEAST_SECONDS <= value < math.inf:
+            raise ValueError(f"{name} must be finite and at least {_LEAST_SECONDS}, not {value}")
+        if value % 1:
+            return float(value)
+        value = int(value)
+    return integer(name, value, minimum=1)
+
+
+def _optional_length(name: str, value: object) -> float | None:
+    return None if value is None else _checked_length(name, value)
+
+
+def _checked_budgets(given: float | Mapping[str, float] | None) -> float | dict[str, float] | None:
     if not isinstance(given, Mapping):
-        return optional_integer("max_tokens", given, minimum=1)
-    return {name: integer(f"max_tokens[{name!r}]", each, minimum=1) for name, each in given.items()}
+        return _optional_length("max_tokens", given)
+    return {name: _checked_length(f"max_tokens[{name!r}]", each) for name, each in given.items()}
 
 
-def _checked_boundaries(given: Sequence[int]) -> tuple[int, ...]:
-    boundaries = tuple(copy_counts("boundaries", given).tolist())
-    if not boundaries or any(low >= high for low, high in pairwise((0, *boundaries))):
-        raise ValueError(f"boundaries must be positive and rising, not {list(boundaries)}")
-    integer("a boundary", boundaries[-1], maximum=MAX_LENGTH)
+def _checked_boundaries(given: Sequence[float]) -> tuple[float, ...]:
+    values = copy_vector("boundaries", given, "iuf", "numbers").tolist()
+    if not values or any(low >= high for low, high in pairwise((0, *values))):
+        raise ValueError(f"boundaries must be positive and rising, not {values!r:.80}")
+    boundaries = tuple(_checked_length("a boundary", each) for each in values)
+    integer("a boundary", int(boundaries[-1]), maximum=MAX_LENGTH)
     return boundaries

@@ -79,7 +79,14 @@ def checked_weights(values: ArrayLike, name: str = "weights") -> NDArray[np.floa
     return weights
 
 
-def require_room(lines: int, length: int, *, entries_a_line: int = 1) -> None:
+def require_room(
+    lines: int,
+    length: int,
+    *,
+    entries_a_line: int = 1,
+    unit: str = "frames",
+    settings: str = "length or batch_size",
+) -> None:
     """Refuses a batch that cannot fit in memory, for a plan that may draw rows again and again.
 
     Listing its entries, which comes before any buffer is asked for, could take hours.
@@ -91,6 +98,6 @@ def require_room(lines: int, length: int, *, entries_a_line: int = 1) -> None:
 
     if needed > (most := most_memory()):
         raise MemoryError(
-            f"a batch of {lines:,} by {length:,} frames takes at least {needed:,} bytes, and this "
-            f"process may have {most:,}; lower length or batch_size"
+            f"a batch of {lines:,} by {length:,} {unit} takes at least {needed:,} bytes, and this "
+            f"process may have {most:,}; lower {settings}"
         )

@@ -11,6 +11,7 @@ from batchloom import _core
 from batchloom._arrays.dtype import INT64
 from batchloom._schema.fields import Field
 from batchloom._schema.generated import generated_keys
+from batchloom._schema.sizes import Durations, Sequences
 from batchloom._util.checks import choice, integer
 from batchloom.plans._plan import BoundPlan
 
@@ -28,15 +29,22 @@ def checked_overlong(overlong: object, overlap: object) -> tuple[Overlong, int]:
     return checked
 
 
-def count_overlong(limits: dict[str, tuple[NDArray[np.int64], int]], policy: Overlong) -> int:
-    """The rows in which some column, given as its lengths and its limit, is too long."""
+def count_overlong(limits: dict[str, tuple[Sequences, int]], policy: Overlong) -> int:
+    """The rows in which some column, given with its limit, is too long."""
     over = None
-    for name, (lengths, limit) in limits.items():
+    for name, (column, limit) in limits.items():
+        lengths = column.lengths
         if lengths.max(initial=0) <= limit:
             continue
         too_long = lengths > limit
         if policy == "error":
             row = int(too_long.argmax())
+            if isinstance(column, Durations):
+                raise ValueError(
+                    f"row {row} of {name!r} has {column.seconds[row]:g} seconds, but at most "
+                    f"{column.as_given(limit):.2f} fit ({too_long.sum():,} in all are too long); "
+                    "allow more, or set overlong='skip'"
+                )
             raise ValueError(
                 f"sequence {row} of column {name!r} has {lengths[row]:,} frames, but at most "
                 f"{limit:,} fit ({too_long.sum():,} in all are too long); allow more, or set "

@@ -71,8 +71,8 @@ class Packed(Plan):
     def _bind(self, data_sizes: DataSizes) -> BoundPlan:
         lengths = _checks.common_lengths(data_sizes, "Packed")
         _checks.require_packable(data_sizes, "Packed", self.length, segments=True)
-        limits = {next(iter(data_sizes.sequences)): (lengths, self.length)}
-        overlong = _overlong.count_overlong(limits, self.overlong)
+        name, column = next(iter(data_sizes.sequences.items()))
+        overlong = _overlong.count_overlong({name: (column, self.length)}, self.overlong)
         if overlong and self.overlong == "split":
             _overlong.require_few_windows(lengths, self.length, self.overlap)
         policy = _core.OverlongPolicy(self.length, self.overlong, self.overlap)

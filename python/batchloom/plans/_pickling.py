@@ -9,8 +9,8 @@ import numpy as np
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 
-# Weights are stored as bytes, because one NumPy may not read the pickles of another.
-_WEIGHTS = "<f8"
+# Arrays are stored as bytes, because one NumPy may not read the pickles of another.
+_DTYPES = {"weights": "<f8", "mix": "<f8", "labels": "<i8"}
 
 
 def pack_arguments(
@@ -18,7 +18,7 @@ def pack_arguments(
 ) -> dict[str, Any]:
     """The state of a pickle. Attributes travel as they are, but for the constructor's `own`."""
     plain = {
-        name: value.astype(_WEIGHTS, copy=False).tobytes()
+        name: value.astype(_DTYPES[name], copy=False).tobytes()
         if isinstance(value, np.ndarray)
         else value
         for name, value in arguments.items()
@@ -33,6 +33,6 @@ def unpack_arguments(
     """Restores the other attributes, and returns the arguments."""
     values = unpack(instance, state, partial(migrate.pickled_plan, own))
     return {
-        name: np.frombuffer(value, _WEIGHTS) if isinstance(value, bytes) else value
+        name: np.frombuffer(value, _DTYPES[name]) if isinstance(value, bytes) else value
         for name, value in values.items()
     }

@@ -14,6 +14,13 @@ from batchloom.plans._lines import Lines
 from batchloom.plans._pickling import pack_arguments, unpack_arguments
 
 
+class Listing(NamedTuple):
+    """One epoch's batches, as the user's code has listed them."""
+
+    native: _core.Plan
+    digest: str
+
+
 class BoundPlan(NamedTuple):
     """A plan fitted to the sizes of one data set."""
 
@@ -23,14 +30,16 @@ class BoundPlan(NamedTuple):
     generated: tuple[Kernel, ...] = ()  # keys that it adds to each batch
     truncated: int = 0  # sequences
     split: int = 0
-    buckets: Sequence[tuple[int, int, int]] = ()  # each one's boundary, rows and batches
+    buckets: Sequence[tuple[float, int, int]] = ()  # each one's boundary, rows and batches
     # If buckets are drawn, and so vary by epoch, the boundary of each shape class in their place.
-    drawn_boundaries: Sequence[int] = ()
+    drawn_boundaries: Sequence[float] = ()
     parts: Sequence[tuple[int, int]] = ()  # each one's rows, and the entries in a pass over it
     passes_count_frames: bool = False  # whether those are frames instead
     budgets: Sequence[tuple[tuple[str, str], int]] = ()  # for a batch, on a column's axis
     # Makes `native` again with other options of its C++ class, as a stored state may need.
     remake: Callable[..., _core.Plan] | None = None
+    # If Python lists each epoch, what does so. `native` then serves only for counts and shapes.
+    listing: Callable[[int], Listing] | None = None
     files: _core.FileGuard | None = None  # of the mapped offsets that it reads in place
     lines: Lines | None = None  # if a run can go on with other batches of the same lines
 
@@ -53,6 +62,7 @@ class Traits(NamedTuple):
     slow_epochs_from: int | None = None
     # Why it cannot resume after a change of world size that changes `across_ranks`.
     tied_to_ranks: str | None = None
+    lacks_shapes: str | None = None  # why it has no bound on the shapes of its batches
 
 
 class Plan(ABC):
@@ -64,6 +74,10 @@ class Plan(ABC):
 
     @abstractmethod
     def _bind(self, data_sizes: DataSizes) -> BoundPlan: ...
+
+    def _bind_seeded(self, data_sizes: DataSizes, seed: int) -> BoundPlan:
+        """The hook for a plan that needs the seed already to count its steps."""
+        return self._bind(data_sizes)
 
     def _traits(self) -> Traits:
         return Traits(batch_size=getattr(self, "batch_size", None))
@@ -119,8 +133,8 @@ def checked_plan(plan: object) -> Plan:
     return plan
 
 
-def bind(plan: Plan, data_sizes: DataSizes) -> BoundPlan:
-    return plan._bind(data_sizes)
+def bind(plan: Plan, data_sizes: DataSizes, seed: int = 0) -> BoundPlan:
+    return plan._bind_seeded(data_sizes, seed)
 
 
 def traits_of(plan: Plan) -> Traits:
@@ -156,4 +170,6 @@ def _is_setting(value: object) -> bool:
 def _brief(value: object) -> str:
     if isinstance(value, np.ndarray):
         return repr(value.tolist()) if value.size <= 8 else f"<{value.size:,} values>"
+    if callable(value) and not isinstance(value, Plan):  # without its address, which varies
+        return str(getattr(value, "__name__", type(value).__name__))
     return repr(value)

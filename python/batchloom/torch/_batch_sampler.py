@@ -1,16 +1,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch.utils import data
 
 from batchloom import _core
-from batchloom._arrays.vectors import copy_counts
+from batchloom._arrays.vectors import copy_counts, copy_vector
 from batchloom._lightning import LightningSampler, lightning_is_setting_the_epoch
 from batchloom._sampler.pickling import pack_sampler, unpack_sampler
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
+from batchloom._sampler.report import Report, make_report
 from batchloom._sampler.state import load_state, state_of
-from batchloom._schema.sizes import DataSizes, Sequences
+from batchloom._schema.sizes import DataSizes, Durations, Sequences
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 from batchloom._util.callers import locals_of_caller
@@ -40,6 +42,7 @@ class BatchSampler(data.Sampler[list[int]]):
     Args:
         plan: One that takes whole rows, such as `Buckets` or `Mixture`.
         lengths_or_count: The number of rows, or each row's length, or such lengths by name.
+            Floats are seconds, and the limits of `Buckets` on them are then in seconds too.
         seed: The same seed gives the same batches.
         parts: For a plan that mixes parts, the number of rows in each.
         rank: This process's number among those that share each epoch.
@@ -104,7 +107,10 @@ class BatchSampler(data.Sampler[list[int]]):
 
     def __getstate__(self) -> dict[str, Any]:
         sizes = self._sampler.data_sizes
-        lengths = {name: column.lengths for name, column in sizes.sequences.items()}
+        lengths = {
+            name: column.seconds if isinstance(column, Durations) else column.lengths
+            for name, column in sizes.sequences.items()
+        }
         given = {"given": lengths or sizes.rows, "parts": sizes.part_sizes.get("parts")}
         return pack(self, {**given, "sampler": pack_sampler(self._sampler)})
 
@@ -122,6 +128,21 @@ class BatchSampler(data.Sampler[list[int]]):
         if not (lightning_is_setting_the_epoch() and self._sampler.follow()):
             self._sampler.set_epoch(epoch)
         self._ahead = None
+
+    def seek(self, epoch: int, step: int) -> None:
+        """Makes the next pass start at this step of this epoch, at a cost that grows with neither.
+
+        Use it where a checkpoint has only a count of steps: `seek(*divmod(steps, len(sampler)))`.
+        """
+        self._sampler.seek(epoch, step)
+        self._pass_has_ended, self._ahead = False, None
+
+    def report(self) -> Report:
+        """Counts this epoch's steps, batch sizes, padding and rows left out, over all ranks.
+
+        Lengths that were not given by name are called "lengths". It leaves the position alone.
+        """
+        return make_report(self._sampler)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch that was delivered, though workers draw ahead."""
@@ -197,17 +218,30 @@ def _torchdata_pass_has_ended() -> bool:
     return bool(state.get("_iterator_finished")) and not state.get("_steps_since_snapshot")
 
 
+def _column(name: str, given: Any) -> Sequences:
+    lengths = copy_vector(name, given, "iuf", "integers, or floats for seconds")
+    if lengths.dtype.kind != "f" or not len(lengths):
+        counts = copy_counts(name, lengths)
+        integer("a length", counts.max(initial=0), maximum=MAX_LENGTH)
+        return Sequences(counts)
+    seconds, most = lengths.astype(np.float64, copy=False), MAX_LENGTH // Durations.TICKS
+    if not (valid := (seconds >= 0) & (seconds <= most)).all():
+        at = int(valid.argmin())
+        raise ValueError(
+            f"{name} must be from 0 to {most:,} seconds, but {name}[{at}] is {seconds[at]}"
+        )
+    return Durations(seconds)
+
+
 def _data_sizes(given: Any, parts: Sequence[int] | None) -> DataSizes:
     if isinstance(given, Mapping) or getattr(given, "ndim", hasattr(given, "__len__")):
         named = given if isinstance(given, Mapping) else {"lengths": given}
-        sequences = {name: Sequences(copy_counts(name, each)) for name, each in named.items()}
+        sequences = {name: _column(name, each) for name, each in named.items()}
         counts = {len(column.lengths) for column in sequences.values()}
         if len(counts) != 1:
             raise ValueError(
                 f"the lengths must all be for one number of rows, not {sorted(counts)}"
             )
-        for column in sequences.values():
-            integer("a length", column.lengths.max(initial=0), maximum=MAX_LENGTH)
         data_sizes = DataSizes(counts.pop(), sequences)
     else:
         data_sizes = DataSizes(integer("the number of rows", given))

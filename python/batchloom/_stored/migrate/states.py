@@ -31,8 +31,8 @@ def origin_of(batching: Mapping[str, Any], origin: Mapping[str, Any] | None) -> 
 def data_loader_state(state: Mapping[str, Any]) -> Mapping[str, Any]:
     if state["version"] > 1:
         return state
-    added = {"ahead": [], "digest": None, "workers": None, "history": None}
-    return {**state, **added, "version": 2, "under_way": integer("step", state["step"]) > 0}
+    added = {"under_way": integer("step", state["step"]) > 0, "ahead": [], "version": 2}
+    return {**state, **added, **dict.fromkeys(["digest", "workers", "history"])}
 
 
 def lacks_position(iterable_state: object) -> bool:

@@ -79,7 +79,7 @@ def _packed(
     lengths: Lengths, frames: int, limits: dict[str, Any], best: Candidate
 ) -> Candidate | None:
     """Batches of about this many frames, in lines that hold the longest sequence that is kept."""
-    longest = max(best.report.frames["x"].longest_row, 1)
+    longest = max(int(best.report.frames["x"].longest_row), 1)
     frames = max(frames, longest)
     if frames > MAX_PACKED_FRAMES:
         return None

@@ -1,0 +1,79 @@
+"""Seeding a call of the user's code: an `rng` of its own, and the global generators."""
+
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.random import PCG64, Generator, SeedSequence
+from numpy.random.bit_generator import ISpawnableSeedSequence
+from numpy.typing import NDArray
+
+Seed = NDArray[np.uint64]  # four words for an `rng`, then one each for Python, NumPy and torch
+
+
+class _Words(ISpawnableSeedSequence):
+    """A PCG64's words, which are well mixed already. A `SeedSequence` would be slow."""
+
+    def __init__(self, words: Seed) -> None:
+        self._words = words
+        self._parent: SeedSequence | None = None
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        if n_words == len(self._words) and dtype is np.uint64:
+            return self._words
+        return SeedSequence(self._words).generate_state(n_words, dtype)
+
+    def spawn(self, n_children: int) -> Any:
+        self._parent = self._parent or SeedSequence(self._words)
+        return self._parent.spawn(n_children)
+
+
+def new_rng(seed: Seed) -> Generator:
+    return Generator(PCG64(_Words(seed[:4])))  # type: ignore[arg-type]
+
+
+class GlobalGenerators:
+    """Those of Python and NumPy, and torch's for the CPU if the program has imported torch."""
+
+    def __init__(self) -> None:
+        self._torch: Any = sys.modules.get("torch")
+
+    @property
+    def complete(self) -> bool:
+        """False once torch has been imported behind its back."""
+        return self._torch is sys.modules.get("torch")
+
+    def seed(self, seed: Seed) -> None:
+        python, numpy, torch = seed[4:].tolist()
+        random.seed(python)
+        np.random.seed(numpy >> 32)  # noqa: NPY002
+        if self._torch:
+            self._torch.default_generator.manual_seed(torch)
+
+    def borrowed(self) -> AbstractContextManager[None]:
+        """Puts them back afterwards."""
+        return borrowing(["python", "numpy", "torch"] if self._torch else ["python", "numpy"])
+
+
+@contextmanager
+def borrowing(libraries: Iterable[str]) -> Iterator[None]:
+    """Puts the global generators of these libraries back afterwards."""
+    undo = list(map(_undo, libraries))
+    try:
+        yield
+    finally:
+        for each in undo:
+            each()
+
+
+def _undo(library: str) -> Callable[[], object]:
+    if library == "python":
+        return partial(random.setstate, random.getstate())
+    if library == "numpy":
+        return partial(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
+    generator = sys.modules["torch"].default_generator
+    return partial(generator.set_state, generator.get_state())
