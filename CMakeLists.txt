@@ -31,9 +31,6 @@ endif()
 
 # A library of its own, without Python's include path, so that it cannot come to depend on Python.
 add_library(batchloom STATIC
-  cpp/batchloom/compat/torchvision/image_batch.cpp
-  cpp/batchloom/compat/torchvision/painter.cpp
-  cpp/batchloom/compat/torchvision/plain_jpeg.cpp
   cpp/batchloom/compat/torchvision/steps.cpp
   cpp/batchloom/core/argsort.cpp
   cpp/batchloom/core/background.cpp
@@ -49,6 +46,8 @@ add_library(batchloom STATIC
   cpp/batchloom/core/shared_pool.cpp
   cpp/batchloom/core/shared_segment.cpp
   cpp/batchloom/core/simd.cpp
+  cpp/batchloom/gather/bytes/file.cpp
+  cpp/batchloom/gather/bytes/tar.cpp
   cpp/batchloom/gather/cast.cpp
   cpp/batchloom/gather/copy/conversion.cpp
   cpp/batchloom/gather/copy/convert_rows.cpp
@@ -57,6 +56,10 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/copy/row_layout.cpp
   cpp/batchloom/gather/copy/run_copier.cpp
   cpp/batchloom/gather/dense.cpp
+  cpp/batchloom/gather/image/arrangement.cpp
+  cpp/batchloom/gather/image/axis.cpp
+  cpp/batchloom/gather/image/canvas.cpp
+  cpp/batchloom/gather/image/copy_pixels.cpp
   cpp/batchloom/gather/image/crop.cpp
   cpp/batchloom/gather/image/effects/blur.cpp
   cpp/batchloom/gather/image/effects/box_blur.cpp
@@ -66,15 +69,17 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/image/effects/matrices.cpp
   cpp/batchloom/gather/image/effects/tones.cpp
   cpp/batchloom/gather/image/effects/warp.cpp
-  cpp/batchloom/gather/image/encoded.cpp
-  cpp/batchloom/gather/image/geometry.cpp
+  cpp/batchloom/gather/image/image_batch.cpp
   cpp/batchloom/gather/image/images.cpp
   cpp/batchloom/gather/image/jpeg_index.cpp
   cpp/batchloom/gather/image/jpeg_layout.cpp
+  cpp/batchloom/gather/image/jpeg_markers.cpp
   cpp/batchloom/gather/image/jpeg_skipper.cpp
   cpp/batchloom/gather/image/jpeg_splice.cpp
   cpp/batchloom/gather/image/levels.cpp
-  cpp/batchloom/gather/image/pixel_writer.cpp
+  cpp/batchloom/gather/image/operations.cpp
+  cpp/batchloom/gather/image/painter.cpp
+  cpp/batchloom/gather/image/palette.cpp
   cpp/batchloom/gather/image/pixels.cpp
   cpp/batchloom/gather/image/reader.cpp
   cpp/batchloom/gather/image/resize.cpp
@@ -153,13 +158,15 @@ else()
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
+  cpp/bindings/bytes.cpp
   cpp/bindings/chunks.cpp
   cpp/bindings/columns.cpp
   cpp/bindings/compat/deepks.cpp
   cpp/bindings/compat/mxnet_states.cpp
   cpp/bindings/effects.cpp
   cpp/bindings/epochs.cpp
-  cpp/bindings/images.cpp
+  cpp/bindings/image/images.cpp
+  cpp/bindings/image/painting.cpp
   cpp/bindings/mapped_files.cpp
   cpp/bindings/module.cpp
   cpp/bindings/objects.cpp

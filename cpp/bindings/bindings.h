@@ -32,6 +32,8 @@ void bind_sequence_plans(py::module_& module);
 void bind_epochs(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_effects(py::module_& module);
+void bind_bytes(py::module_& module);
+void bind_painting(py::module_& module);
 void bind_images(py::module_& module);
 void bind_vision(py::module_& module);
 void bind_sparse(py::module_& module);

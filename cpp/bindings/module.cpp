@@ -14,6 +14,8 @@ PYBIND11_MODULE(_core, module) {
   bind_epochs(module);
   bind_columns(module);
   bind_effects(module);
+  bind_bytes(module);
+  bind_painting(module);
   bind_images(module);
   bind_vision(module);
   bind_sparse(module);

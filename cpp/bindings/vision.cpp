@@ -1,8 +1,11 @@
 // Kernels for torchvision's transforms.
 #include <cstring>
 
-#include "batchloom/compat/torchvision/image_batch.h"
-#include "bindings/python/gil.h"
+#include "batchloom/compat/torchvision/steps.h"
+#include "batchloom/gather/bytes/listed.h"
+#include "batchloom/gather/image/image_batch.h"
+#include "bindings/image/painting.h"
+#include "bindings/image/python_decoder.h"
 #include "bindings/runtime/exporter.h"
 #include "bindings/views.h"
 
@@ -12,64 +15,31 @@ namespace {
 using namespace torchvision;
 using Pair = std::array<int64_t, 2>;
 
+// A data set's transforms.
+struct Recipe {
+  std::vector<Step> steps;
+  std::shared_ptr<const image::Palette> palette;
+};
+
 // A recipe, and its images unless they are files.
 using Part = std::pair<const Recipe*, std::optional<py::array>>;
 using Bounds = std::array<double, 2>;
 
-// Taking the GIL for that may mean waiting for another thread.
-constexpr int64_t kFilesBetweenSignals = 64;
-
 Size size_of(Pair pair) { return {pair[0], pair[1]}; }
 
 Filter filter_of(std::array<int, 2> numbers) {
-  return {static_cast<image::Interpolation>(numbers[0]), static_cast<PassOrder>(numbers[1])};
-}
-
-// Runs `task` with the GIL, on the thread that is inside `without_gil`.
-template <class Task>
-void with_gil_again(const Task& task) {
-  restore_gil(PyGILState_GetThisThreadState());
-  std::exception_ptr error;
-  try {
-    task();
-  } catch (const std::exception&) {
-    error = std::current_exception();
-  }
-  PyEval_SaveThread();
-  if (error) std::rethrow_exception(error);
+  return {static_cast<image::Interpolation>(numbers[0]), static_cast<image::PassOrder>(numbers[1])};
 }
 
 // `draw_box` takes the start of a generator's state, and the bounds of two uniform draws.
 AskTorch asking(py::handle draw_box) {
   return [draw_box](const RandomResizedCrop& step, const TorchRandom& random) {
-    Bounds drawn{};
-    with_gil_again([&] {
+    return with_gil([&] {
       const py::bytes state(reinterpret_cast<const char*>(&random), sizeof random);
-      drawn = call(draw_box, state, py::cast(step.scale), py::cast(step.log_ratio)).cast<Bounds>();
+      return call(draw_box, state, py::cast(step.scale), py::cast(step.log_ratio)).cast<Bounds>();
     });
-    return drawn;
   };
 }
-
-// The files of a batch, by entry. `decode` gives one as an array of one image, or raises.
-struct Files {
-  std::vector<std::string> paths;
-  int64_t max_pixels;
-  py::object decode;
-
-  void add(int64_t entry, const Recipe& recipe, ImageBatch& batch) {
-    if (entry % kFilesBetweenSignals == kFilesBetweenSignals - 1) check_signals_without_gil();
-    if (batch.add_file(recipe, paths[entry], max_pixels)) return;
-    ArrayView view;
-    with_gil_again([&] {
-      decoded = call(decode, py::int_(entry));
-      view = view_of(decoded.cast<py::array>());
-    });
-    batch.add(recipe, image_in(view, 0));
-  }
-
-  py::object decoded{};  // the latest, which only a thread with the GIL may release
-};
 
 // Lends out the generator in the bytes of `Generator.get_state()`, and writes it back at the end,
 // after an error too. No bytes stand for recipes that draw nothing.
@@ -92,39 +62,62 @@ class BorrowedRandom {
   std::uint8_t* bytes_;
 };
 
-// Entry i is image `rows[i]` of part `part_numbers[i]`.
+// Draws for each entry as its part's transforms would.
+class RecipeDrawer final : public image::TurnDrawer {
+ public:
+  RecipeDrawer(std::span<const Part> parts, std::span<const int64_t> part_of, TorchRandom& random,
+               AskTorch ask)
+      : parts_(parts), part_of_(part_of), random_(random), ask_(std::move(ask)) {}
+
+  void draw(int64_t entry, image::Operations& operations) override {
+    draw_operations(recipe(entry).steps, random_, ask_, operations);
+  }
+  const image::Palette& palette(int64_t entry) const override { return *recipe(entry).palette; }
+  void mark() override { marked_ = random_; }
+  void rewind() override { random_ = marked_; }
+
+ private:
+  const Recipe& recipe(int64_t entry) const { return *parts_[part_of_[entry]].first; }
+
+  std::span<const Part> parts_;
+  std::span<const int64_t> part_of_;
+  TorchRandom& random_;
+  TorchRandom marked_;
+  AskTorch ask_;
+};
+
+// Entry i is image `rows[i]` of part `part_numbers[i]`, or the file `paths[i]` if that part has no
+// array. `decode` is like that of `PillowDecoder`.
 py::object transform_images(const Exporter& exporter, const std::vector<Part>& parts,
                             const Vector<int64_t>& part_numbers, const Vector<int64_t>& rows,
-                            std::vector<std::string> paths, int64_t max_pixels,
-                            const py::object& decode, Vector<std::uint8_t> state,
+                            const std::vector<std::string>& paths, int64_t max_pixels,
+                            const py::object& decode, int64_t threads, Vector<std::uint8_t> state,
                             const py::object& draw_box) {
-  Files files{std::move(paths), max_pixels, decode};
-  std::vector<std::optional<ArrayView>> views;
-  views.reserve(parts.size());
-  for (const Part& part : parts) {
-    views.push_back(part.second ? std::optional(view_of(*part.second)) : std::nullopt);
+  // The reader has the files' rows first, and then each array's.
+  std::vector<image::Source> sources;
+  if (!paths.empty()) {
+    sources.emplace_back(
+        std::make_shared<ListedBytes>(std::vector<ListedBytes::Item>(paths.begin(), paths.end())));
+  }
+  std::vector<int64_t> starts{std::ssize(paths)};
+  for (const auto& [recipe, images] : parts) {
+    starts.push_back(starts.back() + (images ? images->shape(0) : 0));
+    if (images) sources.emplace_back(view_of(*images));
   }
   const auto part_of = as_span(part_numbers);
-  const auto row_of = as_span(rows);
+  std::vector<int64_t> own(rows.data(), rows.data() + rows.size());
+  for (int64_t entry = 0; entry < std::ssize(own); ++entry) {
+    own[entry] = parts[part_of[entry]].second ? starts[part_of[entry]] + own[entry] : entry;
+  }
+  const image::Reader reader("the batch", std::move(sources),
+                             {.max_pixels = max_pixels, .only_plain_jpegs = true},
+                             std::make_shared<image::PythonDecoder>(py::none(), decode));
   const std::shared_ptr<Pool> pool = exporter.output().pool;
   pool->keep_idle(kBatchesHeldByCaller);
   BorrowedRandom borrowed(state);
+  RecipeDrawer drawer(parts, part_of, borrowed.random, asking(draw_box));
   // The arguments keep the arrays alive, and the batch is this thread's own.
-  Array array = without_gil([&] {
-    const int64_t count = std::ssize(row_of);
-    ImageBatch batch(count, *pool, borrowed.random, asking(draw_box));
-    for (int64_t entry = 0; entry < count; ++entry) {
-      const int64_t next = std::min(entry + 1, count - 1);
-      if (const auto& images = views[part_of[next]]) prefetch(*images, row_of[next]);
-      const Recipe& recipe = *parts[part_of[entry]].first;
-      if (const auto& images = views[part_of[entry]]) {
-        batch.add(recipe, image_in(*images, row_of[entry]));
-      } else {
-        files.add(entry, recipe, batch);
-      }
-    }
-    return batch.finish();
-  });
+  Array array = without_gil([&] { return paint_batch(reader, own, drawer, *pool, threads); });
   return exporter.hand_over(array);
 }
 
@@ -134,14 +127,16 @@ void bind_vision(py::module_& module) {
   py::classh<Recipe>(module, "VisionRecipe")
       .def(py::init<>())
       .def("pad",
-           [](Recipe& self, std::array<int64_t, 4> sides, Pair at_least, int mode, int64_t fill) {
+           [](Recipe& self, std::array<int64_t, 4> sides, Pair at_least, int mode,
+              const image::AnyFill& fill) {
              const auto [left, top, right, bottom] = sides;
-             const Pad pad{left, top, right, bottom, static_cast<PadMode>(mode), fill};
+             const Pad pad{
+                 left, top, right, bottom, static_cast<image::PadMode>(mode), image::fill_of(fill)};
              self.steps.emplace_back(PadToFit{pad, size_of(at_least)});
            })
       .def("center_crop",
-           [](Recipe& self, Pair size, int64_t fill) {
-             self.steps.emplace_back(CenterCrop{size_of(size), fill});
+           [](Recipe& self, Pair size, const image::AnyFill& fill) {
+             self.steps.emplace_back(CenterCrop{size_of(size), image::fill_of(fill)});
            })
       .def("random_crop",
            [](Recipe& self, Pair size, bool draws_for_both_axes) {
@@ -165,15 +160,9 @@ void bind_vision(py::module_& module) {
              const Resize resize{size_of(size), filter_of(filter)};
              self.steps.emplace_back(RandomResizedCrop{resize, scale, ratio, log_ratio});
            })
-      .def("set_palette",
-           [](Recipe& self, const Vector<std::uint8_t>& items, const Vector<std::uint8_t>& plain) {
-             const auto bytes = std::as_bytes(as_span(items));
-             self.palette = {items.shape(0),
-                             items.shape(1),
-                             items.shape(2),
-                             {bytes.begin(), bytes.end()},
-                             {plain.data(), plain.data() + plain.size()}};
-           });
+      .def("set_palette", [](Recipe& self, const image::TypedPalette& palette) {
+        self.palette = palette.palette;
+      });
   module.def("transform_images", &transform_images);
 }
 

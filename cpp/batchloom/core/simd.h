@@ -28,13 +28,13 @@ using VectorBytes = std::integral_constant<size_t, kBytes>;
 
 // gcc ignores the attribute in an alias template.
 template <class T, size_t kBytes>
-struct LanesOf {
+struct VectorOf {
   typedef T Type __attribute__((vector_size(kBytes)));
 };
 
 // A vector of `kBytes` bytes.
 template <class T, size_t kBytes>
-using Lanes = typename LanesOf<T, kBytes>::Type;
+using SimdVector = typename VectorOf<T, kBytes>::Type;
 
 #if defined(__x86_64__)
 namespace detail {

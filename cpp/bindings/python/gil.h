@@ -55,6 +55,23 @@ auto without_gil(const Task& task) {
   }
 }
 
+// Runs `task` with the GIL, on a thread that holds it or is inside `without_gil`.
+template <class Task>
+auto with_gil(const Task& task) {
+  if (PyGILState_Check()) return task();
+  restore_gil(PyGILState_GetThisThreadState());
+  std::optional<decltype(task())> result;
+  std::exception_ptr error;
+  try {
+    result.emplace(task());
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  PyEval_SaveThread();
+  if (!result) std::rethrow_exception(error);
+  return std::move(*result);
+}
+
 // The constructor runs without the GIL. The arrays it reads are kept alive by the call's arguments.
 template <class T, class... Arguments>
 std::shared_ptr<T> build(const Arguments&... arguments) {

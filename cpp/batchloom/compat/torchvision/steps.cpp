@@ -6,10 +6,12 @@
 #include <tuple>
 
 #include "batchloom/core/data_error.h"
-#include "batchloom/gather/image/geometry.h"
 
 namespace batchloom::torchvision {
 namespace {
+
+using image::Box;
+using image::Crop;
 
 std::string to_string(Size size) {
   return std::string("(") + std::to_string(size.height) + ", " + std::to_string(size.width) + ")";
@@ -30,10 +32,10 @@ bool near_half(double side) { return std::abs(side - std::floor(side) - 0.5) <= 
 int64_t rounded(double value) { return static_cast<int64_t>(std::nearbyint(value)); }
 
 struct Drawer {
-  Size size;
+  Size size;  // before the step
   TorchRandom& random;
   const AskTorch& ask;
-  std::vector<Move>& moves;
+  image::Operations& operations;
 
   void operator()(const PadToFit& step) {
     Pad all = step.pad;
@@ -43,14 +45,16 @@ struct Drawer {
     all.top += lacking.height;
     all.right += lacking.width;
     all.bottom += lacking.height;
-    pad(all);
+    operations.add(all);
   }
 
   void operator()(const CenterCrop& step) {
     const auto [rows, columns] = lack(size, step.size);
-    pad({columns / 2, rows / 2, (columns + 1) / 2, (rows + 1) / 2, PadMode::constant, step.fill});
-    crop({rounded_half(size.height - step.size.height), rounded_half(size.width - step.size.width),
-          step.size});
+    operations.add(Pad{columns / 2, rows / 2, (columns + 1) / 2, (rows + 1) / 2,
+                       image::PadMode::constant, step.fill});
+    const auto [height, width] = step.size;
+    operations.add(Crop{{rounded_half(size.height + rows - height),
+                         rounded_half(size.width + columns - width), height, width}});
   }
 
   void operator()(const RandomCrop& step) {
@@ -64,19 +68,19 @@ struct Drawer {
       return room > 0 || step.draws_for_both_axes ? random.below(room + 1) : 0;
     };
     const int64_t top = offset(size.height - step.size.height);
-    crop({top, offset(size.width - step.size.width), step.size});
+    operations.add(
+        Crop{{top, offset(size.width - step.size.width), step.size.height, step.size.width}});
   }
 
   void operator()(const RandomFlip& step) {
-    if (random.fraction() < step.chance) moves.emplace_back(step.flip);
+    if (random.fraction() < step.chance) operations.add(step.flip);
   }
 
   void operator()(const Resize& step) {
     if (step.size.height == 0 || step.size.width == 0) {
       throw DataError(DataError::Kind::value, "height and width must be > 0");
     }
-    if (step.size != size) moves.emplace_back(step);
-    size = step.size;
+    operations.add(step);
   }
 
   void operator()(const ResizeToFit& step) {
@@ -95,23 +99,23 @@ struct Drawer {
   }
 
   void operator()(const RandomResizedCrop& step) {
-    crop(draw_crop(step));
+    operations.add(Crop{draw_crop(step)});
     (*this)(step.resize);
   }
 
-  Crop draw_crop(const RandomResizedCrop& step) {
+  Box draw_crop(const RandomResizedCrop& step) {
     for (int tried = 0; tried < kTries; ++tried) {
       const Size box = draw_box(step);
       if (box.height == 0 || box.width == 0 || lack(size, box) != Size{}) continue;
       const int64_t top = random.below(size.height - box.height + 1);
-      return {top, random.below(size.width - box.width + 1), box};
+      return {top, random.below(size.width - box.width + 1), box.height, box.width};
     }
     const auto height = static_cast<double>(size.height);
     const auto width = static_cast<double>(size.width);
     Size box = size;
     if (width / height < step.ratio[0]) box.height = rounded(width / step.ratio[0]);
     if (width / height > step.ratio[1]) box.width = rounded(height * step.ratio[1]);
-    return {(size.height - box.height) / 2, (size.width - box.width) / 2, box};
+    return {(size.height - box.height) / 2, (size.width - box.width) / 2, box.height, box.width};
   }
 
   Size draw_box(const RandomResizedCrop& step) {
@@ -139,33 +143,14 @@ struct Drawer {
     return {std::max<int64_t>(needs.height - has.height, 0),
             std::max<int64_t>(needs.width - has.width, 0)};
   }
-
-  void pad(const Pad& move) {
-    const Size padded{size.height + move.top + move.bottom, size.width + move.left + move.right};
-    if (padded != size) moves.emplace_back(move);
-    size = padded;
-  }
-
-  void crop(const Crop& move) {
-    if (move.size != size) moves.emplace_back(move);
-    size = move.size;
-  }
 };
 
 }  // namespace
 
-bool Filter::vertical_first(Size from, Size to) const {
-  if (order == PassOrder::cheaper) return image::vertical_first(from, to);
-  return order == PassOrder::vertical_if_very_tall && from.height > 100 * from.width &&
-         to.height < from.height;
-}
-
-Size draw_moves(const std::vector<Step>& steps, Size size, TorchRandom& random, const AskTorch& ask,
-                std::vector<Move>& moves) {
-  moves.clear();
-  Drawer drawer{size, random, ask, moves};
-  for (const Step& step : steps) std::visit(drawer, step);
-  return drawer.size;
+void draw_operations(const std::vector<Step>& steps, TorchRandom& random, const AskTorch& ask,
+                     image::Operations& operations) {
+  for (const Step& step : steps)
+    std::visit(Drawer{operations.size(), random, ask, operations}, step);
 }
 
 }  // namespace batchloom::torchvision

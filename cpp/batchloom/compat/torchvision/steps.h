@@ -6,55 +6,16 @@
 #include <vector>
 
 #include "batchloom/compat/torchvision/torch_random.h"
-#include "batchloom/gather/image/taps.h"
+#include "batchloom/gather/image/operations.h"
 
 namespace batchloom::torchvision {
 
+using image::Fill;
+using image::Filter;
+using image::Flip;
+using image::Pad;
+using image::Resize;
 using image::Size;
-
-enum class PadMode { constant, edge, reflect, symmetric };
-
-// A mirrored padding is no wider than what it mirrors.
-struct Pad {
-  int64_t left = 0;
-  int64_t top = 0;
-  int64_t right = 0;
-  int64_t bottom = 0;
-  PadMode mode = PadMode::constant;
-  int64_t fill = 0;  // its number in the palette, if constant
-};
-
-struct Crop {
-  int64_t top = 0;
-  int64_t left = 0;
-  Size size;
-};
-
-struct Flip {
-  bool vertical = false;
-};
-
-// Which pass of a resize Pillow does first. Each rounds, so it shows in the pixels.
-enum class PassOrder {
-  horizontal,             // up to 12.1
-  vertical_if_very_tall,  // in 12.2 and 12.3
-  cheaper,                // from 13
-};
-
-struct Filter {
-  image::Interpolation interpolation = image::Interpolation::bilinear;
-  PassOrder order = PassOrder::cheaper;
-
-  bool vertical_first(Size from, Size to) const;
-};
-
-struct Resize {
-  Size size;
-  Filter filter;
-};
-
-// What happens to one image, once its size is known and the draws are made.
-using Move = std::variant<Pad, Crop, Flip, Resize>;
 
 // An axis that is still too short after `pad` gets what it lacks on both sides.
 struct PadToFit {
@@ -64,7 +25,7 @@ struct PadToFit {
 
 struct CenterCrop {
   Size size;
-  int64_t fill = 0;
+  Fill fill;
 };
 
 struct RandomCrop {
@@ -98,9 +59,9 @@ using Step = std::variant<PadToFit, CenterCrop, RandomCrop, RandomFlip, Resize, 
 // depends on its build and the CPU, so it is asked in the few cases where that decides a pixel.
 using AskTorch = std::function<std::array<double, 2>(const RandomResizedCrop&, const TorchRandom&)>;
 
-// Replaces `moves` by those of one image, and returns its size after them. Throws DataError where
-// torchvision raises, having drawn as much.
-Size draw_moves(const std::vector<Step>& steps, Size size, TorchRandom& random, const AskTorch& ask,
-                std::vector<Move>& moves);
+// Adds the operations of one image. Throws DataError where torchvision raises, having drawn as
+// much.
+void draw_operations(const std::vector<Step>& steps, TorchRandom& random, const AskTorch& ask,
+                     image::Operations& operations);
 
 }  // namespace batchloom::torchvision

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "batchloom/gather/image/encoded.h"
+#include "batchloom/gather/image/jpeg_markers.h"
 
 namespace batchloom::image {
 

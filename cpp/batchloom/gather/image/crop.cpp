@@ -10,7 +10,7 @@ enum Draw { kTop, kLeft, kFlip, kFirstAttempt };
 constexpr int kAttempts = 10;
 
 int64_t place(const CropOptions& options, int64_t spare, Key key, Draw draw) {
-  if (options.crop != Crop::center) {
+  if (options.crop != CropKind::center) {
     return std::min<int64_t>(spare, 0) + static_cast<int64_t>(key.below(std::abs(spare) + 1, draw));
   }
   const int64_t half = spare / 2;
@@ -64,23 +64,20 @@ Size resized(const CropOptions& options, Size image) {
 
 }  // namespace
 
-Geometry draw_geometry(const CropOptions& options, Size image, Key key) {
-  Geometry geometry{.source = Box::all_of(image),
-                    .resized = options.size,
-                    .window = Box::all_of(options.size),
-                    .flipped = options.flip && key.below(2, kFlip) == 1,
-                    .interpolation = options.interpolation};
-  if (options.crop == Crop::random_resized) {
-    geometry.source = random_box(options, image, key);
+void draw_crop(const CropOptions& options, Key key, Operations& operations) {
+  const Filter filter{options.interpolation, PassOrder::cheaper};
+  const Size size = options.size;
+  if (options.crop == CropKind::random_resized) {
+    operations.add(Crop{random_box(options, operations.size(), key)});
+    operations.add(Resize{size, filter});
   } else {
-    geometry.resized = resized(options, image);
-    const Box padded = Box::all_of(geometry.resized).widened(options.padding);
-    Box& window = geometry.window;
-    window.top = padded.top + place(options, padded.height - window.height, key, kTop);
-    window.left = padded.left + place(options, padded.width - window.width, key, kLeft);
+    operations.add(Resize{resized(options, operations.size()), filter});
+    const Box padded = Box::all_of(operations.size()).widened(options.padding);
+    operations.add(Crop{{padded.top + place(options, padded.height - size.height, key, kTop),
+                         padded.left + place(options, padded.width - size.width, key, kLeft),
+                         size.height, size.width}});
   }
-  geometry.vertical_first = vertical_first(geometry.source.size(), geometry.resized);
-  return geometry;
+  if (options.flip && key.below(2, kFlip) == 1) operations.add(Flip{});
 }
 
 }  // namespace batchloom::image

@@ -1,19 +1,19 @@
-// The geometry that the options of `Images` ask for. A seed's crops depend on each draw here.
+// The crop that the options of `Images` ask for. A seed's crops depend on each draw here.
 #pragma once
 
 #include <array>
 
 #include "batchloom/core/random.h"
-#include "batchloom/gather/image/geometry.h"
+#include "batchloom/gather/image/operations.h"
 
 namespace batchloom::image {
 
-enum class Crop { center, random, random_resized };
+enum class CropKind { center, random, random_resized };
 
 // An image is resized, padded, cropped and flipped, in that order.
 struct CropOptions {
   Size size;
-  Crop crop = Crop::center;
+  CropKind crop = CropKind::center;
   bool flip = false;         // half of the crops, left to right
   int64_t shorter_side = 0;  // to resize to, unless 0
   Size resize;               // to resize to, unless 0 by 0
@@ -24,6 +24,6 @@ struct CropOptions {
 };
 
 // Sizes and centres round, and small images are padded, as in torchvision.
-Geometry draw_geometry(const CropOptions& options, Size image, Key key);
+void draw_crop(const CropOptions& options, Key key, Operations& operations);
 
 }  // namespace batchloom::image

@@ -1,42 +1,96 @@
 #include "batchloom/gather/image/images.h"
 
+#include "batchloom/core/data_error.h"
+#include "batchloom/gather/image/image_error.h"
+
 namespace batchloom::image {
 namespace {
 
 constexpr int64_t kWorkToDecode = 4 << 20;
 
+void require_within(Size size, int64_t max_pixels) {
+  if (int128_t{size.height} * size.width <= max_pixels) return;
+  std::string limit = std::to_string(max_pixels);
+  for (int64_t at = std::ssize(limit) - 3; at > 0; at -= 3) limit.insert(at, 1, ',');
+  throw ImageError("once resized, " + std::to_string(size.width) + " by " +
+                   std::to_string(size.height) + " is over max_pixels=" + limit);
+}
+
+// The least box that holds both.
+Box around(Box a, Box b) {
+  return Box::of({std::min(a.top, b.top), std::max(a.rows().end, b.rows().end)},
+                 {std::min(a.left, b.left), std::max(a.columns().end, b.columns().end)});
+}
+
 }  // namespace
 
-void ImageKernel::measure(const Selection& selection, std::span<Array> arrays) const {
-  const auto [size, channels, channels_last] = writer_.shape();
-  if (channels_last) {
-    arrays[0].shape = {selection.size(), size.height, size.width, channels};
-  } else {
-    arrays[0].shape = {selection.size(), channels, size.height, size.width};
+void Images::measure(const Selection& selection, std::span<Array> arrays) const {
+  for (auto array = arrays.begin(); const View& view : views_) {
+    const auto [height, width] = view.crop.size;
+    const int64_t channels = view.palette.channels();
+    if (view.channels_last) {
+      (array++)->shape = {selection.size(), height, width, channels};
+    } else {
+      (array++)->shape = {selection.size(), channels, height, width};
+    }
   }
   arrays[0].unfinished.assign(reader_->decodes() ? selection.size() : 0, false);
 }
 
-void ImageKernel::fill(const Selection& selection, Range entries,
-                       std::span<const Array> arrays) const {
+void Images::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
+  Job job{selection, arrays, std::vector<Easel>(views_.size())};
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
-    if (!write(selection, entry, Stage::fill, arrays[0])) arrays[0].unfinished[entry] = true;
+    if (entry + 1 < entries.end) reader_->prefetch(selection.rows[entry + 1]);
+    Picture picture = reader_->open(selection.rows[entry]);
+    if (picture.known() && paint(picture, entry, job)) continue;
+    if (reader_->try_decode(picture) && paint(picture, entry, job)) continue;
+    arrays[0].unfinished[entry] = true;
   }
 }
 
-void ImageKernel::finish(const Selection& selection, std::span<const Array> arrays) const {
+void Images::finish(const Selection& selection, std::span<const Array> arrays) const {
   for (int64_t entry = 0; entry < std::ssize(arrays[0].unfinished); ++entry) {
-    if (arrays[0].unfinished[entry]) write(selection, entry, Stage::finish, arrays[0]);
+    if (!arrays[0].unfinished[entry]) continue;
+    Job job{selection, arrays, std::vector<Easel>(views_.size())};
+    Picture picture = reader_->open(selection.rows[entry]);
+    if (picture.known() && paint(picture, entry, job)) continue;
+    reader_->decode(picture);
+    paint(picture, entry, job);
   }
 }
 
-bool ImageKernel::write(const Selection& selection, int64_t entry, Stage stage,
-                        const Array& array) const {
-  const auto choose = [&](Size size) { return geometry(selection, entry, size); };
-  return reader_->write(selection.rows[entry], stage, std::cref(choose), writer_,
-                        array.memory + entry * writer_.bytes());
+bool Images::paint(Picture& picture, int64_t entry, Job& job) const try {
+  Box region;
+  for (size_t number = 0; number < views_.size(); ++number) {
+    const View& view = views_[number];
+    Easel& easel = job.easels[number];
+    easel.operations.reset(picture.size());
+    draw(view, job.selection.key_of(entry, view.stream), easel.operations);
+    easel.region = easel.painter.plan(easel.operations, picture.sample());
+    region = number == 0 ? easel.region : around(region, easel.region);
+  }
+  const std::optional<Pixels> pixels = reader_->pixels(picture, region);
+  if (!pixels) return false;
+  for (size_t number = 0; number < views_.size(); ++number) {
+    const View& view = views_[number];
+    const Easel& easel = job.easels[number];
+    std::byte* memory = job.arrays[number].memory + entry * view.bytes();
+    easel.painter.paint(pixels->part(easel.region.relative_to(region)),
+                        Canvas(memory, view.crop.size, view.palette, view.channels_last));
+  }
+  return true;
+} catch (const ImageError& error) {
+  throw FileError(reader_->name_of(job.selection.rows[entry]), error.what());
 }
 
-int64_t ImageKernel::extra_work_per_entry() const { return reader_->decodes() ? kWorkToDecode : 0; }
+void Images::draw(const View& view, Key key, Operations& operations) const {
+  draw_crop(view.crop, key, operations);
+  for (const Operation& operation : operations.list()) {
+    const auto* resize = std::get_if<Resize>(&operation);
+    if (resize) require_within(resize->size, reader_->options().max_pixels);
+  }
+}
+
+int64_t Images::extra_work_per_entry() const { return reader_->decodes() ? kWorkToDecode : 0; }
 
 }  // namespace batchloom::image

@@ -1,17 +1,31 @@
 #pragma once
 
 #include "batchloom/gather/image/crop.h"
+#include "batchloom/gather/image/painter.h"
 #include "batchloom/gather/image/reader.h"
 #include "batchloom/gather/kernel.h"
 
 namespace batchloom::image {
 
-// Crops of one size, wherever a subclass puts them.
-class ImageKernel : public Kernel {
- public:
-  ImageKernel(std::shared_ptr<const Reader> reader, PixelWriter writer)
-      : reader_(std::move(reader)), writer_(std::move(writer)) {}
+// One way to see each image.
+struct View {
+  CropOptions crop;
+  Palette palette;
+  bool channels_last = false;
+  uint64_t stream = 0;  // views with the same one draw alike
 
+  int64_t bytes() const {
+    return crop.size.height * crop.size.width * palette.channels() * palette.item_bytes();
+  }
+};
+
+// The kernel of the `Images` column. It has an array for each view, and decodes an image once.
+class Images final : public Kernel {
+ public:
+  Images(std::shared_ptr<const Reader> reader, std::vector<View> views)
+      : reader_(std::move(reader)), views_(std::move(views)) {}
+
+  int64_t array_count() const override { return std::ssize(views_); }
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
@@ -20,32 +34,26 @@ class ImageKernel : public Kernel {
   bool mapped() const override { return reader_->mapped(); }
   void read_ahead(Range rows) const override { reader_->read_ahead(rows); }
 
- protected:
-  // For an entry whose image has this size. It is asked from any thread, and maybe more than once.
-  virtual Geometry geometry(const Selection& selection, int64_t entry, Size size) const = 0;
-
  private:
-  bool write(const Selection& selection, int64_t entry, Stage stage, const Array& array) const;
+  // The working memory of one view.
+  struct Easel {
+    Operations operations;
+    Painter painter;
+    Box region;
+  };
+
+  struct Job {
+    const Selection& selection;
+    std::span<const Array> arrays;
+    std::vector<Easel> easels;
+  };
+
+  // Returns false if the picture needs the general decoder.
+  bool paint(Picture& picture, int64_t entry, Job& job) const;
+  void draw(const View& view, Key key, Operations& operations) const;
 
   std::shared_ptr<const Reader> reader_;
-  PixelWriter writer_;
-};
-
-// The kernel of the `Images` column.
-class Images final : public ImageKernel {
- public:
-  // Kernels with the same `view` draw alike.
-  Images(std::shared_ptr<const Reader> reader, PixelWriter writer, CropOptions options,
-         uint64_t view)
-      : ImageKernel(std::move(reader), std::move(writer)), options_(options), view_(view) {}
-
- private:
-  Geometry geometry(const Selection& selection, int64_t entry, Size size) const override {
-    return draw_geometry(options_, size, selection.key_of(entry, view_));
-  }
-
-  CropOptions options_;
-  uint64_t view_;
+  std::vector<View> views_;
 };
 
 }  // namespace batchloom::image

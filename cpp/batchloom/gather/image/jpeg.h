@@ -1,7 +1,9 @@
 // What is asked of the JPEG library. Where it gives nothing, a general decoder must do the work.
 #pragma once
 
-#include "batchloom/gather/image/encoded.h"
+#include <vector>
+
+#include "batchloom/gather/image/jpeg_markers.h"
 
 namespace batchloom::image {
 

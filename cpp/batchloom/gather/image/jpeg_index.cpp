@@ -10,7 +10,6 @@ namespace {
 constexpr int64_t kClosestEntries = 32;  // pixels; closer ones would save no time
 constexpr int64_t kMostBytes = int64_t{1} << 28;
 constexpr int64_t kFewestBytesToSkip = 8 << 10;
-constexpr int kEndOfImage = 0xD9;
 
 uint8_t* put_little_endian(int64_t value, int bytes, uint8_t* out) {
   for (int i = 0; i < bytes; ++i) *out++ = static_cast<uint8_t>(value >> 8 * i);

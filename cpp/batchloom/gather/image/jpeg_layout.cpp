@@ -6,21 +6,6 @@
 namespace batchloom::image {
 namespace {
 
-enum Marker {
-  kBaselineFrame = 0xC0,
-  kExtendedFrame = 0xC1,
-  kHuffmanTables = 0xC4,
-  kScan = 0xDA,
-  kQuantisationTables = 0xDB,
-  kRestartInterval = 0xDD,
-  kJfif = 0xE0,
-  kAdobe = 0xEE,
-  kLastApplication = 0xEF,
-  kComment = 0xFE,
-};
-
-constexpr size_t kSegmentStart = 4;  // a marker and a length
-
 int64_t word_at(Bytes bytes, size_t at) { return bytes[at] << 8 | bytes[at + 1]; }
 
 bool read_tables(Bytes body, JpegLayout& layout) {
@@ -40,9 +25,9 @@ bool read_tables(Bytes body, JpegLayout& layout) {
 }
 
 bool read_components(JpegLayout& layout) {
-  if (layout.frame_header.size() < kSegmentStart + 6) return false;
-  const Bytes frame = layout.frame_header.subspan(kSegmentStart);
-  const Bytes scan = layout.scan_header.subspan(kSegmentStart);
+  if (layout.frame_header.size() < Segment::kStart + 6) return false;
+  const Bytes frame = layout.frame_header.subspan(Segment::kStart);
+  const Bytes scan = layout.scan_header.subspan(Segment::kStart);
   const size_t count = frame[5];
   if (frame[0] != 8 || (count != 1 && count != 3) || frame.size() != 6 + 3 * count) return false;
   if (scan.size() != 4 + 2 * count || scan[0] != count) return false;
@@ -86,18 +71,13 @@ std::optional<std::array<HuffmanCode, 256>> HuffmanTable::codes() const {
 }
 
 std::optional<JpegLayout> parse_jpeg(Bytes file) {
-  if (!starts_as_jpeg(file)) return {};
   JpegLayout layout;
-  for (Bytes rest = file.subspan(2); rest.size() >= kSegmentStart && rest[0] == 0xFF;) {
-    const size_t size = 2 + word_at(rest, 2);
-    if (size < kSegmentStart || size > rest.size()) return {};
-    const Bytes segment = rest.first(size);
-    const Bytes body = segment.subspan(kSegmentStart);
-    rest = rest.subspan(size);
-    switch (const int marker = segment[1]) {
+  Segments segments(file);
+  while (const auto segment = segments.next()) {
+    switch (const Bytes body = segment->body(); segment->marker()) {
       case kBaselineFrame:
       case kExtendedFrame:
-        layout.frame_header = segment;
+        layout.frame_header = segment->bytes;
         break;
       case kHuffmanTables:
         if (!read_tables(body, layout)) return {};
@@ -105,17 +85,17 @@ std::optional<JpegLayout> parse_jpeg(Bytes file) {
       case kQuantisationTables:
       case kJfif:
       case kAdobe:
-        layout.colour_segments.push_back(segment);
+        layout.colour_segments.push_back(segment->bytes);
         break;
       case kRestartInterval:
         if (body.size() != 2 || word_at(body, 0) != 0) return {};
         break;
       case kScan:
-        layout.scan_header = segment;
-        layout.scan = rest;
+        layout.scan_header = segment->bytes;
+        layout.scan = segments.rest();
         return read_components(layout) ? std::optional(std::move(layout)) : std::nullopt;
       default:
-        if (marker != kComment && (marker < kJfif || marker > kLastApplication)) return {};
+        if (segment->marker() != kComment && !segment->of_an_application()) return {};
     }
   }
   return {};

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
-#include "batchloom/gather/image/encoded.h"
+#include "batchloom/gather/image/jpeg_markers.h"
 
 namespace batchloom::image {
 

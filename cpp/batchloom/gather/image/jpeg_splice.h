@@ -1,6 +1,8 @@
 #pragma once
 
-#include "batchloom/gather/image/encoded.h"
+#include <vector>
+
+#include "batchloom/gather/image/jpeg_markers.h"
 
 namespace batchloom::image {
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "batchloom/core/simd.h"
+#include "batchloom/gather/image/copy_pixels.h"
 
 namespace batchloom::image {
 namespace {
@@ -28,21 +29,8 @@ Image copy_of(const Pixels& pixels, Box box) {
   Image copy(box.size(), pixels.channels, pixels.sample);
   const Box inside = box.within(pixels.size);
   if (inside != box) std::memset(copy.row(0), 0, copy.bytes());
-  const int64_t sample = bytes_of(pixels.sample);
-  const int64_t pixel = pixels.channels * sample;
-  for (int64_t y = inside.top; y < inside.rows().end; ++y) {
-    const uint8_t* from = pixels.at(y, inside.left);
-    uint8_t* to = copy.row(y - box.top) + (inside.left - box.left) * pixel;
-    if (pixels.packed()) {
-      std::memcpy(to, from, inside.width * pixel);
-      continue;
-    }
-    for (int64_t byte = 0; byte < pixel; ++byte) {
-      const uint8_t* own = from + byte / sample * pixels.channel_stride + byte % sample;
-      const int64_t stride = pixels.column_stride;
-      for (int64_t x = 0; x < inside.width; ++x) to[x * pixel + byte] = own[x * stride];
-    }
-  }
+  if (inside.empty()) return copy;
+  copy_pixels(pixels.part(inside), Target::of(copy).from(inside.relative_to(box)));
   return copy;
 }
 

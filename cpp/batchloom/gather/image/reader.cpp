@@ -1,6 +1,6 @@
 #include "batchloom/gather/image/reader.h"
 
-#include "batchloom/core/data_error.h"
+#include "batchloom/core/memory.h"
 #include "batchloom/gather/copy/rows.h"
 #include "batchloom/gather/image/image_error.h"
 #include "batchloom/gather/image/jpeg_index.h"
@@ -9,6 +9,8 @@
 namespace batchloom::image {
 namespace {
 
+constexpr int64_t kMostToPrefetch = 4 << 10;
+
 Pixels pixels_in(const ArrayView& array, int64_t row) {
   return {reinterpret_cast<const uint8_t*>(array.data + row * array.strides[0]),
           {array.shape[1], array.shape[2]},
@@ -16,15 +18,6 @@ Pixels pixels_in(const ArrayView& array, int64_t row) {
           array.strides[1],
           array.strides[2],
           array.strides[3]};
-}
-
-bool exceeds(Size size, int64_t pixels) { return int128_t{size.height} * size.width > pixels; }
-
-std::string over_the_limit(Size size, int64_t pixels) {
-  std::string limit = std::to_string(pixels);
-  for (int64_t at = std::ssize(limit) - 3; at > 0; at -= 3) limit.insert(at, 1, ',');
-  return std::to_string(size.width) + " by " + std::to_string(size.height) +
-         " is over max_pixels=" + limit;
 }
 
 }  // namespace
@@ -46,81 +39,71 @@ Reader::Reader(std::string column, std::vector<Source> chunks, DecodeOptions opt
   cache_ = std::make_unique<PixelCache>(total, decodes_ ? options.cache_bytes : 0);
 }
 
-bool Reader::write(int64_t row, Stage stage, const Choose& choose, const PixelWriter& writer,
-                   std::byte* out) const {
-  const Request request{row, choose, writer, out};
+Picture Reader::open(int64_t row) const {
+  Picture picture;
+  picture.row_ = row;
   const auto [chunk, own] = index_.find(row);
-  try {
-    if (const auto* array = std::get_if<ArrayView>(&chunks_[chunk])) {
-      write_whole(pixels_in(*array, own), request);
-    } else if (const Image* cached = cache_->find(row)) {
-      write_whole(cached->pixels(), request);
-    } else {
-      return write_encoded(std::get<1>(chunks_[chunk])->read(own), stage, request);
-    }
-    return true;
-  } catch (const ImageError& error) {
-    throw FileError(name_of(row), error.what());
+  if (const auto* array = std::get_if<ArrayView>(&chunks_[chunk])) {
+    picture.whole_ = pixels_in(*array, own);
+  } else if (const Image* cached = cache_->find(row)) {
+    picture.whole_ = cached->pixels();
+  } else {
+    picture.encoded_ = std::get<1>(chunks_[chunk])->read(own, kJpegSignature);
+    picture.header_ = header_of(picture.encoded_.bytes, picture.damage_);
   }
+  return picture;
 }
 
-bool Reader::write_encoded(const Encoded& encoded, Stage stage, const Request& request) const {
-  std::string damage;
-  std::optional<Image> whole;
-  if (const auto header = header_of(encoded, damage)) {
-    const Size size = header->size;
-    if (cache_->has_room(size.height * size.width * request.writer.shape().channels)) {
+std::optional<Pixels> Reader::pixels(Picture& picture, Box box) const {
+  if (!picture.whole_ && picture.header_) {
+    const JpegHeader header = *picture.header_;
+    if (cache_->has_room(header.size.height * header.size.width * channels_of(header))) {
       std::string ignored;  // damage counts only where a loader without a cache would meet it
-      whole = decode_box(encoded, *header, Box::all_of(size), ignored);
+      auto whole = decode_box(picture.encoded_, header, Box::all_of(header.size), ignored);
+      if (whole) keep(std::move(*whole), picture);
     }
-    if (!whole) {
-      const Transform transform = transform_for(size, Sample::uint8, request);
-      if (const auto region = decode_box(encoded, *header, transform.region(), damage)) {
-        write_region(transform, region->pixels(), request);
-        return true;
-      }
+    if (!picture.whole_) {
+      picture.decoded_ = decode_box(picture.encoded_, header, box, picture.damage_);
+      if (picture.decoded_) return picture.decoded_->pixels();
     }
   }
-  if (!whole && stage == Stage::finish)
-    whole = general_->decode(encoded, damage, name_of(request.row));
-  if (!whole) whole = general_->try_decode(encoded, damage);
-  if (!whole) return false;
-  write_whole((damage.empty() ? cache_->offer(request.row, *whole) : *whole).pixels(), request);
-  return true;
+  if (!picture.whole_) return {};
+  const Pixels part = picture.whole_->part(box);
+  if (options_.mode != Mode::grey || part.channels < 3) return part;
+  return picture.decoded_.emplace(grey_of(part)).pixels();
 }
 
-void Reader::write_whole(const Pixels& pixels, const Request& request) const {
-  const Transform transform = transform_for(pixels.size, pixels.sample, request);
-  write_region(transform, pixels.part(transform.region()), request);
+bool Reader::try_decode(Picture& picture) const {
+  std::optional<Image> whole = general_->try_decode(picture.encoded_, picture.damage_);
+  if (whole) keep(std::move(*whole), picture);
+  return whole.has_value();
 }
 
-void Reader::write_region(const Transform& transform, const Pixels& pixels,
-                          const Request& request) const {
-  if (options_.mode == Mode::grey && pixels.channels >= 3) {
-    return transform.write(grey_of(pixels).pixels(), request.writer, request.out);
-  }
-  transform.write(pixels, request.writer, request.out);
+void Reader::decode(Picture& picture) const {
+  keep(general_->decode(picture.encoded_, picture.damage_, name_of(picture.row_)), picture);
 }
 
-Transform Reader::transform_for(Size size, Sample sample, const Request& request) const {
-  const Geometry geometry = request.choose(size);
-  if (geometry.resized != size && exceeds(geometry.resized, options_.max_pixels)) {
-    throw ImageError("once resized, " + over_the_limit(geometry.resized, options_.max_pixels));
-  }
-  return {geometry, size, sample};
+void Reader::keep(Image whole, Picture& picture) const {
+  Image& own = picture.decoded_.emplace(std::move(whole));
+  picture.whole_ = (picture.damage_.empty() ? cache_->offer(picture.row_, own) : own).pixels();
 }
 
-std::optional<JpegHeader> Reader::header_of(const Encoded& encoded, std::string& damage) const {
+std::optional<JpegHeader> Reader::header_of(Bytes file, std::string& damage) const {
+  if (options_.only_plain_jpegs && !is_plain_jpeg(file)) return {};
   // Not assigned to an optional from outside the `try`: gcc 12 drops that one's first value, and a
   // throw then leaves it holding whatever was on the stack.
   try {
-    const std::optional<JpegHeader> header = read_jpeg_header(encoded.bytes);
-    if (header && exceeds(header->size, options_.max_pixels)) return {};  // for the other to refuse
+    const std::optional<JpegHeader> header = read_jpeg_header(file);
+    if (header && header->size.height * header->size.width > options_.max_pixels) return {};
     return header && header->has_exif && options_.apply_exif ? std::nullopt : header;
   } catch (const ImageError& error) {
     damage = error.what();
     return {};
   }
+}
+
+int64_t Reader::channels_of(const JpegHeader& header) const {
+  return options_.mode == Mode::raw ? header.channels : options_.mode == Mode::rgb ? 3 : 1;
 }
 
 std::optional<Image> Reader::decode_box(const Encoded& encoded, const JpegHeader& header, Box box,
@@ -136,19 +119,6 @@ std::optional<Image> Reader::decode_box(const Encoded& encoded, const JpegHeader
     return image;
   } catch (const ImageError& error) {
     damage = error.what();
-    return {};
-  }
-}
-
-std::optional<Size> Reader::size_of(int64_t row) const {
-  const auto [chunk, own] = index_.find(row);
-  if (const auto* array = std::get_if<ArrayView>(&chunks_[chunk]))
-    return pixels_in(*array, own).size;
-  try {
-    std::string damage;
-    const auto header = header_of(std::get<1>(chunks_[chunk])->read(own), damage);
-    return header ? std::optional(header->size) : std::nullopt;
-  } catch (const ImageError&) {
     return {};
   }
 }
@@ -171,6 +141,17 @@ void Reader::read_ahead(Range rows) const {
     const auto* array = std::get_if<ArrayView>(&chunks_[chunk]);
     array ? Rows(*array).read_ahead(own) : std::get<1>(chunks_[chunk])->read_ahead(own);
   });
+}
+
+void Reader::prefetch(int64_t row) const {
+  const auto [chunk, own] = index_.find(row);
+  const auto* array = std::get_if<ArrayView>(&chunks_[chunk]);
+  if (!array) return;
+  const int64_t bytes = array->shape[1] * array->shape[2] * array->shape[3];
+  if (bytes != array->strides[0] || bytes > kMostToPrefetch) return;
+  for (int64_t at = 0; at < bytes; at += kCacheLine) {
+    __builtin_prefetch(array->data + own * bytes + at);
+  }
 }
 
 }  // namespace batchloom::image

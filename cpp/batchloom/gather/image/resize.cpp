@@ -57,8 +57,8 @@ void resize_by_sample(const Pixels& pixels, const Taps& taps, bool vertical, Ima
 template <size_t kBytes>
 BATCHLOOM_INLINE inline void sum_vector(const uint8_t* from, int64_t stride,
                                         std::span<const std::int32_t> weights, uint8_t* out) {
-  using Words = Lanes<uint32_t, kBytes>;
-  using Sums = Lanes<std::int32_t, kBytes>;
+  using Words = SimdVector<uint32_t, kBytes>;
+  using Sums = SimdVector<std::int32_t, kBytes>;
   const Sums zero{};
   Sums sums[4] = {zero + kHalf, zero + kHalf, zero + kHalf, zero + kHalf};
   Words words;

@@ -230,7 +230,7 @@ class Images(Column):
 
         return [Kernel([Field(name, number_dtype(options["dtype"]), 4)], build)]
 
-    def _native(self, column: str, alive: KeepAlive) -> list[_core.ArrayView | _core.EncodedImages]:
+    def _native(self, column: str, alive: KeepAlive) -> list[_core.ArrayView | _core.ByteSource]:
         if self._source.pixels is not None:
             return [self._source.pixels.view(alive)]
         return [run.native(column, alive) for run in self._source.encoded]

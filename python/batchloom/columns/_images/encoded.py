@@ -18,7 +18,7 @@ class Encoded(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def native(self, column: str, alive: KeepAlive) -> _core.EncodedImages:
+    def native(self, column: str, alive: KeepAlive) -> _core.ByteSource:
         """`column` is for errors."""
 
     @abstractmethod
@@ -28,7 +28,7 @@ class Encoded(ABC):
     def read(self, row: int) -> str | bytes:
         """One image's path, or its file's bytes."""
         alive = KeepAlive()
-        return self.native("the column", alive).read(row)
+        return self.native("the column", alive).read(row, b"")
 
     def first(self, count: int) -> "Encoded":
         """At least so many of its first images, at little cost."""
@@ -44,8 +44,8 @@ class ListedImages(Encoded):
     def __len__(self) -> int:
         return len(self.items)
 
-    def native(self, column: str, alive: KeepAlive) -> _core.EncodedImages:
-        return _core.ListedImages(alive.keep(self.items))
+    def native(self, column: str, alive: KeepAlive) -> _core.ByteSource:
+        return _core.ListedBytes(alive.keep(self.items))
 
     def state(self) -> dict[str, Any]:
         return {"kind": "listed", "items": self.items}
@@ -89,9 +89,9 @@ class JoinedImages(Encoded):
     def __len__(self) -> int:
         return len(self._images.offsets)
 
-    def native(self, column: str, alive: KeepAlive) -> _core.EncodedImages:
+    def native(self, column: str, alive: KeepAlive) -> _core.ByteSource:
         indexes = self._indexes.native(column, alive) if self._indexes else None
-        return _core.JoinedImages(len(self), self._images.native(column, alive), indexes)
+        return _core.JoinedBytes(len(self), self._images.native(column, alive), indexes)
 
     def state(self) -> dict[str, Any]:
         indexes = self._indexes.state() if self._indexes else None
@@ -107,8 +107,8 @@ class TarMembers(Encoded):
     def __len__(self) -> int:
         return len(self._members)
 
-    def native(self, column: str, alive: KeepAlive) -> _core.EncodedImages:
-        return _core.TarImages(self._path, alive.keep(self._members))
+    def native(self, column: str, alive: KeepAlive) -> _core.ByteSource:
+        return _core.TarBytes(self._path, alive.keep(self._members))
 
     def state(self) -> dict[str, Any]:
         return {"kind": "tar", "path": self._path, "members": self._members}

@@ -23,7 +23,7 @@ def first_headers(runs: Sequence[Encoded]) -> Iterator[Header]:
     images = ((head, row) for head in heads for row in range(len(head)))
     for number, (head, row) in enumerate(islice(images, _SAMPLED)):
         try:
-            source = head.native("the source", alive).read(row)
+            source = head.native("the source", alive).read(row, b"")
             name = source if isinstance(source, str) else f"image {number}"
             with opened(source, name) as image:
                 header = Header((image.height, image.width), len(image.getbands()))

@@ -37,8 +37,8 @@ def from_arrays(arrays: dict[str, Any]) -> Encoded:
     return JoinedImages(*({"values": arrays[a], "offsets": arrays[o]} for a, o in CUT_BY.items()))
 
 
-def _indexed(images: _core.EncodedImages, max_pixels: int, row: int) -> tuple[bytes, bytes]:
-    file = images.read(row)
+def _indexed(images: _core.ByteSource, max_pixels: int, row: int) -> tuple[bytes, bytes]:
+    file = images.read(row, b"")
     return _core.index_image(Path(file).read_bytes() if isinstance(file, str) else file, max_pixels)
 
 

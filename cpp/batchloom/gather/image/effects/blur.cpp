@@ -48,7 +48,7 @@ float doubt(const Blur& blur, Weights kernel, Weights across, Weights down) {
 // out[x] is the sum over the taps of `weights[tap] * line(tap)[x]`.
 template <size_t kBytes, class Line>
 BATCHLOOM_INLINE inline void weigh(Weights weights, const Line& line, int64_t length, float* out) {
-  using Floats = Lanes<float, kBytes>;
+  using Floats = SimdVector<float, kBytes>;
   constexpr int64_t kLanes = kBytes / sizeof(float);
   for (int64_t x = 0; x < length; x += kBlock) {
     Floats sums[kBlock / kLanes] = {};

@@ -3,18 +3,20 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import default_collate
+from torch.utils.data import default_collate, get_worker_info
 
 from batchloom import _core
 from batchloom._arrays.dtype import DType
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._schema.fields import Field
+from batchloom._util.cores import available_threads
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.parts import (
     Files,
@@ -26,6 +28,7 @@ from batchloom.torch._recognise.vision.parts import (
     dtype_name,
 )
 
+_MOST_THREADS = 16
 _NO_STATE = np.empty(0, np.uint8)
 
 
@@ -79,14 +82,30 @@ class ImageBatches:
         ]
         paths = self._by_entry(parts, rows, _paths) if self._has_files else []
 
-        def decode(entry: int) -> NDArray[np.uint8]:
-            files: Any = self._parts[parts[entry]].images
-            return np.asarray(files.load(paths[entry]))[None]
-
         names = list(map(os.fsencode, paths))
+
+        def decode(name: str, *_: str) -> tuple[NDArray[np.uint8], bool]:
+            entry = names.index(os.fsencode(name))
+            files: Any = self._parts[parts[entry]].images
+            return np.asarray(files.load(paths[entry])), False
+
+        threads = self._threads if paths and get_worker_info() is None else 1
         return _core.transform_images(
-            self._exporter, sources, parts, rows, names, _max_pixels(), decode, state, _draw_box
+            self._exporter,
+            sources,
+            parts,
+            rows,
+            names,
+            _max_pixels(),
+            decode,
+            threads,
+            state,
+            _draw_box,
         )
+
+    @cached_property
+    def _threads(self) -> int:
+        return min(available_threads(), _MOST_THREADS)
 
     def _labels(self, parts: Rows, rows: Rows) -> Any:
         only = self._parts[0].labels if len(self._parts) == 1 else None

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from torch.utils.data import default_collate
 
+from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
@@ -17,12 +17,11 @@ _LEVELS = 256
 
 
 class Palette:
-    """An image of one row, which holds each byte in turn and then each fill."""
+    """An image of one row, which holds each byte in turn and then each fill of a tensor."""
 
     def __init__(self, channels: int) -> None:
         ramp = np.arange(_LEVELS, dtype=np.uint8)[None]
         self._image: Any = Image.fromarray(ramp if channels == 1 else np.dstack([ramp] * channels))
-        self._plain = self._image  # as it last was in Pillow
         self._fills = 0
 
     @property
@@ -40,7 +39,6 @@ class Palette:
         before, after = self._image, transform(self._image)
         self._image = after
         if not torch.is_tensor(before):
-            self._plain = before
             return
         if after.shape != before.shape or after.requires_grad:
             raise Unsupported("changes the number of channels, or needs gradients")
@@ -48,18 +46,17 @@ class Palette:
         if not after.dtype.is_floating_point and (before.dtype, after.dtype) != (torch.uint8,) * 2:
             raise Unsupported(f"converts to {after.dtype}")
 
-    def add_fill(self, pad_on_the_right: Callable[[Any], Any]) -> int:
-        """Returns its number."""
-        self._image = pad_on_the_right(self._image)
+    def add_fill(self, pad_on_the_right: Callable[[Any], Any]) -> int | list[int]:
+        """Returns a fill's three levels or, once the image is a tensor, the number of its item."""
+        padded = pad_on_the_right(self._image)
+        if not self.is_tensor:
+            return list(np.resize(np.asarray(padded)[0, -1], 3).tolist())
+        self._image = padded
         self._fills += 1
         return self._fills - 1
 
-    def plain_fills(self) -> NDArray[np.uint8]:
-        """By fill and channel, the bytes of those that came before the image was a tensor."""
-        return np.array(self._plain)[0, _LEVELS:]
-
-    def items(self, recognition: Recognition) -> NDArray[np.uint8]:
-        """By channel, entry and byte."""
+    def items(self, recognition: Recognition) -> _core.Palette:
+        """The items by channel and entry, as C++ takes them."""
         image = self._image
         if not self.is_tensor:
             raise Unsupported("no transform turns the images into tensors")
@@ -69,4 +66,6 @@ class Palette:
             recognition.checks.append(ChangeCheck.of(lambda: type(image.view_as(image))))
         plain = torch.empty(len(image), _LEVELS + self._fills, 1, dtype=image.dtype)
         plain[..., 0] = image.as_subclass(torch.Tensor)[:, 0]
-        return plain.view(torch.uint8).numpy()
+        return _core.Palette(
+            plain.view(torch.uint8).numpy().view(f"u{image.dtype.itemsize}")[..., 0]
+        )

@@ -5,14 +5,11 @@ from itertools import product
 
 import numpy as np
 import PIL
-import torch
 from PIL import Image
 
 from batchloom import _core
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.vision.batches import ImageBatches
 from batchloom.torch._recognise.vision.options import INTERPOLATIONS, Size
-from batchloom.torch._recognise.vision.parts import Labels, Part, Pipeline, Pixels
 
 _ORDERS = 3  # that C++ knows
 
@@ -47,16 +44,10 @@ def _matching_order() -> int | None:
 
 
 def _agrees(source: Size, size: Size, resampling: tuple[int, int]) -> bool:
-    noise = np.random.default_rng(0).integers(0, 256, (1, *source, 3), np.uint8)
+    noise = np.random.default_rng(0).integers(0, 256, (*source, 3), np.uint8)
     method = Image.Resampling[INTERPOLATIONS[resampling[0]].upper()]
-    expected = np.asarray(Image.fromarray(noise[0]).resize(size[::-1], method))
+    expected = np.asarray(Image.fromarray(noise).resize(size[::-1], method))
 
-    recipe = _core.VisionRecipe()
-    recipe.resize(size, resampling)
-    unchanged = np.tile(np.arange(256, dtype=np.uint8)[:, None], (3, 1, 1))
-    recipe.set_palette(unchanged, np.empty(0, np.uint8))
-    pipeline = Pipeline(recipe, 3, torch.uint8, draws=False, largest_crop=0, description=())
-    batches = ImageBatches(pipeline)
-    batches.append(Part(1, Pixels(noise, channels_first=False), Labels([0], as_int=True), pipeline))
-    images, _ = batches([0])
-    return np.array_equal(images[0].permute(1, 2, 0), expected)
+    operations = _core.Operations(*source, 3)
+    operations.resize(*size, *resampling)
+    return np.array_equal(operations.paint(noise), expected)

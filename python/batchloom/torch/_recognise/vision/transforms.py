@@ -50,7 +50,7 @@ def read_pipeline(
             raise Unsupported(f"{kind.__name__} {reason}") from None
         except Exception as error:  # torch's path then raises it in its own way
             raise Unsupported(f"{kind.__name__} fails with {error!r}") from error
-    builder.recipe.set_palette(builder.palette.items(recognition), builder.palette.plain_fills())
+    builder.recipe.set_palette(builder.palette.items(recognition))
     return Pipeline(
         builder.recipe,
         channels,
