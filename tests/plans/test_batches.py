@@ -113,6 +113,9 @@ def test_a_function_that_lists_other_batches_on_resuming_is_refused():
     assert changed.state_dict()["listing"] == first.state_dict()["listing"]
     with pytest.raises(ValueError, match=r"now gives other batches .* set_epoch"):
         next(iter(changed))
+    changed.seek(0, 1)  # as Trainer does after loading a state
+    with pytest.raises(ValueError, match="now gives other batches"):
+        next(iter(changed))
     changed.set_epoch(1)
     assert rows_of(changed) == rows_of(first)[::-1]
 

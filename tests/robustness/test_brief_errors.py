@@ -15,6 +15,7 @@ NAMES = {"data", "length", "max_tokens", "node_fields", "edge_fields", "index_fi
 DATA = {"x": bl.Ragged.from_list([[1, 2]])}
 NO_EDGES = {"n_edge": [0], "senders": [], "receivers": []}
 SOUND = {
+    bl.Batches: {"function": print},
     bl.Buckets: {"batch_size": 1},
     bl.Budget: {"max_graphs": 1},
     bl.Cast: {"values": [1], "dtype": "int8"},
@@ -22,6 +23,7 @@ SOUND = {
     bl.Concat: {"parts": [[1]]},
     bl.Graphs: {"n_node": [1], **NO_EDGES},
     bl.Graphs.from_list: {"dicts": [{"nodes": [1]}]},
+    bl.Grouped: {"labels": [0], "classes": 1, "per_class": 1},
     bl.Images: {"source": np.zeros((1, 1, 1), "u1"), "size": 1},
     bl.Lanes: {"batch_size": 1, "window": 1},
     bl.Loader: {"data": DATA, "plan": bl.Sequential(1)},

@@ -153,6 +153,12 @@ def by_weight(batches, whole, weights, num_samples, rows_a_weight=1, **_):
     assert not whole or len(rows) == (ROWS if num_samples is None else num_samples)
 
 
+def in_groups(batches, whole, labels, per_class, **_):
+    for batch in batches:
+        groups = np.asarray(labels)[batch["index"].reshape(-1, per_class)]
+        assert (groups == groups[:, :1]).all()
+
+
 def frames_once(batches, whole, overlap=0, max_tokens=None, **_):
     frames = [frame for batch in batches for frame in batch["x"].ravel().tolist() if frame]
     assert not whole or set(frames) == set(range(1, 16))
@@ -343,6 +349,20 @@ ENTRIES = {
         )
         for mixed in (True, False)
     },
+    "Grouped": plan_entry(
+        bl.Grouped,
+        in_groups,
+        ["per_class"],
+        **{"labels": np.arange(ROWS) % 2, "classes": 2, "per_class": 2, "short": "repeat"},
+        **{"num_batches": 3, "drop_last": False},
+    ),
+    "Batches": plan_entry(
+        lambda listed, **options: bl.Batches(lambda epoch, rng: listed, **options),
+        lambda batches, whole, **_: same(
+            [r for r in epoch_rows(batches, "index") if r >= ROWS], []
+        ),
+        **{"listed": [np.arange(3), [4, 1]], "num_batches": 2, "batch_size": 3},
+    ),
     "Buckets, fitted": plan_entry(
         bl.Buckets,
         frames_once,
@@ -375,6 +395,7 @@ ENTRIES = {
     "state of Shuffled": state_entry(bl.Shuffled(2)),
     "state of Mixture": state_entry(bl.Mixture(2, [1, 2, 3])),
     "state of Buckets": state_entry(bl.Buckets(2)),
+    "state of Batches": state_entry(bl.Batches(lambda epoch, rng: np.arange(18).reshape(9, 2))),
     "state of Packed": state_entry(bl.Packed(1, 5)),
     "state of Lanes": state_entry(bl.Lanes(2, 2)),
     "save": Entry(

@@ -129,8 +129,9 @@ class Sampler:
         if step and step == self.steps(world_size):
             epoch, step = epoch + 1, 0
         position = Position(epoch, [StepsAtWorldSize(world_size, step)] if step else [])
-        if step and self.restored:
-            position = position._replace(order=self.restored.order)
+        if step and self.restored:  # the run that stored that state counted the steps
+            listing = self.next.listing if self.next.epoch == epoch else None
+            position = position._replace(order=self.restored.order, listing=listing)
         self.latest, self.next, self.restored = None, position, None
 
     def restore(self, position: Position, origin: Origin | None, restored: Restored) -> None:

@@ -10,7 +10,7 @@ from batchloom._arrays.libraries import is_tensor
 from batchloom._arrays.vectors import running_offsets
 from batchloom._schema.sizes import Counts, DataSizes
 from batchloom._util.checks import naming, optional_integer
-from batchloom.plans._plan import BoundPlan, Listing, Plan, Traits
+from batchloom.plans._plan import BoundPlan, ListedEpoch, Plan, Traits
 
 
 class Batches(Plan):
@@ -69,7 +69,7 @@ class Batches(Plan):
         later = lru_cache(1)(partial(self._listing, data_sizes.rows, seed, steps))
         return BoundPlan(first.native, listing=lambda epoch: later(epoch) if epoch else first)
 
-    def _listing(self, row_count: int, seed: int, steps: int | None, epoch: int) -> Listing:
+    def _listing(self, row_count: int, seed: int, steps: int | None, epoch: int) -> ListedEpoch:
         """One epoch, which must have so many `steps` if they are known."""
         import zlib  # these two would slow `import batchloom` down
 
@@ -87,7 +87,7 @@ class Batches(Plan):
             rows, offsets = _joined(batches, row_count, self.batch_size)
         largest = self.batch_size or int(np.diff(offsets).max(initial=0))
         digest = zlib.crc32(np.concatenate([offsets, rows], dtype="<i8").data)
-        return Listing(_core.ListedBatches(rows, offsets, largest), f"{digest:08x}")
+        return ListedEpoch(_core.ListedBatches(rows, offsets, largest), f"{digest:08x}")
 
     def _call(self, epoch: int, rng: "np.random.Generator") -> Iterator[Any]:
         """The function's batches. Being a generator, this turns a StopIteration into an error."""

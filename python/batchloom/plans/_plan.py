@@ -14,7 +14,7 @@ from batchloom.plans._lines import Lines
 from batchloom.plans._pickling import pack_arguments, unpack_arguments
 
 
-class Listing(NamedTuple):
+class ListedEpoch(NamedTuple):
     """One epoch's batches, as the user's code has listed them."""
 
     native: _core.Plan
@@ -39,7 +39,7 @@ class BoundPlan(NamedTuple):
     # Makes `native` again with other options of its C++ class, as a stored state may need.
     remake: Callable[..., _core.Plan] | None = None
     # If Python lists each epoch, what does so. `native` then serves only for counts and shapes.
-    listing: Callable[[int], Listing] | None = None
+    listing: Callable[[int], ListedEpoch] | None = None
     files: _core.FileGuard | None = None  # of the mapped offsets that it reads in place
     lines: Lines | None = None  # if a run can go on with other batches of the same lines
 
