@@ -22,7 +22,8 @@ from batchloom._schema.generated import INDEX, VALID
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 from batchloom._util.checks import flag
-from batchloom.columns._inputs import checked_rows, table_of
+from batchloom.columns._inputs import table_of
+from batchloom.columns._row_order import checked_rows
 from batchloom.columns._table import Table
 from batchloom.plans._plan import Plan, checked_plan, traits_of
 

@@ -46,6 +46,11 @@ _EVERYTHING = {
     **_JOINED,
     "image": bl.Images(_PIXELS, size=4, crop="random", flip=True, dtype="uint8"),
 }
+_SHUFFLED = np.random.RandomState(1).permutation(ROWS)
+_TAKEN = {
+    name: bl.Take(bl.Take(column, np.repeat(_SHUFFLED, 2)), 2 * _SHUFFLED.argsort())
+    for name, column in _EVERYTHING.items()
+} | {"side": bl.Take(bl.Ragged.from_list(_WORDS), _SHUFFLED % 7)}
 
 
 def _ragged_parts(sequences, **options):
@@ -85,6 +90,7 @@ CASES = {
     "every-column": Case(bl.Shuffled(10), _EVERYTHING),
     "every-column-mixture": Case(bl.Mixture(10, [1, 5, 2]), _EVERYTHING, left_out=None),
     "every-column-buckets": Case(bl.Buckets(10, by="frames"), _EVERYTHING),
+    "every-column-taken": Case(bl.Buckets(10, by="frames"), _TAKEN),
     "buckets": Case(bl.Buckets(max_tokens=150, num_buckets=4), _SEQUENCES),
     "buckets-in-order": Case(bl.Buckets(10, shuffle=False), _SEQUENCES, random=False),
     "buckets-two-budgets": Case(

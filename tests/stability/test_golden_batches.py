@@ -72,6 +72,7 @@ PINNED = {
     "every-column": ("89ac02225099", "7795ed92b680"),
     "every-column-mixture": ("5076b505ad81", "bdd38ff1b8b6"),
     "every-column-buckets": ("6b3ba4794315", "810ee62f9b91"),
+    "every-column-taken": ("db1ab5f4620c", "ccf14eb058b9"),
     "buckets": ("75f0541ba4fa", "01d939bec6af"),
     "buckets-in-order": ("972f8769cc7f", "dc4b41de0de0"),
     "buckets-two-budgets": ("9ca2d4213c9a", "9e6f6f9a8a0c"),

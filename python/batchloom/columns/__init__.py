@@ -9,12 +9,23 @@ from batchloom.columns._graphs import Graphs
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 from batchloom.columns._sparse import Sparse
+from batchloom.columns._take import Take
 
 if TYPE_CHECKING:
     from batchloom.columns._arrow import from_arrow
     from batchloom.columns._images import Images
 
-__all__ = ["Cast", "Concat", "Graphs", "Images", "Objects", "Ragged", "Sparse", "from_arrow"]
+__all__ = [
+    "Cast",
+    "Concat",
+    "Graphs",
+    "Images",
+    "Objects",
+    "Ragged",
+    "Sparse",
+    "Take",
+    "from_arrow",
+]
 
 import_on_demand(
     globals(), {"Images": "batchloom.columns._images", "from_arrow": "batchloom.columns._arrow"}

@@ -10,6 +10,7 @@ from batchloom._schema.sizes import Counts, GraphSizes, Sequences
 from batchloom._util.checks import integer
 from batchloom.columns._coerce import as_column
 from batchloom.columns._column import Column
+from batchloom.columns._copy_rows import copy_rows
 from batchloom.columns._dense import Dense
 from batchloom.columns._row_order import join_orders
 from batchloom.columns._view import SavedRows, View, chunks_of, order_of, saved_rows, with_chunks
@@ -70,8 +71,9 @@ class ChunkedColumn(View):
         return ChunkedColumn(parts, has_parts=self.has_parts)
 
     def stored(self) -> Iterator[Description]:
-        """The arrays that `save` would write: its rows in order, unless a `Take` chooses them."""
-        return (each for rows in self._saved() for each in rows.stored)
+        """All its rows in order, some at a time, as the arrays that `save` would write."""
+        for stored, order in self._saved():
+            yield from stored if order is None else copy_rows(list(stored), order)
 
     _with_chunks = map
 

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom._arrays.offsets import read_only
+from batchloom._arrays.vectors import copy_vector
+from batchloom._schema.sizes import Counts
 
 # Columns with one order share its array, so that a batch looks each row up once for all of them.
 _shared: "weakref.WeakValueDictionary[object, RowOrder]" = weakref.WeakValueDictionary()
@@ -42,6 +44,14 @@ def shared_order(chunks: Sequence[NDArray[Any]]) -> RowOrder:
     return _shared.get(key) or _shared.setdefault(key, RowOrder(chunks))
 
 
+def equal_order(rows: Counts) -> RowOrder:
+    """An order of these rows, which nobody will change: one that exists, if it has the same."""
+    import zlib
+
+    known = _shared.setdefault((len(rows), zlib.crc32(rows.data)), order := RowOrder([rows]))
+    return known if known is order or np.array_equal(known.rows, rows) else order
+
+
 def join_orders(parts: Sequence[tuple[RowOrder | None, int]]) -> RowOrder | None:
     """The order of columns end to end, from each one's order, if any, and its stored rows."""
     if len(parts) == 1 or not any(order for order, _ in parts):
@@ -53,3 +63,27 @@ def join_orders(parts: Sequence[tuple[RowOrder | None, int]]) -> RowOrder | None
             start += stored
         joined = _shared[tuple(parts)] = RowOrder([np.concatenate(chunks)])
     return joined
+
+
+def checked_rows(rows: Any, count: int) -> Counts:
+    """Row numbers, a slice, or a mask with a flag for each row, as a private array of numbers."""
+    if isinstance(rows, (slice, range)):
+        span = range(count)[rows] if isinstance(rows, slice) else rows
+        for end in (*span[:1], *span[-1:]):  # before it takes any memory
+            _require_inside(end, "it has", count)
+        return np.arange(span.start, span.stop, span.step, dtype=np.int64)
+    given = copy_vector("rows", rows, "biu", "integers or a mask")
+    if given.dtype.kind == "b":
+        if len(given) != count:
+            raise ValueError(f"rows is a mask of {len(given):,} flags, for {count:,} rows")
+        return np.flatnonzero(given)
+    for at in (given.argmin(), given.argmax()) if given.size else ():
+        _require_inside(int(given[at]), f"rows[{at}] is", count)
+    return given.astype(np.int64, copy=False)
+
+
+def _require_inside(row: int, subject: str, count: int) -> None:
+    if not 0 <= row < count:
+        raise IndexError(
+            f"rows must be from 0 to {count - 1:,}, as in the data, but {subject} {row}"
+        )

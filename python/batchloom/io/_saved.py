@@ -11,7 +11,7 @@ from batchloom._stored.folder import draft_of, local_folder
 from batchloom._stored.read import SavedPart, read_data_set
 from batchloom._stored.write import DataSetWriter
 from batchloom._util.checks import flag, naming
-from batchloom.columns import Concat
+from batchloom.columns import Concat, Take
 from batchloom.columns._arrow import from_arrow, is_arrow_table
 from batchloom.columns._column import restored
 from batchloom.columns._concat import require_alike
@@ -90,7 +90,8 @@ def write_chunks(folder: Path, chunks: Iterable[Any]) -> None:
 
 def _column_of(saved: list[SavedPart], concat: bool) -> Any:
     parts = []
-    for description, _ in saved:
+    for description, order in saved:
         column = restored(description)
-        parts.append(description.arrays["values"] if type(column) is Dense else column)
+        plain = description.arrays["values"] if type(column) is Dense else column
+        parts.append(plain if order is None else Take(column, order))
     return Concat(parts) if concat else parts[0]
