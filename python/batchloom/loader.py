@@ -27,8 +27,6 @@ from batchloom.columns._row_order import checked_rows
 from batchloom.columns._table import Table
 from batchloom.plans._plan import Plan, checked_plan, traits_of
 
-__all__ = ["Loader"]
-
 
 @dataclass(frozen=True)
 class _Options:
@@ -158,7 +156,7 @@ class Loader:
         return pack(self, {**parts, "options": vars(self._options)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        values = unpack(self, state, migrate.pickled_loader)
+        values = unpack(self, migrate.pickled_loader(state))
         self._table = Table.from_portable(values["table"])
         self._sampler = unpack_sampler(LightningSampler, values["sampler"], self._table.data_sizes)
         self._set_options(_Options(**values["options"]))

@@ -91,4 +91,4 @@ def test_a_pickle_of_the_first_release_gains_the_arguments_that_it_lacks():
 def test_a_pickle_from_a_later_release_is_refused(value):
     assert repr(pickle.loads(pickle.dumps(value))) == repr(value)
     with pytest.raises(ValueError, match="needs a newer batchloom"):
-        type(value).__new__(type(value)).__setstate__({**value.__getstate__(), "version": 2})
+        type(value).__new__(type(value)).__setstate__({**value.__getstate__(), "version": 99})

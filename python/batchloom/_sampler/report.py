@@ -137,7 +137,7 @@ class Report:
         return {**pack(self, asdict(self)), "attributes": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if values := unpack(self, state, migrate.pickled_report):
+        if values := unpack(self, migrate.pickled_report(state)):
             vars(self).update(
                 values,
                 frames={name: Frames(**each) for name, each in values["frames"].items()},

@@ -4,7 +4,7 @@ Such a class keeps its own fields in `__slots__`. What is in its `__dict__` was 
 or a subclass, and travels as it is.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from batchloom._util.checks import checked_fields, naming
@@ -16,24 +16,12 @@ def pack(instance: object, values: dict[str, Any]) -> dict[str, Any]:
     return {"version": _VERSION, "values": values, "attributes": vars(instance)}
 
 
-def unpack(
-    instance: object,
-    state: dict[str, Any],
-    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
-) -> dict[str, Any]:
-    """Restores the attributes, and returns the values.
-
-    Release 0.1 pickled an object's `__dict__`. `upgrade` takes that release's own fields out
-    of it, and returns them as values.
-    """
-    if state.keys() >= {"version", "values", "attributes"}:
-        with naming(f"cannot unpickle this {type(instance).__name__}"):
-            checked_fields(state, _VERSION, ())
-        values: dict[str, Any] = state["values"]
-        vars(instance).update(state["attributes"])
-    else:
-        values = upgrade(rest := dict(state))
-        vars(instance).update(rest)
+def unpack(instance: object, state: dict[str, Any]) -> dict[str, Any]:
+    """Restores the attributes, and returns the values."""
+    with naming(f"cannot unpickle this {type(instance).__name__}"):
+        checked_fields(state, _VERSION, ())
+    vars(instance).update(state["attributes"])
+    values: dict[str, Any] = state["values"]
     return values
 
 

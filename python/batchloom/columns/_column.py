@@ -50,7 +50,7 @@ class Column(ABC):
         return pack(self, {"options": own.options, "arrays": portable_arrays(own.arrays)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        values = unpack(self, migrate.pickled_column(self._KIND, state))
+        values = unpack(self, migrate.pickled_column(state, self._KIND))
         self._restore(values["options"], restore_arrays(values["arrays"]))
 
     def replace(self: _Self, **options: Any) -> _Self:
@@ -96,7 +96,7 @@ class Column(ABC):
         return None
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
-        """These rows, which rise, as `save` writes them: some at a time, and at least once.
+        """Descriptions of these rows, which rise, for `save`: some at a time, and at least one.
 
         Each role holds an array or offsets, and an array holds no values of other rows.
         """

@@ -1,7 +1,6 @@
 """The state in a plan's pickle: the arguments of its constructor."""
 
 from collections.abc import Collection
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ def unpack_arguments(
     instance: object, state: dict[str, Any], own: Collection[str]
 ) -> dict[str, Any]:
     """Restores the other attributes, and returns the arguments."""
-    values = unpack(instance, state, partial(migrate.pickled_plan, own))
+    values = unpack(instance, migrate.pickled_plan(state, own))
     return {
         name: np.frombuffer(value, _DTYPES[name]) if isinstance(value, bytes) else value
         for name, value in values.items()

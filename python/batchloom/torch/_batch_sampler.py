@@ -115,7 +115,7 @@ class BatchSampler(data.Sampler[list[int]]):
         return pack(self, {**given, "sampler": pack_sampler(self._sampler)})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        values = unpack(self, state, migrate.pickled_batch_sampler)
+        values = unpack(self, migrate.pickled_batch_sampler(state))
         data_sizes = _data_sizes(values["given"], values["parts"])
         self._sampler = unpack_sampler(LightningSampler, values["sampler"], data_sizes)
         self._pass_has_ended, self._ahead = False, None

@@ -6,41 +6,34 @@ from typing import Any
 from batchloom._arrays.offsets import borrow_byte_positions
 from batchloom._arrays.portable import restore_arrays
 from batchloom._stored.migrate.data_sets import column_options, saved_arrays
-
-_State = dict[str, Any]
+from batchloom._stored.migrate.versioned import State, from_fields
 
 _STANDARD_FIELDS = ("senders", "receivers", "nodes", "edges", "globals")
 
 
-def pickled_column(kind: str, state: _State) -> _State:
+def pickled_column(state: State, kind: str) -> State:
     """The state of a column of this kind."""
-    if not _is_versioned(state):
-        attributes = dict(state)
-        values = _FIELDS[kind](attributes)
-    elif state["version"] == 1:
-        values, attributes = restore_arrays(state["values"]), state["attributes"]
-    else:
+    state = _column_of_version_1(state, kind)
+    if state["version"] != 1:
         return state
-    options, arrays = _VALUES[kind](values)
-    return _versioned({"options": column_options(kind, options), "arrays": arrays}, attributes)
+    options, arrays = _VALUES[kind](restore_arrays(state["values"]))
+    values = {"options": column_options(kind, options), "arrays": arrays}
+    return {**state, "version": 2, "values": values}
 
 
-def pickled_arrow_column(state: _State) -> _State:
+def pickled_arrow_column(state: State) -> State:
     """The state of a column of `from_arrow`."""
     if state["version"] != 1:
         return state
     values = restore_arrays(state["values"])
     options = column_options(values["kind"], values["options"])
-    return _versioned({**values, "options": options}, state["attributes"])
+    return {**state, "version": 2, "values": {**values, "options": options}}
 
 
-def pickled_concat(state: _State) -> _State:
-    """The state of a `Concat`."""
-    if _is_versioned(state):
-        return state
-    attributes = dict(state)
-    del attributes["_columns"], attributes["_sizes"]
-    return _versioned({"parts": attributes.pop("_parts")}, attributes)
+@from_fields
+def pickled_concat(fields: State) -> State:
+    del fields["_columns"], fields["_sizes"]
+    return {"parts": fields.pop("_parts")}
 
 
 def pickled_table(old: Any) -> dict[str, Any]:
@@ -66,24 +59,21 @@ def _split(chunks: list[Any], part_sizes: list[int]) -> list[list[Any]]:
     return parts
 
 
-def _is_versioned(state: _State) -> bool:
-    return state.keys() >= {"version", "values", "attributes"}
+# From 0.1 to version 1.
 
 
-def _versioned(values: _State, attributes: _State) -> _State:
-    return {"version": 2, "values": values, "attributes": attributes}
+@from_fields
+def _column_of_version_1(fields: State, kind: str) -> State:
+    return _FIELDS[kind](fields)
 
 
-# From 0.1 to version 1. Each takes the release's own fields out of a `__dict__`.
-
-
-def _ragged_fields(fields: _State) -> _State:
+def _ragged_fields(fields: State) -> State:
     fields.pop("_lengths", None)
     kept = {n: fields.pop(f"_{n}") for n in ("offsets", "pad_multiple", "time_major", "shift")}
     return {"values": fields.pop("_source"), "pad_bytes": fields.pop("_pad_item").hex(), **kept}
 
 
-def _graphs_fields(fields: _State) -> _State:
+def _graphs_fields(fields: State) -> State:
     arrays = {f"offsets:{a}": each for a, each in fields.pop("_offsets").items() if a != "graph"}
     for name, (source, axis, holds_indices) in fields.pop("_graph_fields").items():
         group = "index" if holds_indices else axis
@@ -94,12 +84,12 @@ def _graphs_fields(fields: _State) -> _State:
     }
 
 
-def _images_fields(fields: _State) -> _State:
+def _images_fields(fields: State) -> State:
     del fields["_channels"]
     return {"source": fields.pop("_source"), **fields.pop("_options")}
 
 
-_FIELDS: dict[str, Callable[[_State], _State]] = {
+_FIELDS: dict[str, Callable[[State], State]] = {
     "array": lambda fields: {"values": fields.pop("source")},
     "ragged": _ragged_fields,
     "graphs": _graphs_fields,
@@ -109,24 +99,24 @@ _FIELDS: dict[str, Callable[[_State], _State]] = {
 # From version 1 to a description's options and arrays.
 
 
-def _dense_values(values: _State) -> tuple[_State, _State]:
+def _dense_values(values: State) -> tuple[State, State]:
     return values, {"values": values.pop("values")}
 
 
-def _ragged_values(values: _State) -> tuple[_State, _State]:
+def _ragged_values(values: State) -> tuple[State, State]:
     frames, offsets = values.pop("values"), values.pop("offsets", None)
     if offsets is None:
         offsets = borrow_byte_positions(values.pop("byte_positions"), frames.itemsize, len(frames))
     return values, {"values": frames, "offsets": offsets}
 
 
-def _sparse_values(values: _State) -> tuple[_State, _State]:
+def _sparse_values(values: State) -> tuple[State, State]:
     matrix = values.pop("matrix")
     arrays = {"values": matrix["data"], "indices": matrix["indices"], "offsets": matrix["indptr"]}
     return {"width": matrix["shape"][1], **values}, arrays
 
 
-def _images_values(values: _State) -> tuple[_State, _State]:
+def _images_values(values: State) -> tuple[State, State]:
     if "encoded" in values:
         return values, {"chunks": values.pop("encoded")}
     if isinstance(source := values.pop("source"), (list, tuple)):
@@ -134,7 +124,7 @@ def _images_values(values: _State) -> tuple[_State, _State]:
     return values, {"values": source}
 
 
-_VALUES: dict[str, Callable[[_State], tuple[_State, _State]]] = {
+_VALUES: dict[str, Callable[[State], tuple[State, State]]] = {
     "array": _dense_values,
     "cast": _dense_values,
     "ragged": _ragged_values,

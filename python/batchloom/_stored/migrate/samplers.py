@@ -1,16 +1,15 @@
-"""The pickles of plans, samplers and loaders from earlier releases, as today's.
-
-A function that takes `fields` gets the `__dict__` that 0.1 pickled, and takes its own out of it.
-"""
+"""The pickles of plans, samplers and loaders from earlier releases, as today's."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from batchloom._stored.migrate.columns import pickled_table
 from batchloom._stored.migrate.states import origin_of
+from batchloom._stored.migrate.versioned import from_fields
 
 
-def pickled_plan(names: Collection[str], fields: dict[str, Any]) -> dict[str, Any]:
+@from_fields
+def pickled_plan(fields: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
     fields.pop("_draws", None)  # which Weighted derived from its arguments
     return {name: fields.pop(name) for name in names if name in fields}
 
@@ -20,11 +19,13 @@ def plan_arguments(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
     return {"short": "drop", **arguments} if kind == "Windows" else arguments
 
 
+@from_fields
 def pickled_report(fields: dict[str, Any]) -> dict[str, Any]:
     """Nothing, since the fields of a `Report` of 0.1 are its attributes as they are."""
     return {}
 
 
+@from_fields
 def pickled_loader(fields: dict[str, Any]) -> dict[str, Any]:
     del fields["_engines"]
     limit, use_all, _ = fields.pop("_threads")
@@ -34,6 +35,7 @@ def pickled_loader(fields: dict[str, Any]) -> dict[str, Any]:
     return {"table": table, "sampler": sampler, "options": options}
 
 
+@from_fields
 def pickled_batch_sampler(fields: dict[str, Any]) -> dict[str, Any]:
     old = fields.pop("_course")
     lengths = {name: column[0] for name, column in old.outline.sequences.items()}
