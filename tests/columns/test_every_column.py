@@ -132,7 +132,12 @@ def test_take_gives_the_batches_of_those_rows(column, rows, tmp_path):
 
 def test_takes_are_joined_taken_from_and_saved_in_chunks(column, tmp_path):
     first, second, every = TAKEN["repeats"], TAKEN["a subset"], list(range(ROWS))
-    parts = [bl.Take(column, every), bl.Take(column, first), bl.Take(column, second), bl.Take(column, first)]
+    parts = [
+        bl.Take(column, every),
+        bl.Take(column, first),
+        bl.Take(column, second),
+        bl.Take(column, first),
+    ]
     rows = np.array(every + first + second + first)
     joined = bl.Concat(parts)
     bl.save(tmp_path / "parts", {"x": joined})

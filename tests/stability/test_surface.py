@@ -31,7 +31,8 @@ MODULES = {
     "batchloom.compat.speech": [],
     "batchloom.compat.widedeep": ["torch"],
 }
-RE_EXPORTED = ["batchloom.columns", "batchloom.loader", "batchloom.plans"]
+# Their classes are public only as `batchloom.Name`.
+INTERNAL = ["batchloom.columns", "batchloom.loader", "batchloom.plans"]
 
 
 def module_of(line):
@@ -75,6 +76,4 @@ def test_no_other_module_looks_public():
         for each in pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
         if "._" not in each.name
     }
-    assert found | {"batchloom"} == {*MODULES, *RE_EXPORTED, "batchloom.compat"}
-    for module in map(import_module, RE_EXPORTED):
-        assert all(getattr(module, name) is getattr(bl, name) for name in module.__all__)
+    assert found | {"batchloom"} == {*MODULES, *INTERNAL, "batchloom.compat"}

@@ -29,7 +29,7 @@ class UnevenRowsError(ValueError):
 
 
 def as_array(values: Any, *, rounds: bool = False) -> NDArray[Any]:
-    """It has the dtype object if no other will do.
+    """The values as an array, whose dtype is object if no other will do.
 
     Args:
         rounds: Whether the caller has asked for floats, so that integers may be rounded.

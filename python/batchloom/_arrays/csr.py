@@ -53,7 +53,7 @@ class BorrowedCsr:
 
     @property
     def used(self) -> slice:
-        """Of `values` and `indices`, which may have room to spare."""
+        """The entries of `values` and `indices` that rows use. There may be room to spare."""
         return slice(0, int(self.offsets.array[-1]))
 
     def require_well_formed(self) -> None:

@@ -55,7 +55,7 @@ def first_rounded(values: Any) -> int | None:
 
 
 def require_exact_floats(rows: Any, floats: NDArray[Any]) -> None:
-    """`floats` is what these rows have become."""
+    """Refuses integers in these rows that were rounded as they became `floats`."""
     if _is_of_floats(rows) or not has_large_floats(floats):
         return
     own = _as_python(rows)

@@ -15,7 +15,7 @@ from batchloom._util.checks import naming
 
 
 def frame_as_matrix(frame: Any, dtype: DType) -> NDArray[Any]:
-    """Each column goes straight to `dtype`. A common type on the way could round its values."""
+    """A frame as one matrix, each column cast straight to `dtype`, lest a common type round it."""
     matrix = np.empty(frame.shape, dtype.numpy)
     for number, (name, series) in enumerate(named_series(frame)):
         with naming(f"the frame's column {name!r}"):
@@ -28,7 +28,7 @@ def frame_as_matrix(frame: Any, dtype: DType) -> NDArray[Any]:
 
 
 def series_as_array(series: Any, dtype: DType) -> NDArray[Any]:
-    """Its numbers, to be cast to `dtype`. Only a float can stand for a missing value, as NaN."""
+    """A series' numbers, to be cast to `dtype`. Only a float's NaN stands for a missing one."""
     values = as_array(series, rounds=True)
     if values.dtype == object:
         values = _as_floats(series, values)

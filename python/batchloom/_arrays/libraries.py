@@ -64,12 +64,12 @@ def is_scipy_sparse(values: object) -> bool:
 
 
 def is_frame(values: object) -> bool:
-    """Of pandas, polars or Arrow."""
+    """Whether it is a frame of pandas, polars or Arrow."""
     return hasattr(type(values), "columns") and hasattr(type(values), "shape")
 
 
 def is_series(values: object) -> bool:
-    """A column of such a frame."""
+    """Whether it is a column of a frame of pandas, polars or Arrow."""
     kind = type(values)
     return hasattr(kind, "to_numpy") and hasattr(kind, "__len__") and not is_frame(values)
 

@@ -40,7 +40,7 @@ def map_file(
     offset: int,
     mode: Literal["r", "c"] = "r",
 ) -> "np.ndarray[Any, Any]":
-    """As `np.memmap`, which would keep a descriptor open, of which a process may have only 1,024.
+    """Maps a file without keeping a descriptor open, of which a process may have only 1,024.
 
     `path` is the absolute path of `file`. Once that changes, whatever reads it through a
     `BorrowedArray` raises OSError.

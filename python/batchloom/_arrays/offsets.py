@@ -32,7 +32,7 @@ class Offsets:
 
     @property
     def array(self) -> NDArray[Any]:
-        """int32 or int64, and read-only."""
+        """The offsets as a vector: int32 or int64, and read-only."""
         return self.between(0, len(self))
 
     @cached_property
@@ -45,7 +45,7 @@ class Offsets:
         return offsets
 
     def span(self, row: int, values: int) -> slice:
-        """Which of so many values are those of this row."""
+        """The slice of this row's values, among so many."""
         begin, end = self.source.reading(lambda: self.between(row, row + 1).tolist())
         if not 0 <= begin <= end <= values:
             raise ValueError(f"the offsets of sequence {row}, {begin} and {end}, are damaged")
@@ -69,7 +69,7 @@ class Offsets:
         return lengths
 
     def require_within(self, values: int) -> None:
-        """Many offsets in a file are checked only at their ends here, and the rest when used."""
+        """Refuses offsets that fall or overrun. Of many in a file, only the ends are read here."""
         self.source.reading(lambda: self._require_within(values))
 
     def _require_within(self, values: int) -> None:
@@ -136,14 +136,14 @@ def offsets_of(lengths: Any) -> Offsets:
 
 
 def borrow_byte_positions(positions: Any, value_bytes: int, values: int) -> Offsets:
-    """Into `values` values, whose size is a power of two. The last row ends where they do."""
+    """Borrows the positions of rows that fill `values` values, each of 2^n bytes."""
     if not (_can_borrow(positions) and positions.dtype == np.int64):
         positions = read_only(copy_counts("offsets", positions))
     return BytePositions(positions, value_bytes, values)
 
 
 def chunk_table(column: str, chunks: list[tuple[Offsets, int]], alive: KeepAlive) -> _core.Offsets:
-    """For the kernels of one column, from each chunk's offsets and the number of its values."""
+    """The offsets that a column's kernels read, from each chunk's, and its number of values."""
     return _core.Offsets(column, [offsets.native(values, alive) for offsets, values in chunks])
 
 
@@ -167,7 +167,7 @@ def _can_borrow(given: Any) -> bool:
 
 
 def _require_rising(offsets: NDArray[Any], first: int = 0) -> None:
-    """`first` is the number of the first of them."""
+    """Refuses offsets that are negative or fall. `first` is the number of the first of them."""
     if offsets.min() < 0:
         at = int(np.argmax(offsets < 0))
         raise ValueError(

@@ -48,7 +48,7 @@ def encode_strings(values: Sequence[Any], rows: Iterable[int]) -> EncodedStrings
 
 
 def as_arrow_strings(values: Any) -> Any:
-    """As `as_arrow`, but only of strings or bytes, and in a layout that has offsets."""
+    """The Arrow array of strings or bytes that `values` is, in a layout with offsets; or None."""
     array = as_arrow(values)
     if array is None:
         return None

@@ -14,7 +14,7 @@ Counts = NDArray[np.int64]
 
 
 class Sequences:
-    """One ragged column. Its lengths may come from a function, which runs only if needed.
+    """The sizes of one ragged column. A function that gives its lengths runs only if needed.
 
     `chunks` are the column's own offsets, each with its count of values, unless it is a subset.
     """
@@ -111,7 +111,7 @@ class FixedShape(NamedTuple):
 
 
 class DataSizes:
-    """The dicts are by column name."""
+    """The number of a table's rows, and its sizes by column name."""
 
     def __init__(self, rows: int, sequences: dict[str, Sequences] | None = None) -> None:
         self.rows = rows

@@ -136,7 +136,7 @@ def map_array(folder: OpenFolder, entry: dict[str, Any]) -> Any:
 
 
 def read_header(file: IO[bytes]) -> Header:
-    """Not NumPy's parser, whose second try at a damaged header takes seconds on our padding."""
+    """Parses a header. NumPy's second try at a damaged one takes seconds on our padding."""
     version = npy.read_magic(file)
     size = int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")
     if size > _LONGEST_HEADER:

@@ -23,7 +23,7 @@ _ATTEMPTS = 3
 def read_data_set(
     folder: str | os.PathLike[str], make: Callable[[list[SavedPart], bool], _Column]
 ) -> dict[str, _Column]:
-    """What `make` makes of each column's parts, and of whether they were those of a `Concat`."""
+    """The columns that `make` builds, given each one's parts and whether it was a `Concat`."""
     for _ in range(_ATTEMPTS):
         with closing(OpenFolder(folder)) as opened:
             try:

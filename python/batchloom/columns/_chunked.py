@@ -46,7 +46,7 @@ class ChunkedColumn(View):
 
     @property
     def order(self) -> Counts | None:
-        """If not None, row r is row `order[r]` of the chunks."""
+        """The row of the chunks that each row is, or None if it has all of them as they lie."""
         return None if self._order is None else self._order.rows
 
     @property

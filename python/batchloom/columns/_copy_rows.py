@@ -21,7 +21,7 @@ _COPIED_AT_ONCE = 64 << 20  # bytes
 
 
 def copy_rows(chunks: Sequence[Description], rows: Rows) -> Iterator[Description]:
-    """These rows of chunks that lie end to end: at least one description, each of a bounded size.
+    """Copies rows of chunks that lie end to end, into one or more descriptions of bounded size.
 
     If all rows are wanted, nothing is copied.
     """

@@ -175,19 +175,11 @@ class Graphs(Joined):
             parts = ((role.partition(":"), array) for role, array in arrays.items())
             return {own: array for (prefix, _, own), array in parts if prefix == name}
 
-        offsets = {axis: borrow_offsets(each) for axis, each in group("offsets").items()}
-        Graphs.__init__(
-            self,
-            n_node=offsets[NODE],  # type: ignore[arg-type]
-            n_edge=offsets["edge"],  # type: ignore[arg-type]
-            **{role: array for role, array in arrays.items() if role in _STANDARD_FIELDS},
-            node_fields=group(NODE),
-            edge_fields=group("edge"),
-            index_fields={
-                name: Ragged(a, offsets[name].array) for name, a in group("index").items()
-            },
-            **options,
-        )
+        offsets: dict[str, Any] = {axis: borrow_offsets(o) for axis, o in group("offsets").items()}
+        fields = {role: array for role, array in arrays.items() if role in _STANDARD_FIELDS}
+        fields.update(node_fields=group(NODE), edge_fields=group("edge"))
+        fields["index_fields"] = {n: Ragged(a, offsets[n]) for n, a in group("index").items()}
+        Graphs.__init__(self, n_node=offsets[NODE], n_edge=offsets["edge"], **fields, **options)
 
     def _traits(self) -> dict[str, object]:
         return {**super()._traits(), **self._options()}

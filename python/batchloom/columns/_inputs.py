@@ -8,7 +8,7 @@ from batchloom.columns._table import Table
 
 
 def table_of(data: Any) -> Table:
-    """Of named columns, or of a list of such tables, each of which is then one part."""
+    """The table of named columns, or of a list of such tables, each of which is then one part."""
     if not isinstance(data, (list, tuple)):
         return Table(data)
     if not data:

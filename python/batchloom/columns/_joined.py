@@ -33,7 +33,7 @@ class PaddedAxis(NamedTuple):
 
 
 class Joined(Column):
-    """For a column called `x`, a batch holds `x_<field>`, and the counts `x_n_<axis>`.
+    """Fields that a batch joins: `x_<field>` and the counts `x_n_<axis>`, for a column `x`.
 
     Args:
         axes: The offsets of each axis but GRAPH, from 0. They must not change.

@@ -15,14 +15,14 @@ from batchloom._util.checks import naming
 
 
 def join_rows(
-    pieces: Iterable[Any], noun: str, *, rounds: bool = False
+    rows: Iterable[Any], noun: str, *, rounds: bool = False
 ) -> tuple[Any, NDArray[np.int64]]:
-    """The pieces end to end, and their offsets. `noun` is what errors call a piece.
+    """Rows end to end, and their offsets. `noun` is what errors call a row.
 
     `rounds` is as for `as_array`.
     """
-    refuse_dataset(pieces)
-    arrays = [_as_rows(piece, noun, number, rounds) for number, piece in enumerate(pieces)]
+    refuse_dataset(rows)
+    arrays = [_as_rows(row, noun, number, rounds) for number, row in enumerate(rows)]
     offsets = running_offsets("the lengths", np.fromiter(map(len, arrays), np.int64, len(arrays)))
     # An empty list has no dtype or trailing shape of its own.
     telling = {number: array for number, array in enumerate(arrays) if len(array) or array.ndim > 1}
@@ -40,17 +40,17 @@ def join_rows(
     return join(filled, noun, rounds), offsets
 
 
-def _as_rows(piece: Any, noun: str, number: int, rounds: bool) -> Any:
+def _as_rows(row: Any, noun: str, number: int, rounds: bool) -> Any:
     try:
-        kept = type(piece) is np.ndarray or is_tensor(piece)
-        array = piece if kept else as_array(piece, rounds=rounds)
+        kept = type(row) is np.ndarray or is_tensor(row)
+        array = row if kept else as_array(row, rounds=rounds)
     except UnevenRowsError as error:
         raise ValueError(f"the rows of {noun} {number} differ in shape") from error
     except (TypeError, ValueError):
-        with naming(f"{noun} {number}"):  # only now, since it costs more than a short piece does
+        with naming(f"{noun} {number}"):  # only now, since it costs more than a short row does
             raise
     if array.ndim == 0:
-        raise TypeError(f"{noun} {number} must be an array or a list, not {piece!r:.40}")
+        raise TypeError(f"{noun} {number} must be an array or a list, not {row!r:.40}")
     return array
 
 
@@ -65,10 +65,10 @@ def _join_tensors(tensors: dict[int, Any], noun: str, rounds: bool) -> Any:
     return joined
 
 
-def _join_arrays(pieces: dict[int, Any], noun: str, rounds: bool) -> NDArray[Any]:
-    arrays = list(map(np.asarray, pieces.values()))
+def _join_arrays(rows: dict[int, Any], noun: str, rounds: bool) -> NDArray[Any]:
+    arrays = list(map(np.asarray, rows.values()))
     if any(array.dtype.hasobject for array in arrays):
-        for number, array in zip(pieces, arrays, strict=True):
+        for number, array in zip(rows, arrays, strict=True):
             with naming(f"{noun} {number}"):
                 exact.require_fixed_size(array)
     dtype = exact.common_dtype(arrays, noun)
@@ -82,7 +82,7 @@ def _join_arrays(pieces: dict[int, Any], noun: str, rounds: bool) -> NDArray[Any
         return np.concatenate(arrays, dtype=np.uint64, casting="unsafe")
     joined = np.concatenate(arrays)
     if not rounds and any(a.dtype != dtype for a in arrays) and exact.has_large_floats(joined):
-        for number, array in zip(pieces, arrays, strict=True):
+        for number, array in zip(rows, arrays, strict=True):
             if (rounded := exact.first_rounded(array)) is not None:
                 raise exact.rounding_error(f"{noun} {number}", rounded, dtype)
     return joined

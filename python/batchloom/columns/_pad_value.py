@@ -72,5 +72,5 @@ def _encode(value: Any, dtype: DType) -> bytes | None:
 
 
 def _overflowed(value: Any, item: bytes, dtype: DType) -> bool:
-    """Only some libraries warn of it."""
+    """Whether a finite value became infinite, of which only some libraries warn."""
     return bool(np.isinf(_as_value(item, dtype)) and np.isfinite(float(value)))

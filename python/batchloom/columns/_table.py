@@ -94,7 +94,7 @@ class Table:
         return found
 
     def part_of(self, rows: Counts) -> Counts:
-        """For each of these rows, its part in the first column that has any."""
+        """The part of each of these rows, in the first column that has parts."""
         column = next((each for each in self.columns.values() if each.has_parts), None)
         return np.zeros_like(rows) if column is None else _part_of(column, rows)
 

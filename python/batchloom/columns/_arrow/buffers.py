@@ -17,7 +17,7 @@ _STRINGS = {"string": TEXT, "large_string": TEXT, "binary": BYTES, "large_binary
 
 
 class Buffers(NamedTuple):
-    """One column. Each list has an entry for each chunk, or is empty.
+    """The buffers of one column. Each list has an entry for each chunk, or is empty.
 
     An item is a row, or a frame of a row where there are offsets.
     """
@@ -119,7 +119,7 @@ class BufferReader:
         return values
 
     def _usual_size(self, lengths: NDArray[Any]) -> int:
-        """Of inner lists whose type does not tell it. The first chunk that has any decides."""
+        """The size of inner lists whose type does not tell it, by the first chunk with any."""
         axis = len(self._shape)
         if axis not in self._sizes and len(lengths):
             sizes, counts = np.unique(lengths, return_counts=True)
@@ -127,7 +127,7 @@ class BufferReader:
         return self._sizes.get(axis, 0)
 
     def _note(self, places: Counts) -> None:
-        """From places in the array at hand."""
+        """Notes bad rows, given places in the array at hand."""
         items = places // math.prod(self._shape)
         if self._offsets is not None:
             items = np.searchsorted(self._offsets, items + self._offsets[0], "right") - 1
@@ -230,7 +230,7 @@ def _number_dtypes(kind: Any) -> tuple[str, str]:
 
 
 def _offsets_and_values(array: Any) -> tuple[NDArray[Any], Any]:
-    """Of a list array: its offsets, and the values between the first and the last of them."""
+    """A list array's offsets, and the values between the first and the last of them."""
     name = type(array.type).__name__
     if name.endswith("ViewType"):  # whose rows lie anywhere
         lengths = array.value_lengths().fill_null(0).to_numpy()

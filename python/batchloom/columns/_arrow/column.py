@@ -62,9 +62,8 @@ class ArrowColumn(View):
 
     def __getstate__(self) -> dict[str, Any]:
         for arrays in self._arrays:
-            (
-                arrays["offsets"].source if "offsets" in arrays else arrays["values"]
-            ).require_unchanged()
+            source = arrays["offsets"].source if "offsets" in arrays else arrays["values"]
+            source.require_unchanged()
         files, buffers, order = MappedFiles(), self._buffers._asdict(), self._table_order
         buffers.update({name: portable_vectors(buffers[name], files) for name in _VECTORS})
         kind, options, *_ = self._chunks[0]._describe()
@@ -74,10 +73,8 @@ class ArrowColumn(View):
     def __setstate__(self, state: dict[str, Any]) -> None:
         values = unpack(self, migrate.pickled_arrow_column(state))
         vectors = {name: restore_vectors(values["buffers"][name]) for name in _VECTORS}
-        buffers, rows = (
-            Buffers(**{**values["buffers"], **vectors}),
-            restore_vectors(values["order"]),
-        )
+        buffers = Buffers(**{**values["buffers"], **vectors})
+        rows = restore_vectors(values["order"])
         order = shared_order(rows) if rows else None
         self._borrow(buffers, order, MappedFiles(), values["kind"], values["options"])
 

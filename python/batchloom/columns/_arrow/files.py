@@ -87,7 +87,7 @@ def watching(chunks: Sequence[Any]) -> Iterator[None]:
 
 
 def portable_vectors(vectors: Sequence[NDArray[Any]], files: MappedFiles) -> dict[str, Any]:
-    """What to pickle in their place. A file is named once, however many of them it holds."""
+    """What to pickle in place of vectors. A file is named once, however many of them it holds."""
     found = [files.find(vector) for vector in vectors]
     references = {path: _reference_to(path) for path in {place[0] for place in found if place}}
     numbers = {path: n for n, path in enumerate(sorted(p for p in references if references[p]))}
@@ -106,7 +106,7 @@ def portable_vectors(vectors: Sequence[NDArray[Any]], files: MappedFiles) -> dic
 
 
 def restore_vectors(state: Mapping[str, Any]) -> list[NDArray[Any]]:
-    """Raises OSError if a file has changed since."""
+    """The vectors of `portable_vectors`. Raises OSError if a file has changed since."""
     files, copies = [_map(reference) for reference in state["files"]], iter(state["copies"])
     return [
         next(copies)
@@ -117,7 +117,7 @@ def restore_vectors(state: Mapping[str, Any]) -> list[NDArray[Any]]:
 
 
 def _reference_to(path: str) -> dict[str, Any] | None:
-    """To the whole file, unless it has gone."""
+    """A reference to the whole file, unless it has gone."""
     try:
         with Path(path).open("rb") as file:
             size = file.seek(0, 2)
