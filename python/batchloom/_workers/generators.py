@@ -4,12 +4,13 @@ import array
 import ctypes
 import random
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+
+from batchloom._util.seeds import borrowing as borrowing
 
 States = dict[str, Any]  # by library
 LIBRARIES = ("torch", "numpy", "python")
@@ -39,16 +40,6 @@ def restore(states: Mapping[str, Any]) -> None:
 def seed(seeds: Mapping[str, int]) -> None:
     for name, number in seeds.items():
         _GENERATORS[name].seed(number)
-
-
-@contextmanager
-def borrowing(libraries: Iterable[str]) -> Iterator[None]:
-    """Puts these generators back afterwards."""
-    before = states_of(libraries)
-    try:
-        yield
-    finally:
-        restore(before)
 
 
 class Tracker:
