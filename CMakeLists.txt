@@ -178,6 +178,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/runtime/batch_iterator.cpp
   cpp/bindings/runtime/batch_maker.cpp
   cpp/bindings/runtime/exporter.cpp
+  cpp/bindings/runtime/selection.cpp
   cpp/bindings/runtime/stream_source.cpp
   cpp/bindings/sequence_plans.cpp
   cpp/bindings/sparse.cpp

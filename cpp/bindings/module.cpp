@@ -2,6 +2,7 @@
 #include "bindings/bindings.h"
 #include "bindings/mapped_files.h"
 #include "bindings/python/errors.h"
+#include "bindings/runtime/selection.h"
 
 PYBIND11_MODULE(_core, module) {
   using namespace batchloom;
@@ -24,6 +25,7 @@ PYBIND11_MODULE(_core, module) {
   bind_batch_maker(module);
   bind_batch_iterator(module);
   bind_stream_source(module);
+  bind_selection(module);
   bind_tensors(module);
   bind_shared_pool(module);
   bind_collate(module);

@@ -7,7 +7,7 @@ from batchloom._sampler.report import Report
 from batchloom._stored import migrate
 from batchloom._stored.pickles import publish
 from batchloom._util.on_demand import import_on_demand
-from batchloom.columns import Cast, Concat, Graphs, Objects, Ragged, Sparse, Take
+from batchloom.columns import Cast, Concat, Graphs, Map, Objects, Ragged, Sparse, Take
 from batchloom.loader import Loader
 from batchloom.plans import (
     Batches,
@@ -45,6 +45,7 @@ __all__ = [
     "Images",
     "Lanes",
     "Loader",
+    "Map",
     "Mixture",
     "Objects",
     "Packed",

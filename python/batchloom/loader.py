@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from batchloom._batcher.batcher import Batcher
-from batchloom._batcher.device import MovedAhead, SplitTransform
+from batchloom._batcher.device import MovedAhead
 from batchloom._batcher.iterator import BatchIterator, Source
 from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.targets.target import Target, Transfer
 from batchloom._batcher.threads import choose_threads
+from batchloom._batcher.transform import Transform
 from batchloom._lightning import LightningSampler, lightning_is_setting_the_epoch
 from batchloom._sampler.pickling import pack_sampler, unpack_sampler
 from batchloom._sampler.position import EpochRun
@@ -21,11 +21,16 @@ from batchloom._sampler.state import load_state, state_of
 from batchloom._schema.generated import INDEX, VALID
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
-from batchloom._util.checks import flag
+from batchloom._util.checks import flag, integer
 from batchloom.columns._inputs import table_of
 from batchloom.columns._row_order import checked_rows
 from batchloom.columns._table import Table
 from batchloom.plans._plan import Plan, checked_plan, traits_of
+
+if TYPE_CHECKING:
+    from batchloom._batcher.maps import MapColumns, MapPass
+
+_MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True)
@@ -36,26 +41,9 @@ class _Options:
     index: bool
     threads: int | None
     pin_memory: bool
-    transform: Callable[[dict[str, Any]], Any] | None = None
+    transform: Callable[..., Any] | None = None
     device: Any = None
-
-    @property
-    def checked_transform(self) -> Callable[[dict[str, Any]], Any] | None:
-        return None if self.transform is None else partial(_call_transform, self.transform)
-
-    @property
-    def around_transfer(self) -> tuple[Callable[[Any], Any] | None, Callable[[Any], Any] | None]:
-        """What is done to a batch before it goes to the device, and what after."""
-        if isinstance(self.transform, SplitTransform):
-            return self.transform.on_host, partial(_call_transform, self.transform.on_device)
-        return None, self.checked_transform
-
-
-def _call_transform(transform: Callable[[dict[str, Any]], Any], batch: dict[str, Any]) -> Any:
-    try:
-        return transform(batch)
-    except StopIteration as error:  # which would end the caller's loop in silence
-        raise RuntimeError("transform raised StopIteration") from error
+    workers: int = 0
 
 
 class Loader:
@@ -66,13 +54,16 @@ class Loader:
 
     Args:
         data: A dict of columns by name, all with the same number of rows, or a table that
-            `from_arrow` takes. A list of such tables lays them end to end, each as one part.
+            `from_arrow` takes, or a `Map`. A list of those lays them end to end, each as one part.
         plan: Which rows make each batch, such as `Shuffled(256)`.
-        seed: The same seed gives the same batches, on any machine and thread count.
+        seed: The same seed gives the same batches, on any machine and any count of threads or
+            workers.
         to: The framework whose arrays the batches hold: "numpy", "torch", "jax" or "mxnet".
         index: Whether to add `batch["index"]`, the rows' numbers in `data`.
         threads: How many threads make batches, the calling one included. By default the loader
             chooses, from the size of a batch and the cores that this process may use.
+        workers: How many processes make the rows of `Map` columns, anew for each pass. With 0 the
+            calling thread does. Other columns never use them.
         rank: This process's number among those that share each epoch. By default it is its
             data-parallel rank in torch.distributed, looked up as each pass begins.
         world_size: How many processes share each epoch, by default the data-parallel ranks. With
@@ -82,7 +73,8 @@ class Loader:
         pin_memory: Whether to gather into torch's pinned memory, for faster copies to a GPU.
         rows: Use only these rows of `data`: numbers, which may repeat, a slice or a mask. No data
             is copied, and `index` still gives numbers in `data`.
-        transform: Called on each batch, on the calling thread. The loader yields its result.
+        transform: Called on each batch, on the calling thread. The loader yields its result. If it
+            takes a second argument, `rng`, that is a NumPy `Generator` seeded for the batch.
         static: Whether to pad every batch to the same shapes, or to one set for each bucket, for a
             compiled model. A batch gains `valid`, false for filler, whose sequences are empty.
         device: Where torch or JAX batches are moved to, one step ahead and before `transform`.
@@ -100,10 +92,12 @@ class Loader:
         "__weakref__",
         "_batchers",
         "_configured",
+        "_maps",
         "_options",
         "_sampler",
         "_table",
         "_threads",
+        "_transform",
     )
 
     def __init__(
@@ -115,12 +109,13 @@ class Loader:
         to: TargetName = "numpy",
         index: bool = False,
         threads: int | None = None,
+        workers: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
         group: Any = None,
         pin_memory: bool = False,
         rows: Any = None,
-        transform: Callable[[dict[str, Any]], Any] | None = None,
+        transform: Callable[..., Any] | None = None,
         static: bool = False,
         device: Any = None,
     ) -> None:
@@ -129,7 +124,7 @@ class Loader:
             raise ValueError("group settles rank and world_size; leave out those, or group")
         ranks = Ranks(rank, world_size) if group is None else Ranks.of_group(group)
         self._sampler = LightningSampler(plan, self._table.data_sizes, seed, ranks, static=static)
-        self._set_options(_Options(to, index, threads, pin_memory, transform, device))
+        self._set_options(_Options(to, index, threads, pin_memory, transform, device, workers))
 
     def __len__(self) -> int:
         """The number of batches that this rank gets in a whole epoch."""
@@ -225,10 +220,8 @@ class Loader:
         flag("index", options.index)
         if flag("pin_memory", options.pin_memory) and options.to != "torch":
             raise ValueError(f"pin_memory needs to='torch', not {options.to!r}")
-        if not (options.transform is None or callable(options.transform)):
-            raise TypeError(
-                f"transform must be a function of a batch, not {options.transform!r:.60}"
-            )
+        integer("workers", options.workers, maximum=_MAX_WORKERS)
+        self._transform = Transform(options.transform)
         if options.device is not None:
             target.check_device(options.device)
         self._options, self._threads = options, choose_threads(options.threads)
@@ -241,6 +234,12 @@ class Loader:
                 f"static=True cannot fix the shape of {next(iter(varying))!r}; give Graphs pad_to "
                 "and no index_fields"
             )
+        self._maps: MapColumns | None = None
+        if self._table.maps:
+            from batchloom._batcher import maps  # which imports multiprocessing, slowly
+
+            traits = traits_of(self._sampler.plan)
+            self._maps = maps.MapColumns(self._table, traits, static=self._sampler.static)
 
     def _new_batcher(self, world_size: int, target: Target, **options: Any) -> Batcher:
         generated = list(self._sampler.bound(world_size).generated)
@@ -252,17 +251,17 @@ class Loader:
     def _batcher(self, world_size: int, target: Target) -> Batcher:
         key = world_size > 1, target
         if key not in self._batchers:
-            transform = self._options.checked_transform if self._options.device is None else None
-            options = {"threads": self._threads, "fixed_shapes": self._sampler.static}
             self._batchers[key] = self._new_batcher(
-                world_size, target, transform=transform, **options
+                world_size, target, threads=self._threads, fixed_shapes=self._sampler.static
             )
         return self._batchers[key]
 
     def _batches(self, other_target: Target | None) -> BatchIterator:
         run, options = EpochRun(), self._options
+        maps: MapPass | None = None  # which outlives a source, and so a batch that fails
 
         def open_source() -> Source | None:
+            nonlocal maps
             if self._configured is None:
                 configure = find_target(options.to).configured
                 self._configured = configure(pin_memory=options.pin_memory, device=options.device)
@@ -272,10 +271,20 @@ class Loader:
             batcher = self._batcher(run.world_size, target)
             if run.epoch.steps == 0:
                 return None
+            epoch, step, transform = run.epoch, run.cursor.step, self._transform
+            whole = transform.whole(epoch, run.cursor) if transfer is None else None
+            batches: Iterator[Any]
+            if self._maps is not None:
+                seeds = self._sampler.seed, run.start.epoch
+                maps = maps or self._maps.begin(epoch, *seeds, options.workers)
+                batches = maps.batches(batcher, step, whole)
+            elif transfer is None:
+                return batcher.source(epoch, step, whole)
+            else:
+                batches = batcher.batches(epoch, step)
             if transfer is None:
-                return batcher.source(run.epoch, run.cursor.step)
-            batches = batcher.batches(run.epoch, run.cursor.step)
-            return MovedAhead(batches, target, transfer, *options.around_transfer)
+                return batches
+            return MovedAhead(batches, target, transfer, *transform.halves(epoch, run.cursor))
 
         return BatchIterator(open_source, run.cursor)
 
@@ -288,6 +297,8 @@ def batches_for(loader: Loader, target: Target) -> BatchIterator:
 
 
 def spec_for(loader: Loader, target: Target) -> dict[str, KeySpec]:
+    if loader._maps is not None:
+        raise TypeError("only its rows can tell a Map's dtypes and shapes; look at a batch instead")
     world_size = loader._sampler.ranks.world_size
     batcher = loader._new_batcher(world_size, target, fixed_shapes=True)
     budgets = dict(loader._sampler.bound(world_size).budgets)

@@ -44,7 +44,7 @@ PLACES = {
 @pytest.mark.usefixtures("in_empty_folder")
 @pytest.mark.parametrize("place", PLACES)
 def test_a_dataset_is_refused(place):
-    with pytest.raises(TypeError, match=r"Endless makes its rows one by one, .* no Map column"):
+    with pytest.raises(TypeError, match=r"Endless makes its rows one by one; .* Map\(dataset\)"):
         PLACES[place](Endless())
 
 

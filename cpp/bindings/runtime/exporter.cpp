@@ -1,5 +1,7 @@
 #include "bindings/runtime/exporter.h"
 
+#include <algorithm>
+
 #include "bindings/python/gil.h"
 #include "bindings/runtime/numpy_api.h"
 #include "bindings/runtime/tensors.h"
@@ -51,6 +53,18 @@ py::object Exporter::hand_over(Array& array) const {
   return call(convert_, result);
 }
 
+py::object Exporter::adopt(const py::array& filled) const {
+  if (!allocates()) {
+    return convert_.is_none() ? py::object(filled) : call(convert_, filled.attr("view")(dtype_));
+  }
+  Array array;
+  array.shape.assign(filled.shape(), filled.shape() + filled.ndim());
+  py::object result = allocate(array);
+  const std::span source(static_cast<const std::byte*>(filled.data()), filled.nbytes());
+  without_gil([&] { std::ranges::copy(source, array.memory); });  // both are the caller's alone
+  return result;
+}
+
 // NumPy's C API directly: py::array's constructor would allocate vectors for shape and strides.
 py::object Exporter::to_numpy(Array& array) const {
   static_assert(sizeof(Py_intptr_t) == sizeof(int64_t), "batchloom needs a 64-bit platform");
@@ -79,6 +93,7 @@ void bind_exporters(py::module_& module) {
 
   py::classh<Exporter>(module, "Exporter")
       .def(py::init<py::str, py::dtype, int64_t, const py::object&, py::object, py::object>())
+      .def("adopt", &Exporter::adopt)
       .def_property_readonly("uses_dlpack", &Exporter::uses_dlpack)
       .def_property_readonly("pool", [](const Exporter& self) { return self.pool().statistics(); });
 }

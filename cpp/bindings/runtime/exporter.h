@@ -27,6 +27,9 @@ class Exporter {
   // The result owns the array's buffer, and returns it to the pool when its last view dies.
   py::object hand_over(Array& array) const;
 
+  // The same for a C-contiguous array that Python has filled. It is copied only for an allocator.
+  py::object adopt(const py::array& filled) const;
+
  private:
   void find_exchange(const py::object& prototype);
   py::object to_numpy(Array& array) const;

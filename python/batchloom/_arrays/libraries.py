@@ -47,9 +47,9 @@ def refuse_dataset(values: Any, *, if_iterable: bool = False) -> None:
         if listable or is_ours or hasattr(values, "as_py") or _is_array_or_mapping(values):
             return
     raise TypeError(
-        f"a {kind.__name__} makes its rows one by one, and there is no Map column yet to call it "
-        "for each batch; give it to a DataLoader, with batchloom.torch.BatchSampler for a plan, or "
-        "if its rows never change, list them: [dataset[i] for i in range(len(dataset))]"
+        f"a {kind.__name__} makes its rows one by one; give a loader Map(dataset), which calls it "
+        "for each batch, or if its rows never change, list them: "
+        "[dataset[i] for i in range(len(dataset))]"
     )
 
 

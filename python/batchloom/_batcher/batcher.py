@@ -52,13 +52,16 @@ class Batcher:
         transform: Callable[[Any], Any] | None = None,
         tensors_checked: bool = False,
     ) -> None:
-        self.table, self._threads, self._as_list = table, threads, as_list
+        self.table, self.target, self._threads, self._as_list = table, target, threads, as_list
         self._transform, self._tensors_checked = transform, tensors_checked
-        stored_rows = table.stored_rows()
+        stored_rows, by_column = table.stored_rows(), table.kernels()
         self._kernels = [
-            (name, kernel, stored_rows[name])
-            for name, own in table.kernels().items()
-            for kernel in own
+            (name, kernel, stored_rows[name]) for name, own in by_column.items() for kernel in own
+        ]
+        # Each column's keys, in order, and then those of no column.
+        self.keys = [
+            (name, [field.name for kernel in own for field in kernel.outputs])
+            for name, own in [*by_column.items(), (None, generated)]
         ]
         self._kernels += [(each.outputs[0].name, each, table.source_rows) for each in generated]
         self._built: _Built | None = None
@@ -78,13 +81,16 @@ class Batcher:
         """For use at once, or for good if the table has no tensors."""
         return self._build().maker
 
-    def source(self, epoch: _core.Epoch, first_step: int) -> _core.StreamSource:
-        """The batches of an epoch, from this step on."""
+    def source(
+        self, epoch: _core.Epoch, first_step: int, transform: Callable[[Any], Any] | None = None
+    ) -> _core.StreamSource:
+        """The batches of an epoch, from this step on. `transform` replaces the batcher's own."""
         maker, look_ahead, checks, _, files = self._build()
         if files is not None:
             files.check()
         policy = _core.ThreadPolicy(self._threads.limit, self._threads.use_all, look_ahead)
-        return _core.StreamSource(epoch, first_step, maker, policy, checks, self._transform)
+        transform = self._transform if transform is None else transform
+        return _core.StreamSource(epoch, first_step, maker, policy, checks, transform)
 
     def batches(self, epoch: _core.Epoch, first_step: int) -> BatchIterator:
         """The same, with a count of steps of their own."""

@@ -1,7 +1,9 @@
-"""How batches leave worker processes: through shared buffers that are mapped once and used again.
+"""Worker processes, whose batches leave through shared buffers that are mapped once and reused.
 
 outbox       in a worker: a batch becomes a small parcel, which any queue can carry
 inbox        in its parent: unpickling the parcel gives the batch
-channel      the queue that carries them
+tensors      both ends of that for torch's tensors
+channel      the queue that carries parcels
+processes    workers of our own, for Map; the drop-in keeps torch's
 generators   the state of the global random generators, as JSON
 """

@@ -6,6 +6,7 @@ from batchloom._util.on_demand import import_on_demand
 from batchloom.columns._cast import Cast
 from batchloom.columns._concat import Concat
 from batchloom.columns._graphs import Graphs
+from batchloom.columns._map.column import Map
 from batchloom.columns._objects import Objects
 from batchloom.columns._ragged import Ragged
 from batchloom.columns._sparse import Sparse
@@ -20,6 +21,7 @@ __all__ = [
     "Concat",
     "Graphs",
     "Images",
+    "Map",
     "Objects",
     "Ragged",
     "Sparse",

@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -12,6 +12,9 @@ from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
 from batchloom.columns._chunked import ChunkedColumn, portable_column, restore_column
 from batchloom.columns._concat import as_chunked
+from batchloom.columns._map.column import Map
+from batchloom.columns._map.rows import WHOLE, MapRows
+from batchloom.columns._view import View, chunks_of
 
 
 class Table:
@@ -23,6 +26,8 @@ class Table:
     """
 
     def __init__(self, data: Any, row_maps: Mapping[str, Counts | None] | None = None) -> None:
+        if isinstance(data, (Map, View)) and isinstance(chunks_of(data)[0], Map):
+            data = {WHOLE: data}
         if type(data) is not dict:  # which spares most programs this import
             from batchloom.columns._arrow import from_arrow, is_arrow_table
 
@@ -78,6 +83,17 @@ class Table:
         return Table(columns, maps)
 
     @cached_property
+    def maps(self) -> dict[str, MapRows]:
+        """Its Map columns, which have no kernels."""
+        found, ragged = {}, 0
+        for name, column in self.columns.items():
+            chunks: Sequence[Any] = column.chunks
+            if isinstance(chunks[0], Map):
+                found[name] = MapRows(name, chunks, ragged)
+            ragged += len(found[name].ragged) if name in found else column.is_ragged
+        return found
+
+    @cached_property
     def data_sizes(self) -> DataSizes:
         found = DataSizes(self.rows)
         found.subset = self.source_rows
@@ -89,6 +105,8 @@ class Table:
                 found.sequences[name] = sizes
             elif sizes is not None:
                 found.graphs[name] = sizes
+            elif name in self.maps:
+                found.sequences.update(self._map_sequences(name, found.sequences))
             if column.has_parts and (parts := _part_sizes(column, rows)) is not None:
                 found.part_sizes[name] = parts
         return found
@@ -116,7 +134,7 @@ class Table:
         kernels, ragged = {}, 0
         for name, column in self.columns.items():
             kernels[name] = column.kernels(name, ragged)
-            ragged += column.is_ragged
+            ragged += len(self.maps[name].ragged) if name in self.maps else column.is_ragged
         return kernels
 
     def portable(self) -> dict[str, Any]:
@@ -137,6 +155,15 @@ class Table:
         table = Table(columns, state["row_maps"])
         table.source_rows = state["source_rows"]
         return table
+
+    def _map_sequences(self, name: str, earlier: Container[str]) -> Iterator[tuple[str, Sequences]]:
+        """Each key of a Map that has lengths is, to plans, a ragged column."""
+        rows = self.stored_rows()[name]
+        for key, lengths in self.maps[name].lengths.items():
+            if key in earlier or (key != name and key in self.columns):
+                raise ValueError(f"the batch would have two keys {key!r}; rename the Map's")
+            if lengths is not None:
+                yield key, Sequences(lengths) if rows is None else Sequences(lengths).subset(rows)
 
     def _row_count(self) -> int:
         counts = {name: len(self.row_maps.get(name, each)) for name, each in self.columns.items()}

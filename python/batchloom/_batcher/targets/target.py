@@ -27,6 +27,10 @@ class Target(ABC):
         """A field's dtype, as the framework's arrays give it."""
         return field.dtype.numpy
 
+    def collated(self, batch: Any) -> Any:
+        """What the caller gets of a batch that a `collate` of the user's has made."""
+        return batch
+
     def check_device(self, device: Any) -> None:
         """Refuses a bad device, as far as is possible without starting its driver."""
         raise ValueError("device needs to='torch' or to='jax'")

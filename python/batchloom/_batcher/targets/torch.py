@@ -1,5 +1,7 @@
+import copy
+import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -58,6 +60,9 @@ class TorchTarget(Target):
     def dtype(self, field: Field) -> Any:
         return getattr(torch, field.dtype.name)
 
+    def collated(self, batch: Any) -> Any:
+        return _with_tensors(batch, lambda each: each.pin_memory()) if self._pinned else batch
+
     def check_device(self, device: Any) -> None:
         try:
             if not isinstance(device, int):  # which would ask for the accelerator
@@ -98,23 +103,37 @@ class _TorchTransfer:
         with self._module.stream(self._stream):
             return partial(self._arrive, self._move(batch), self._stream.record_event())
 
-    def _move(self, batch: dict[str, Any]) -> dict[str, Any]:
+    def _move(self, batch: Any) -> Any:
         # Only pinned memory is known to outlive a copy that does not block.
-        return {
-            key: value.to(self._device, non_blocking=self.has_streams)
-            if torch.is_tensor(value)
-            else value
-            for key, value in batch.items()
-        }
+        return _with_tensors(batch, lambda x: x.to(self._device, non_blocking=self.has_streams))
 
-    def _arrive(self, moved: dict[str, Any], copied: Any) -> dict[str, Any]:
+    def _arrive(self, moved: Any, copied: Any) -> Any:
         current = self._module.current_stream(self._device)
         current.wait_event(copied)
-        for value in moved.values():
-            if torch.is_tensor(value):  # or its memory would go back to the side stream too soon
-                for dense in _dense_parts(value):
-                    dense.record_stream(current)
-        return moved
+
+        def record(tensor: Any) -> Any:  # or its memory would go back to the side stream too soon
+            for dense in _dense_parts(tensor):
+                dense.record_stream(current)
+            return tensor
+
+        return _with_tensors(moved, record)
+
+
+def _with_tensors(value: Any, change: Callable[[Any], Any]) -> Any:
+    """With each tensor changed, at any depth. A container that has none is the same object."""
+    if torch.is_tensor(value):
+        return change(value)
+    if isinstance(value, MutableMapping):
+        new = {key: _with_tensors(each, change) for key, each in value.items()}
+        if any(each is not value[key] for key, each in new.items()):
+            value = copy.copy(value)
+            value.update(new)
+    # A list of strings or numbers may be long, and its first value tells.
+    elif isinstance(value, tuple) or (type(value) is list and value and not np.isscalar(value[0])):
+        items = [_with_tensors(each, change) for each in value]
+        if any(map(operator.is_not, items, value)):
+            value = getattr(value, "_make", type(value))(items)
+    return value
 
 
 def _dense_parts(tensor: Any) -> tuple[Any, ...]:
