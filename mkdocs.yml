@@ -63,6 +63,7 @@ nav:
       - guide/speech.md
       - guide/images.md
       - guide/graphs.md
+      - guide/python-samples.md
   - Topics:
       - guide/concepts.md
       - guide/files.md

@@ -12,6 +12,7 @@ import deepks_energy
 import wide_deep
 from batchloom.compat import deepks
 from census_data import read_census
+from killed_runs import assert_resumes_exactly
 
 
 def example(name, *arguments, **options):
@@ -108,6 +109,13 @@ def test_watermark_continues_as_if_it_had_not_stopped(tmp_path, real):
     assert losses(example("watermark", "--resume", run, "--epochs=4")) == whole[2:]
     assert (run / "train.csv").read_text().startswith("epoch,message,image,duration")
     assert len(list(run.glob("images/*.png"))) == 4
+
+
+def test_detector_resumes_with_the_same_augmentations(tmp_path):
+    arguments = "--scenes=193", "--epochs=3", "--workers=1"
+    program = ROOT / "examples/detector.py"
+    first, _, last = losses(assert_resumes_exactly(program, tmp_path, *arguments, killed_after=10))
+    assert last < first
 
 
 def test_forecast():
