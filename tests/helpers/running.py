@@ -25,8 +25,8 @@ def report_of(result, *, status=0):
     return result.stderr.rpartition("batchloom run")[2].splitlines()[1:]
 
 
-def assert_same_weights(program, folder, *, loaders):
-    """The program takes `--save FILE`. All of its loaders must be on the C++ path."""
+def assert_same_weights(program, folder, *, loaders, path="C++ gather"):
+    """The program takes `--save FILE`. All of its loaders must report this `path`."""
     import torch
 
     plain = python(*program, "--save", folder / "plain.pt")
@@ -34,9 +34,7 @@ def assert_same_weights(program, folder, *, loaders):
     ours = python(*RUN, "--check=2", *program, "--save", folder / "ours.pt")
     lines = report_of(ours)
     assert len(lines) == loaders, ours.stderr
-    assert all("; C++ gather" in line and line.endswith("equal to torch's") for line in lines), (
-        lines
-    )
+    assert all(f"; {path}" in line and line.endswith("equal to torch's") for line in lines), lines
     assert ours.stdout == plain.stdout
     weights = [torch.load(folder / name) for name in ("ours.pt", "plain.pt")]
     assert weights[0]

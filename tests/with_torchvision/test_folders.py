@@ -16,7 +16,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import InterpolationMode, v2
 
 from batchloom.torch import DataLoader
-from batchloom.torch._recognise.vision import batches, pillow
+from batchloom.torch._recognise.vision import batches, transforms
 from hostile import raises
 from vision_runs import compare, epochs_and_breaks, outcomes
 
@@ -252,5 +252,5 @@ def test_another_loader_is_refused(photos):
 def test_a_pillow_that_resizes_otherwise_is_noticed(photos, monkeypatch):
     resize = Image.Image.resize
     monkeypatch.setattr(Image.Image, "resize", lambda image, size, _: resize(image, size, 1))
-    monkeypatch.setattr(pillow, "_matching_order", pillow._matching_order.__wrapped__)
-    compare(photos, refusal="gives other pixels under Pillow")
+    monkeypatch.setattr(transforms, "pass_order", transforms.pass_order.__wrapped__)
+    compare(photos, refusal="gives other pixels under the installed Pillow")

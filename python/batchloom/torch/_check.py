@@ -56,8 +56,9 @@ class Witness:
         fetcher.look_again()
         if fetcher.proof is None:
             found = _difference_in_samples(fetcher, indices) if fetcher.loads_natively else None
-            batch, expected = _collated_both_ways(fetcher, indices)
-            return batch, found or expected
+            with fetcher.path.fusion.compared() as differences:
+                batch, expected = _collated_both_ways(fetcher, indices)
+            return batch, found or next(iter(differences), expected)
 
         def torchs() -> tuple[Description, Description]:
             return describe(fetcher.fetch_as_torch(indices)), _generator()

@@ -13,6 +13,7 @@ from batchloom import _core
 from batchloom._util.cores import available_threads
 from batchloom.torch._check import Verdict
 from batchloom.torch._collate import Collate, is_default_collate, new_stacker
+from batchloom.torch._fused import Fusion
 from batchloom.torch._recognise import spec_of
 from batchloom.torch._recognise.gatherer import Gatherer, gatherer_for
 from batchloom.torch._recognise.huggingface.collate import TrainersCollate, is_trainers_default
@@ -67,6 +68,7 @@ class FastPath:
         self.explanation: str | None = None  # of the latest pass
         self.verdict: Verdict | None = None  # if batches are to be compared with torch's
         self.proof: Recognised | None = None
+        self.fusion = Fusion()
         self._stages: tuple[Job, object, Stages] | None = None  # the job keeps its key's ids taken
         self._in_vain = 0
         self._next_attempt = 0.0
@@ -91,7 +93,8 @@ class FastPath:
         """What each stage of a pass that begins now does: loading, collating, leaving a worker."""
         if self.refusal is not None:
             self.stages_for(job).review()
-        return explanation(job, self.stages_for(job), self.refusal, in_bulk=in_bulk)
+        stages, fused = self.stages_for(job), self.fusion.story
+        return explanation(job, stages, self.refusal, fused, in_bulk=in_bulk)
 
     def proof_for_a_pass(self, job: Job) -> Recognised | None:
         proof = self.proof
@@ -137,13 +140,18 @@ class FastPath:
         return min(available_threads(), _MOST_THREADS)
 
 
-def explanation(job: Job, stages: Stages, refusal: str | None, *, in_bulk: bool = False) -> str:
-    """`refusal` is why whole batches are not gathered, or None if they are."""
+def explanation(
+    job: Job, stages: Stages, refusal: str | None, fused: str | None, *, in_bulk: bool = False
+) -> str:
+    """`refusal` is why whole batches are not gathered, or None if they are.
+
+    `fused` is what has become of the transforms otherwise, if the dataset has any.
+    """
     if is_disabled():
         return f"torch's own path: {DISABLED}"
     leaving = "; batches leave the workers in shared buffers" * job.in_worker
     if refusal is not None:
-        return _in_stages(job, stages, refusal) + leaving
+        return _in_stages(job, stages, refusal) + f"; {fused}" * bool(fused) + leaving
     if job.in_worker:
         return f"C++ gather in each worker{leaving}"
     how = "drawn in bulk" if in_bulk else "that a Python sampler gives a batch at a time"

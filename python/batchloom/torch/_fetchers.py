@@ -1,12 +1,13 @@
 """From indices to a batch. These take the place of torch's fetchers, in any process."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch.utils.data._utils import fetch
 
 from batchloom import _core
 from batchloom.torch._check import Witness
-from batchloom.torch._fast_path import FastPath, Job, Recognised, explanation
+from batchloom.torch._fast_path import FastPath, Job, Recognised, explanation, is_disabled
 
 
 def is_torchs(fetcher: object) -> bool:
@@ -30,7 +31,8 @@ class Fetcher:
         self.path, self.job, self.given_collate = path, job, job.collate_fn
         self.stages = path.stages_for(job)
         self.collate_fn = self.stages.collate or job.collate_fn
-        self._explained = self.stages.refusals()
+        self._explained = self._news()
+        self._fuses = not is_disabled()
 
     @property
     def loads_natively(self) -> bool:
@@ -50,13 +52,14 @@ class Fetcher:
         if self.witness is None or not self.witness.left or self.path.verdict is None:
             return self.make(indices)
         batch, expected = self.witness.watch(self, indices)
-        self.path.verdict.judge(batch, expected)
+        if self._has_a_stage() or self.path.fusion.has_painted:
+            self.path.verdict.judge(batch, expected)
         return batch
 
     def check_first_batches(self) -> None:
-        """If the loader is being checked, and any stage is ours."""
+        """If the loader is being checked, and any stage is ours or may turn out to be."""
         verdict = self.path.verdict
-        ours = self.loads_natively or self.collate_fn is not self.given_collate
+        ours = self._has_a_stage() or self.path.fusion.is_possible()
         self.witness = Witness(verdict.batches) if verdict and ours else None
 
     def explain(self) -> None:
@@ -65,12 +68,24 @@ class Fetcher:
         self._tell()
 
     def _tell(self) -> None:
-        refusal, self._explained = None if self.proof else self.path.refusal, self.stages.refusals()
-        self.path.explanation = explanation(self.job, self.stages, refusal, in_bulk=self.in_bulk)
+        path, self._explained = self.path, self._news()
+        reasons = None if self.proof else path.refusal, path.fusion.story
+        path.explanation = explanation(self.job, self.stages, *reasons, in_bulk=self.in_bulk)
+
+    def _has_a_stage(self) -> bool:
+        return self.loads_natively or self.collate_fn is not self.given_collate
+
+    def _news(self) -> object:
+        return self.stages.refusals(), self.path.fusion.story
+
+    def _by_the_dataset(self, fetch: Callable[[Any, Any], Any], indices: Any) -> Any:
+        """Runs the user's code through one of torch's `fetch` methods, and fuses its transforms."""
+        fusion = self.path.fusion
+        return self._told(fusion.run(fetch, self, indices) if self._fuses else fetch(self, indices))
 
     def _told(self, batch: Any) -> Any:
         """Each batch goes through here, since a stage may refuse any of them."""
-        if self.stages.refusals() != self._explained:
+        if self._news() != self._explained:
             self._tell()
         return batch
 
@@ -84,7 +99,7 @@ class IterableFetcher(Fetcher, fetch._IterableDatasetFetcher):
         path.prove(job)
 
     def make(self, indices: Any) -> Any:
-        return self._told(fetch._IterableDatasetFetcher.fetch(self, indices))  # type: ignore[no-untyped-call]
+        return self._by_the_dataset(fetch._IterableDatasetFetcher.fetch, indices)
 
 
 class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
@@ -121,7 +136,7 @@ class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
             self.explain()
         if self.stages.load is not None and (samples := self.stages.load(indices)) is not None:
             return self._told(self.collate_fn(samples))
-        return self._told(fetch._MapDatasetFetcher.fetch(self, indices))  # type: ignore[no-untyped-call]
+        return self._by_the_dataset(fetch._MapDatasetFetcher.fetch, indices)
 
     def fetch_as_torch(self, indices: Any, collate_fn: Any = None) -> Any:
         torchs: Any = fetch._MapDatasetFetcher

@@ -57,6 +57,8 @@ class WorkerStart:
         if _forks(loader):  # each worker then inherits the proof, and need only check it
             may_prove = self._path.proof_for_a_pass(job) is not None or self._users is not None
             self._path.explanation = self._path.describe(job)
+            if self._path.proof is None:
+                self._path.fusion.prepare()
         self.notes = Notes(self._path, generators or ())
         self.inbox = Inbox(self.notes.read)
         check = self._path.verdict.batches if self._path.verdict else 0

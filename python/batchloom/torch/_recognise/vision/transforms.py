@@ -10,6 +10,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from batchloom import _core
+from batchloom.torch._fused.resizing import pass_order
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
@@ -17,7 +18,6 @@ from batchloom.torch._recognise.vision.guards import watch_settings, watch_trans
 from batchloom.torch._recognise.vision.options import Sides, Size
 from batchloom.torch._recognise.vision.palette import Palette
 from batchloom.torch._recognise.vision.parts import Pipeline
-from batchloom.torch._recognise.vision.pillow import pass_order
 
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric")  # as C++ numbers them
 _ON_THE_RIGHT = [0, 0, 1, 0]
@@ -142,7 +142,9 @@ class _Builder:
                 "is given tensors, which torch resizes otherwise than Pillow; "
                 "put it before ToTensor or ToImage"
             )
-        return options.interpolation_of(transform), pass_order()
+        if (order := pass_order()) is None:
+            raise Unsupported("gives other pixels under the installed Pillow than the C++ kernels")
+        return options.interpolation_of(transform), order
 
     def _pad(self, transform: Any, sides: Sides, at_least: Size = (0, 0)) -> None:
         if not any(sides + at_least):

@@ -1,0 +1,180 @@
+"""Our functions in torchvision and Pillow. They are there only while some thread is fetching."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from functools import partial, wraps
+from importlib import import_module
+from operator import setitem
+from typing import Any
+
+import torch
+from PIL import Image
+from torchvision import transforms as v1
+from torchvision.transforms import _functional_tensor, functional
+
+from batchloom._util.origins import is_defined_in
+from batchloom.torch._fused import catalogue, originals
+from batchloom.torch._fused.canvas import Canvas, canvas_for
+from batchloom.torch._fused.kernels import KERNELS, PLACES, Function, Kernel, v2_blur
+from batchloom.torch._fused.steps import compose, real
+from batchloom.torch._fused.tally import thread
+from batchloom.torch._fused.tensors import Conversion
+
+_LEAST_PIXELS = 64 * 64  # for one operation to pay for its own trip to C++
+
+
+class Seams:
+    """A context in which they are in place. Threads that do not fetch go straight through them."""
+
+    def __init__(self) -> None:
+        catalogue.learn_v1()
+        self._seams = list(_in_v1())
+        self._awaited = {originals.V2: self._add_v2, catalogue.TIMM: catalogue.learn_timm}
+        self._lock = threading.Lock()
+        self._threads: list[int] = []  # that are inside, once for each time
+        self.follow_imports()
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def __enter__(self) -> None:
+        self.follow_imports()
+        with self._lock:
+            self._threads.append(threading.get_ident())
+            for seam in self._seams:
+                seam.put()
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._threads.remove(threading.get_ident())
+            self._remove_if_idle()
+
+    def follow_imports(self) -> None:
+        for name in [name for name in self._awaited if name in sys.modules]:
+            import_module(name)  # which waits, if another thread is still importing it
+            if learn := self._awaited.pop(name, None):
+                learn()
+
+    def _add_v2(self) -> None:
+        catalogue.learn_v2()
+        originals.watch_v2()
+        self._seams = [*self._seams, *_in_v2()]
+
+    def _remove_if_idle(self) -> None:
+        if not self._threads:
+            for seam in self._seams:
+                seam.remove()
+
+    def _after_fork(self) -> None:
+        """The other threads are gone, and one of them may have held the lock."""
+        self._lock = threading.Lock()
+        self._threads = [each for each in self._threads if each == threading.get_ident()]
+        self._remove_if_idle()
+
+
+class _Seam:
+    """One function of a module, a class or a dict. `ours` is given the original first."""
+
+    def __init__(self, owner: Any, key: Any, ours: Function) -> None:
+        self._functions: Mapping[Any, Any] = owner if type(owner) is dict else vars(owner)
+        self._set = partial(setitem if type(owner) is dict else setattr, owner, key)
+        self._key, self._ours = key, ours
+        self._original: Any = object()
+        self._gate: Any = object()
+
+    def put(self) -> None:
+        found: Any = self._functions.get(self._key)
+        if found is not self._original:
+            if not is_defined_in(found, "PIL", "torchvision"):  # our gate, or a program's function
+                return
+            if isinstance(self._key, str) and found.__name__ != self._key:
+                return
+            self._original, self._gate = found, _gated(found, self._ours)
+        self._set(self._gate)
+
+    def remove(self) -> None:
+        """If a program has wrapped the gate meanwhile, it stays, and only passes calls on."""
+        if self._functions.get(self._key) is self._gate:
+            self._set(self._original)
+
+
+def _gated(original: Function, ours: Function) -> Function:
+    @wraps(original)
+    def gate(*given: Any, **options: Any) -> Any:
+        if thread.tally is None or not given:
+            return original(*given, **options)
+        return ours(original, given, options)
+
+    vars(gate)["__prepare_scriptable__"] = lambda: original  # for `torch.jit.script`
+    return gate
+
+
+def _in_v1() -> Iterator[_Seam]:
+    yield _Seam(v1.Compose, "__call__", _compose)
+    yield _Seam(v1.ToTensor, "__call__", _to_tensor)
+    yield _Seam(_functional_tensor, "gaussian_blur", _blur_tensor)
+    for name, (owner, attribute) in PLACES.items():
+        yield _Seam(owner, attribute, partial(_operate, KERNELS[name]))
+
+
+def _in_v2() -> Iterator[_Seam]:
+    """Its functions look their kernels up in tables, which hold some of v1's."""
+    v2 = sys.modules[originals.V2]
+    yield _Seam(v2.Compose, "forward", _compose)
+    ours = {(home.__name__, attribute): KERNELS[name] for name, (home, attribute) in PLACES.items()}
+    for function, table in v2.functional._utils._KERNEL_REGISTRY.items():
+        theirs = table.get(Image.Image)
+        kernel = ours.get((getattr(theirs, "__module__", ""), getattr(theirs, "__name__", "")))
+        kernel = v2_blur() if function is v2.functional.gaussian_blur else kernel
+        if kernel is not None:
+            yield _Seam(table, Image.Image, partial(_operate, kernel))
+
+
+def _compose(original: Function, given: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if len(given) != 2 or options or not (steps := given[0].transforms):
+        return original(*given, **options)
+    return real(compose(steps, given[1]))
+
+
+def _to_tensor(original: Function, given: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """For one that is not in a `Compose`."""
+    if len(given) != 2 or options or type(given[0]) is not v1.ToTensor:
+        return original(*given, **options)
+    canvas = canvas_for(given[1])
+    return original(*given) if canvas is None else real(Conversion(given[0], canvas))
+
+
+def _operate(
+    kernel: Kernel, original: Function, given: tuple[Any, ...], options: dict[str, Any]
+) -> Any:
+    """Records a call on a canvas. On a real image, it is painted at once."""
+    image = given[0]
+    if type(image) is Canvas:
+        return image.then(kernel, original, given[1:], options) or original(*given, **options)
+    if (
+        kernel.pays
+        and isinstance(image, Image.Image)
+        and image.width * image.height >= _LEAST_PIXELS
+    ):
+        canvas = canvas_for(image)
+        if result := canvas and canvas.then(kernel, original, given[1:], options):
+            return result.real()
+    return original(*given, **options)
+
+
+def _blur_tensor(original: Function, given: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """v1's `gaussian_blur` has no function of its own for images: it passes their bytes here."""
+    if _is_from_pillow(given[0]) and (canvas := canvas_for(functional.to_pil_image(given[0]))):
+        result = canvas.then(KERNELS["blur"], functional.gaussian_blur, given[1:], options)
+        if result is not None:
+            return functional.pil_to_tensor(result.real()).contiguous()
+    return original(*given, **options)
+
+
+def _is_from_pillow(tensor: Any) -> bool:
+    """Whether it is laid out as `pil_to_tensor` does it, so that torch would sum it alike."""
+    if type(tensor) is not torch.Tensor or tensor.dtype is not torch.uint8 or tensor.ndim != 3:
+        return False
+    channels, height, width = tensor.shape
+    laid_out = tensor.stride() == (1, width * channels, channels) and min(height, width) > 1
+    return tensor.is_cpu and laid_out and channels in (1, 3)
