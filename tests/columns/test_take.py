@@ -103,3 +103,18 @@ def test_the_commands_take_a_saved_one(tmp_path, capsys):
     assert "y: sequences of int64" in capsys.readouterr().out
     assert rows(bl.load(tmp_path / "b")["y"]) == rows(data["y"])
     assert main(["bench", str(tmp_path / "a"), "--seconds", "0.01"]) == 0
+
+
+def noisy(length, rng):
+    return {"ones": np.ones(length), "noise": rng.random()}
+
+
+def test_each_row_that_takes_a_maps_item_has_its_own_draws(tmp_path):
+    take = bl.Take(bl.Map([1, 3], noisy, lengths={"ones": [1, 3]}), [1, 0, 1, 1])
+    loader = bl.Loader(pickle.loads(pickle.dumps(take)), bl.Buckets(4, num_buckets=1))
+    (batch,) = loader
+    assert sorted(batch["ones_lengths"]) == sorted(batch["ones"].sum(1)) == [1, 3, 3, 3]
+    assert len(set(batch["noise"].tolist())) == 4
+    assert loader.report().frames["ones"].real == 10
+    with pytest.raises(TypeError, match=r"Map\(2 items, noisy\) cannot be saved"):
+        bl.save(tmp_path, {"x": take})

@@ -71,7 +71,7 @@ def test_a_file_that_is_cut_short_is_refused_by_name(name):
     ("name", "module", "extra"),
     [
         ("records.parquet", "pyarrow.parquet", "arrow"),
-        ("table.csv", "pyarrow", "arrow"),
+        ("table.csv", "pyarrow.csv", "arrow"),
         ("arrays.safetensors", "safetensors", "safetensors"),
         ("tensors.pt", "torch", "torch"),
         ("hugging-face", "datasets", "datasets"),
