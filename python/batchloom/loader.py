@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from batchloom._batcher.batcher import Batcher
 from batchloom._batcher.device import MovedAhead
-from batchloom._batcher.iterator import BatchIterator, Source
+from batchloom._batcher.iterator import AnyBatchSource, BatchIterator
 from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.targets.target import Target, Transfer
@@ -260,7 +260,7 @@ class Loader:
         run, options = EpochRun(), self._options
         maps: MapPass | None = None  # which outlives a source, and so a batch that fails
 
-        def open_source() -> Source | None:
+        def open_source() -> AnyBatchSource | None:
             nonlocal maps
             if self._configured is None:
                 configure = find_target(options.to).configured

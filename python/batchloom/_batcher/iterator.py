@@ -3,7 +3,7 @@ from typing import Any
 
 from batchloom import _core
 
-Source = _core.BatchSource | Iterator[Any]
+AnyBatchSource = _core.BatchSource | Iterator[Any]
 
 
 class BatchIterator(_core.BatchIterator):
@@ -18,5 +18,7 @@ class BatchIterator(_core.BatchIterator):
             is called at the first `next()`, and whenever the last source has ended or is unusable.
     """
 
-    def __init__(self, open_source: Callable[[], Source | None], cursor: _core.Cursor) -> None:
+    def __init__(
+        self, open_source: Callable[[], AnyBatchSource | None], cursor: _core.Cursor
+    ) -> None:
         super().__init__(open_source, cursor)

@@ -22,7 +22,7 @@ _LONGEST_HEADER = 10_000
 _ALIGNMENT = 4096  # so that rows of a page's size, or a fraction of it, do not straddle pages
 
 
-class Header(NamedTuple):
+class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     fortran: bool
     dtype: np.dtype[Any]
@@ -135,7 +135,7 @@ def map_array(folder: OpenFolder, entry: dict[str, Any]) -> Any:
     raise ValueError(f"{entry['element']!r} is not a type that the values in {path} can have")
 
 
-def read_header(file: IO[bytes]) -> Header:
+def read_header(file: IO[bytes]) -> NpyHeader:
     """Parses a header. NumPy's second try at a damaged one takes seconds on our padding."""
     version = npy.read_magic(file)
     size = int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")
@@ -144,7 +144,9 @@ def read_header(file: IO[bytes]) -> Header:
     text = file.read(size).decode("utf-8" if version > (2, 0) else "latin-1")
     header = ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text))  # Python 2 wrote (10L, 3L)
     shape = tuple(integer("a size", each) for each in header["shape"])
-    return Header(shape, header["fortran_order"], npy.descr_to_dtype(header["descr"]), file.tell())
+    return NpyHeader(
+        shape, header["fortran_order"], npy.descr_to_dtype(header["descr"]), file.tell()
+    )
 
 
 def _summary(dtype: np.dtype[Any], shape: tuple[int, ...]) -> dict[str, Any]:

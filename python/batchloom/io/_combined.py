@@ -49,7 +49,7 @@ def combine(sources: Sequence[Source], columns: Asked, *, partitioned: bool) -> 
 
 
 class EndToEnd:
-    """Each source is a part of a `Concat`."""
+    """Sources that lie end to end, each as a part of a `Concat`."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._sources, self.names, self._current = sources, sources[0].names, 0

@@ -45,7 +45,7 @@ def require_equal_rows(rows: Mapping[str, int]) -> None:
 
 
 def question(doubt: str, *options: str) -> ValueError:
-    """For a file with two plausible readings. Names the options as `read` and the commands do."""
+    """The error for a file with two readings. It names options as `read` and the commands do."""
     in_python = " or ".join(f"{option}=" for option in options)
     flags = " or ".join(f"--{option}" for option in options)
     return ValueError(f"{doubt}; say which with {in_python}, or in a command {flags}")

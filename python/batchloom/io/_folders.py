@@ -47,7 +47,7 @@ class Found(NamedTuple):
 
 
 def contents_of(folder: Path, wanted: str | None) -> tuple[list[Found], list[Note]]:
-    """`wanted` is the kind of file to read, if the user has named one."""
+    """Finds what to read in a folder. `wanted` is the kind of file, if the user has named one."""
     names = {each.name for each in folder.iterdir()}
     if MANIFEST in names and any(name.endswith(".npy") for name in names):
         return [Found(folder, SavedSource)], []
@@ -140,7 +140,7 @@ def _refuse_splits(top: Path, files: list[Path]) -> None:
 
 
 def _tables_beside(by_kind: dict[str, list[Path]]) -> list[Path]:
-    """Of the tables among images or audio, those that may have a row for each file."""
+    """The tables among images or audio that may have a row for each file."""
     tables = [path for kind in _TABLES for path in by_kind[kind] if path.stat().st_size]
     named = [path for path in tables if re.search("metadata|manifest", path.name, re.IGNORECASE)]
     tables = named or [path for path in tables if _kind_of(path) != "json"]

@@ -24,7 +24,7 @@ class Names:
     """The names of files, by which a cell may call them: with a suffix or folders, or without."""
 
     def __init__(self, keys: Sequence[str], near: Sequence[Path]) -> None:
-        """`near` are the folders from which a cell's path may start."""
+        """Indexes the keys. `near` are the folders from which a cell's path may start."""
         self.keys, self._near = keys, near
         self._paths = paths = [key.split("/") for key in keys]
         depths = range(1, max(map(len, paths), default=1) + 1)

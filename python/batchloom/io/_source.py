@@ -110,7 +110,7 @@ class KeyedSource(Source):
         raise NotImplementedError
 
     def columns_of(self, records: Sequence[Record], names: Sequence[str]) -> Columns:
-        """At least the columns with these names."""
+        """The columns of these records: at least those with these names."""
         raise NotImplementedError
 
     def size_of(self, item: Any) -> int:
@@ -118,7 +118,7 @@ class KeyedSource(Source):
         return 0
 
     def full_key(self, key: str) -> str:
-        """All that a table may call a record by."""
+        """The longest name by which a table may call a record."""
         return key
 
     def rows(self, records: Sequence[Record], names: Sequence[str]) -> Columns:

@@ -28,7 +28,7 @@ class TableFile(Source):
     unnamed: Collection[str] = ()  # such a column is left out if it is empty
 
     def blocks(self, columns: Sequence[str] | None, *, whole: bool) -> Iterator[Block]:
-        """At least one. `whole` says that all will be kept. They may have further columns."""
+        """Its rows in one block or more, maybe with further columns. `whole`: all will be kept."""
         raise NotImplementedError
 
     def convert(self, name: str, values: Any, seen: ColumnType) -> Any:
@@ -151,7 +151,7 @@ class Shards:
 
 
 def is_asked_for(name: str, columns: Sequence[str] | None) -> bool:
-    """`outer` asks for `outer.inner`, and that for a list of structs called `outer`."""
+    """Whether a column is wanted. `outer` asks for `outer.inner`, and the other way round."""
     dotted = f"{name}."
     return not columns or any(dotted.startswith(f"{c}.") or c.startswith(dotted) for c in columns)
 

@@ -70,7 +70,7 @@ class TextReader:
         self.line = 1  # of the next character
 
     def read(self, size: int, *, whole_lines: bool = True) -> str:
-        """So many characters, and the rest of their last line."""
+        """Reads so many characters, and the rest of their last line."""
         try:
             text = self._file.read(size)
             text += self._file.readline(MAX_LINE + 2) if whole_lines else ""

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from batchloom._util.terminal import StatusLine
 from batchloom.columns import Ragged
 
-Record = tuple[str, NDArray[Any]]
+Utterance = tuple[str, NDArray[Any]]
 
 
 def collect(
-    records: Iterable[Record], source: object, options: dict[str, Any]
+    records: Iterable[Utterance], source: object, options: dict[str, Any]
 ) -> tuple[list[str], Ragged]:
     keys, arrays = [], []
-    model: Record | None = None
+    model: Utterance | None = None
     with StatusLine(delay=0.5) as status:
         for key, array in records:
             keys.append(key)

@@ -38,7 +38,7 @@ class ColumnType:
 
     @property
     def dtype(self) -> Any:
-        """None if no dtype holds every value. A missing one needs floats, for NaN."""
+        """The dtype that holds every value, or None. A missing one needs floats, for NaN."""
         if len(self.shapes) > 1 or len(self.are_lists) > 1:
             return None
         if self.kinds == {bool}:

@@ -9,7 +9,7 @@ from torch.autograd import profiler
 
 from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom._batcher.iterator import Source
+from batchloom._batcher.iterator import AnyBatchSource
 from batchloom.torch._bulk_draws import BulkDraws, can_resize_under_drop_last
 from batchloom.torch._check import compared_draws
 from batchloom.torch._fetchers import MapFetcher
@@ -36,7 +36,7 @@ class BulkPass:
         self._size, self._drop_last, self._resizable = 0, False, True
         self._stopped: list[None] = []  # a list, whose length C++ reads cheaply
 
-    def __call__(self) -> Source | None:
+    def __call__(self) -> AnyBatchSource | None:
         run = self._next_run()
         if not len(run):
             return None

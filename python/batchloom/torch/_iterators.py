@@ -13,7 +13,7 @@ from torch.utils.data.dataloader import (
 )
 
 from batchloom import _core
-from batchloom._batcher.iterator import BatchIterator, Source
+from batchloom._batcher.iterator import AnyBatchSource, BatchIterator
 from batchloom._batcher.targets.torch import can_pin
 from batchloom.torch._bulk_draws import BulkDraws, bulk_draws
 from batchloom.torch._bulk_pass import PROFILE_NAME, BulkPass
@@ -158,5 +158,5 @@ def pins(loader: Any) -> bool:
     return bool(loader.pin_memory) and can_pin()
 
 
-def _open(current: list[BulkPass]) -> Source | None:
+def _open(current: list[BulkPass]) -> AnyBatchSource | None:
     return current[0]()

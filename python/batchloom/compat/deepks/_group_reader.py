@@ -9,7 +9,7 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._batcher.batcher import Batch
-from batchloom._batcher.iterator import BatchIterator, Source
+from batchloom._batcher.iterator import AnyBatchSource, BatchIterator
 from batchloom._util.checks import integer
 from batchloom.compat.deepks import _statistics
 from batchloom.compat.deepks._batches import as_task_batch, with_data_shape
@@ -273,7 +273,7 @@ class GroupReader:
     def _group_batches(self) -> Iterator[Batch]:
         return self._batches(partial(GroupReader._open_group, weakref.proxy(self)))
 
-    def _open_epoch(self) -> Source | None:
+    def _open_epoch(self) -> AnyBatchSource | None:
         if self._tally.frames > self.get_train_size():
             self._tally.frames = 0
             return None
@@ -283,12 +283,12 @@ class GroupReader:
         self._tally.frames += len(batch["eig"])
         return iter([batch])
 
-    def _open_system(self) -> Source:
+    def _open_system(self) -> AnyBatchSource:
         if draws := self._native_draws(grouped=False):
             return _core.FrameSource(*draws, None)
         return iter([self.readers[self.sample_idx()].sample_train()])
 
-    def _open_group(self) -> Source:
+    def _open_group(self) -> AnyBatchSource:
         if draws := self._native_draws(grouped=True):
             return _core.FrameSource(*draws, None)
         choose, shapes = np.random.choice, list(self.group_prob)

@@ -17,7 +17,7 @@ _CODE = r"^([+-]?0\d+|\+\d{8,})$"
 
 
 def _pattern(mark: str, group: str) -> str:
-    """For both Python's and Arrow's regular expressions."""
+    """The pattern of a number, for both Python's and Arrow's regular expressions."""
     whole = rf"([1-9]\d{{0,2}}([{group}{_SPACES[1:]}]\d{{3}})+|\d+)"
     # A space groups only before a fraction: "101 202" may be two tokens.
     spaced = rf"[1-9]\d{{0,2}}( \d{{3}})+[{mark}]\d+"

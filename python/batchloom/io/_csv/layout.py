@@ -22,7 +22,7 @@ _EXCELS_HINT = re.compile(r'"?sep=([!#-~\t])"?\W*')
 _FILE = re.compile(r"\.(jpe?g|png|wav|flac|mp3|npy)$", re.IGNORECASE)
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     separator: str
     quotes: bool | None  # whether they enclose cells; None until a cell begins with one
     padded: bool  # whether spaces follow each separator
@@ -88,8 +88,8 @@ class _Trial:
         return [at for at, share in enumerate(shares) if share >= 0.5]
 
 
-def find_layout(lines: list[str], suffix: str, options: Options) -> Layout:
-    """`lines` are the first after those that `options.skip` passes over."""
+def find_layout(lines: list[str], suffix: str, options: Options) -> CsvLayout:
+    """Guesses a table's layout from its first lines, less those that `options.skip` passes over."""
     skipped, given = options.skip or 0, options.separator
     if lines and (hint := _EXCELS_HINT.fullmatch(lines[0])):
         lines, skipped, given = lines[1:], skipped + 1, given or hint[1]
@@ -112,7 +112,7 @@ def find_layout(lines: list[str], suffix: str, options: Options) -> Layout:
     words_above_numbers = header and trial.numeric and not any(map(marks_of, names))
     evident = options.header is not None or words_above_numbers
     routine = bool(evident) and (trial.separator in (usual, given) or trial.width == 1)
-    return Layout(
+    return CsvLayout(
         *(trial.separator, trial.quotes, padded, names, trial.numeric, decimal, titles),
         *(top if header else 0, first, routine),
     )

@@ -11,7 +11,7 @@ from batchloom._util.limits import MAX_CELL
 from batchloom._util.optional import require
 from batchloom._util.terminal import format_count
 from batchloom.io._csv.cells import is_word, libraries
-from batchloom.io._csv.layout import Layout
+from batchloom.io._csv.layout import CsvLayout
 from batchloom.io._csv.quotes import QUOTED, encloses_cells, fits_quoting, quotes_pair_up
 from batchloom.io._tables import TableFile
 from batchloom.io._text import TextReader, lines_in
@@ -19,10 +19,10 @@ from batchloom.io._text import TextReader, lines_in
 _BLOCK = 1 << 21  # characters
 
 
-class Rows:
+class CsvRows:
     """A file's rows, some at a time and at least once. Each line is a row, or is reported."""
 
-    def __init__(self, file: TableFile, layout: Layout) -> None:
+    def __init__(self, file: TableFile, layout: CsvLayout) -> None:
         self._file, self._layout, self._names = file, layout, file.names
         self._arrow, self._pc = libraries()
 

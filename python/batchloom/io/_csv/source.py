@@ -9,7 +9,7 @@ from typing import Any
 from batchloom._util.terminal import format_count
 from batchloom.io._csv.cells import from_cells, is_word, libraries, marks_of
 from batchloom.io._csv.layout import SEPARATORS, find_layout
-from batchloom.io._csv.rows import Rows, skip_lines
+from batchloom.io._csv.rows import CsvRows, skip_lines
 from batchloom.io._errors import question
 from batchloom.io._tables import Block, TableFile
 from batchloom.io._values import ColumnType
@@ -49,7 +49,7 @@ class CsvFile(TableFile):
         return names
 
     def blocks(self, columns: Sequence[str] | None, *, whole: bool) -> Iterator[Block]:
-        with closing(iter(Rows(self, self.layout))) as tables, ThreadPoolExecutor(1) as ahead:
+        with closing(iter(CsvRows(self, self.layout))) as tables, ThreadPoolExecutor(1) as ahead:
             parsing = ahead.submit(next, tables, None)
             while (table := parsing.result()) is not None:
                 parsing = ahead.submit(next, tables, None)  # while the caller casts a block

@@ -18,7 +18,7 @@ _MOST_COLUMNS = 32
 
 
 def source_for(paths: Sequence[Path]) -> type[Source] | None:
-    """None if each file is a column: such files are few, and differ in more than their numbers."""
+    """One source for the files, or None if each is a column: few, and not named by number alone."""
     stems = {re.sub(r"\d+", "", path.stem) for path in paths}
     if len(paths) == 1 or (len(paths) <= _MOST_COLUMNS and len(stems) > 1):
         return None

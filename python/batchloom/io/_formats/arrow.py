@@ -101,7 +101,7 @@ class _ArrowFile(TableFile):
         return values if plain == seen.arrow and not values.null_count else values.cast(seen.arrow)
 
     def _without_nulls(self, name: str, values: Any, seen: ColumnType) -> Any:
-        """As in every format, a missing number or boolean is NaN. A missing time is NaT."""
+        """Makes a missing number or boolean NaN, as in every format, and a missing time NaT."""
         types, compute = self.arrow.types, require("pyarrow.compute", "", "arrow")
         inner = values
         while is_list(inner.type) and not inner.null_count:

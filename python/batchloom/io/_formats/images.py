@@ -16,7 +16,7 @@ def fitted_images(source: Any) -> Images:
 
 
 class ImageFiles(MediaFiles):
-    """`image`; `label` if each class has a folder; `txt` if each image has a caption beside it."""
+    """Image files: `image`; `label` if classes have folders; `txt` if each has a caption by it."""
 
     def open(self) -> list[str]:
         captioned = all(path.with_suffix(".txt").exists() for path in self.files)

@@ -170,7 +170,7 @@ def _flattened(record: Any, depth: int = 1) -> dict[str, Any]:
 
 
 def _are_columns(inner: list[dict[str, Any]]) -> bool:
-    """As pandas writes by default. Rows, too, would have the same keys, but not one type each."""
+    """Whether they are columns, as pandas writes them. Rows would not have one type each."""
     rows = inner[0].keys()
     types = [set(map(type, each.values())) for each in inner]
     by_type = all(len(each) == 1 for each in types) and len(set().union(*types) - {float}) > 1

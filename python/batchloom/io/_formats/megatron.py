@@ -100,7 +100,7 @@ def _read_header(file: BinaryIO, path: Path) -> tuple[np.dtype[Any], int, int]:
 
 
 def _require_end_to_end(index: _Index, path: Path) -> None:
-    """At both ends of the index. The other positions are checked as they are used."""
+    """Refuses gaps at both ends of the index. Other positions are checked as they are used."""
     count = len(index.lengths)
     if count and (index.positions[0] != 0 or index.lengths[-1] < 0):
         raise OSError(f"{path} is damaged: its first position is not 0, or a length is negative")

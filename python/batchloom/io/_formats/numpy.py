@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from batchloom._stored.npy import Header, read_header
+from batchloom._stored.npy import NpyHeader, read_header
 from batchloom._util.optional import require
 from batchloom.columns import Sparse
 from batchloom.io._errors import reading, require_equal_rows, require_memory
@@ -73,7 +73,7 @@ class NpzSource(Source):
     def _is_packed(self, name: str) -> bool:
         return self._members[name].compress_type != zipfile.ZIP_STORED
 
-    def _headers(self, names: Sequence[str]) -> dict[str, Header]:
+    def _headers(self, names: Sequence[str]) -> dict[str, NpyHeader]:
         headers = {}
         with zipfile.ZipFile(self.path) as archive:
             for name in names:
@@ -86,7 +86,7 @@ class NpzSource(Source):
         require_equal_rows({name: each.shape[0] for name, each in headers.items()})
         return headers
 
-    def _whole(self, archive: zipfile.ZipFile, name: str, header: Header) -> Any:
+    def _whole(self, archive: zipfile.ZipFile, name: str, header: NpyHeader) -> Any:
         member = self._members[name]
         if self._is_packed(name):
             with archive.open(member) as file:
@@ -97,7 +97,7 @@ class NpzSource(Source):
         return _mapped(self, header, member.header_offset + skipped + header.size)
 
 
-def _read_header(file: IO[bytes], file_size: int) -> Header:
+def _read_header(file: IO[bytes], file_size: int) -> NpyHeader:
     header = read_header(file)
     if header.dtype.hasobject:
         raise ValueError(
@@ -110,12 +110,12 @@ def _read_header(file: IO[bytes], file_size: int) -> Header:
     return header
 
 
-def _mapped(source: Source, header: Header, start: int) -> Any:
+def _mapped(source: Source, header: NpyHeader, start: int) -> Any:
     if header.fortran:
         return source.map(header.dtype, header.shape[::-1], start).T
     return source.map(header.dtype, header.shape, start)
 
 
-def _next_rows(file: IO[bytes], header: Header, count: int) -> Any:
+def _next_rows(file: IO[bytes], header: NpyHeader, count: int) -> Any:
     data = file.read(header.nbytes // header.shape[0] * count)
     return np.frombuffer(data, header.dtype).reshape(count, *header.shape[1:])

@@ -114,7 +114,7 @@ class TorchSource(Source):
 
 
 def _are_columns(items: Sequence[Any]) -> bool:
-    """As in `(x, y)`, rather than a list of sequences."""
+    """Whether the items are columns, as in `(x, y)`, rather than a list of sequences."""
     if not (items and all(is_tensor(each) and each.ndim for each in items)):
         return False
     if len(items) > _MOST_COLUMNS and len({(each.dtype, each.ndim) for each in items}) == 1:

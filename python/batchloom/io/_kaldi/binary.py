@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom.io._kaldi.values import Data, Posterior, RecordError, Value
+from batchloom.io._kaldi.values import Data, KaldiValue, Posterior, RecordError
 
 MARK = b"\0B"
 
@@ -45,7 +45,7 @@ def kind_at(data: Data, start: int) -> tuple[str | None, int]:
 
 def parse(
     data: Data, start: int, kind: str, decompress: Callable[[], NDArray[Any]]
-) -> tuple[Value, int]:
+) -> tuple[KaldiValue, int]:
     """The record's value and its end."""
     if kind == "posterior":
         return _posterior(data, start)
@@ -111,15 +111,15 @@ def _posterior(data: Data, start: int) -> tuple[Posterior, int]:
     if single is not None and (single["count"] == np.array((_SIZE, 1), _INTEGER)).all():
         counts, pairs = np.ones(frames, np.int64), single["pair"]
     else:
-        end, pieces = start, []
+        end, encoded = start, []
         for _ in range(frames):
             size = _count(data, end) * _PAIR.itemsize
-            pieces.append(data[end + 5 : end + 5 + size])
+            encoded.append(data[end + 5 : end + 5 + size])
             end += 5 + size
         if end > len(data):
             raise RecordError(_CUT_SHORT)
-        counts = np.fromiter(map(len, pieces), np.int64, frames) // _PAIR.itemsize
-        pairs = np.frombuffer(b"".join(pieces), _PAIR)
+        counts = np.fromiter(map(len, encoded), np.int64, frames) // _PAIR.itemsize
+        pairs = np.frombuffer(b"".join(encoded), _PAIR)
     if (pairs["size"] != _SIZE).any() or (pairs["label"]["size"] != _SIZE).any():
         raise RecordError("the record is not a list of labels and 32-bit weights")
     with np.errstate(invalid="ignore"):  # a weight may be a signalling NaN

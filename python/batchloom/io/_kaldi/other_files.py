@@ -43,7 +43,7 @@ def holds_audio(name: str) -> str:
 
 
 def describe(name: str, record: bytes) -> str | None:
-    """From the start of its first record, which could not be read."""
+    """Says what kind of file it is, from the start of a first record that could not be read."""
     for pattern, contents in _RECORDS:
         if re.match(pattern, record):
             return f"{name} holds {contents}"

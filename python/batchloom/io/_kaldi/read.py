@@ -14,7 +14,7 @@ from batchloom.columns import Ragged
 from batchloom.io._kaldi.records import Records
 from batchloom.io._kaldi.specifiers import Opener
 from batchloom.io._kaldi.values import Posterior
-from batchloom.io._utterances import Record, collect, report_repeats
+from batchloom.io._utterances import Utterance, collect, report_repeats
 
 Kind = Literal["matrix", "vector", "alignment", "posterior"]
 
@@ -70,7 +70,7 @@ def kaldi_records(
     labels: bool = False,
     allow_pipes: bool = False,
     listed_in: str | None = None,
-) -> Iterator[Record]:
+) -> Iterator[Utterance]:
     with _scratch_folder() as scratch:
         table = Opener(scratch, allow_pipes).open(specifier, listed_in)
         records = Records(table)
@@ -93,7 +93,7 @@ def kaldi_records(
 
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
-    """Like TemporaryDirectory, which would warn when a half-read stream is collected."""
+    """A temporary folder. TemporaryDirectory would warn when a half-read stream is collected."""
     import shutil  # slow to import
     import tempfile
 
@@ -124,7 +124,7 @@ def _padded_pairs(posterior: Posterior) -> NDArray[np.float64]:
     return padded
 
 
-def _widened(records: list[Record]) -> Iterator[Record]:
+def _widened(records: list[Utterance]) -> Iterator[Utterance]:
     most = max((pairs.shape[1] for _, pairs in records), default=0)
     for key, pairs in records:
         yield key, np.pad(pairs, [(0, 0), (0, most - pairs.shape[1]), (0, 0)])

@@ -10,7 +10,7 @@ from batchloom._arrays.mapped_file import map_whole
 from batchloom._util.optional import require
 from batchloom.io._kaldi import binary, other_files, text
 from batchloom.io._kaldi.specifiers import KaldiTable
-from batchloom.io._kaldi.values import Data, RecordError, Value
+from batchloom.io._kaldi.values import Data, KaldiValue, RecordError
 
 MAX_KEY_BYTES = 4096
 
@@ -38,8 +38,8 @@ class Records:
 
         return next((kind for _, kind in self._walk(peek, None) if kind), "matrix")
 
-    def read(self, kind: str) -> Iterator[tuple[str, Value]]:
-        def parse(data: Data, start: int, file: Path) -> tuple[Value, int]:
+    def read(self, kind: str) -> Iterator[tuple[str, KaldiValue]]:
+        def parse(data: Data, start: int, file: Path) -> tuple[KaldiValue, int]:
             if data[start : start + 2] == binary.MARK:
                 return binary.parse(data, start + 2, kind, lambda: self._decompress(file, start))
             value, end = text.parse(data, start, kind)
@@ -81,7 +81,7 @@ class Records:
             raise OSError(f"{table.name} is empty")
 
     def _key_at(self, data: Data, start: int, *, first: bool) -> tuple[str, int]:
-        """And where its value starts. A file of one value, such as a global cmvn.ark, has none."""
+        """A record's key, and where its value starts. A global cmvn.ark, say, has no key."""
         if first and _NO_KEY.match(data, start):
             return Path(self._table.name).name.partition(".")[0] or self._table.name, start
         match = _KEY.match(data, start)

@@ -10,7 +10,7 @@ from batchloom.io._utterances import collect
 
 
 class KaldiSource(KeyedSource):
-    """`key`, and `features` or `labels`."""
+    """A table of Kaldi's, as the columns `key`, and `features` or `labels`."""
 
     def open(self) -> list[str]:
         first = next(self.records(), None)

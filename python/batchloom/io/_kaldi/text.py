@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from batchloom.io._kaldi.values import Data, Posterior, RecordError, Value
+from batchloom.io._kaldi.values import Data, KaldiValue, Posterior, RecordError
 
 MAX_RECORD_BYTES = 256 << 20
 
@@ -32,7 +32,7 @@ def kind_at(data: Data, start: int) -> tuple[str | None, int]:
     return {0: "alignment", 1: "vector"}.get(line.count(b"]"), "posterior"), end
 
 
-def parse(data: Data, start: int, kind: str) -> tuple[Value, int]:
+def parse(data: Data, start: int, kind: str) -> tuple[KaldiValue, int]:
     """The record's value and its end."""
     if kind in ("matrix", "vector"):
         return _bracketed(data, start, kind)

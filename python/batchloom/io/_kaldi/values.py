@@ -13,7 +13,7 @@ class Posterior(NamedTuple):
     pairs: NDArray[Any]  # of a label and a weight, as float64
 
 
-Value = NDArray[Any] | Posterior
+KaldiValue = NDArray[Any] | Posterior
 
 
 class RecordError(Exception):
