@@ -2,10 +2,13 @@
 
 import io
 import pickle
+import sys
 import threading
 from functools import partial
+from itertools import product
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
@@ -17,7 +20,7 @@ from batchloom import _core
 from batchloom.torch import DataLoader
 from batchloom.torch._check import Verdict
 from batchloom.torch._fast_path import FastPath
-from batchloom.torch._fused import arguments, kernels
+from batchloom.torch._fused import arguments, fusion, kernels
 from fused_runs import FUSED, Photos, compare, photo, run, seen
 
 pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
@@ -71,6 +74,12 @@ class Twice(v1.Compose):
 
 def test_subclasses():
     compare(Twice([Upturning(), usual()]), f"{FUSED}, but Upturning has no C++ kernel")
+
+
+def test_a_transform_that_is_told_to_pass_images_over():
+    transform = usual(v2)
+    transform.transforms[0]._transformed_types = (torch.Tensor,)
+    compare(transform)
 
 
 def test_a_method_of_one_transform():
@@ -142,6 +151,45 @@ def test_a_mean_that_is_edited_in_place_for_each_sample(v, kind):
     compare(Drifting())
 
 
+def set_in(place, name, value):
+    return lambda steps, _: setattr(steps[place], name, value)
+
+
+LATE_EDITS = {
+    "chance": set_in(1, "p", 0.0),
+    "padding": set_in(0, "padding", None),
+    "array": set_in(-1, "mean", np.array([0.1, 0.2, 0.3])),
+    "method": set_in(2, "forward", ImageOps.flip),
+    "class": set_in(1, "__class__", Upturning),
+    "in place": lambda steps, _: steps[2].degrees.__setitem__(1, 80.0),
+    "hook": lambda steps, _: steps[-1].register_forward_hook(turn_over),
+    "step": lambda steps, _: steps.insert(2, v1.Grayscale(3)),
+    "end": lambda steps, _: steps.pop(),
+    "draw": lambda _, patch: patch.setattr(torch, "rand", torch.zeros),
+    "function": lambda _, patch: patch.setattr(functional, "hflip", functional.vflip),
+    "forward": lambda _, patch: patch.setattr(v1.RandomRotation, "forward", lambda _, image: image),
+}
+
+
+@pytest.mark.parametrize("edit", LATE_EDITS)
+def test_an_edit_of_steps_that_have_long_been_the_same(edit, monkeypatch):
+    class Edited:
+        def __init__(self):
+            moves = v1.RandomCrop(20, 2), v1.RandomHorizontalFlip(), v1.RandomRotation(9)
+            self.calls, self.steps = 0, v1.Compose([*moves, *usual().transforms[-2:]])
+
+        def __call__(self, image):
+            self.calls += 1
+            with monkeypatch.context() as patch:
+                if self.calls == 20 or (
+                    self.calls > 20 and edit in ("draw", "function", "forward")
+                ):
+                    LATE_EDITS[edit](self.steps.transforms, patch)
+                return self.steps(image)
+
+    compare(Edited(), make=lambda number: photo(15 * number, (24, 24)), count=26)
+
+
 def test_a_mean_for_each_pixel():
     compare(v1.Compose([usual(), v1.Normalize(torch.rand(3, 40, 40), [1.0])]))
 
@@ -204,11 +252,11 @@ def test_an_untouched_image_is_the_same_object():
 def test_files_that_are_not_yet_decoded_and_some_of_which_are_cut(kind, mode):
     def make(number):
         file = io.BytesIO()
-        photo(number, mode=mode).save(file, kind, dpi=(72, 72))
+        photo(15 * number, mode=mode).save(file, kind, dpi=(72, 72))
         return Image.open(io.BytesIO(file.getvalue()[: -900 if number % 2 else None]))
 
-    steps = [v1.RandomHorizontalFlip(), v1.RandomRotation(9), v1.RandomCrop(20)]
-    compare(v1.Compose(steps), make=make, fails=True)
+    steps = [v1.RandomHorizontalFlip(), v1.RandomRotation(9, 2), v1.RandomCrop(20)]
+    compare(v1.Compose(steps), make=make, count=24, fails=True)
 
 
 def test_images_that_pillow_keeps_in_several_blocks_or_with_gaps():
@@ -309,7 +357,9 @@ def test_other_threads_get_the_libraries_own_work():
     def elsewhere():
         pickle.dumps([transform, functional.resize, functional.to_tensor, ImageOps.equalize])
         scripted = torch.jit.script(torch.nn.Sequential(v1.Pad([1]), v1.RandomEqualize(), blur))
-        results.append(scripted(transform(photo(0).filter(ImageFilter.GaussianBlur()))).shape)
+        results.append(
+            scripted(transform(photo(0, (140, 140)).filter(ImageFilter.GaussianBlur()))).shape
+        )
 
     def meanwhile(image):
         other = threading.Thread(target=elsewhere)
@@ -353,13 +403,14 @@ class Tensors(Photos):
 
 
 @pytest.mark.parametrize(
-    ("kind", "start"),
-    [(Tensors, None), (Stream, None), (Tensors, "fork"), (Stream, "fork"), (Tensors, "spawn")],
+    ("kind", "start", "installed"),
+    [
+        *product([Tensors, Stream], [None, "fork"], [False, True]),
+        (Tensors, "spawn", False),
+        (Stream, "forkserver", True),
+    ],
 )
-@pytest.mark.parametrize("installed", [False, True])
 def test_every_kind_of_loader(kind, start, installed):
-    if start == "spawn" and installed:
-        start = "forkserver"
     options = {"num_workers": 1, "multiprocessing_context": "fork"} if start else {}
     expected, _ = run(torch.utils.data.DataLoader, kind(usual()), **options)
     if start:
@@ -373,6 +424,12 @@ def test_every_kind_of_loader(kind, start, installed):
         batchloom.torch.uninstall()
     assert seen(found) == seen(expected)
     assert FUSED in FastPath.of(loader).explanation
+
+
+def test_a_torchvision_with_other_insides(monkeypatch):
+    monkeypatch.setitem(sys.modules, "batchloom.torch._fused.seams", None)
+    monkeypatch.setattr(fusion, "_seams", fusion._seams.__wrapped__)
+    compare(usual(), "this version of torchvision is not known")
 
 
 def test_it_can_be_turned_off(monkeypatch):

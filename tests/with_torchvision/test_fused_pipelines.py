@@ -13,7 +13,9 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode as Mode
 from torchvision.transforms import functional, v2
 
-from fused_runs import FUSED, compare, photo
+from batchloom.torch import DataLoader
+from batchloom.torch._fused import routines
+from fused_runs import FUSED, Photos, compare, photo, run
 
 pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
 
@@ -21,6 +23,10 @@ VERSIONS = pytest.mark.parametrize("version", [v1, v2], ids=["v1", "v2"])
 MEAN, STD = (0.48, 0.45, 0.4), [0.22, 0.23, 0.24]
 WARPS = (Mode.NEAREST, Mode.BILINEAR, Mode.BICUBIC)
 FILTERS = (*WARPS, Mode.BOX, Mode.HAMMING, Mode.LANCZOS)
+
+
+def large_photo(number):
+    return photo(number, (130, 140))
 
 
 def to_tensor(version):
@@ -87,9 +93,9 @@ def pixel_step(pick, depth=0):
     return pick(makers + containers * (depth < 2))()
 
 
-def pipeline(pick):
+def pipeline(pick, make_step=pixel_step):
     v = pick([v1, v2])
-    steps = [pixel_step(pick) for _ in range(pick([1, 2, 3, 5]))]
+    steps = [make_step(pick) for _ in range(pick([1, 2, 3, 5]))]
     dtype = pick([torch.float32, torch.float64, torch.bfloat16, torch.float16])
     ends = [[], to_tensor(v), to_tensor(v), [v.PILToTensor(), v.ConvertImageDtype(dtype)]]
     if end := pick(ends):
@@ -119,7 +125,12 @@ def test_generated_pipelines(part):
     rounds, fused = int(os.environ.get("FUZZ_ROUNDS", "120")), 0
     for seed in range(part, rounds, 4):
         pick = random.Random(seed + int(os.environ.get("FUZZ_SEED", "0"))).choice
-        transform, make = pipeline(pick), partial(photo, mode=pick(["RGB", "RGB", "L"]))
+        transform, make = (
+            pipeline(pick),
+            partial(
+                photo, size=pick([(70, 83), (70, 83), (130, 140)]), mode=pick(["RGB", "RGB", "L"])
+            ),
+        )
         try:
             explanation = compare(transform, "", partial(edit, seed), make=make, fails=None)
         except AssertionError as error:
@@ -127,6 +138,38 @@ def test_generated_pipelines(part):
         fused += FUSED in explanation
         assert "differs" not in explanation
     assert fused > rounds / 4 * 0.75
+
+
+def plain_step(pick):
+    v, fill = pick([v1, v2]), pick([0, 0, 77, (9, 99, 199)])
+    padding = pick([None, 0, 4, [3, 1], (1, 0, 4, 2)]), pick([False, False, True]), fill
+    makers = [
+        lambda: v.RandomCrop(pick([20, (24, 22)]), *padding, pick(["constant", "edge", "reflect"])),
+        lambda: pick([v.RandomHorizontalFlip, v.RandomVerticalFlip])(pick([0.0, 0.3, 0.7, 1.0])),
+        lambda: v.RandomRotation(pick([0, 30, (90, 90)]), pick(WARPS), fill=fill),
+    ]
+    return pick([*makers, *makers, lambda: pixel_step(pick)])()
+
+
+@pytest.mark.parametrize("part", range(2))
+def test_generated_pipelines_on_small_images_of_one_size(part, monkeypatch):
+    """Their plainest steps are read once, and here again as soon as they are edited."""
+    monkeypatch.setattr(routines, "_FIRST_WAIT", 1)
+    monkeypatch.setattr(routines, "_LATER_WAIT", 1)
+    served, serve = [], routines.Routine.run
+    monkeypatch.setattr(routines.Routine, "run", lambda *given: served.append(1) or serve(*given))
+    rounds = int(os.environ.get("FUZZ_ROUNDS", "120")) // 3
+    for seed in range(part, rounds, 2):
+        pick = random.Random(seed + int(os.environ.get("FUZZ_SEED", "0"))).choice
+        transform, mode = pipeline(pick, plain_step), pick(["RGB", "RGB", "L"])
+        images = [photo(15 * number, (24, 24), mode) for number in range(8)]
+        try:
+            compare(
+                transform, "", partial(edit, seed), make=images.__getitem__, count=8, fails=None
+            )
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}, {transform}") from error
+    assert len(served) > rounds / 2
 
 
 @VERSIONS
@@ -151,10 +194,8 @@ def test_pillow_does_no_pixel_work_in_a_known_pipeline(version, mode, monkeypatc
     arguments = {"make": images.__getitem__, "count": 40}
     assert compare(v.Compose(steps), **arguments).endswith(FUSED)
 
-    from batchloom.torch import DataLoader
-    from fused_runs import Photos, run
-
     made = []
+    monkeypatch.setattr(routines, "_FIRST_WAIT", 1000)  # whose trials would call Pillow
     monkeypatch.setattr(Image.Image, "_new", lambda *given: made.append(given))
     run(DataLoader, Photos(v.Compose(steps), **arguments))
     assert not made
@@ -180,7 +221,7 @@ def test_timms_transforms(options):
 def segment(module, image):
     """As segmentation code does: the same draws for an image and its mask."""
     mask, angle = image.convert("P"), random.uniform(-20, 20)
-    image, mask = module.resize(image, [90, 77]), module.resize(mask, [90, 77], Mode.NEAREST)
+    image, mask = module.resize(image, [150, 130]), module.resize(mask, [150, 130])
     image, mask = module.rotate(image, angle, Mode.BILINEAR), module.rotate(mask, angle)
     return module.to_tensor(module.hflip(image)), mask
 
@@ -190,9 +231,9 @@ def segment(module, image):
     ("name", "arguments"),
     [
         ("resize", ([40, 50], Mode.BICUBIC)),
-        ("resized_crop", (1, 2, 66, 67, [30, 30])),
+        ("resized_crop", (1, 2, 128, 129, [30, 30])),
         ("rotate", (12.5, Mode.BILINEAR)),
-        ("affine", (10, [1, 2], 1.1, [3, 0])),
+        ("affine", (10, [1, 2], 1.1, [3, 0], Mode.BILINEAR)),
         ("gaussian_blur", ([7, 5], [1.5, 0.8])),
         *((f"adjust_{name}", (0.4,)) for name in ("brightness", "contrast", "hue", "sharpness")),
         ("adjust_saturation", (1.4,)),
@@ -203,11 +244,15 @@ def segment(module, image):
 )
 def test_direct_calls(module, name, arguments):
     function = getattr(module, name)
-    compare(lambda image: function(image, *arguments))
+    compare(lambda image: function(image, *arguments), make=large_photo, count=2)
 
 
 def test_an_image_and_its_mask():
-    compare(lambda image: segment(functional, image), f"{FUSED}, but an image has the mode P")
+    compare(
+        lambda image: segment(functional, image),
+        f"{FUSED}, but an image has the mode P",
+        make=large_photo,
+    )
 
 
 @pytest.mark.parametrize(
@@ -218,11 +263,11 @@ def test_an_image_and_its_mask():
         v1.GaussianBlur(9),
         v2.GaussianBlur(9),
         v2.ColorJitter(0.3, 0.3, 0.3, 0.1),
-        torch.nn.Sequential(v1.RandomResizedCrop(70, (0.9, 1)), v1.RandomRotation(9)),
+        torch.nn.Sequential(v1.RandomResizedCrop(70, (0.95, 1)), v1.RandomRotation(9)),
     ],
 )
 def test_transforms_outside_a_compose(transform):
-    compare(transform)
+    compare(transform, make=large_photo)
 
 
 def test_v2_with_boxes_and_a_mask():
@@ -234,4 +279,4 @@ def test_v2_with_boxes_and_a_mask():
         target = {"boxes": boxes, "mask": tv_tensors.Mask(torch.ones(size, dtype=torch.uint8))}
         return transform(image, target), transform({"image": image, **target})
 
-    compare(with_target)
+    compare(with_target, make=large_photo)

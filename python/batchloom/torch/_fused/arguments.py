@@ -20,8 +20,8 @@ from batchloom.torch._fused.tally import leave
 
 Colour = tuple[int, int, int]
 
-_PAD_MODES = {"constant": 0, "edge": 1, "reflect": 2, "symmetric": 3}  # as C++ numbers them
-_WARP_FILTERS = {0: 0, 2: 1, 3: 2}
+PAD_MODES = {"constant": 0, "edge": 1, "reflect": 2, "symmetric": 3}  # as C++ numbers them
+WARP_FILTERS = {0: 0, 2: 1, 3: 2}
 _IS_VERTICAL = {0: False, 1: True}  # by Pillow's number for a flip
 _AFFINE, _BICUBIC = 0, 3
 _BLACK = (0, 0, 0)
@@ -31,7 +31,7 @@ _CPU = torch.device("cpu")
 def crop(operations: Operations, box: Any) -> None:
     left, top, right, bottom = map(index, box)
     height, width, limit = bottom - top, right - left, Image.MAX_IMAGE_PIXELS
-    _require(limit is None or height * width <= limit)  # or else Pillow warns
+    require(limit is None or height * width <= limit)  # or else Pillow warns
     operations.crop(top, left, height, width)
 
 
@@ -44,7 +44,7 @@ def pad(
 ) -> None:
     left, top, right, bottom = sides_of(padding)
     operations.pad(
-        left, top, right, bottom, _PAD_MODES[padding_mode], colour_of(fill, operations.channels)
+        left, top, right, bottom, PAD_MODES[padding_mode], colour_of(fill, operations.channels)
     )
 
 
@@ -65,12 +65,12 @@ def transform(
     *,
     fillcolor: Any = None,
 ) -> None:
-    _require(
+    require(
         index(method) == _AFFINE and type(size) in (tuple, list) and type(data) in (tuple, list)
     )
     width, height = map(index, size)
     matrix, fill = list(map(_real, data)), _fillcolor(fillcolor, operations)
-    operations.effect(Effect.warp(matrix, (height, width), _WARP_FILTERS[index(resample)], fill))
+    operations.effect(Effect.warp(matrix, (height, width), WARP_FILTERS[index(resample)], fill))
 
 
 def rotate(
@@ -82,32 +82,34 @@ def rotate(
     *,
     fillcolor: Any = None,
 ) -> None:
-    _require(_real(angle) % 90 != 0)  # for which Pillow has other ways
+    require(_real(angle) % 90 != 0)  # for which Pillow has other ways
     centre = None if center is None else (_real(center[0]), _real(center[1]))
     size, fill = (operations.height, operations.width), _fillcolor(fillcolor, operations)
-    method = _WARP_FILTERS[index(resample)]
+    method = WARP_FILTERS[index(resample)]
     operations.effect(Effect.rotate(size, angle, bool(expand), centre, method, fill))
 
 
 def box_blur(operations: Operations, filter: Any) -> None:
-    _require(type(filter) is ImageFilter.GaussianBlur and vars(filter).keys() == {"radius"})
-    _require(_real(filter.radius) > 0)
+    require(type(filter) is ImageFilter.GaussianBlur and vars(filter).keys() == {"radius"})
+    require(_real(filter.radius) > 0)
     operations.effect(Effect.box_blur(filter.radius))
 
 
 def blur(weights_of: Callable[..., torch.Tensor]) -> Callable[..., None]:
     """`weights_of` is torchvision's own function, since v1 and v2 round theirs differently."""
 
+    options = (torch.float32, _CPU)[: weights_of.__code__.co_argcount - 2]  # 0.16 takes neither
+
     def add(operations: Operations, kernel_size: Any, sigma: Any) -> None:
-        _require(type(kernel_size) in (list, tuple) and type(sigma) in (list, tuple))
+        require(type(kernel_size) in (list, tuple) and type(sigma) in (list, tuple))
         (columns, rows), (across, down) = map(index, kernel_size), map(_real, sigma)
-        _require(columns % 2 == rows % 2 == 1 and min(columns, rows, across, down) > 0)
-        _require(columns < 2 * operations.width and rows < 2 * operations.height)
+        require(columns % 2 == rows % 2 == 1 and min(columns, rows, across, down) > 0)
+        require(columns < 2 * operations.width and rows < 2 * operations.height)
         if not sums_in_order(operations.channels, (columns, rows)):
             raise _differs("torch adds up this blur in another order than C++")
-        horizontal = vertical = weights_of(columns, across, torch.float32, _CPU).tolist()
+        horizontal = vertical = weights_of(columns, across, *options).tolist()
         if (rows, down) != (columns, across):
-            vertical = weights_of(rows, down, torch.float32, _CPU).tolist()
+            vertical = weights_of(rows, down, *options).tolist()
         operations.effect(Effect.blur(horizontal, vertical))
 
     return add
@@ -130,12 +132,12 @@ def sharpness(operations: Operations, sharpness_factor: float) -> None:
 
 
 def hue(operations: Operations, hue_factor: float) -> None:
-    _require(operations.channels == 3 and abs(_real(hue_factor)) <= 0.5)
+    require(operations.channels == 3 and abs(_real(hue_factor)) <= 0.5)
     operations.effect(Effect.hue(int(hue_factor * 255)))
 
 
 def grey(operations: Operations, num_output_channels: int) -> None:
-    _require(index(num_output_channels) in (1, 3))
+    require(type(num_output_channels) is int and num_output_channels in (1, 3))
     operations.effect(Effect.grey(num_output_channels))
 
 
@@ -152,7 +154,7 @@ def invert(operations: Operations) -> None:
 
 
 def posterize(operations: Operations, bits: int) -> None:
-    _require(type(bits) is int and 1 <= bits <= 8)
+    require(type(bits) is int and 1 <= bits <= 8)
     operations.effect(Effect.posterize(bits))
 
 
@@ -161,7 +163,7 @@ def solarize(operations: Operations, threshold: float) -> None:
 
 
 def solarize_add(operations: Operations, add: int) -> None:
-    _require(type(add) is int and 0 <= add <= 255)
+    require(type(add) is int and 0 <= add <= 255)
     operations.effect(Effect.solarize_add(add, 128))
 
 
@@ -169,32 +171,32 @@ def sides_of(padding: Any) -> tuple[int, int, int, int]:
     """torchvision's padding, as left, top, right and bottom."""
     if type(padding) is int:
         return padding, padding, padding, padding
-    _require(type(padding) in (list, tuple) and len(padding) in (1, 2, 4))
-    _require(all(type(each) is int for each in padding))
+    require(type(padding) in (list, tuple) and len(padding) in (1, 2, 4))
+    require(all(type(each) is int for each in padding))
     left, top, right, bottom, *_ = padding * 4
     return left, top, right, bottom
 
 
 def colour_of(fill: Any, channels: int) -> Colour:
     """torchvision's fill, in which one number stands for all channels."""
-    if fill is None or (type(fill) is int and not fill):
+    if fill is None:
         return _BLACK
     levels = fill if type(fill) in (list, tuple) else [fill]
-    _require(len(levels) in (1, channels))
+    require(len(levels) in (1, channels))
     return _colour([int(_real(each)) for each in levels])
 
 
 def _fillcolor(fill: Any, operations: Operations) -> Colour:
     """Pillow's fill, in which one number would be the packed channels."""
-    if fill is None or (fill is _BLACK and operations.channels == 3):
+    if fill is None:
         return _BLACK
     levels = fill if type(fill) is tuple else (fill,)
-    _require(len(levels) == operations.channels)
+    require(len(levels) == operations.channels)
     return _colour(list(map(index, levels)))
 
 
 def _colour(levels: list[int]) -> Colour:
-    _require(min(levels) >= 0 and max(levels) <= 255)
+    require(min(levels) >= 0 and max(levels) <= 255)
     red, green, blue, *_ = levels * 3
     return red, green, blue
 
@@ -206,7 +208,7 @@ def _real(value: Any) -> float:
     return value
 
 
-def _require(condition: bool) -> None:
+def require(condition: bool) -> None:
     if not condition:
         raise ValueError
 

@@ -74,12 +74,18 @@ class Canvas(Image.Image):
         source = self.source
         source.load()
         same = source.size == self._size and CHANNELS.get(source.mode) == self.channels
-        return same and "transparency" not in source.info  # which conversions would change
+        # Pillow's conversions and fills take heed of these two.
+        return same and "transparency" not in source.info and source.palette is None
+
+    def is_loaded(self) -> bool:
+        """Whether the source has no file left to decode, and is one that we can paint."""
+        return getattr(self.source, "fp", None) is None and self.load_source()
 
     def real(self) -> Image.Image:
         if not self.calls:
             return self.source
-        if self.operations is None or not any(kernel.pays for kernel, *_ in self.calls):
+        pays = any(kernel.pays(given, options) for kernel, _, given, options in self.calls)
+        if self.operations is None or not pays:
             return self.replayed()
         image = self.painted()
         if (tally := thread.tally) is not None:
@@ -92,7 +98,7 @@ class Canvas(Image.Image):
         if self.operations is None or not self.calls:
             return self.replayed()
         image = painted(self.operations, self.source)
-        if all(kernel.keeps(given, options) for kernel, _, given, options in self.calls):
+        if all(kernel.keeps_info(given, options) for kernel, _, given, options in self.calls):
             info = self.source.info.items()
             image.info = {
                 key: value.copy() if type(value) is list else value for key, value in info

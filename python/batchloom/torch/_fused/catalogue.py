@@ -6,20 +6,28 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-import torch
 from PIL import Image
 from torchvision import transforms as v1
 
-from batchloom.torch._fused import shortcuts
+from batchloom.torch._fused import moves, shortcuts
 from batchloom.torch._fused.canvas import Canvas
 from batchloom.torch._fused.kernels import DECLINED, KERNELS
 from batchloom.torch._fused.originals import V2, is_original
+from batchloom.torch._fused.routines import (
+    CONVERTERS,
+    MOVES,
+    OF_VALUES,
+    SEQUENCES,
+    compose,
+    has_steps,
+)
 from batchloom.torch._fused.shortcuts import twin
-from batchloom.torch._fused.steps import WAYS, Run, Way, advance, call, compose, real
+from batchloom.torch._fused.steps import WAYS, Run, Way, advance, call, passes, real
 from batchloom.torch._fused.tensors import Conversion, dtype_settings, normalize_settings
 
 TIMM = "timm.data.auto_augment"
 
+_HOMES = "torchvision.", "timm."
 _ALWAYS = "CenterCrop ColorJitter GaussianBlur Grayscale Pad RandomAffine RandomCrop"
 _ALWAYS += " RandomResizedCrop RandomRotation Resize"
 _BY_CHANCE = "RandomAdjustSharpness RandomAutocontrast RandomEqualize RandomGrayscale RandomInvert"
@@ -38,32 +46,28 @@ def learn_v1() -> None:
     _learn(v1, f"{_ALWAYS} {_BY_CHANCE}")
     _learn(v1, "RandAugment TrivialAugmentWide", shortcuts.policy, trial=())
     _learn(v1, "AutoAugment", shortcuts.auto_augment, trial=())
-    _learn(v1, "RandomHorizontalFlip", partial(shortcuts.flip, 0), trial=())
-    _learn(v1, "RandomVerticalFlip", partial(shortcuts.flip, 1), trial=())
-    _learn(v1, "RandomCrop", shortcuts.random_crop, trial=((9, 11), [1, 2]))
-    _learn(v1, "RandomRotation", shortcuts.random_rotation, trial=(30,))
+    _learn(v1, "ColorJitter", shortcuts.color_jitter, trial=(0.4, 0.4))
     _learn(v1, "GaussianBlur", shortcuts.gaussian_blur, trial=([3, 5],))
 
 
 def learn_v2() -> None:
     v2 = sys.modules[V2]
     _learn_both_versions(v2)
-    _learn(v2, "ToImage", Conversion)
-    _learn(v2, "ToDtype", partial(_go_on, dtype_settings), needs_canvas=False)
-    _learn(v2, "ToPureTensor", partial(_go_on, lambda _: None), needs_canvas=False)
+    CONVERTERS.update(_learn(v2, "ToImage", Conversion))
+    _learn_of_values(v2, "ToDtype", dtype_settings)
+    _learn_of_values(v2, "ToPureTensor", lambda _: None)
     _learn(v2, "Identity", lambda _, image: image, needs_canvas=False)
-    is_public = hasattr(v2.Transform, "make_params")  # and so stable, since 0.21
-    always: Run = shortcuts.v2_transform if is_public else call
-    by_chance: Run = shortcuts.v2_random_transform if is_public else call
-    _learn(v2, f"{_ALWAYS} RandomResize RandomShortestSize ScaleJitter", partial(_filled, always))
-    _learn(v2, f"{_BY_CHANCE} RandomZoomOut", partial(_filled, by_chance))
-    _learn(v2, _POLICIES, partial(_filled, call))
+    always = partial(_in_v2, shortcuts.v2_transform, partial(v2.ColorJitter, 0.4, 0.4))
+    by_chance = partial(_in_v2, shortcuts.v2_random_transform, v2.RandomHorizontalFlip)
+    _learn(v2, f"{_ALWAYS} RandomResize RandomShortestSize ScaleJitter", always)
+    _learn(v2, f"{_BY_CHANCE} RandomZoomOut", by_chance)
+    _learn(v2, _POLICIES, partial(_in_v2, call, None))
 
 
 def learn_timm() -> None:
     transforms, policies = import_module("timm.data.transforms"), import_module(TIMM)
     _learn(transforms, _IN_TIMM)
-    _learn(transforms, "MaybeToTensor MaybePILToTensor", Conversion)
+    CONVERTERS.update(_learn(transforms, "MaybeToTensor MaybePILToTensor", Conversion))
     _learn(policies, "AugmentOp", _timms_operation)
     _learn(policies, "RandAugment", partial(_choose, "ops"), needs_canvas=False)
     _learn(policies, "AutoAugment", _timms_policy, needs_canvas=False)
@@ -74,10 +78,14 @@ def _learn_both_versions(version: Any) -> None:
     _learn(version, "Compose", _compose, needs_canvas=False)
     containers = "RandomApply RandomChoice RandomOrder"
     _learn(version, containers, partial(_choose, "transforms"), needs_canvas=False)
-    _learn(version, "ToTensor PILToTensor", Conversion)
-    _learn(version, "Normalize", partial(_go_on, normalize_settings), needs_canvas=False)
-    _learn(version, "ConvertImageDtype", partial(_go_on, dtype_settings), needs_canvas=False)
+    CONVERTERS.update(_learn(version, "ToTensor PILToTensor", Conversion))
+    _learn_of_values(version, "Normalize", normalize_settings)
+    _learn_of_values(version, "ConvertImageDtype", dtype_settings)
     _learn(version, "RandomErasing", _erase, needs_canvas=False)
+    MOVES[version.RandomHorizontalFlip] = partial(moves.flip, 0)
+    MOVES[version.RandomVerticalFlip] = partial(moves.flip, 1)
+    MOVES[version.RandomCrop] = moves.random_crop
+    MOVES[version.RandomRotation] = moves.random_rotation
 
 
 def _learn(
@@ -87,33 +95,42 @@ def _learn(
     *,
     needs_canvas: bool = True,
     trial: tuple[Any, ...] | None = None,
-) -> None:
-    for name in names.split():
-        kind: Any = getattr(home, name, None)
-        if isinstance(kind, type) and kind.__module__.startswith(("torchvision.", "timm.")):
-            make = None if trial is None else partial(kind, *trial)
-            WAYS[kind] = Way(kind, run, needs_canvas=needs_canvas, trial=make)
+) -> list[type]:
+    """Returns the classes, of which this version of the library may lack some."""
+    found = [getattr(home, name, None) for name in names.split()]
+    kinds = [
+        each for each in found if isinstance(each, type) and each.__module__.startswith(_HOMES)
+    ]
+    for kind in kinds:
+        make = None if trial is None else partial(kind, *trial)
+        WAYS[kind] = Way(kind, run, needs_canvas=needs_canvas, trial=make)
+    return kinds
+
+
+def _learn_of_values(home: Any, name: str, settings_of: Callable[[Any], Hashable]) -> None:
+    OF_VALUES.update(_learn(home, name, partial(_go_on, settings_of), needs_canvas=False))
 
 
 def _compose(step: Any, image: Any) -> Any:
-    return compose(step.transforms, image) if step.transforms else step(real(image))
+    return compose(step.transforms, image) if has_steps(step) else step(real(image))
 
 
 def _choose(attribute: str, step: Any, image: Any) -> Any:
     """The container's own code picks among its steps, and calls them through `advance`."""
     inner = getattr(step, attribute)
-    if type(inner) not in (list, tuple, torch.nn.ModuleList):
+    if type(inner) not in SEQUENCES:
         return step(real(image))
     image = image if type(image) is Canvas else real(image)
     return twin(step, **{attribute: [partial(advance, each) for each in inner]})(image)
 
 
-def _filled(run: Run, step: Any, canvas: Canvas) -> Any:
+def _in_v2(run: Run, trial: Callable[[], Any] | None, step: Any, canvas: Canvas) -> Any:
     """v2 may look its fill up by the image's class, which a canvas would get wrong."""
     fill = step.__dict__.get("_fill")
     if fill is not None and (len(fill) > 1 or "others" not in fill):
         return step(canvas.real())
-    return run(step, canvas)
+    may = trial is not None and passes(run, trial) and Image.Image in step._transformed_types
+    return run(step, canvas) if may else step(canvas)
 
 
 def _go_on(settings_of: Callable[[Any], Hashable], step: Any, image: Any) -> Any:

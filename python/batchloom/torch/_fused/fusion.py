@@ -34,22 +34,25 @@ class Fusion:
 
     def prepare(self) -> None:
         """Does the imports now, so that forked workers need not."""
-        if self.is_possible():
-            _seams().follow_imports()
+        if self.is_possible() and (seams := _seams()) is not None:
+            seams.follow_imports()
 
     def run(self, fetch: Callable[..., Any], *arguments: Any) -> Any:
         """Calls `fetch`, and fuses the transforms that it calls on this thread."""
         self._idle += 1
         if (self._idle > _PATIENCE and self._idle % _RETRY) or not self.is_possible():
             return fetch(*arguments)
+        if (seams := _seams()) is None:
+            self.story = "no transform is fused, since this version of torchvision is not known"
+            return fetch(*arguments)
         tally, outer, painted = self._tally, thread.tally, self._tally.paintings
-        with _seams():
+        with seams:
             try:
                 thread.tally = tally
                 return fetch(*arguments)
             finally:
                 thread.tally = outer
-                self._idle *= tally.paintings == painted
+                self._idle = self._idle if tally.paintings == painted else 0
                 self.story = _story(tally)
 
     @contextmanager
@@ -65,9 +68,13 @@ class Fusion:
 
 @cache
 def _seams() -> Any:
-    from batchloom.torch._fused.seams import Seams
+    """None if the libraries lack something that we reach for."""
+    try:
+        from batchloom.torch._fused.seams import Seams
 
-    return Seams()
+        return Seams()
+    except (ImportError, AttributeError):
+        return None
 
 
 def _story(tally: Tally) -> str | None:

@@ -16,9 +16,27 @@ from batchloom.torch._fused.pillow import noise, painted
 from batchloom.torch._fused.tally import counting_in
 
 Function = Callable[..., Any]
+Rule = Callable[[tuple[Any, ...], Mapping[str, Any]], bool]  # of the arguments after the image
 DECLINED = (TypeError, ValueError, LookupError, OverflowError)
 
+_NEAREST = 0
 _TRIAL_SIZE = 26, 37  # wider than a vector, and no multiple of one
+
+
+def _always(given: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
+    return True
+
+
+def _never(given: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
+    return False
+
+
+def _argument_is_not(value: int, place: int, name: str, default: int | None = None) -> Rule:
+    def rule(given: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
+        found = given[place] if place < len(given) else options.get(name, default)
+        return not (isinstance(found, int) and found == value)
+
+    return rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +46,14 @@ class Kernel:
     Attributes:
         add: Adds the function's work to a list of operations.
         trials: Arguments with which the two are compared at first use.
-        keeps_info: By the arguments, whether the result has the image's `info`.
-        pays: Whether it is worth a trip to C++ by itself. Otherwise it only moves pixels.
+        keeps_info: Whether the result has the image's `info`.
+        pays: Whether a call is worth a trip to C++ by itself. Pillow is quick to move pixels.
     """
 
     add: Callable[..., None]
     trials: Sequence[tuple[Any, ...]] = ((),)
-    keeps_info: Callable[..., bool] | bool = True
-    pays: bool = True
-
-    def keeps(self, given: tuple[Any, ...], options: Mapping[str, Any]) -> bool:
-        keeps = self.keeps_info
-        return keeps if isinstance(keeps, bool) else keeps(*given, **options)
+    keeps_info: Rule = _always
+    pays: Rule = _always
 
 
 # Pillow on some CPUs may fuse a multiply and an add, which shows where a product is nearly whole.
@@ -48,32 +62,42 @@ _MATRICES = [(1, 0.3, 0, 0, 1, 0), (0.9, 0, 2.5, 0, 1.1, -3), (0.8, 0.3, -4.2, -
 _BLURS = [([5, 7], [1.3, 0.6])]
 
 KERNELS = {
-    "crop": Kernel(arguments.crop, [((3, 2, 30, 20),), ((-2, -1, 40, 30),)], pays=False),
-    "flip": Kernel(arguments.transpose, [(0,), (1,)], pays=False),
+    "crop": Kernel(arguments.crop, [((3, 2, 30, 20),), ((-2, -1, 40, 30),)], pays=_never),
+    "flip": Kernel(arguments.transpose, [(0,), (1,)], pays=_never),
     "pad": Kernel(
         arguments.pad,
         [([1, 2, 3, 4], 9, mode) for mode in ("constant", "edge", "reflect", "symmetric")],
-        keeps_info=False,
-        pays=False,
+        keeps_info=_never,
+        pays=_never,
     ),
     "resize": Kernel(
-        arguments.resize, [(size, method) for size in ((17, 31), (45, 11)) for method in range(6)]
+        arguments.resize,
+        [(size, method) for size in ((17, 31), (45, 11)) for method in range(6)],
+        pays=_argument_is_not(_NEAREST, 1, "resample"),
     ),
     "warp": Kernel(
         arguments.transform,
         [((35, 28), 0, matrix, method) for matrix in _MATRICES for method in (0, 2, 3)],
+        pays=_argument_is_not(_NEAREST, 3, "resample", _NEAREST),
     ),
-    "rotate": Kernel(arguments.rotate, [(17.5,), (-45, 2, True), (200.1, 3, False, (3, 20))]),
+    "rotate": Kernel(
+        arguments.rotate,
+        [(17.5,), (-45, 2, True), (200.1, 3, False, (3, 20))],
+        pays=_argument_is_not(_NEAREST, 1, "resample", _NEAREST),
+    ),
     "box_blur": Kernel(
         arguments.box_blur, [(ImageFilter.GaussianBlur(sigma),) for sigma in (0.3, 1.7, 4.4)]
     ),
-    "brightness": Kernel(arguments.brightness, _FACTORS, keeps_info=False),
-    "contrast": Kernel(arguments.contrast, _FACTORS, keeps_info=False),
+    "brightness": Kernel(arguments.brightness, _FACTORS, keeps_info=_never),
+    "contrast": Kernel(arguments.contrast, _FACTORS, keeps_info=_never),
     "saturation": Kernel(arguments.saturation, _FACTORS),
     "sharpness": Kernel(arguments.sharpness, _FACTORS),
-    "hue": Kernel(arguments.hue, [(-0.31,), (0.0,), (0.13,)], keeps_info=False),
+    "hue": Kernel(arguments.hue, [(-0.31,), (0.0,), (0.13,)], keeps_info=_never),
     "grey": Kernel(
-        arguments.grey, [(1,), (3,)], lambda num_output_channels: num_output_channels == 1
+        arguments.grey,
+        [(1,), (3,)],
+        keeps_info=_argument_is_not(3, 0, "num_output_channels"),
+        pays=_never,
     ),
     "equalize": Kernel(arguments.equalize),
     "autocontrast": Kernel(arguments.autocontrast),
@@ -81,7 +105,9 @@ KERNELS = {
     "posterize": Kernel(arguments.posterize, [(3,)]),
     "solarize": Kernel(arguments.solarize, [(100,), (170.5,)]),
     "solarize_add": Kernel(arguments.solarize_add, [(110,)]),
-    "blur": Kernel(arguments.blur(_functional_tensor._get_gaussian_kernel1d), _BLURS, False),
+    "blur": Kernel(
+        arguments.blur(_functional_tensor._get_gaussian_kernel1d), _BLURS, keeps_info=_never
+    ),
 }
 
 # Where the libraries keep the function of each kernel. No program compares these with references
@@ -108,7 +134,7 @@ PLACES = {
 @cache
 def v2_blur() -> Kernel:
     weights_of = import_module(f"{V2}.functional._misc")._get_gaussian_kernel1d
-    return Kernel(arguments.blur(weights_of), _BLURS, keeps_info=False)
+    return Kernel(arguments.blur(weights_of), _BLURS, keeps_info=_never)
 
 
 def refusal(name: str, channels: int) -> str | None:
@@ -139,7 +165,7 @@ def _agrees(kernel: Kernel, original: Function, image: Image.Image, trial: tuple
     except DECLINED:  # as it will be in use
         return True
     ours = painted(operations, image)
-    ours.info = image.info if kernel.keeps(trial, {}) else {}
+    ours.info = image.info if kernel.keeps_info(trial, {}) else {}
     try:
         return bool(ours == original(image, *trial))
     except Exception:

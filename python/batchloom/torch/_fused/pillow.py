@@ -1,6 +1,6 @@
 """Pillow's images on their way to C++ and back."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ def noise(height: int, width: int, channels: int) -> Image.Image:
     return image
 
 
-@cache
+@lru_cache(maxsize=32)
 def _levels(count: int) -> Any:
     levels: NDArray[np.uint8] = np.random.default_rng(0).integers(0, 256, count, np.uint8)
     return levels.tobytes()

@@ -4,6 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial, wraps
 from importlib import import_module
 from operator import setitem
@@ -18,11 +19,12 @@ from batchloom._util.origins import is_defined_in
 from batchloom.torch._fused import catalogue, originals
 from batchloom.torch._fused.canvas import Canvas, canvas_for
 from batchloom.torch._fused.kernels import KERNELS, PLACES, Function, Kernel, v2_blur
-from batchloom.torch._fused.steps import compose, real
+from batchloom.torch._fused.routines import compose, has_steps
+from batchloom.torch._fused.steps import real
 from batchloom.torch._fused.tally import thread
 from batchloom.torch._fused.tensors import Conversion
 
-_LEAST_PIXELS = 64 * 64  # for one operation to pay for its own trip to C++
+_LEAST_PIXELS = 128 * 128  # for one operation to pay for its own trip to C++
 
 
 class Seams:
@@ -53,12 +55,13 @@ class Seams:
         for name in [name for name in self._awaited if name in sys.modules]:
             import_module(name)  # which waits, if another thread is still importing it
             if learn := self._awaited.pop(name, None):
-                learn()
+                with suppress(ImportError, AttributeError):  # a release with other insides
+                    learn()
 
     def _add_v2(self) -> None:
-        catalogue.learn_v2()
         originals.watch_v2()
         self._seams = [*self._seams, *_in_v2()]
+        catalogue.learn_v2()
 
     def _remove_if_idle(self) -> None:
         if not self._threads:
@@ -131,9 +134,9 @@ def _in_v2() -> Iterator[_Seam]:
 
 
 def _compose(original: Function, given: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    if len(given) != 2 or options or not (steps := given[0].transforms):
+    if len(given) != 2 or options or not has_steps(given[0]):
         return original(*given, **options)
-    return real(compose(steps, given[1]))
+    return real(compose(given[0].transforms, given[1]))
 
 
 def _to_tensor(original: Function, given: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -148,16 +151,13 @@ def _operate(
     kernel: Kernel, original: Function, given: tuple[Any, ...], options: dict[str, Any]
 ) -> Any:
     """Records a call on a canvas. On a real image, it is painted at once."""
-    image = given[0]
+    image, rest = given[0], given[1:]
     if type(image) is Canvas:
-        return image.then(kernel, original, given[1:], options) or original(*given, **options)
-    if (
-        kernel.pays
-        and isinstance(image, Image.Image)
-        and image.width * image.height >= _LEAST_PIXELS
-    ):
+        return image.then(kernel, original, rest, options) or original(*given, **options)
+    is_large = isinstance(image, Image.Image) and image.width * image.height >= _LEAST_PIXELS
+    if is_large and kernel.pays(rest, options):
         canvas = canvas_for(image)
-        if result := canvas and canvas.then(kernel, original, given[1:], options):
+        if result := canvas and canvas.then(kernel, original, rest, options):
             return result.real()
     return original(*given, **options)
 

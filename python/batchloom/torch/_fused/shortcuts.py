@@ -1,4 +1,4 @@
-"""Quicker ways through transforms whose own Python would cost more than a small image's pixels.
+"""Quicker ways through transforms whose own Python would cost more than their pixel work.
 
 Each takes a transform and a canvas, and makes the draws that the transform would.
 """
@@ -7,15 +7,10 @@ from functools import lru_cache, partial
 from typing import Any
 
 import torch
-from PIL import Image
-from torchvision.transforms import _functional_pil, functional
+from torchvision.transforms import functional
 
-from batchloom.torch._fused.arguments import colour_of
 from batchloom.torch._fused.canvas import Canvas
-from batchloom.torch._fused.kernels import DECLINED, KERNELS
-
-_CROP, _FLIP, _PAD, _ROTATE, _BLUR = (KERNELS[n] for n in ("crop", "flip", "pad", "rotate", "blur"))
-_ROUNDING = 1e-6  # more than float32's of a probability
+from batchloom.torch._fused.kernels import KERNELS
 
 
 def twin(step: Any, **attributes: Any) -> Any:
@@ -25,46 +20,21 @@ def twin(step: Any, **attributes: Any) -> Any:
     return copy
 
 
-def flip(method: int, step: Any, canvas: Canvas) -> Any:
-    if not _draws_below(step.p):
-        return canvas
-    return canvas.then(_FLIP, Image.Image.transpose, (method,)) or canvas.transpose(method)  # type: ignore[arg-type]
-
-
-def random_crop(step: Any, canvas: Canvas) -> Any:
-    if step.pad_if_needed:
-        return step.forward(canvas)
-    image: Any = canvas
-    if step.padding is not None:
-        padding = step.padding, step.fill, step.padding_mode
-        image = canvas.then(_PAD, _functional_pil.pad, padding) or functional.pad(canvas, *padding)
-    (width, height), (rows, columns) = image.size, step.size
-    if type(image) is not Canvas or rows >= height or columns >= width:
-        return functional.crop(image, *step.get_params(image, step.size))
-    top = torch.randint(0, height - rows + 1, (1,)).item()
-    left = torch.randint(0, width - columns + 1, (1,)).item()
-    box = left, top, left + columns, top + rows
-    return image.then(_CROP, Image.Image.crop, (box,)) or image.crop(box)
-
-
-def random_rotation(step: Any, canvas: Canvas) -> Any:
-    try:
-        method = functional.pil_modes_mapping[step.interpolation]
-        fill = colour_of(step.fill, canvas.channels)[: canvas.channels]
-    except DECLINED:
-        return step.forward(canvas)
-    if step.center is not None:
-        return step.forward(canvas)
-    given, options = (step.get_params(step.degrees), method, step.expand), {"fillcolor": fill}
-    rotated = canvas.then(_ROTATE, Image.Image.rotate, given, options)
-    return rotated or canvas.rotate(*given, **options)  # type: ignore[arg-type]
-
-
 def gaussian_blur(step: Any, canvas: Canvas) -> Any:
     sigma = step.get_params(step.sigma[0], step.sigma[1])
     given = step.kernel_size, [sigma, sigma]
     blur = functional.gaussian_blur
-    return canvas.then(_BLUR, blur, given) or blur(canvas.real(), *given)
+    return canvas.then(KERNELS["blur"], blur, given) or blur(canvas.real(), *given)
+
+
+def color_jitter(step: Any, canvas: Canvas) -> Any:
+    """Has `ColorJitter` go through a list, where it would compare tensors ten times."""
+
+    def draw(*ranges: Any) -> tuple[Any, ...]:
+        order, *factors = step.get_params(*ranges)
+        return order.tolist(), *factors
+
+    return twin(step, get_params=draw).forward(canvas)
 
 
 def policy(step: Any, canvas: Canvas) -> Any:
@@ -86,17 +56,14 @@ def auto_augment(step: Any, canvas: Canvas) -> Any:
 
 def v2_transform(step: Any, canvas: Canvas) -> Any:
     """`Transform.forward`, without its search of a nested sample for images."""
-    return step.transform(canvas, step.make_params([canvas]))
+    drawn = step.make_params([canvas])
+    if "fn_idx" in drawn:  # the order of a `ColorJitter`
+        drawn["fn_idx"] = drawn["fn_idx"].tolist()
+    return step.transform(canvas, drawn)
 
 
 def v2_random_transform(step: Any, canvas: Canvas) -> Any:
-    return v2_transform(step, canvas) if _draws_below(step.p) else canvas
-
-
-def _draws_below(p: float) -> bool:
-    draw = torch.rand(1)
-    value = draw.item()
-    return value < p if abs(value - p) > _ROUNDING else bool(draw < p)
+    return canvas if torch.rand(1) >= step.p else v2_transform(step, canvas)
 
 
 @lru_cache(maxsize=256)

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
 import torch
+from PIL import Image
 from torch.nn.modules import module
 
 from batchloom._workers import generators
@@ -17,12 +19,13 @@ from batchloom.torch._fused.tally import Tally, counting_in, leave, thread
 from batchloom.torch._fused.tensors import Conversion
 
 Run = Callable[[Any, Any], Any]  # takes a transform and an image
+Work = Callable[[Any], Any]  # takes an image
 
 _METHODS = (
     *("__call__", "forward", "get_params", "_augmentation_space"),
     *("make_params", "transform", "check_inputs", "_needs_transform_list"),
 )
-_OVERRIDES = frozenset((*_METHODS, "_compiled_call_impl"))
+_OVERRIDES = frozenset((*_METHODS, "_compiled_call_impl", "_transformed_types"))
 _GLOBAL_HOOKS, _GLOBAL_PRE_HOOKS = module._global_forward_hooks, module._global_forward_pre_hooks
 _TRIALS = 4
 
@@ -50,8 +53,8 @@ class Way:
         self.run, self.needs_canvas = run, needs_canvas
         self._kind, self._trial = kind, trial
         self._names = [name for name in _METHODS if hasattr(kind, name)]
-        self._read = attrgetter(*self._names)
-        self._methods: object = None
+        self.methods = partial(attrgetter(*self._names), kind)
+        self._reviewed: object = None
         self._refusal: str | None = None
 
     def refusal(self, step: Any) -> str | None:
@@ -59,32 +62,24 @@ class Way:
         own = step.__dict__
         if own.get("_forward_hooks") or own.get("_forward_pre_hooks"):
             return f"{self._kind.__name__} has a hook"
-        if _GLOBAL_HOOKS or _GLOBAL_PRE_HOOKS:
+        if has_global_hooks():
             return "every module has a forward hook"
         if not own.keys().isdisjoint(_OVERRIDES):
             return f"{self._kind.__name__} has a method of its own"
-        if (methods := self._read(self._kind)) != self._methods:
-            self._refusal, self._methods = self._review(), methods
+        if (methods := self.methods()) != self._reviewed:
+            self._refusal, self._reviewed = self._review(), methods
         return self._refusal
 
     def _review(self) -> str | None:
         for name in self._names:
             if not is_original(getattr(self._kind, name), name):
                 return f"{self._kind.__name__}.{name} has been replaced"
-        if self._trial is not None and not _passes(self.run, self._trial):
+        if self._trial is not None and not passes(self.run, self._trial):
             self.run = call
-        self._trial = None
         return None
 
 
 WAYS: dict[type, Way] = {}
-
-
-def compose(steps: Iterable[Any], image: Any) -> Any:
-    """The result may be unpainted, so only `real` and `advance` can take it."""
-    for step in steps:
-        image = advance(step, image)
-    return image
 
 
 def advance(step: Any, image: Any) -> Any:
@@ -103,7 +98,7 @@ def advance(step: Any, image: Any) -> Any:
             return step(image)
         image = canvas
     if (tally := thread.tally) is not None and tally.differences is not None:
-        return _compared(way.run, step, image, tally.differences)
+        return compared(_name(step), partial(way.run, step), step, image, tally.differences)
     return way.run(step, image)
 
 
@@ -120,36 +115,47 @@ def _name(step: Any) -> str:
     return step.__name__ if type(step) is type(call) else type(step).__name__
 
 
-def _compared(run: Run, step: Any, canvas: Canvas, differences: list[str]) -> Any:
-    """Runs the step twice from the same draws: as it was written, and in our way."""
+def has_global_hooks() -> bool:
+    return bool(_GLOBAL_HOOKS or _GLOBAL_PRE_HOOKS)
+
+
+def compared(name: str, ours: Work, theirs: Work, canvas: Canvas, differences: list[str]) -> Any:
+    """Does some work twice from the same draws: as it was written, and in our way."""
     expected = None
     # If it fails, ours has to fail too.
     with counting_in(None), generators.borrowing(generators.LIBRARIES), suppress(Exception):
-        expected = _outcome(step(canvas.painted()))
-    result = run(step, canvas)
+        expected = _outcome(theirs(canvas.painted()))
+    result = ours(canvas)
     if expected != _outcome(result):
-        differences.append(f"the fused {_name(step)} gives another result, or draws otherwise")
+        differences.append(f"the fused {name} gives another result, or draws otherwise")
     return result
 
 
-def _outcome(result: Any) -> object:
-    """Of a step, in a form that can be compared. A canvas stays one."""
-    image = result.painted() if type(result) is Canvas else real(result)
-    value = describe(image) if isinstance(image, torch.Tensor) else image
-    return value, generators.fingerprints(generators.LIBRARIES)
+@cache
+def passes(run: Run, trial: Callable[[], Any]) -> bool:
+    """Whether a way does what the transform that `trial` makes does by itself."""
+    step = trial()
+    return agree(partial(run, step), step, noise(10, 13, 3))
 
 
-def _passes(run: Run, trial: Callable[[], Any]) -> bool:
-    """Whether a shortcut does what the installed version of its transform does."""
-    image = noise(10, 13, 3)
+def agree(ours: Work, theirs: Work, image: Image.Image) -> bool:
+    """Whether our way, on a canvas, does what the installed library does. It draws nothing."""
 
-    def outcomes(way: Run) -> object:
+    def outcomes(work: Callable[[], Any], tally: Tally | None) -> object:
         torch.default_generator.manual_seed(0)
-        images = [real(way(trial(), canvas_for(image))) for _ in range(_TRIALS)]
-        return images, generators.fingerprints(["torch"])
+        with counting_in(tally):
+            return [_outcome(work(), ["torch"]) for _ in range(_TRIALS)]
 
-    with generators.borrowing(["torch"]), counting_in(Tally()):
+    with generators.borrowing(["torch"]):
         try:
-            return outcomes(run) == outcomes(call)
+            expected = outcomes(partial(theirs, image), None)
+            return outcomes(lambda: ours(canvas_for(image)), Tally()) == expected
         except Exception:
             return False
+
+
+def _outcome(result: Any, libraries: Iterable[str] = generators.LIBRARIES) -> object:
+    """Of some work, in a form that can be compared. A canvas stays one."""
+    image = result.painted() if type(result) is Canvas else real(result)
+    value = describe(image) if isinstance(image, torch.Tensor) else image
+    return value, generators.fingerprints(libraries)

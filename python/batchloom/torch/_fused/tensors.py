@@ -17,13 +17,23 @@ from batchloom.torch._fused.tally import counting_in, thread
 _MOST_TABLES = 64
 
 
-class _Table(NamedTuple):
+class Table(NamedTuple):
+    """What some transforms make of each level, and how they lay their tensor out."""
+
     palette: _core.Palette
     channels_last: bool
     finish: Callable[[torch.Tensor], torch.Tensor] | None  # for what NumPy cannot say
 
+    def paint(self, operations: _core.Operations, source: Image.Image) -> torch.Tensor:
+        palette, channels_last, finish = self
+        values = operations.paint(pixels_of(source), palette, channels_last)
+        tensor = torch.from_numpy(values.transpose(2, 0, 1) if channels_last else values)
+        if (tally := thread.tally) is not None:
+            tally.paintings += 1
+        return finish(tensor) if finish else tensor
 
-_tables: dict[Hashable, _Table | None] = {}
+
+_tables: dict[Hashable, Table | None] = {}
 
 
 class Conversion:
@@ -44,25 +54,17 @@ class Conversion:
 
     def real(self) -> Any:
         canvas, tally = self.canvas, thread.tally
-        table = self._table() if self.paintable and not has_a_mode() else None
-        if table is None or tally is None or canvas.operations is None:
+        if (table := self.table()) is None or canvas.operations is None:
             return self._by_torch(canvas.real())
-        palette, channels_last, finish = table
-        values = canvas.operations.paint(pixels_of(canvas.source), palette, channels_last)
-        tensor = torch.from_numpy(values.transpose(2, 0, 1) if channels_last else values)
-        tensor = finish(tensor) if finish else tensor
-        tally.paintings += 1
-        if tally.differences is not None:
+        tensor = table.paint(canvas.operations, canvas.source)
+        if tally is not None and tally.differences is not None:
             self._compare(tensor, tally.differences)
         return tensor
 
-    def _by_torch(self, image: Any) -> Any:
-        with counting_in(None):
-            for step in self.steps:
-                image = step(image)
-        return image
-
-    def _table(self) -> _Table | None:
+    def table(self) -> Table | None:
+        """None if torch has to do the work."""
+        if not self.paintable or has_a_mode():
+            return None
         try:
             return _tables[self.key]
         except KeyError:
@@ -71,7 +73,13 @@ class Conversion:
             table = _tables[self.key] = self._new_table()
             return table
 
-    def _new_table(self) -> _Table | None:
+    def _by_torch(self, image: Any) -> Any:
+        with counting_in(None):
+            for step in self.steps:
+                image = step(image)
+        return image
+
+    def _new_table(self) -> Table | None:
         """Runs the real transforms on every level, for their rounding, strides and type."""
         channels = self.canvas.channels
         levels = np.arange(256, dtype=np.uint8).repeat(channels).tobytes()
@@ -91,9 +99,7 @@ class Conversion:
             return tensor if kind is torch.Tensor else tensor.as_subclass(kind)
 
         plain = kind is torch.Tensor and items.dtype is dtype
-        return _Table(
-            _core.Palette(items.numpy()), result.stride(0) == 1, None if plain else finish
-        )
+        return Table(_core.Palette(items.numpy()), result.stride(0) == 1, None if plain else finish)
 
     def _compare(self, tensor: torch.Tensor, differences: list[str]) -> None:
         if describe(tensor) != describe(self._by_torch(self.canvas.replayed())):
