@@ -31,7 +31,7 @@ endif()
 
 # A library of its own, without Python's include path, so that it cannot come to depend on Python.
 add_library(batchloom STATIC
-  cpp/batchloom/compat/torchvision/steps.cpp
+  cpp/batchloom/compat/torchvision/torch_draws.cpp
   cpp/batchloom/core/argsort.cpp
   cpp/batchloom/core/background.cpp
   cpp/batchloom/core/file_guard.cpp
@@ -83,6 +83,7 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/image/pixels.cpp
   cpp/batchloom/gather/image/reader.cpp
   cpp/batchloom/gather/image/resize.cpp
+  cpp/batchloom/gather/image/steps.cpp
   cpp/batchloom/gather/image/taps.cpp
   cpp/batchloom/gather/joined.cpp
   cpp/batchloom/gather/ragged.cpp
@@ -167,6 +168,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/epochs.cpp
   cpp/bindings/image/images.cpp
   cpp/bindings/image/painting.cpp
+  cpp/bindings/image/steps.cpp
   cpp/bindings/mapped_files.cpp
   cpp/bindings/module.cpp
   cpp/bindings/objects.cpp

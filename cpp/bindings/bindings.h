@@ -35,6 +35,7 @@ void bind_effects(py::module_& module);
 void bind_bytes(py::module_& module);
 void bind_painting(py::module_& module);
 void bind_images(py::module_& module);
+void bind_steps(py::module_& module);
 void bind_vision(py::module_& module);
 void bind_sparse(py::module_& module);
 void bind_exporters(py::module_& module);

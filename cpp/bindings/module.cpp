@@ -18,6 +18,7 @@ PYBIND11_MODULE(_core, module) {
   bind_bytes(module);
   bind_painting(module);
   bind_images(module);
+  bind_steps(module);
   bind_vision(module);
   bind_sparse(module);
   bind_mapped_files(module);

@@ -1,9 +1,8 @@
-// Kernels for torchvision's transforms.
-#include <cstring>
-
-#include "batchloom/compat/torchvision/steps.h"
+// Batches of torchvision's data sets, drawn as their transforms would draw them.
+#include "batchloom/compat/torchvision/torch_draws.h"
 #include "batchloom/gather/bytes/listed.h"
 #include "batchloom/gather/image/image_batch.h"
+#include "batchloom/gather/image/steps.h"
 #include "bindings/image/painting.h"
 #include "bindings/image/python_decoder.h"
 #include "bindings/runtime/exporter.h"
@@ -12,78 +11,83 @@
 namespace batchloom {
 namespace {
 
-using namespace torchvision;
-using Pair = std::array<int64_t, 2>;
-
 // A data set's transforms.
 struct Recipe {
-  std::vector<Step> steps;
+  image::Steps steps;
   std::shared_ptr<const image::Palette> palette;
 };
 
 // A recipe, and its images unless they are files.
 using Part = std::pair<const Recipe*, std::optional<py::array>>;
-using Bounds = std::array<double, 2>;
 
-Size size_of(Pair pair) { return {pair[0], pair[1]}; }
-
-Filter filter_of(std::array<int, 2> numbers) {
-  return {static_cast<image::Interpolation>(numbers[0]), static_cast<image::PassOrder>(numbers[1])};
-}
-
-// `draw_box` takes the start of a generator's state, and the bounds of two uniform draws.
-AskTorch asking(py::handle draw_box) {
-  return [draw_box](const RandomResizedCrop& step, const TorchRandom& random) {
-    return with_gil([&] {
-      const py::bytes state(reinterpret_cast<const char*>(&random), sizeof random);
-      return call(draw_box, state, py::cast(step.scale), py::cast(step.log_ratio)).cast<Bounds>();
-    });
-  };
-}
-
-// Lends out the generator in the bytes of `Generator.get_state()`, and writes it back at the end,
-// after an error too. No bytes stand for recipes that draw nothing.
-class BorrowedRandom {
+// Asks Python's `Oracle`, from the thread that is inside `without_gil`.
+class PythonOracle final : public torchvision::Oracle {
  public:
-  explicit BorrowedRandom(Vector<std::uint8_t>& state)
-      : bytes_(state.size() > 0 ? state.mutable_data() : nullptr) {
-    if (!bytes_) return;
-    const bool whole = static_cast<size_t>(state.size()) >= sizeof random;
-    if (whole) std::memcpy(&random, bytes_, sizeof random);
-    if (!whole || !random.valid()) throw py::value_error("torch's generator has an unknown state");
+  explicit PythonOracle(py::handle oracle) : oracle_(oracle) {}
+
+  double exp(double power) override { return ask<double>("exp", power); }
+  double linspace(double end, int64_t count, int64_t place) override {
+    return ask<double>("linspace", end, count, place);
   }
-  ~BorrowedRandom() {
-    if (bytes_) std::memcpy(bytes_, &random, sizeof random);
+  std::vector<float> blur_weights(int64_t count, double sigma, image::Dialect dialect) override {
+    return ask<std::vector<float>>("blur_weights", count, sigma, static_cast<int>(dialect));
+  }
+  int64_t choose(std::span<const double> weights, image::Dialect dialect) override {
+    python_choices_ += dialect == image::Dialect::v1;
+    return ask<int64_t>("choose", std::vector(weights.begin(), weights.end()),
+                        static_cast<int>(dialect));
+  }
+  std::vector<std::byte> normal(image::Size size) override {
+    const auto text = ask<std::string>("normal", size.height, size.width);
+    const auto bytes = std::as_bytes(std::span(text));
+    return {bytes.begin(), bytes.end()};
   }
 
-  TorchRandom random;
+  // As those of `TorchDraws`, for Python's generator.
+  void mark() { python_choices_ = 0; }
+  void rewind() {
+    if (python_choices_ > 0) ask<bool>("take_back", std::exchange(python_choices_, 0));
+  }
 
  private:
-  std::uint8_t* bytes_;
+  template <class Answer, class... Arguments>
+  Answer ask(const char* question, const Arguments&... arguments) const {
+    return with_gil([&] {
+      return call(oracle_.attr(question), py::cast(arguments)...).template cast<Answer>();
+    });
+  }
+
+  py::handle oracle_;
+  int64_t python_choices_ = 0;  // since the mark
 };
 
 // Draws for each entry as its part's transforms would.
 class RecipeDrawer final : public image::TurnDrawer {
  public:
-  RecipeDrawer(std::span<const Part> parts, std::span<const int64_t> part_of, TorchRandom& random,
-               AskTorch ask)
-      : parts_(parts), part_of_(part_of), random_(random), ask_(std::move(ask)) {}
+  RecipeDrawer(std::span<const Part> parts, std::span<const int64_t> part_of,
+               std::span<std::uint8_t> state, torchvision::UniformRule rule, py::handle oracle)
+      : parts_(parts), part_of_(part_of), oracle_(oracle), draws_(state, rule, oracle_) {}
 
   void draw(int64_t entry, image::Operations& operations) override {
-    draw_operations(recipe(entry).steps, random_, ask_, operations);
+    for (const image::Step& step : recipe(entry).steps) image::draw(step, draws_, operations);
   }
   const image::Palette& palette(int64_t entry) const override { return *recipe(entry).palette; }
-  void mark() override { marked_ = random_; }
-  void rewind() override { random_ = marked_; }
+  void mark() override {
+    draws_.mark();
+    oracle_.mark();
+  }
+  void rewind() override {
+    draws_.rewind();
+    oracle_.rewind();
+  }
 
  private:
   const Recipe& recipe(int64_t entry) const { return *parts_[part_of_[entry]].first; }
 
   std::span<const Part> parts_;
   std::span<const int64_t> part_of_;
-  TorchRandom& random_;
-  TorchRandom marked_;
-  AskTorch ask_;
+  PythonOracle oracle_;
+  torchvision::TorchDraws draws_;
 };
 
 // Entry i is image `rows[i]` of part `part_numbers[i]`, or the file `paths[i]` if that part has no
@@ -92,7 +96,7 @@ py::object transform_images(const Exporter& exporter, const std::vector<Part>& p
                             const Vector<int64_t>& part_numbers, const Vector<int64_t>& rows,
                             const std::vector<std::string>& paths, int64_t max_pixels,
                             const py::object& decode, int64_t threads, Vector<std::uint8_t> state,
-                            const py::object& draw_box) {
+                            std::pair<bool, bool> uniform_rule, const py::object& oracle) {
   // The reader has the files' rows first, and then each array's.
   std::vector<image::Source> sources;
   if (!paths.empty()) {
@@ -114,8 +118,8 @@ py::object transform_images(const Exporter& exporter, const std::vector<Part>& p
                              std::make_shared<image::PythonDecoder>(py::none(), decode));
   const std::shared_ptr<Pool> pool = exporter.output().pool;
   pool->keep_idle(kBatchesHeldByCaller);
-  BorrowedRandom borrowed(state);
-  RecipeDrawer drawer(parts, part_of, borrowed.random, asking(draw_box));
+  RecipeDrawer drawer(parts, part_of, {state.mutable_data(), static_cast<size_t>(state.size())},
+                      {uniform_rule.first, uniform_rule.second}, oracle);
   // The arguments keep the arrays alive, and the batch is this thread's own.
   Array array = without_gil([&] { return paint_batch(reader, own, drawer, *pool, threads); });
   return exporter.hand_over(array);
@@ -125,44 +129,9 @@ py::object transform_images(const Exporter& exporter, const std::vector<Part>& p
 
 void bind_vision(py::module_& module) {
   py::classh<Recipe>(module, "VisionRecipe")
-      .def(py::init<>())
-      .def("pad",
-           [](Recipe& self, std::array<int64_t, 4> sides, Pair at_least, int mode,
-              const image::AnyFill& fill) {
-             const auto [left, top, right, bottom] = sides;
-             const Pad pad{
-                 left, top, right, bottom, static_cast<image::PadMode>(mode), image::fill_of(fill)};
-             self.steps.emplace_back(PadToFit{pad, size_of(at_least)});
-           })
-      .def("center_crop",
-           [](Recipe& self, Pair size, const image::AnyFill& fill) {
-             self.steps.emplace_back(CenterCrop{size_of(size), image::fill_of(fill)});
-           })
-      .def("random_crop",
-           [](Recipe& self, Pair size, bool draws_for_both_axes) {
-             self.steps.emplace_back(RandomCrop{size_of(size), draws_for_both_axes});
-           })
-      .def("random_flip",
-           [](Recipe& self, bool vertical, float chance) {
-             self.steps.emplace_back(RandomFlip{{vertical}, chance});
-           })
-      .def("resize",
-           [](Recipe& self, Pair size, std::array<int, 2> filter) {
-             self.steps.emplace_back(Resize{size_of(size), filter_of(filter)});
-           })
-      .def("resize_to_fit",
-           [](Recipe& self, int64_t shorter_side, int64_t longest_side, std::array<int, 2> filter) {
-             self.steps.emplace_back(ResizeToFit{shorter_side, longest_side, filter_of(filter)});
-           })
-      .def("random_resized_crop",
-           [](Recipe& self, Pair size, std::array<int, 2> filter, Bounds scale, Bounds ratio,
-              Bounds log_ratio) {
-             const Resize resize{size_of(size), filter_of(filter)};
-             self.steps.emplace_back(RandomResizedCrop{resize, scale, ratio, log_ratio});
-           })
-      .def("set_palette", [](Recipe& self, const image::TypedPalette& palette) {
-        self.palette = palette.palette;
-      });
+      .def(py::init([](image::Steps steps, const image::TypedPalette& palette) {
+        return Recipe{std::move(steps), palette.palette};
+      }));
   module.def("transform_images", &transform_images);
 }
 

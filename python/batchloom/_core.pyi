@@ -650,26 +650,75 @@ class Operations:
         self, source: object, palette: Palette | None = None, channels_last: bool = False
     ) -> NDArray[Any]: ...
 
-class VisionRecipe:
-    def __init__(self) -> None: ...
+_Lengths = tuple[int, int]
+_Pair = tuple[float, float]
+_Resampling = tuple[int, Sequence[int]]
+
+class Step:
+    @staticmethod
+    def flip(vertical: bool, /) -> Step: ...
+    @staticmethod
     def pad(
-        self, sides: tuple[int, int, int, int], at_least: tuple[int, int], mode: int, fill: _Fill, /
-    ) -> None: ...
-    def center_crop(self, size: tuple[int, int], fill: _Fill, /) -> None: ...
-    def random_crop(self, size: tuple[int, int], draws_for_both_axes: bool, /) -> None: ...
-    def random_flip(self, vertical: bool, chance: float, /) -> None: ...
-    def resize(self, size: tuple[int, int], resampling: tuple[int, int], /) -> None: ...
-    def resize_to_fit(self, shorter: int, longest: int, resampling: tuple[int, int], /) -> None: ...
+        sides: Sequence[int], at_least: _Lengths, mode: int, fill: int | Sequence[int], /
+    ) -> Step: ...
+    @staticmethod
+    def center_crop(size: _Lengths, fill: int | Sequence[int], /) -> Step: ...
+    @staticmethod
+    def random_crop(size: _Lengths, dialect: int, /) -> Step: ...
+    @staticmethod
+    def resize(size: _Lengths, filter: tuple[int, int], /) -> Step: ...
+    @staticmethod
+    def resize_to_fit(shorter: int, longest: int, filter: tuple[int, int], /) -> Step: ...
+    @staticmethod
     def random_resized_crop(
-        self,
-        size: tuple[int, int],
-        resampling: tuple[int, int],
-        scale: tuple[float, float],
-        ratio: tuple[float, float],
-        log_ratio: tuple[float, float],
+        size: _Lengths, filter: tuple[int, int], scale: _Pair, log_ratio: _Pair, ratio: _Pair, /
+    ) -> Step: ...
+    @staticmethod
+    def random_rotation(
+        degrees: _Pair, expand: bool, centre: _Pair | None, resampling: _Resampling, /
+    ) -> Step: ...
+    @staticmethod
+    def random_affine(
+        degrees: _Pair,
+        shift: _Pair | None,
+        scale: _Pair | None,
+        shear_x: _Pair | None,
+        shear_y: _Pair | None,
+        centre: _Pair | None,
+        resampling: _Resampling,
         /,
-    ) -> None: ...
-    def set_palette(self, palette: Palette, /) -> None: ...
+    ) -> Step: ...
+    @staticmethod
+    def effect(effect: Effect, /) -> Step: ...
+    @staticmethod
+    def color_jitter(factors: Sequence[_Pair | None], /) -> Step: ...
+    @staticmethod
+    def random_blur(kernel: _Lengths, sigma: _Pair, dialect: int, /) -> Step: ...
+    @staticmethod
+    def random_erasing(
+        scale: _Pair, log_ratio: _Pair, fill: int | Sequence[int] | None, /
+    ) -> Step: ...
+    @staticmethod
+    def distortion(
+        kind: int,
+        magnitudes: Sequence[float],
+        bin: int | None,
+        relative: bool,
+        resampling: _Resampling,
+        dialect: int,
+        /,
+    ) -> Step: ...
+    @staticmethod
+    def random_apply(chance: float, steps: Sequence[Step], /) -> Step: ...
+    @staticmethod
+    def random_choice(
+        branches: Sequence[Sequence[Step]], weights: Sequence[float], dialect: int, /
+    ) -> Step: ...
+    @staticmethod
+    def sub_policy(first: Step, second: Step, /) -> Step: ...
+
+class VisionRecipe:
+    def __init__(self, steps: Sequence[Step], palette: Palette, /) -> None: ...
 
 def transform_images(
     exporter: Exporter,
@@ -681,7 +730,8 @@ def transform_images(
     decode: Callable[[str, str, str], tuple[NDArray[np.uint8], bool]],
     threads: int,
     state: NDArray[np.uint8],
-    draw_box: Callable[[bytes, list[float], list[float]], tuple[float, float]],
+    uniform_rule: tuple[bool, bool],
+    oracle: object,
     /,
 ) -> Any: ...
 

@@ -66,7 +66,7 @@ void Canvas::write_bands(const Pixels& pixels, const Arrangement& arrangement) c
 }
 
 void Canvas::erase(const Erase& erase) const {
-  const auto& [box, fill, noise] = erase;
+  const auto& [box, fill, noise, given] = erase;
   const int64_t channels = palette_.channels();
   const int64_t bytes = palette_.item_bytes();
   const int64_t step = channels_last_ ? channels * bytes : bytes;
@@ -77,7 +77,10 @@ void Canvas::erase(const Erase& erase) const {
         palette_.item(channel, fill.item < 0 ? level : Palette::kLevels + fill.item);
     for (int64_t y = 0; y < box.height; ++y) {
       std::byte* out = at(channel, box.top + y, box.left);
-      if (noise) {
+      if (!given.empty()) {
+        const std::byte* row = given.data() + (channel * box.height + y) * box.width * bytes;
+        write_items(bytes, box.width, step, [&](int64_t x) { return row + x * bytes; }, out);
+      } else if (noise) {
         const Key row = noise->child(channel * box.height + y);
         const auto random = [&](int64_t x) { return items + (row.word(x) >> 56) * bytes; };
         write_items(bytes, box.width, step, random, out);

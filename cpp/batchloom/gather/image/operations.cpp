@@ -56,7 +56,9 @@ void Operations::add(Effect effect) {
 
 void Operations::add(const Erase& erase) {
   const Box inside = erase.box.within(size_);
-  if (!inside.empty()) list_.emplace_back(Erase{inside, erase.fill, erase.noise});
+  if (inside.empty()) return;
+  require(erase.items.empty() || inside == erase.box, "given items must lie on the image");
+  list_.emplace_back(Erase{inside, erase.fill, erase.noise, erase.items});
 }
 
 int64_t Operations::channels(int64_t source_channels) const {

@@ -64,7 +64,8 @@ struct Resize {
 struct Erase {
   Box box;
   Fill fill{};
-  std::optional<Key> noise{};  // of uniform levels, in place of the fill
+  std::optional<Key> noise{};      // of uniform levels, in place of the fill
+  std::vector<std::byte> items{};  // or the box's very items, channel by channel
 };
 
 using Operation = std::variant<Pad, Crop, Flip, Resize, Effect, Erase>;

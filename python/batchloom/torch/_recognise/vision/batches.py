@@ -18,6 +18,7 @@ from batchloom._batcher.targets.torch import TARGET
 from batchloom._schema.fields import Field
 from batchloom._util.cores import available_threads
 from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._recognise.vision.oracle import Oracle, uniform_rule
 from batchloom.torch._recognise.vision.parts import (
     Files,
     Labels,
@@ -29,7 +30,7 @@ from batchloom.torch._recognise.vision.parts import (
 )
 
 _MOST_THREADS = 16
-_NO_STATE = np.empty(0, np.uint8)
+_NO_DRAWS = np.empty(0, np.uint8), (False, False), None
 
 
 class ImageBatches:
@@ -61,21 +62,23 @@ class ImageBatches:
         samples = np.asarray(numbers)
         parts = self._starts.searchsorted(samples, "right") - 1
         rows = samples - self._starts[parts]
-        images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_STATE)
+        images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_DRAWS)
         return [images, self._labels(parts, rows)]
 
     def _drawing(self, parts: Rows, rows: Rows) -> Any:
         generator = torch.default_generator
         before = generator.get_state()
         state = before.clone()
+        draws = state.numpy(), uniform_rule(), Oracle(state, *self._kind)
         try:
-            return self._images(parts, rows, state.numpy())
+            return self._images(parts, rows, draws)
         finally:
             # If another thread has drawn meanwhile, this would give it the same numbers again.
             if torch.equal(generator.get_state(), before):
                 generator.set_state(state)
 
-    def _images(self, parts: Rows, rows: Rows, state: NDArray[np.uint8]) -> Any:
+    def _images(self, parts: Rows, rows: Rows, draws: tuple[Any, Any, Any]) -> Any:
+        """`draws` has the state of torch's generator, its rule for `uniform_`, and an oracle."""
         sources = [
             (each.pipeline.recipe, each.images.array() if isinstance(each.images, Pixels) else None)
             for each in self._parts
@@ -91,16 +94,7 @@ class ImageBatches:
 
         threads = self._threads if paths and get_worker_info() is None else 1
         return _core.transform_images(
-            self._exporter,
-            sources,
-            parts,
-            rows,
-            names,
-            _max_pixels(),
-            decode,
-            threads,
-            state,
-            _draw_box,
+            self._exporter, sources, parts, rows, names, _max_pixels(), decode, threads, *draws
         )
 
     @cached_property
@@ -133,16 +127,3 @@ def _max_pixels() -> int:
     """Above this, Pillow warns or raises."""
     limit = sys.modules["PIL.Image"].MAX_IMAGE_PIXELS
     return sys.maxsize if limit is None else int(min(limit, sys.maxsize))
-
-
-def _draw_box(start: bytes, scale: list[float], log_ratio: list[float]) -> tuple[float, float]:
-    """One try of `RandomResizedCrop`, from a generator whose state starts so."""
-    generator = torch.Generator()
-    state = generator.get_state()
-    state.numpy()[: len(start)] = np.frombuffer(start, np.uint8)
-    generator.set_state(state)
-    share, logarithm = (
-        torch.empty(1, dtype=torch.float32, device="cpu").uniform_(*bounds, generator=generator)
-        for bounds in (scale, log_ratio)
-    )
-    return share.item(), logarithm.exp().item()

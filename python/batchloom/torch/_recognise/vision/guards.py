@@ -13,7 +13,10 @@ from batchloom.torch._recognise.guards import watch_attributes, watch_methods
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 
-_METHODS = ("__call__", "forward", "get_params", "make_params", "transform")
+_METHODS = (
+    *("__call__", "forward", "get_params", "make_params", "transform"),
+    *("_augmentation_space", "_apply_image_or_video_transform"),
+)
 _GLOBAL_HOOKS = attrgetter("_global_forward_pre_hooks", "_global_forward_hooks")
 _OWN_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_compiled_call_impl")
 

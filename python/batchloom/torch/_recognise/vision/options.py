@@ -7,19 +7,20 @@ import numpy as np
 from batchloom.torch._recognise.spec import Unsupported
 
 Size = tuple[int, int]  # height and width
+Bounds = tuple[float, float]
 Sides = tuple[int, int, int, int]  # left, top, right and bottom
 
-INTERPOLATIONS = ("nearest", "bilinear", "bicubic")  # as C++ numbers them
-_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
-_LONGEST_SIDE = 8192  # larger crops would meet Pillow's limit on pixels
+INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "box", "hamming")  # as in C++
+_PILLOW_FILTERS = dict(enumerate(["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]))
+LONGEST_SIDE = 8192  # larger crops would meet Pillow's limit on pixels
 
 
 def lengths(name: str, value: Any, counts: tuple[int, ...], minimum: int) -> list[int]:
     found = list(value) if type(value) in (list, tuple) else [value]
     if len(found) not in counts or not all(
-        type(each) is int and minimum <= each <= _LONGEST_SIDE for each in found
+        type(each) is int and minimum <= each <= LONGEST_SIDE for each in found
     ):
-        raise Unsupported(f"has {name}={value!r}, not ints from {minimum} to {_LONGEST_SIDE}")
+        raise Unsupported(f"has {name}={value!r}, not ints from {minimum} to {LONGEST_SIDE}")
     return found
 
 
@@ -39,21 +40,29 @@ def number(name: str, value: Any, minimum: float, maximum: float) -> float:
     return float(value)
 
 
-def bounds(name: str, value: Any, minimum: float, maximum: float) -> tuple[float, float]:
+def whole(name: str, value: Any, minimum: int, maximum: int) -> int:
+    if type(value) is not int or not minimum <= value <= maximum:
+        raise Unsupported(f"has {name}={value!r}, not an int from {minimum} to {maximum}")
+    return value
+
+
+def pair(name: str, value: Any, minimum: float, maximum: float) -> tuple[float, float]:
     if type(value) not in (list, tuple) or len(value) != 2:
         raise Unsupported(f"has {name}={value!r}, not a pair")
-    low = number(name, value[0], minimum, maximum)
-    return low, number(name, value[1], low, maximum)
+    return number(name, value[0], minimum, maximum), number(name, value[1], minimum, maximum)
 
 
-def interpolation_of(transform: Any) -> int:
+def bounds(name: str, value: Any, minimum: float, maximum: float) -> Bounds:
+    low, high = pair(name, value, minimum, maximum)
+    return low, number(name, high, low, maximum)
+
+
+def interpolation_of(transform: Any, allowed: tuple[str, ...]) -> int:
     mode = transform.interpolation
     name = _PILLOW_FILTERS.get(mode) if isinstance(mode, int) else getattr(mode, "value", mode)
     name = "nearest" if name == "nearest-exact" else name  # Pillow has only that
-    if name not in INTERPOLATIONS:
-        raise Unsupported(f"has interpolation={mode}, not one of {', '.join(INTERPOLATIONS)}")
-    if transform.antialias is False:
-        raise Unsupported("has antialias=False, which torchvision ignores with a warning")
+    if name not in allowed:
+        raise Unsupported(f"has interpolation={mode}, not one of {', '.join(allowed)}")
     return INTERPOLATIONS.index(name)
 
 

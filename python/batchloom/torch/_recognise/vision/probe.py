@@ -4,6 +4,7 @@ This proves nothing about a pipeline, which `transforms` has done. It notices a 
 torchvision or Pillow that behaves otherwise than those for which the kernels were written.
 """
 
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
@@ -82,13 +83,13 @@ def _same_samples(dataset: Any, part: Part) -> bool:
 
 
 def _outcomes(make_batch: Callable[[int], Any], rows: int) -> Description:
-    """Transforms take no generator, so the global one is borrowed."""
+    """Transforms take no generator, so the global ones are borrowed."""
     batches = []
-    with generators.borrowing(["torch"]):
-        torch.default_generator.manual_seed(0)
+    with generators.borrowing(["torch", "python"]):
+        generators.seed({"torch": 0, "python": 0})
         for number in range(_SAMPLES):
             try:
                 batches.append(make_batch(number % rows))
             except ValueError:  # as for a crop that fits the user's images, but not these
                 batches.append(None)
-        return describe([batches, torch.get_rng_state()])
+        return describe([batches, torch.get_rng_state(), random.random()])
