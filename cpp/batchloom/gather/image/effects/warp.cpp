@@ -207,14 +207,38 @@ struct Interpolated {
   }
 };
 
-// An axis that only moves by whole pixels, as one of a shear or a shift does, needs a single tap.
+// Whether an axis only moves by whole pixels, as one of a shear does. It then needs a single tap.
+bool keeps_rows(const Matrix& m) { return m[3] == 0 && m[4] == 1 && m[5] == std::floor(m[5]); }
+bool keeps_columns(const Matrix& m) { return m[0] == 1 && m[1] == 0 && m[2] == std::floor(m[2]); }
+
+// For a warp that keeps both, and so is a copy under every filter.
+Image shifted(const Warp& warp, const Pixels& pixels) {
+  const auto whole = [](double shift) {
+    return static_cast<int64_t>(std::clamp(shift, -1e9, 1e9));
+  };
+  const Box box{whole(warp.matrix[5]), whole(warp.matrix[2]), warp.size.height, warp.size.width};
+  const Box inside = box.within(pixels.size);
+  const int64_t channels = pixels.channels;
+  const int64_t bytes = box.width * channels;
+  Image out(warp.size, channels);
+  for (int64_t i = 0; i < bytes; i += channels) {
+    for (int64_t c = 0; c < channels; ++c) out.row(0)[i + c] = warp.fill[c];
+  }
+  for (int64_t y = 1; y < box.height; ++y) std::copy_n(out.row(0), bytes, out.row(y));
+  for (int64_t y = inside.top; y < inside.rows().end; ++y) {
+    std::copy_n(pixels.at(y, inside.left), inside.width * channels,
+                out.row(y - box.top) + (inside.left - box.left) * channels);
+  }
+  return out;
+}
+
 template <int kChannels, int kTaps>
 Image interpolate(const Warp& warp, Source source) {
   const Matrix& m = warp.matrix;
-  if (m[3] == 0 && m[4] == 1 && m[5] == std::floor(m[5])) {
+  if (keeps_rows(m)) {
     return paint_stretches(warp, kChannels, Interpolated<kChannels, 1, kTaps>{source, m});
   }
-  if (m[0] == 1 && m[1] == 0 && m[2] == std::floor(m[2])) {
+  if (keeps_columns(m)) {
     return paint_stretches(warp, kChannels, Interpolated<kChannels, kTaps, 1>{source, m});
   }
   return paint_stretches(warp, kChannels, Interpolated<kChannels, kTaps, kTaps>{source, m});
@@ -235,6 +259,8 @@ Image run(const Warp& effect, const Pixels& pixels) {
   require(effect.size.height > 0 && effect.size.width > 0, "a warp's result must not be empty");
   require(fits_lanes(pixels.size) && fits_lanes(effect.size),
           "a warp takes and makes images of up to 700 million pixels");
+  require(effect.interpolation <= Interpolation::bicubic, "a warp is nearest, bilinear or bicubic");
+  if (keeps_rows(effect.matrix) && keeps_columns(effect.matrix)) return shifted(effect, pixels);
   const Image framed = with_margin(pixels, {kMargin, kMargin}, nearest_edge);
   const Source source{framed.pixels().first, static_cast<int32_t>(pixels.size.height),
                       static_cast<int32_t>(pixels.size.width),
@@ -247,7 +273,6 @@ Image run(const Warp& effect, const Pixels& pixels) {
   if (effect.interpolation == Interpolation::bicubic) {
     return grey ? interpolate<1, 4>(effect, source) : interpolate<3, 4>(effect, source);
   }
-  require(effect.interpolation == Interpolation::nearest, "a warp is nearest, bilinear or bicubic");
   if (NearestFixed::suits(effect)) {
     return paint_stretches(effect, pixels.channels, NearestFixed(source, effect.matrix));
   }

@@ -54,7 +54,7 @@ class _Space:
         self.names = list(self._tables)
 
     def steps(self, name: str, place: Any) -> list[Step]:
-        """One operation, with the magnitude at a place of its table, or at a random one for None."""
+        """One operation, with the magnitude at a place of its table. None is a random place."""
         if name in _PLAIN:
             return _PLAIN[name]
         if place is not None:
