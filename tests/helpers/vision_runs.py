@@ -1,8 +1,10 @@
 """Runs one program with torch's DataLoader and with ours, and compares all that it saw."""
 
+import random
 from copy import deepcopy
 from itertools import islice
 
+import numpy as np
 import torch
 
 from batchloom.torch import DataLoader
@@ -32,17 +34,24 @@ def outcomes(loader):
             yield type(error)
 
 
+def generator_states():
+    _, words, *rest = np.random.get_state()
+    return torch.get_rng_state(), hash(random.getstate()), hash((words.tobytes(), *rest))
+
+
 def record(kind, dataset, program, options):
     torch.manual_seed(3)
+    random.seed(3)
+    np.random.seed(3)
     copies = {}
     if generator := options.get("generator"):  # which an older torch cannot copy
         copies[id(generator)] = torch.Generator().set_state(generator.get_state())
     loader = kind(deepcopy(dataset), **deepcopy(options, copies))
     seen = []
     for batch in program(loader):
-        seen.append((batch, torch.get_rng_state()))
+        seen.append((batch, generator_states()))
         torch.rand(2)  # as dropout would
-    return [*seen, (None, torch.get_rng_state())]
+    return [*seen, (None, generator_states())]
 
 
 def assert_same(found, expected):

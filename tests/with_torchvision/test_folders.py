@@ -233,7 +233,6 @@ def test_plain_files_never_reach_pillow(photos, monkeypatch):
 @pytest.mark.parametrize(
     ("steps", "reason"),
     [
-        ([v1.Resize((8, 8), InterpolationMode.LANCZOS), v1.ToTensor()], "Resize has interpolation"),
         ([v2.ToImage(), v2.RandomResizedCrop(8)], "RandomResizedCrop is given tensors"),
         ([v1.RandomResizedCrop(8, ratio=(3, 4)), v1.ToTensor()], "has ratio=(3, 4)"),
         ([v1.RandomCrop(4, 2, padding_mode="reflect"), v1.ToTensor()], "size is not yet fixed"),

@@ -58,7 +58,7 @@ def test_two_loaders_in_turns(cifar):
 
 EDITS = [
     "dataset.transform = v1.ToTensor()",
-    "dataset.transform = v1.Compose([v1.RandomRotation(9), v1.ToTensor()])",
+    "dataset.transform = v1.Compose([v1.RandomPerspective(), v1.ToTensor()])",
     "dataset.target_transform = float",
     "steps.pop(0)",
     "steps[1] = v1.RandomVerticalFlip()",
@@ -119,7 +119,7 @@ def test_workers_see_edits_from_the_next_pass_on(cifar):
 
 
 def test_persistent_workers_never_see_edits(cifar):
-    statement = "steps[1] = v1.RandomRotation(9); dataset.targets.reverse(); dataset.data[:] = 0"
+    statement = "steps[1] = v1.RandomPerspective(); dataset.targets.reverse(); dataset.data[:] = 0"
     compare(cifar, editing(statement), num_workers=2, persistent_workers=True)
 
 

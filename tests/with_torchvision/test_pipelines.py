@@ -163,7 +163,7 @@ class OwnFlip(v1.RandomHorizontalFlip):
 @pytest.mark.parametrize(
     ("before", "after", "reason"),
     [
-        ([v1.ColorJitter(0.5)], [], "the transform ColorJitter"),
+        ([v1.AugMix()], [], "the transform AugMix"),
         ([OwnFlip()], [], "the transform OwnFlip"),
         ([], [torch.flatten], "the transform flatten"),
         ([hooked()], [], "RandomHorizontalFlip has a hook"),
