@@ -9,6 +9,7 @@ import torch
 
 from batchloom.torch import DataLoader
 from harness.race import OURS, Target
+from harness.timing import on_cores
 from peers import images as peers
 from workloads.user_datasets import tutorial_set
 
@@ -16,6 +17,36 @@ transforms = pytest.importorskip("torchvision.transforms")
 from torchvision.datasets import ImageFolder
 
 SEED = 5
+
+CROP = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+FINISH = [transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
+ERASE = [transforms.RandomErasing(0.1)]
+BILINEAR = transforms.InterpolationMode.BILINEAR
+SIMCLR = [
+    transforms.RandomApply([transforms.ColorJitter(0.8, 0.8, 0.8, 0.2)], p=0.8),
+    transforms.RandomGrayscale(p=0.2),
+    transforms.RandomApply([transforms.GaussianBlur(23)], p=0.5),
+]
+MOVES = [
+    transforms.RandomCrop(32, padding=4),
+    transforms.RandomHorizontalFlip(),
+    transforms.RandomRotation(15),
+]
+
+# Each with how many times as fast as under torch's loader it must be.
+ON_PHOTOS = {
+    "resize": ([transforms.Resize((224, 224)), *FINISH], 2.3),
+    "simclr": (CROP + SIMCLR + FINISH, 6),  # one view: it takes a wrapper to make two
+    "rand_augment": ([*CROP, transforms.RandAugment(interpolation=BILINEAR), *FINISH, *ERASE], 2.5),
+    "trivial_augment": (
+        [*CROP, transforms.TrivialAugmentWide(interpolation=BILINEAR), *FINISH, *ERASE],
+        2.5,
+    ),
+}
+ON_THUMBNAILS = {
+    "rotation": MOVES + FINISH,
+    "auto_augment": [*MOVES, transforms.AutoAugment(transforms.AutoAugmentPolicy.CIFAR10), *FINISH],
+}
 
 
 def passes(kind, dataset, batch_size, workers):
@@ -66,21 +97,43 @@ def test_torchvision_in_memory(race, tmp_path, name):
     against_torch(race, dataset, 128, workers=0, times=50, rewritten=rewritten)
 
 
-def test_torchvision_folder(race, reference, tmp_path):
-    (tmp_path / "class").mkdir()
+def folder_of(reference, root, copies, recipe):
+    (root / "class").mkdir()
     photos = sorted(reference.glob("data/images/coco/*/*/*.jpg"))
-    for number, photo in enumerate(photos * 40 * race.scale):
-        (tmp_path / f"class/{number}.jpg").symlink_to(photo)
-    recipe = [
-        transforms.RandomResizedCrop(224),
-        transforms.RandomHorizontalFlip(),
-        transforms.ToTensor(),
-        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    ]
-    dataset = ImageFolder(tmp_path, transforms.Compose(recipe))
+    for number, photo in enumerate(photos * copies):
+        (root / f"class/{number}.jpg").symlink_to(photo)
+    return ImageFolder(root, transforms.Compose(recipe))
+
+
+def test_torchvision_folder(race, reference, tmp_path):
+    dataset = folder_of(reference, tmp_path, 40 * race.scale, CROP + FINISH)
     paths = [path for path, _ in dataset.samples]
     rewritten = {
         name: partial(peers.OF_FILES[name], paths, "train", 20)
         for name in ("DALI", "simplejpeg with OpenCV")
     }
     against_torch(race, dataset, 20, workers=2, times=2.5, rewritten=rewritten)
+
+
+@pytest.fixture
+def one_core():
+    """Time is then CPU time."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with on_cores(1):
+        yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("name", ON_PHOTOS)
+def test_augmented_folder(race, reference, tmp_path, one_core, name):
+    recipe, times = ON_PHOTOS[name]
+    dataset = folder_of(reference, tmp_path, 4 * race.scale, recipe)
+    against_torch(race, dataset, 16, workers=0, times=times, rewritten={})
+
+
+@pytest.mark.parametrize("name", ON_THUMBNAILS)
+def test_augmented_cifar(race, tmp_path, one_core, name):
+    dataset = tutorial_set("CIFAR10", tmp_path, 128 * 20 * race.scale)
+    dataset.transform = transforms.Compose(ON_THUMBNAILS[name])
+    against_torch(race, dataset, 128, workers=0, times=20, rewritten={})
