@@ -190,6 +190,7 @@ def test_other_processors(tmp_path, simd, capability):
         "auto.policies[:] = [(('Invert', 1.0, None), ('Rotate', 0.9, 9))]",
         "patch.delitem(v2.RandAugment._AUGMENTATION_SPACE, 'Solarize')",
         "patch.setattr(v1.autoaugment, '_apply_op', lambda image, *_, **__: image)",
+        "patch.setattr(Image, 'merge', lambda mode, bands: bands[0].convert('RGB'))",
         "patch.setattr(torch.backends.mkldnn, 'enabled', False)",
     ],
 )
