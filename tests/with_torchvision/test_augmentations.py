@@ -3,6 +3,7 @@
 import random
 import sys
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,8 +140,8 @@ def test_a_damaged_file_leaves_the_generators_as_torch_does(folder, workers):
     choice = v1.RandomChoice([v1.ColorJitter(0.5), v2.RandomChoice([v2.RandomRotation(9)] * 2)])
     erasing = v1.RandomErasing(1, (0.001, 0.03), value="random")
     dataset = folder(choice, v1.CenterCrop(20), v1.ToTensor(), erasing)
-    with open(dataset.samples[7][0], "r+b") as file:
-        file.truncate(len(file.read()) - 100)
+    path = Path(dataset.samples[7][0])
+    path.write_bytes(path.read_bytes()[:-100])
     assert compare(dataset, outcomes, num_workers=workers, shuffle=False).count(OSError) == 1
 
 

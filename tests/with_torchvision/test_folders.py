@@ -16,7 +16,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import InterpolationMode, v2
 
 from batchloom.torch import DataLoader
-from batchloom.torch._recognise.vision import batches, transforms
+from batchloom.torch._recognise.vision import geometry, oracle
 from hostile import raises
 from vision_runs import compare, epochs_and_breaks, outcomes
 
@@ -128,8 +128,8 @@ def test_sides_that_are_close_to_a_half_are_left_to_torch(vision_set, monkeypatc
     # The side is 20.5 but for the rounding of the scale.
     share = (20.5 / 32) ** 2
     crop = v1.RandomResizedCrop(8, (share - 3e-7, share + 3e-7), (1 - 1e-7, 1 + 1e-7))
-    asked, draw_box = [], batches._draw_box
-    monkeypatch.setattr(batches, "_draw_box", lambda *given: asked.append(1) or draw_box(*given))
+    asked, exp = [], oracle.Oracle.exp
+    monkeypatch.setattr(oracle.Oracle, "exp", lambda *given: asked.append(1) or exp(*given))
     compare(data.ConcatDataset([vision_set("CIFAR10", crop, v1.ToTensor())] * 8))
     assert len(asked) >= 8 * 23
 
@@ -251,5 +251,5 @@ def test_another_loader_is_refused(photos):
 def test_a_pillow_that_resizes_otherwise_is_noticed(photos, monkeypatch):
     resize = Image.Image.resize
     monkeypatch.setattr(Image.Image, "resize", lambda image, size, _: resize(image, size, 1))
-    monkeypatch.setattr(transforms, "pass_order", transforms.pass_order.__wrapped__)
+    monkeypatch.setattr(geometry, "pass_order", geometry.pass_order.__wrapped__)
     compare(photos, refusal="gives other pixels under the installed Pillow")

@@ -144,12 +144,11 @@ def _log_ratio(transform: Any) -> Bounds:
 
 
 def _filter(builder: Builder, transform: Any) -> tuple[int, int]:
-    builder.require_kernels("resize")
     if transform.antialias is False:
         raise Unsupported("has antialias=False, which torchvision ignores with a warning")
-    order = pass_order()
-    if order is None:
-        raise Unsupported(f"gives other pixels under Pillow {Image.__version__} than C++")
+    if (order := pass_order()) is None:
+        raise Unsupported("gives other pixels under the installed Pillow than the C++ kernels")
+    builder.require_kernels("resize")
     return options.interpolation_of(transform, options.INTERPOLATIONS), order
 
 
