@@ -76,15 +76,18 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/image/jpeg_markers.cpp
   cpp/batchloom/gather/image/jpeg_skipper.cpp
   cpp/batchloom/gather/image/jpeg_splice.cpp
+  cpp/batchloom/gather/image/key_draws.cpp
   cpp/batchloom/gather/image/levels.cpp
   cpp/batchloom/gather/image/operations.cpp
   cpp/batchloom/gather/image/painter.cpp
   cpp/batchloom/gather/image/palette.cpp
   cpp/batchloom/gather/image/pixels.cpp
+  cpp/batchloom/gather/image/placement.cpp
   cpp/batchloom/gather/image/reader.cpp
   cpp/batchloom/gather/image/resize.cpp
   cpp/batchloom/gather/image/steps.cpp
   cpp/batchloom/gather/image/taps.cpp
+  cpp/batchloom/gather/image/warp_planes.cpp
   cpp/batchloom/gather/joined.cpp
   cpp/batchloom/gather/ragged.cpp
   cpp/batchloom/gather/segments.cpp

@@ -62,6 +62,7 @@ nav:
       - guide/pretraining.md
       - guide/speech.md
       - guide/images.md
+      - guide/augmentations.md
       - guide/graphs.md
       - guide/python-samples.md
   - Topics:
@@ -83,6 +84,7 @@ nav:
   - Reference:
       - reference/loader.md
       - reference/columns.md
+      - reference/augment.md
       - reference/plans.md
       - reference/io.md
       - reference/frameworks.md

@@ -5,6 +5,7 @@ import pytest
 
 from harness.counting import Counts
 from harness.race import Checks, Race
+from harness.timing import on_cores
 from originals import reference_folder
 from reporting.tables import plain_text
 
@@ -33,6 +34,18 @@ def race(benchmark, request):
     if options.check:
         return Checks(benchmark)
     return Race(benchmark, scale=options.scale, brief=options.brief, gate=options.gate)
+
+
+@pytest.fixture
+def one_core():
+    """Confines a workload to one core, so that its time is CPU time."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with on_cores(1):
+        yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture(autouse=True)

@@ -60,7 +60,7 @@ def simplejpeg_with_opencv(paths, recipe, batch_size=BATCH_SIZE):
 
     def load(path):
         image = simplejpeg.decode_jpeg(Path(path).read_bytes())
-        top, left, height, width = _box(*image.shape[:2], recipe)
+        top, left, height, width = box_of(*image.shape[:2], recipe)
         image = image[top : top + height, left : left + width]
         if recipe != "crop":
             image = cv2.resize(image, (RESIZED, RESIZED))
@@ -149,7 +149,7 @@ def mlx_images(paths, recipe):
             smaller = images.image_resize_smallest_side("image", SHORTER)
             crops = smaller.image_center_crop("image", RESIZED, RESIZED)
         for batch in crops.batch(BATCH_SIZE).prefetch(4, THREADS):
-            yield [_normalised(batch["image"].transpose(0, 3, 1, 2))]
+            yield [normalised(batch["image"].transpose(0, 3, 1, 2))]
 
     return epoch
 
@@ -178,7 +178,7 @@ def batched_numpy(pixels, side, batch_size, padding=0):
             if padding:
                 flipped = generator.random(len(rows)) < 0.5
                 crops[flipped] = crops[flipped, :, :, ::-1]
-            yield [_normalised(crops)]
+            yield [normalised(crops)]
 
     return epoch
 
@@ -221,7 +221,7 @@ def _padded(pixels, padding):
     return np.pad(pixels, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
 
 
-def _box(height, width, recipe):
+def box_of(height, width, recipe):
     rows = columns = SIDE if recipe == "crop" else min(height, width) * RESIZED // SHORTER
     if recipe == "validate":
         return (height - rows) // 2, (width - columns) // 2, rows, columns
@@ -235,7 +235,7 @@ def _box(height, width, recipe):
     return random.randint(0, height - rows), random.randint(0, width - columns), rows, columns
 
 
-def _normalised(levels):
+def normalised(levels):
     batch = np.multiply(levels, np.float32(1 / 127.5), dtype=np.float32, order="C")
     batch -= 1
     return torch.from_numpy(batch)
@@ -246,7 +246,7 @@ def _on_threads(paths, load, batch_size=BATCH_SIZE):
     pool = ThreadPoolExecutor(THREADS)
 
     def make(own):
-        return [_normalised(np.array([load(path) for path in own]))]
+        return [normalised(np.array([load(path) for path in own]))]
 
     def epoch():
         order, ahead = random.sample(paths, len(paths)), deque()

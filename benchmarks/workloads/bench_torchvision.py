@@ -9,7 +9,6 @@ import torch
 
 from batchloom.torch import DataLoader
 from harness.race import OURS, Target
-from harness.timing import on_cores
 from peers import images as peers
 from workloads.user_datasets import tutorial_set
 
@@ -113,16 +112,6 @@ def test_torchvision_folder(race, reference, tmp_path):
         for name in ("DALI", "simplejpeg with OpenCV")
     }
     against_torch(race, dataset, 20, workers=2, times=2.5, rewritten=rewritten)
-
-
-@pytest.fixture
-def one_core():
-    """Time is then CPU time."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    with on_cores(1):
-        yield
-    torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("name", ON_PHOTOS)

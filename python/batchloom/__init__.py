@@ -26,7 +26,7 @@ from batchloom.plans import (
 from batchloom.plans._permutation import Permutation
 
 if TYPE_CHECKING:
-    from batchloom import io
+    from batchloom import augment, io
     from batchloom._config import build_config
     from batchloom.columns import Images, from_arrow
     from batchloom.io._saved import load, save
@@ -58,6 +58,7 @@ __all__ = [
     "Take",
     "Weighted",
     "Windows",
+    "augment",
     "build_config",
     "from_arrow",
     "io",
@@ -67,6 +68,7 @@ __all__ = [
 
 _ON_DEMAND = {
     "Images": "batchloom.columns",
+    "augment": "batchloom.augment",
     "build_config": "batchloom._config",
     "from_arrow": "batchloom.columns",
     "io": "batchloom.io",

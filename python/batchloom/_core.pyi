@@ -206,19 +206,24 @@ class GraphMask(Kernel):
     def __init__(self, axis: GraphAxis, /) -> None: ...
 
 class Images(Kernel):
+    def __init__(self, reader: ImageReader, views: Sequence[ImageView], /) -> None: ...
+
+class ImageView:
     def __init__(
         self,
-        reader: ImageReader,
         size: Sequence[int],
         crop: str,
         flip: bool,
         shorter_side: int,
         resize: Sequence[int],
         padding: int,
+        fill: Sequence[int],
         scale: Sequence[float],
         ratio: Sequence[float],
         interpolation: str,
+        steps: Sequence[Step],
         view: int,
+        matrix: bool,
         channels_last: bool,
         dtype: str,
         white: float,
@@ -692,6 +697,8 @@ class Step:
     def effect(effect: Effect, /) -> Step: ...
     @staticmethod
     def color_jitter(factors: Sequence[_Pair | None], /) -> Step: ...
+    @staticmethod
+    def random_box_blur(sigma: _Pair, /) -> Step: ...
     @staticmethod
     def random_blur(kernel: _Lengths, sigma: _Pair, dialect: int, /) -> Step: ...
     @staticmethod

@@ -66,6 +66,19 @@ def test_a_small_crop_of_a_large_jpeg(subsampling, quality):
     assert_same(crops([file] * 100, **options), crops(whole, **options))
 
 
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize(("mode", "quality"), [("RGB", 100), ("RGB", 60), ("L", 98)])
+def test_a_jpeg_with_every_kind_of_symbol(mode, quality, optimize):
+    """Noise fills blocks, a checkerboard has long runs of zeros, and edges have large numbers."""
+    pixels = np.random.default_rng(0).integers(256, size=(160, 240, 3), dtype="u1")
+    rows, columns = np.indices((160, 240, 1))[:2]
+    pixels = np.where(columns < 40, 118 + 20 * ((rows + columns) % 2), pixels)
+    pixels = np.where(columns > 200, 255 * (rows // 12 % 2), pixels).astype("u1")
+    file = encoded(Image.fromarray(pixels).convert(mode), quality=quality, optimize=optimize)
+    assert len(file) > 8 << 10  # so that our own reader takes it
+    assert_same(crops([file], size=(160, 240), channels_last=True)[0], decoded(file))
+
+
 def test_every_real_and_awkward_file(reference):
     paths = sorted(reference.glob("data/images/**/*.*"))
     assert len(paths) > 40
@@ -125,12 +138,13 @@ def test_a_bad_file_is_named_and_the_loader_goes_on(tmp_path, damage, suffix, th
 
 
 @pytest.mark.skipif(bl.build_config()["jpeg"] == "Pillow", reason="Pillow makes the pixels up")
-def test_a_hole_in_the_middle_of_a_jpeg(tmp_path):
+@pytest.mark.parametrize(("side", "kept"), [(200, 1500), (600, 15_000)])
+def test_a_hole_in_the_middle_of_a_jpeg(tmp_path, side, kept):
     path = tmp_path / "holed.jpg"
-    photo(200, 200).save(path)
-    path.write_bytes(path.read_bytes()[:1500] + path.read_bytes()[-200:])
+    photo(side, side).save(path)
+    path.write_bytes(path.read_bytes()[:kept] + path.read_bytes()[-200:])
     with pytest.raises(OSError, match=r"holed\.jpg: Corrupt JPEG data"):
-        crops([path], size=100)
+        crops([path], size=side // 2)
 
 
 @pytest.mark.parametrize("name", ["large.jpg", "large.png"])

@@ -13,7 +13,7 @@ PYTHON_LAYERS = [
     {"_core", "_util"},
     {"_arrays", "_config", "_listing"},
     {"_schema"},
-    {"_stored"},
+    {"_stored", "augment"},
     {"plans", "columns"},
     {"_sampler", "_batcher", "_workers"},
     {"_lightning"},

@@ -18,6 +18,7 @@ PINNED = (ROOT / "tests/stability/surface.txt").read_text().splitlines()
 # With what each needs beyond NumPy.
 MODULES = {
     "batchloom": [],
+    "batchloom.augment": [],
     "batchloom.cli": [],
     "batchloom.io": [],
     "batchloom.torch": ["torch"],

@@ -40,12 +40,16 @@ void bind_kernel(py::module_& module) {
           }),
           "column"_a, "chunks"_a, "decoder"_a, "mode"_a, "max_pixels"_a, "exif"_a, "cache_bytes"_a);
 
-  using Sides = std::array<int64_t, 2>;
-  using Bounds = std::array<double, 2>;
   py::classh<Images, Kernel>(module, "Images")
-      .def(py::init([](std::shared_ptr<const Reader> reader, Sides size, const std::string& crop,
-                       bool flip, int64_t shorter_side, Sides resize, int64_t padding, Bounds scale,
-                       Bounds ratio, const std::string& interpolation, uint64_t view,
+      .def(py::init<std::shared_ptr<const Reader>, std::vector<View>>());
+}
+
+void bind_view(py::module_& module) {
+  using Sides = std::array<int64_t, 2>;
+  py::classh<View>(module, "ImageView")
+      .def(py::init([](Sides size, const std::string& crop, bool flip, int64_t shorter_side,
+                       Sides resize, int64_t padding, Colour fill, Bounds scale, Bounds ratio,
+                       const std::string& interpolation, Steps steps, uint64_t view, bool matrix,
                        bool channels_last, const std::string& dtype, float white,
                        const std::vector<float>& means, const std::vector<float>& deviations) {
              const CropOptions options{
@@ -55,17 +59,19 @@ void bind_kernel(py::module_& module) {
                  shorter_side,
                  {resize[0], resize[1]},
                  padding,
+                 fill,
                  scale,
                  ratio,
-                 named<Interpolation>(interpolation, {"nearest", "bilinear", "bicubic"})};
+                 named<Interpolation>(interpolation,
+                                      {"nearest", "bilinear", "bicubic", "lanczos", "box"})};
              const auto element = named<Element>(
                  dtype, {"uint8", "uint16", "int32", "int64", "float16", "bfloat16", "float32"});
              const Palette palette({element, white, means, deviations});
-             return Images(std::move(reader), {{options, palette, channels_last, view}});
+             return View{options, std::move(steps), palette, channels_last, view, matrix};
            }),
-           "reader"_a, "size"_a, "crop"_a, "flip"_a, "shorter_side"_a, "resize"_a, "padding"_a,
-           "scale"_a, "ratio"_a, "interpolation"_a, "view"_a, "channels_last"_a, "dtype"_a,
-           "white"_a, "means"_a, "deviations"_a);
+           "size"_a, "crop"_a, "flip"_a, "shorter_side"_a, "resize"_a, "padding"_a, "fill"_a,
+           "scale"_a, "ratio"_a, "interpolation"_a, "steps"_a, "view"_a, "matrix"_a,
+           "channels_last"_a, "dtype"_a, "white"_a, "means"_a, "deviations"_a);
 }
 
 }  // namespace
@@ -74,6 +80,7 @@ void bind_kernel(py::module_& module) {
 void bind_images(py::module_& module) {
   module.attr("jpeg") = image::jpeg_library();
   image::bind_saving(module);
+  image::bind_view(module);
   image::bind_kernel(module);
 }
 

@@ -66,6 +66,7 @@ void bind_level_steps(py::classh<Step>& step) {
   step.def_static("color_jitter", [](const std::array<std::optional<Bounds>, 4>& factors) {
     return Step{ColorJitter{factors}};
   });
+  step.def_static("random_box_blur", [](Bounds sigma) { return Step{RandomBoxBlur{sigma}}; });
   step.def_static("random_blur", [](Lengths kernel, Bounds sigma, int dialect) {
     return Step{RandomBlur{size_from(kernel), sigma, static_cast<Dialect>(dialect)}};
   });

@@ -37,8 +37,10 @@ void Arrangement::write(const Pixels& source, Range rows, const Target& target,
       block.column_stride *= across.step;
       copy_pixels(block, target.from(box));
     } else if (const Colour& colour = fills_[fill].colour; colour != Colour{}) {
-      const int64_t channel_stride = source.channels <= std::ssize(colour);
-      copy_pixels({colour.data(), box.size(), source.channels, 0, 0, channel_stride},
+      const auto first = as_sample(colour[0], source.sample);
+      const bool rgb = source.channels == 3;  // any other image takes the first level
+      copy_pixels({rgb ? colour.data() : first.data(), box.size(), source.channels, 0, 0, rgb,
+                   source.sample},
                   target.from(box));
     }
   });

@@ -71,7 +71,7 @@ void Canvas::erase(const Erase& erase) const {
   const int64_t bytes = palette_.item_bytes();
   const int64_t step = channels_last_ ? channels * bytes : bytes;
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const uint8_t level = fill.colour[channels <= std::ssize(fill.colour) ? channel : 0];
+    const uint8_t level = fill.colour[channels == 3 ? channel : 0];
     const std::byte* items = palette_.item(channel, 0);
     const std::byte* item =
         palette_.item(channel, fill.item < 0 ? level : Palette::kLevels + fill.item);

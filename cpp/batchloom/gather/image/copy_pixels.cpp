@@ -146,6 +146,15 @@ BATCHLOOM_INLINE inline void copy_plane(const Pixels& pixels, const Target& targ
 
 }  // namespace
 
+std::array<uint8_t, 4> as_sample(uint8_t level, Sample sample) {
+  std::array<uint8_t, 4> bytes{};
+  with_type(sample, [&]<class T>(T) {
+    const T value = level;
+    std::memcpy(bytes.data(), &value, sizeof value);
+  });
+  return bytes;
+}
+
 void copy_pixels(const Pixels& pixels, const Target& target) {
   const int64_t sample = bytes_of(pixels.sample);
   const int64_t pixel = pixels.channels * sample;

@@ -1,6 +1,8 @@
 // Copying a rectangle of pixels from any layout into channels first or last.
 #pragma once
 
+#include <array>
+
 #include "batchloom/gather/image/pixels.h"
 
 namespace batchloom::image {
@@ -23,6 +25,9 @@ struct Target {
             channel_stride};
   }
 };
+
+// The bytes of a sample whose value is `level`.
+std::array<uint8_t, 4> as_sample(uint8_t level, Sample sample);
 
 void copy_pixels(const Pixels& pixels, const Target& target);
 

@@ -62,6 +62,16 @@ Size resized(const CropOptions& options, Size image) {
           options.shorter_side * image.width / shorter};
 }
 
+void add_window(Box window, const Colour& fill, Operations& operations) {
+  if (fill != Colour{}) {
+    const int64_t margin =
+        std::max(std::abs(window.top) + window.height, std::abs(window.left) + window.width);
+    operations.add(Pad{margin, margin, margin, margin, PadMode::constant, {fill}});
+    window = window.relative_to({-margin, -margin});
+  }
+  operations.add(Crop{window});
+}
+
 }  // namespace
 
 void draw_crop(const CropOptions& options, Key key, Operations& operations) {
@@ -73,9 +83,10 @@ void draw_crop(const CropOptions& options, Key key, Operations& operations) {
   } else {
     operations.add(Resize{resized(options, operations.size()), filter});
     const Box padded = Box::all_of(operations.size()).widened(options.padding);
-    operations.add(Crop{{padded.top + place(options, padded.height - size.height, key, kTop),
-                         padded.left + place(options, padded.width - size.width, key, kLeft),
-                         size.height, size.width}});
+    add_window({padded.top + place(options, padded.height - size.height, key, kTop),
+                padded.left + place(options, padded.width - size.width, key, kLeft), size.height,
+                size.width},
+               options.fill, operations);
   }
   if (options.flip && key.below(2, kFlip) == 1) operations.add(Flip{});
 }

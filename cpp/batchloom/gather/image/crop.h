@@ -18,6 +18,7 @@ struct CropOptions {
   int64_t shorter_side = 0;  // to resize to, unless 0
   Size resize;               // to resize to, unless 0 by 0
   int64_t padding = 0;
+  Colour fill{};                  // of all that lies outside the image
   std::array<double, 2> scale{};  // for `random_resized`: the range of the share of the area
   std::array<double, 2> ratio{};  // and that of width over height
   Interpolation interpolation = Interpolation::bilinear;

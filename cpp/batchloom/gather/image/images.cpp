@@ -2,11 +2,15 @@
 
 #include "batchloom/core/data_error.h"
 #include "batchloom/gather/image/image_error.h"
+#include "batchloom/gather/image/key_draws.h"
+#include "batchloom/gather/image/placement.h"
 
 namespace batchloom::image {
 namespace {
 
 constexpr int64_t kWorkToDecode = 4 << 20;
+constexpr int64_t kWorkPerStep = 32;                 // for each pixel
+constexpr uint64_t kStepsLabel = uint64_t{1} << 32;  // far from the words that the crop draws
 
 void require_within(Size size, int64_t max_pixels) {
   if (int128_t{size.height} * size.width <= max_pixels) return;
@@ -22,7 +26,28 @@ Box around(Box a, Box b) {
                  {std::min(a.left, b.left), std::max(a.columns().end, b.columns().end)});
 }
 
+void keep_only_moves(Operations& operations) {
+  const Operations all = operations;
+  operations.reset(all.source());
+  for (const Operation& operation : all.list()) {
+    const Effect* effect = std::get_if<Effect>(&operation);
+    if (effect ? !std::holds_alternative<Warp>(*effect) : std::holds_alternative<Erase>(operation))
+      continue;
+    std::visit([&](const auto& move) { operations.add(move); }, operation);
+  }
+}
+
+void write_matrix(const Matrix& matrix, float* out) {
+  out =
+      std::ranges::transform(matrix, out, [](double each) { return static_cast<float>(each); }).out;
+  std::ranges::copy(std::array{0.0F, 0.0F, 1.0F}, out);
+}
+
 }  // namespace
+
+int64_t Images::array_count() const {
+  return std::ssize(views_) + std::ranges::count(views_, true, &View::has_matrix);
+}
 
 void Images::measure(const Selection& selection, std::span<Array> arrays) const {
   for (auto array = arrays.begin(); const View& view : views_) {
@@ -33,6 +58,7 @@ void Images::measure(const Selection& selection, std::span<Array> arrays) const 
     } else {
       (array++)->shape = {selection.size(), channels, height, width};
     }
+    if (view.has_matrix) (array++)->shape = {selection.size(), 3, 3};
   }
   arrays[0].unfinished.assign(reader_->decodes() ? selection.size() : 0, false);
 }
@@ -71,12 +97,15 @@ bool Images::paint(Picture& picture, int64_t entry, Job& job) const try {
   }
   const std::optional<Pixels> pixels = reader_->pixels(picture, region);
   if (!pixels) return false;
+  auto array = job.arrays.begin();
   for (size_t number = 0; number < views_.size(); ++number) {
     const View& view = views_[number];
     const Easel& easel = job.easels[number];
-    std::byte* memory = job.arrays[number].memory + entry * view.bytes();
+    std::byte* memory = (array++)->memory + entry * view.bytes();
     easel.painter.paint(pixels->part(easel.region.relative_to(region)),
                         Canvas(memory, view.crop.size, view.palette, view.channels_last));
+    if (view.has_matrix)
+      write_matrix(placement(easel.operations), (array++)->data<float>() + 9 * entry);
   }
   return true;
 } catch (const ImageError& error) {
@@ -89,8 +118,21 @@ void Images::draw(const View& view, Key key, Operations& operations) const {
     const auto* resize = std::get_if<Resize>(&operation);
     if (resize) require_within(resize->size, reader_->options().max_pixels);
   }
+  if (view.steps.empty()) return;
+  // Each step has a key of its own, so that a change to one leaves the others' draws.
+  for (uint64_t number = 0; const Step& step : view.steps) {
+    KeyDraws draws(key.child(kStepsLabel).child(number++));
+    image::draw(step, draws, operations);
+  }
+  if (reader_->options().mode == Mode::raw) keep_only_moves(operations);
 }
 
-int64_t Images::extra_work_per_entry() const { return reader_->decodes() ? kWorkToDecode : 0; }
+int64_t Images::extra_work_per_entry() const {
+  int64_t work = reader_->decodes() ? kWorkToDecode : 0;
+  for (const View& view : views_) {
+    work += kWorkPerStep * std::ssize(view.steps) * view.crop.size.height * view.crop.size.width;
+  }
+  return work;
+}
 
 }  // namespace batchloom::image

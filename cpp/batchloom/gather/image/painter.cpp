@@ -1,8 +1,19 @@
 #include "batchloom/gather/image/painter.h"
 
 #include "batchloom/gather/image/resize.h"
+#include "batchloom/gather/image/warp_planes.h"
 
 namespace batchloom::image {
+namespace {
+
+Image applied(const Effect& effect, const Pixels& pixels) {
+  const bool colours =
+      pixels.sample == Sample::uint8 && (pixels.channels == 1 || pixels.channels == 3);
+  const Warp* warp = std::get_if<Warp>(&effect);
+  return warp && !colours ? warp_planes(*warp, pixels) : apply_effect(effect, pixels);
+}
+
+}  // namespace
 
 Box Painter::plan(const Operations& operations, Sample sample) {
   operations_ = operations.list();
@@ -61,7 +72,7 @@ void Painter::paint(Pixels pixels, const Canvas& canvas) const {
     if (!stage.arrangement.is_identity() || !pixels.packed()) {
       replace(stage.arrangement.result(pixels));
     }
-    if (stage.effect) replace(apply_effect(*stage.effect, pixels));
+    if (stage.effect) replace(applied(*stage.effect, pixels));
     for (const bool vertical : {stage.vertical_first, !stage.vertical_first}) {
       const auto& taps = vertical ? stage.row_taps : stage.column_taps;
       if (!stage.resize || !taps || taps->identity()) continue;

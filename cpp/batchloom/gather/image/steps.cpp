@@ -139,6 +139,10 @@ struct Drawer {
     operations.add(std::move(blur));
   }
 
+  void operator()(const RandomBoxBlur& step) const {
+    operations.add(BoxBlur{static_cast<float>(draws.uniform(step.sigma))});
+  }
+
   void operator()(const RandomRotation& step) const {
     warp(rotation(size, draws.uniform(step.degrees), step.expand, step.centre), step.resampling);
   }

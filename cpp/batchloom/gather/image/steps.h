@@ -61,6 +61,11 @@ struct RandomBlur {
   Dialect dialect = Dialect::v2;
 };
 
+// Pillow's blur, as MoCo's own transform draws it.
+struct RandomBoxBlur {
+  Bounds sigma{};
+};
+
 // How a warp makes its pixels.
 struct Resampling {
   Interpolation interpolation = Interpolation::nearest;
@@ -129,8 +134,8 @@ struct SubPolicy {
 
 struct Step {
   std::variant<Flip, Resize, Effect, PadToFit, CenterCrop, RandomCrop, ResizeToFit,
-               RandomResizedCrop, RandomErasing, ColorJitter, RandomBlur, RandomRotation,
-               RandomAffine, Distortion, RandomApply, RandomChoice, SubPolicy>
+               RandomResizedCrop, RandomErasing, ColorJitter, RandomBlur, RandomBoxBlur,
+               RandomRotation, RandomAffine, Distortion, RandomApply, RandomChoice, SubPolicy>
       kind;
 };
 

@@ -1,6 +1,6 @@
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, SupportsIndex
 
 import numpy as np
@@ -9,17 +9,18 @@ from numpy.typing import NDArray
 from batchloom import _core
 from batchloom._arrays import borrow
 from batchloom._arrays.keepalive import KeepAlive
-from batchloom._arrays.numbers import number_dtype
 from batchloom._listing.folder import scan_folder
 from batchloom._schema.description import Description
-from batchloom._schema.fields import BuildContext, Field, Kernel
+from batchloom._schema.fields import BuildContext, Kernel
 from batchloom._util.checks import choice, naming
+from batchloom.augment import Step
 from batchloom.columns._column import Column, checked_row
 from batchloom.columns._copy_rows import Rows
 from batchloom.columns._images import saving
 from batchloom.columns._images.encoded import ListedImages, from_state
 from batchloom.columns._images.headers import first_headers
 from batchloom.columns._images.options import (
+    DECODING,
     RATIO,
     SCALE,
     checked_options,
@@ -28,15 +29,11 @@ from batchloom.columns._images.options import (
 )
 from batchloom.columns._images.pillow import PillowDecoder
 from batchloom.columns._images.sources import ImageSource, as_source
-
-_PASSED_ON = (
-    *("size", "crop", "flip", "padding", "scale", "ratio"),
-    *("interpolation", "view", "channels_last", "dtype"),
-)
+from batchloom.columns._images.views import fields_of, native_view, views_of
 
 
 class Images(Column):
-    """Crops of one size: resized, padded, cropped, flipped and normalised, in that order.
+    """Images that are resized, padded, cropped, flipped, augmented and normalised, in that order.
 
     Resized pixels equal Pillow 13's. A float32 pixel is `(value / 255 - mean) / std`, bit for bit
     as torchvision computes it.
@@ -46,7 +43,7 @@ class Images(Column):
             bytes or a `Ragged`; a column of bytes or paths from Arrow, `Objects` or `load`; a uint8
             array of shape (images, height, width, channels) or (images, height, width); or other
             `Images`, whose options are ignored.
-        size: Of the crop: a side, or (height, width). A smaller image is padded with black.
+        size: Of the crop: a side, or (height, width). A smaller image is padded.
         crop: Where the crop lies. "random_resized" resizes a box of random area and shape. Random
             crops and flips follow the loader's seed and epoch.
         flip: Whether to mirror half of the crops.
@@ -58,16 +55,23 @@ class Images(Column):
         max_pixels: An image that has more, encoded or once resized, is refused before any memory
             is taken for it.
         resize: The length of the shorter side, or (height, width). With "fill" it follows `size`.
-        padding: Black pixels on every side, so that a random crop has room to move.
+        padding: Pixels to add on every side, so that a random crop has room to move.
         scale: For "random_resized", the range of the box's share of the image's area.
         ratio: For "random_resized", the range of the box's width over its height.
-        interpolation: Of any resizing. Masks need "nearest".
+        interpolation: Of any resize or warp. Masks need "nearest".
         mode: "RGB", "L" for grey, or "raw" for a file's own channels and values, such as palette
             indices and 16-bit levels. Raw values are not divided by 255. The other two modes give
             a palette's colours, and scale 12 or 16 bits to 8 bits.
         channels_last: Whether a batch is (images, height, width, channels).
         view: Columns with the same view make the same random draws, as an image and its mask must.
         cache_bytes: How much memory each loader may keep decoded images in.
+        fill: The level, or the three, of padding and of what a warp brings in from outside.
+        augment: Steps of `bl.augment`, which each crop takes in turn. With mode "raw" they only
+            move pixels, so a mask can be given its image's steps.
+        matrix: Whether to add the key `<name>_matrix`, of float32 and shape (images, 3, 3). Each
+            maps a point (x, y, 1) of the stored image to its place in the crop.
+        views: How many crops to make from one decoding, or for each a dict of the options in which
+            it differs. Their keys are `<name>_0`, `<name>_1` and so on, and each draws by itself.
 
     Attributes:
         classes: After `from_folder`, the names of the classes.
@@ -103,11 +107,15 @@ class Images(Column):
         padding: int = 0,
         scale: tuple[float, float] = SCALE,
         ratio: tuple[float, float] = RATIO,
-        interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear",
+        interpolation: Literal["bilinear", "bicubic", "nearest", "lanczos", "box"] = "bilinear",
         mode: Literal["RGB", "L", "raw"] = "RGB",
         channels_last: bool = False,
         view: int = 0,
         cache_bytes: int = 0,
+        fill: int | tuple[int, int, int] = 0,
+        augment: Step | Sequence[Step | Mapping[str, Any]] | None = None,
+        matrix: bool = False,
+        views: int | Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
         given = locals()
         self._configure(source, {name: given[name] for name in _DEFAULTS.keys() | {"size"}})
@@ -186,6 +194,8 @@ class Images(Column):
             )
         self._channels: int = _channels_of(self._source, options["mode"])
         self._options: dict[str, Any] = checked_options(options, self._channels)
+        for view in views_of(self._options).values():
+            native_view(view, self._channels)  # so that what does not suit is refused now
 
     def _warn_if_stuck(self) -> None:
         options, pixels = self._options, self._source.pixels
@@ -211,24 +221,17 @@ class Images(Column):
 
     def _kernels(self, name: str, chunks: Sequence["Images"], ragged_before: int) -> list[Kernel]:
         options, column = self._options, f"column {name!r}"
-        resize = resize_of(options)
-        decoding = {key: options[key] for key in ("mode", "max_pixels", "exif")}
+        views = views_of(options)
+        decoding = {key: options[key] for key in DECODING}
 
         def build(context: BuildContext) -> _core.Kernel:
             sources = [each for chunk in chunks for each in chunk._native(column, context.alive)]
-            decoder = PillowDecoder(**decoding)
-            cache_bytes = options["cache_bytes"]
-            return _core.Images(
-                _core.ImageReader(column, sources, decoder, cache_bytes=cache_bytes, **decoding),
-                shorter_side=resize if isinstance(resize, int) else 0,
-                resize=resize if isinstance(resize, tuple) else (0, 0),
-                white=1 if options["mode"] == "raw" else 255,
-                means=options["mean"] or [0.0] * self._channels,
-                deviations=options["std"] or [1.0] * self._channels,
-                **{key: options[key] for key in _PASSED_ON},
-            )
+            decoder = PillowDecoder(options["mode"], options["max_pixels"], options["exif"])
+            reader = _core.ImageReader(column, sources, decoder, **decoding)
+            return _core.Images(reader, [native_view(v, self._channels) for v in views.values()])
 
-        return [Kernel([Field(name, number_dtype(options["dtype"]), 4)], build)]
+        fields = [each for ending, view in views.items() for each in fields_of(name + ending, view)]
+        return [Kernel(fields, build)]
 
     def _native(self, column: str, alive: KeepAlive) -> list[_core.ArrayView | _core.ByteSource]:
         if self._source.pixels is not None:

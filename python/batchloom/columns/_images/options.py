@@ -1,6 +1,8 @@
 """The options of `Images`, checked and as values that JSON can hold."""
 
 import math
+from collections.abc import Mapping
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -9,11 +11,16 @@ import numpy as np
 from batchloom._arrays.exact import require_unmasked
 from batchloom._arrays.numbers import is_float, number_dtype
 from batchloom._util.checks import choice, flag, integer, naming
+from batchloom.augment._erase import Erase
+from batchloom.augment._step import as_dict, as_steps
+from batchloom.augment._values import colour
 
 SCALE = (0.08, 1.0)
 RATIO = (3 / 4, 4 / 3)
+DECODING = ("mode", "max_pixels", "exif", "cache_bytes")  # which all views share
 
 _MAX_SIDE = 2**16
+_MAX_VIEWS = 256
 _DTYPES = ["float32", "float16", "bfloat16", "uint8", "uint16", "int32", "int64"]
 _UNUSED = {"resize": None, "padding": 0, "scale": SCALE, "ratio": RATIO}
 
@@ -36,17 +43,23 @@ def checked_options(given: dict[str, Any], channels: int) -> dict[str, Any]:
         "scale": _bounds("scale", given["scale"]),
         "ratio": _bounds("ratio", given["ratio"]),
         "interpolation": choice(
-            "interpolation", given["interpolation"], ["bilinear", "bicubic", "nearest"]
+            "interpolation",
+            given["interpolation"],
+            ["bilinear", "bicubic", "nearest", "lanczos", "box"],
         ),
         "mode": given["mode"],
         "channels_last": flag("channels_last", given["channels_last"]),
         "view": integer("view", given["view"]),
         "cache_bytes": integer("cache_bytes", given["cache_bytes"]),
+        "fill": colour("fill", given["fill"]),
+        "augment": _steps(given["augment"]),
+        "matrix": flag("matrix", given["matrix"]),
+        "views": None,
     }
     if 0 in (options["std"] or ()):
         raise ValueError(f"std must not be zero, but is {options['std']}")
     _check_geometry(options)
-    return options
+    return {**options, "views": _views(given["views"], options, channels)}
 
 
 def resize_of(options: dict[str, Any]) -> Any:
@@ -76,6 +89,37 @@ def _check_geometry(options: dict[str, Any]) -> None:
     name = "size" if inception else "resize"
     if options[name] and math.prod(resized((1, 1), options[name])) > options["max_pixels"]:
         raise ValueError(f"{name}={options[name]} is over max_pixels={options['max_pixels']:,}")
+
+
+def _steps(given: Any) -> list[dict[str, Any]]:
+    with naming("augment"):
+        steps = as_steps(() if given is None else given)
+        for step, following in pairwise(steps):
+            if isinstance(step, Erase) and not isinstance(following, Erase):
+                raise ValueError(f"{type(following).__name__} cannot follow Erase; put Erase last")
+    return list(map(as_dict, steps))
+
+
+def _views(given: Any, shared: dict[str, Any], channels: int) -> list[dict[str, Any]] | None:
+    """For each view, the options in which it differs."""
+    if given is None:
+        return None
+    if not isinstance(given, (list, tuple)):
+        return [{} for _ in range(integer("views", given, minimum=1, maximum=_MAX_VIEWS))]
+    integer("the number of views", len(given), minimum=1, maximum=_MAX_VIEWS)
+    views = []
+    for number, own in enumerate(given):
+        with naming(f"views[{number}]"):
+            if not isinstance(own, Mapping):
+                raise TypeError(f"it must be a dict of options, not {own!r:.60}")
+            for name in own:
+                if name in (*DECODING, "views"):
+                    raise TypeError(f"all views share {name}; give it to Images itself")
+                if name not in shared:
+                    raise TypeError(f"Images has no option {name!r}")
+            checked = checked_options({**shared, **own}, channels)
+        views.append({name: checked[name] for name in own})
+    return views
 
 
 def _sides(name: str, given: Any) -> tuple[int, ...]:
