@@ -74,6 +74,7 @@ add_library(batchloom STATIC
   cpp/batchloom/gather/image/jpeg_index.cpp
   cpp/batchloom/gather/image/jpeg_layout.cpp
   cpp/batchloom/gather/image/jpeg_markers.cpp
+  cpp/batchloom/gather/image/jpeg_scan.cpp
   cpp/batchloom/gather/image/jpeg_skipper.cpp
   cpp/batchloom/gather/image/jpeg_splice.cpp
   cpp/batchloom/gather/image/key_draws.cpp

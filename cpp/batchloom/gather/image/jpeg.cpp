@@ -9,6 +9,7 @@
 // clang-format on
 
 #include "batchloom/gather/image/image_error.h"
+#include "batchloom/gather/image/jpeg_scan.h"
 
 #define BATCHLOOM_QUOTE_VALUE(name) BATCHLOOM_QUOTE(name)
 #define BATCHLOOM_QUOTE(text) #text
@@ -17,6 +18,15 @@ namespace batchloom::image {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr size_t kFewestBytesToRead = 8 << 10;  // below which making our tables takes too long
+
+// How `jpeg_entropy_decoder` begins, in libjpeg since 6b and in libjpeg-turbo up to 3. Its header,
+// jpegint.h, is not always installed.
+struct EntropyDecoder {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+};
+constexpr bool kKnowsEntropyDecoder = LIBJPEG_TURBO_VERSION_NUMBER < 4'000'000;
 
 // A decompressor that has read a file's header, and a compressor for whoever creates it.
 class Codec {
@@ -54,6 +64,17 @@ class Codec {
     throw ImageError(message);
   }
 
+  // Has the library take its coefficients from `scan`. Call it once decompression has started.
+  void read_with(ScanReader& scan) {
+    if (scan.blocks_in_unit() != in.blocks_in_MCU) return;  // it has read another header than we
+    scan_ = &scan;
+    reinterpret_cast<EntropyDecoder*>(in.entropy)->decode_mcu = [](j_decompress_ptr info,
+                                                                   JBLOCKROW* blocks) -> boolean {
+      static_cast<Codec*>(info->client_data)->scan_->read_unit(blocks);
+      return TRUE;
+    };
+  }
+
   // Once all scans have been read.
   bool has_every_bit() const {
     return !in.progressive_mode ||
@@ -78,6 +99,7 @@ class Codec {
 
   jpeg_error_mgr errors_{};
   std::jmp_buf escape_;
+  ScanReader* scan_ = nullptr;
 };
 
 // Decoding stops below the crop, so it would not notice a file that was cut short further on.
@@ -87,6 +109,34 @@ bool has_end_marker(const jpeg_source_mgr& rest) {
       return true;
   }
   return false;
+}
+
+// As `decode_jpeg`. With a `scan`, the pixels count only if that stays sound.
+std::optional<Image> decode_with(ScanReader* scan, Bytes file, Box box, int64_t channels,
+                                 int64_t left_edge) {
+  Codec codec;
+  codec.open(file, 0);
+  jpeg_decompress_struct& info = codec.in;
+  auto left = static_cast<JDIMENSION>(std::max(box.left - kJpegMargin, left_edge));
+  auto columns = static_cast<JDIMENSION>(
+      std::min<int64_t>(box.columns().end + kJpegMargin, info.image_width) - left);
+  codec.run([&] {
+    info.out_color_space = channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_start_decompress(&info);
+    jpeg_crop_scanline(&info, &left, &columns);  // widens both to whole blocks
+  });
+  if (!codec.has_every_bit()) return {};
+  if (scan) codec.read_with(*scan);
+  Image image({box.height, columns}, channels);
+  codec.run([&] {
+    if (box.top > 0) jpeg_skip_scanlines(&info, static_cast<JDIMENSION>(box.top));
+    for (int64_t row = 0; row < box.height; ++row) {
+      JSAMPROW line = image.row(row);
+      jpeg_read_scanlines(&info, &line, 1);
+    }
+  });
+  image.narrow({0, box.left - left, box.height, box.width});
+  return image;
 }
 
 }  // namespace
@@ -106,28 +156,13 @@ std::optional<JpegHeader> read_jpeg_header(Bytes file) {
 
 std::optional<Image> decode_jpeg(Bytes file, Box box, int64_t channels, int64_t left_edge) {
   if (box.empty()) return Image(box.size(), channels);
-  Codec codec;
-  codec.open(file, 0);
-  jpeg_decompress_struct& info = codec.in;
-  auto left = static_cast<JDIMENSION>(std::max(box.left - kJpegMargin, left_edge));
-  auto columns = static_cast<JDIMENSION>(
-      std::min<int64_t>(box.columns().end + kJpegMargin, info.image_width) - left);
-  codec.run([&] {
-    info.out_color_space = channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    jpeg_start_decompress(&info);
-    jpeg_crop_scanline(&info, &left, &columns);  // widens both to whole blocks
-  });
-  if (!codec.has_every_bit()) return {};
-  Image image({box.height, columns}, channels);
-  codec.run([&] {
-    if (box.top > 0) jpeg_skip_scanlines(&info, static_cast<JDIMENSION>(box.top));
-    for (int64_t row = 0; row < box.height; ++row) {
-      JSAMPROW line = image.row(row);
-      jpeg_read_scanlines(&info, &line, 1);
-    }
-  });
-  image.narrow({0, box.left - left, box.height, box.width});
-  return image;
+  const bool worth_it = kKnowsEntropyDecoder && file.size() >= kFewestBytesToRead;
+  if (const auto layout = worth_it ? parse_jpeg(file) : std::nullopt) {
+    ScanReader scan(*layout);
+    std::optional<Image> image = decode_with(&scan, file, box, channels, left_edge);
+    if (scan.sound()) return image;
+  }
+  return decode_with(nullptr, file, box, channels, left_edge);  // which judges any damage
 }
 
 std::vector<uint8_t> as_baseline_jpeg(Bytes file) {

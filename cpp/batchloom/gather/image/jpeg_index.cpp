@@ -20,11 +20,11 @@ uint8_t* put_little_endian(int64_t value, int bytes, uint8_t* out) {
 // are not sound.
 std::vector<uint8_t> index_of(const JpegLayout& layout, int64_t spacing, int64_t rows) {
   std::vector<uint8_t> scan;
-  scan.reserve(layout.scan.size() + BlockSkipper::kReach);
+  scan.reserve(layout.scan.size() + kBlockReach);
   const int64_t stuffed = append_unstuffed(layout.scan, scan);
   if (stuffed == std::ssize(layout.scan) || layout.scan[stuffed + 1] != kEndOfImage) return {};
   const int64_t end = 8 * std::ssize(scan);
-  scan.resize(scan.size() + BlockSkipper::kReach);
+  scan.resize(scan.size() + kBlockReach);
 
   std::vector<BlockSkipper> skippers;
   skippers.reserve(layout.components.size());
