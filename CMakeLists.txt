@@ -170,6 +170,7 @@ pybind11_add_module(_core NO_EXTRAS
   cpp/bindings/compat/mxnet_states.cpp
   cpp/bindings/effects.cpp
   cpp/bindings/epochs.cpp
+  cpp/bindings/frame_decoder.cpp
   cpp/bindings/image/images.cpp
   cpp/bindings/image/painting.cpp
   cpp/bindings/image/steps.cpp

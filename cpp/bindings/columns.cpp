@@ -9,6 +9,7 @@
 #include "batchloom/gather/joined.h"
 #include "batchloom/gather/ragged.h"
 #include "batchloom/gather/segments.h"
+#include "bindings/frame_decoder.h"
 #include "bindings/objects.h"
 #include "bindings/views.h"
 
@@ -96,7 +97,10 @@ void bind_columns(py::module_& module) {
                        mask,
                        std::move(cast)},
                       number);
-      }));
+      }))
+      .def("decoded_by", [](const Ragged& self, const py::object& decoder) {
+        return self.decoded_by(python_frame_decoder(decoder));
+      });
   py::classh<RowNumbers, Kernel>(module, "RowNumbers").def(py::init<>());
   py::classh<Validity, Kernel>(module, "Validity").def(py::init<>());
   py::classh<Resets, Kernel>(module, "Resets").def(py::init<>());

@@ -28,12 +28,13 @@ from batchloom.plans._permutation import Permutation
 if TYPE_CHECKING:
     from batchloom import augment, io
     from batchloom._config import build_config
-    from batchloom.columns import Images, from_arrow
+    from batchloom.columns import Audio, Images, from_arrow
     from batchloom.io._saved import load, save
 
 __version__: str = _core.version
 
 __all__ = [
+    "Audio",
     "Batches",
     "Buckets",
     "Budget",
@@ -67,6 +68,7 @@ __all__ = [
 ]
 
 _ON_DEMAND = {
+    "Audio": "batchloom.columns",
     "Images": "batchloom.columns",
     "augment": "batchloom.augment",
     "build_config": "batchloom._config",

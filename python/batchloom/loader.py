@@ -120,6 +120,8 @@ class Loader:
         device: Any = None,
     ) -> None:
         self._table = table_of(data) if rows is None else _subset(table_of(data), rows, plan)
+        if not traits_of(checked_plan(plan)).whole_rows:
+            self._table = self._table.with_exact_lengths()
         if group is not None and (rank is not None or world_size is not None):
             raise ValueError("group settles rank and world_size; leave out those, or group")
         ranks = Ranks(rank, world_size) if group is None else Ranks.of_group(group)

@@ -44,6 +44,13 @@ def encoded_images():
     return bl.Images(files, size=2, crop="random", flip=True), files
 
 
+def audio():
+    from recordings import encoded, noise
+
+    clips = [noise(row % 4 * 50 + 1, seed=row) for row in range(ROWS)]
+    return bl.Audio(list(map(encoded, clips))), clips
+
+
 def arrow(rows):
     pa = pytest.importorskip("pyarrow")
     return bl.from_arrow(pa.table({"x": pa.chunked_array([rows[:4], rows[4:]])}))["x"], rows
@@ -65,6 +72,7 @@ KINDS = {
     "graphs": lambda: (bl.Graphs.from_list(GRAPHS, index_fields=["marked"]), GRAPHS),
     "pixels": lambda: (bl.Images(PIXELS, size=2, crop="random"), PIXELS),
     "encoded images": encoded_images,
+    "audio": audio,
     "arrow numbers": lambda: arrow(RAMP[:, 0].tolist()),
     "arrow lists": lambda: arrow([each.tolist() for each in SEQUENCES]),
     "arrow strings": lambda: arrow(WORDS),

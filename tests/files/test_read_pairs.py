@@ -166,8 +166,7 @@ def test_rows_that_are_parts_of_a_recording_do_not_get_all_of_it():
     Path("manifest.jsonl").write_text(
         '{"file": "r.wav", "offset": 0}\n{"file": "r.wav", "offset": 1}'
     )
-    with pytest.raises(ValueError, match="'offset' makes each row a part of a recording"):
-        read(["r.wav", "manifest.jsonl"])
+    assert read(["r.wav", "manifest.jsonl"])["audio"].lengths.tolist() == [8, 4]
 
 
 def test_the_segments_of_kaldi():
@@ -177,8 +176,10 @@ def test_the_segments_of_kaldi():
     Path("text").write_text("v late\nu early\n")
     rows = rows_of(read("."))
     assert (rows["audio"], rows["text"]) == ([[0.125, 0.25], [0.75, 0.875]], ["early", "late"])
-    Path("segments").write_text("u r 0 9\n")
-    with pytest.raises(ValueError, match=r"line 1 needs .* an end within it"):
+    Path("segments").write_text("u r 0 9\nv r 0 1\n")
+    with pytest.raises(
+        ValueError, match=r"row 0 is from 0 to 9 seconds, which is not within the 2"
+    ):
         read(".")
 
 

@@ -118,6 +118,13 @@ def test_detector_resumes_with_the_same_augmentations(tmp_path):
     assert last < first
 
 
+def test_ctc_resumes_with_the_same_augmentations(tmp_path):
+    pytest.importorskip("soundfile")
+    program = ROOT / "examples/ctc.py"
+    first, last = losses(assert_resumes_exactly(program, tmp_path, "--epochs=2", killed_after=15))
+    assert last < 0.5 * first
+
+
 def test_forecast():
     if find_spec("jax") is None:
         pytest.skip("needs jax")

@@ -12,6 +12,7 @@ namespace {
 
 // Beyond every sequence and window, and small enough that no sum overflows.
 constexpr int64_t kFarthestShift = int64_t{1} << 60;
+constexpr int64_t kWorkToDecode = 1 << 20;
 
 // Writes `count` values of a mask, of which those in `real` are true.
 void write_mask(std::byte* out, int64_t stride, int64_t count, Range real) {
@@ -40,6 +41,12 @@ Ragged::Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets>
   options_.shift = std::clamp(options_.shift, -kFarthestShift, kFarthestShift);
 }
 
+Ragged Ragged::decoded_by(std::shared_ptr<const FrameDecoder> decoder) const {
+  Ragged kernel = *this;
+  kernel.decoder_ = std::move(decoder);
+  return kernel;
+}
+
 void Ragged::measure(const Selection& selection, std::span<Array> arrays) const {
   if (options_.pad_left && (selection.packed() || !selection.resets.empty())) {
     throw DataError(DataError::Kind::value,
@@ -55,6 +62,7 @@ void Ragged::measure(const Selection& selection, std::span<Array> arrays) const 
   if (options_.mask) arrays[2].shape = shape;
   shape.insert(shape.end(), frame_shape_.begin(), frame_shape_.end());
   arrays[1].shape = {selection.size()};
+  if (decoder_) arrays[0].unfinished.assign(selection.size(), false);
 }
 
 Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
@@ -70,27 +78,40 @@ Ragged::Cut Ragged::cut(const Selection& selection, int64_t entry) const {
 }
 
 void Ragged::fill(const Selection& selection, Range entries, std::span<const Array> arrays) const {
-  if (entries.size() == 0) return;
+  if (entries.size() > 0) write(selection, entries, arrays, Stage::fill);
+}
+
+void Ragged::finish(const Selection& selection, std::span<const Array> arrays) const {
+  for (int64_t entry = 0; decoder_ && entry < selection.size(); ++entry) {
+    if (arrays[0].unfinished[entry]) write(selection, {entry, entry + 1}, arrays, Stage::finish);
+  }
+}
+
+int64_t Ragged::extra_work_per_entry() const { return decoder_ ? kWorkToDecode : 0; }
+
+void Ragged::write(const Selection& selection, Range entries, std::span<const Array> arrays,
+                   Stage stage) const {
   if (options_.shift != 0 && !selection.stretches.empty()) {
-    fill_across_seams(selection, entries, arrays);
-  } else if (options_.cast || options_.pad_left || options_.mask || selection.overhangs) {
-    fill_entries<false>(selection, entries, arrays);
+    fill_across_seams(selection, entries, arrays, stage);
+  } else if (options_.cast || options_.pad_left || options_.mask || selection.overhangs ||
+             decoder_) {
+    fill_entries<false>(selection, entries, arrays, stage);
   } else {
-    fill_entries<true>(selection, entries, arrays);
+    fill_entries<true>(selection, entries, arrays, stage);
   }
 }
 
 // Compiled twice, so that a column with none of those options pays nothing for them.
 template <bool kPlain>
-void Ragged::fill_entries(const Selection& selection, Range entries,
-                          std::span<const Array> arrays) const {
+void Ragged::fill_entries(const Selection& selection, Range entries, std::span<const Array> arrays,
+                          Stage stage) const {
   const int64_t width = arrays[0].shape[options_.time_major ? 0 : 1];
   const int64_t line_stride = options_.time_major ? frame_bytes_ : width * frame_bytes_;
   const int64_t stride = options_.time_major ? selection.lines() * frame_bytes_ : frame_bytes_;
   RunCopier copier(selection.lines() * width * frame_bytes_);
   for (int64_t entry = entries.begin; entry < entries.end; ++entry) {
     const Cut own = cut(selection, entry);
-    const auto [frames, source, shifted_in, length] = own;
+    auto [frames, source, shifted_in, length] = own;
     const Place place = selection.packed() ? selection.places[entry] : Place{entry, 0};
     if (length > width - place.frame) sequences_->refuse_change(selection.rows[entry]);
     const int64_t room = selection.ends_line(entry) ? width - place.frame : length;
@@ -105,6 +126,11 @@ void Ragged::fill_entries(const Selection& selection, Range entries,
                          next.source.size() * next.frames->row_bytes());
       }
       convert(selection.rows[entry], own, out + lead * stride, stride);
+    } else if (!kPlain && decoder_) {
+      const int64_t missing = decode(selection.rows[entry], source, out + lead * stride, stride,
+                                     stage, arrays[0].unfinished[entry]);
+      source.end -= missing;
+      length -= missing;
     } else {
       copier.add(*frames, source, out + lead * stride, stride);
     }
@@ -121,7 +147,7 @@ void Ragged::fill_entries(const Selection& selection, Range entries,
 
 // A shifted column under a plan that cuts a stream: an entry's frames may come from other rows.
 void Ragged::fill_across_seams(const Selection& selection, Range entries,
-                               std::span<const Array> arrays) const {
+                               std::span<const Array> arrays, Stage stage) const {
   const int64_t width = selection.line_length;
   const int64_t step = options_.time_major ? selection.lines() : 1;  // in frames
   const int64_t stride = step * frame_bytes_;
@@ -151,6 +177,9 @@ void Ragged::fill_across_seams(const Selection& selection, Range entries,
       const Cut piece{&chunks_[chunk], {start, start + own.size()}, 0, own.size()};
       if (options_.cast) {
         convert(stretch->row, piece, out + own.begin * stride, stride);
+      } else if (decoder_) {
+        decode(stretch->row, piece.source, out + own.begin * stride, stride, stage,
+               arrays[0].unfinished[entry]);
       } else {
         copier.add(*piece.frames, piece.source, out + own.begin * stride, stride);
       }
@@ -161,6 +190,18 @@ void Ragged::fill_across_seams(const Selection& selection, Range entries,
     if (options_.mask) write_mask(arrays[2].memory + first, step, room, real);
   }
   copier.flush();
+}
+
+// Returns how many of the frames the row lacks.
+int64_t Ragged::decode(int64_t row, Range source, std::byte* out, int64_t stride, Stage stage,
+                       std::uint8_t& unfinished) const {
+  if (source.size() == 0) return 0;
+  const int64_t start = sequences_->find(row).values.begin;
+  const Range frames{source.begin - start, source.end - start};
+  if (stage == Stage::finish) return frames.size() - decoder_->decode(row, frames, out, stride);
+  const std::optional<int64_t> found = decoder_->try_decode(row, frames, out, stride);
+  if (!found) unfinished = true;
+  return frames.size() - found.value_or(0);
 }
 
 void Ragged::convert(int64_t row, const Cut& cut, std::byte* out, int64_t stride) const {

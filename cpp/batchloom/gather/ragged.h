@@ -17,6 +17,21 @@ struct RaggedOptions {
   std::optional<ColumnCast> cast;  // `pad_item` is of the type that it gives
 };
 
+// The source of frames that do not lie in memory, such as those of compressed sound. Its methods
+// write these frames of a row `stride` bytes apart, and say how many there were. That may be fewer
+// than asked for only if the row is neither packed, shifted nor padded on the left.
+class FrameDecoder {
+ public:
+  virtual ~FrameDecoder() = default;
+
+  // On any thread. It gives nothing if it fails.
+  virtual std::optional<int64_t> try_decode(int64_t row, Range frames, std::byte* out,
+                                            int64_t stride) const = 0;
+
+  // From `Kernel::finish` only, where its errors can be raised.
+  virtual int64_t decode(int64_t row, Range frames, std::byte* out, int64_t stride) const = 0;
+};
+
 // Sequences, padded or packed, the length of each (int64), and perhaps a mask that is true
 // wherever the first array does not hold padding.
 class Ragged final : public Kernel {
@@ -25,10 +40,15 @@ class Ragged final : public Kernel {
   Ragged(std::span<const ArrayView> values, std::shared_ptr<const Offsets> sequences,
          RaggedOptions options, int64_t number);
 
+  // The same kernel with its frames from `decoder`. Its values then only tell a frame's shape.
+  Ragged decoded_by(std::shared_ptr<const FrameDecoder> decoder) const;
+
   int64_t array_count() const override { return 2 + options_.mask; }
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
+  void finish(const Selection& selection, std::span<const Array> arrays) const override;
+  int64_t extra_work_per_entry() const override;
   bool mapped() const override;
   void read_ahead(Range rows) const override;
 
@@ -41,11 +61,18 @@ class Ragged final : public Kernel {
     int64_t length;
   };
 
+  enum class Stage : std::uint8_t { fill, finish };
+
   Cut cut(const Selection& selection, int64_t entry) const;
+  void write(const Selection& selection, Range entries, std::span<const Array> arrays,
+             Stage stage) const;
   template <bool kPlain>
-  void fill_entries(const Selection& selection, Range entries, std::span<const Array> arrays) const;
-  void fill_across_seams(const Selection& selection, Range entries,
-                         std::span<const Array> arrays) const;
+  void fill_entries(const Selection& selection, Range entries, std::span<const Array> arrays,
+                    Stage stage) const;
+  void fill_across_seams(const Selection& selection, Range entries, std::span<const Array> arrays,
+                         Stage stage) const;
+  int64_t decode(int64_t row, Range source, std::byte* out, int64_t stride, Stage stage,
+                 std::uint8_t& unfinished) const;
   void convert(int64_t row, const Cut& cut, std::byte* out, int64_t stride) const;
   void pad(std::byte* out, int64_t stride, int64_t frames) const;
 
@@ -56,6 +83,7 @@ class Ragged final : public Kernel {
   std::vector<int64_t> frame_shape_;
   int64_t frame_bytes_;  // in the batch
   bool pads_with_zeros_;
+  std::shared_ptr<const FrameDecoder> decoder_;
 };
 
 }  // namespace batchloom

@@ -1,10 +1,11 @@
-"""Finding the image files of a folder."""
+"""The suffixes of images and of audio, and finding the images of a folder."""
 
 import os
 
 from batchloom._util.paths import files_under, is_visible
 
 EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+AUDIO_EXTENSIONS = (".wav", ".flac", ".sph", ".mp3", ".opus", ".ogg")
 
 
 def scan_folder(root: str) -> dict[str, list[str]]:

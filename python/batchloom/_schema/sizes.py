@@ -17,6 +17,7 @@ class Sequences:
     """The sizes of one ragged column. A function that gives its lengths runs only if needed.
 
     `chunks` are the column's own offsets, each with its count of values, unless it is a subset.
+    `estimated` lengths come from the column's option `durations`, and the true ones may be less.
     """
 
     def __init__(
@@ -28,10 +29,11 @@ class Sequences:
         pad_left: bool = False,
         *,
         chunks: Sequence[tuple[Offsets, int]] | None = None,
+        estimated: bool = False,
     ) -> None:
         self._lengths, self._chunks = lengths, chunks
         self.pad_multiple, self.time_major, self.shift = pad_multiple, time_major, shift
-        self.pad_left = pad_left
+        self.pad_left, self.estimated = pad_left, estimated
         # If equal for two columns, so are their lengths.
         self._source: object = object() if chunks is None else [offsets for offsets, _ in chunks]
 
@@ -70,7 +72,7 @@ class Sequences:
 
     def subset(self, rows: Counts) -> "Sequences":
         options = self.pad_multiple, self.time_major, self.shift, self.pad_left
-        subset = Sequences(lambda: self.lengths[rows], *options)
+        subset = Sequences(lambda: self.lengths[rows], *options, estimated=self.estimated)
         subset._source = self._source, id(rows)  # the function keeps `rows` alive
         return subset
 

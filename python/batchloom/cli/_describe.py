@@ -4,10 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from batchloom.columns import Graphs, Images, Objects, Ragged, Sparse
+from batchloom.columns import Audio, Graphs, Images, Objects, Ragged, Sparse
 from batchloom.columns._concat import as_chunked
 
-_NAMES = {Images: "images", Objects: "objects", Graphs: "graphs", Sparse: "sparse rows"}
+_NAMES = {
+    Audio: "audio",
+    Images: "images",
+    Objects: "objects",
+    Graphs: "graphs",
+    Sparse: "sparse rows",
+}
 
 
 def describe_columns(columns: dict[str, Any]) -> dict[str, str]:

@@ -14,9 +14,11 @@ from batchloom.columns._take import Take
 
 if TYPE_CHECKING:
     from batchloom.columns._arrow import from_arrow
+    from batchloom.columns._audio import Audio
     from batchloom.columns._images import Images
 
 __all__ = [
+    "Audio",
     "Cast",
     "Concat",
     "Graphs",
@@ -30,5 +32,10 @@ __all__ = [
 ]
 
 import_on_demand(
-    globals(), {"Images": "batchloom.columns._images", "from_arrow": "batchloom.columns._arrow"}
+    globals(),
+    {
+        "Audio": "batchloom.columns._audio",
+        "Images": "batchloom.columns._images",
+        "from_arrow": "batchloom.columns._arrow",
+    },
 )

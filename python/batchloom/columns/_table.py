@@ -68,6 +68,16 @@ class Table:
         table.source_rows = composed.get(id(self.source_rows), rows)
         return table
 
+    def with_exact_lengths(self) -> "Table":
+        """The table for a plan that cuts or joins rows, which estimates would make wrong."""
+        estimated = (name for name, own in self.data_sizes.sequences.items() if own.estimated)
+        columns = {name: self.columns[name].replace(durations=None) for name in estimated}
+        if not columns:
+            return self
+        table = Table({**self.columns, **columns}, self.row_maps)
+        table.source_rows = self.source_rows
+        return table
+
     @staticmethod
     def concat(tables: Sequence["Table"]) -> "Table":
         """The tables end to end. The caller has checked that their columns are alike."""

@@ -26,7 +26,7 @@ _BY_MAGIC: dict[bytes, type[Source]] = {
     rb"PAR1[\x15\x00]": ParquetFile,
     rb"ARROW1\0|\xff\xff\xff\xff": ArrowFile,
     rb"MMIDIDX\0": MegatronSource,
-    rb"RIF[FX]....WAVE|RF64|fLaC[\0\x80]|ID3[\x02-\x04]|NIST_1A\n": audio.AudioFiles,
+    rb"RIF[FX]....WAVE|RF64|fLaC[\0\x80]|ID3[\x02-\x04]|OggS\0|NIST_1A\n": audio.AudioFiles,
     rb"\x80\x02\x8a\x0a\x6c\xfc": TorchSource,  # from before torch.save wrote zip files
     rb"....\0\0\0\0\{": SafetensorsSource,
 }
@@ -82,7 +82,7 @@ def detect(path: Path, given: str | None) -> type[Source]:
     suffix = f".{given}" if f".{given}" in _TEXTS else plain_name(path).suffix.lower()
     if suffix in _BINARY_SUFFIXES:
         raise ValueError(f"{path} is not {_BINARY_SUFFIXES[suffix]}")
-    if suffix in audio.SUFFIXES:  # soundfile knows more kinds, and names what is wrong
+    if audio.is_audio(suffix):  # soundfile knows more kinds, and names what is wrong
         return audio.AudioFiles
     if len(start) < _START_BYTES and not start.strip():
         raise ValueError(f"{path} is empty")
@@ -93,7 +93,7 @@ def _among_texts(path: Path, suffix: str, start: bytes) -> type[Source]:
     text = start.decode(json.detect_encoding(start), "replace")
     if suffix == ".scp":
         line = text.strip().partition("\n")[0].strip().rstrip('"').lower()
-        is_audio = line.endswith(audio.SUFFIXES) or path.name.startswith("wav.")
+        is_audio = audio.is_audio(line) or path.name.startswith("wav.")
         return audio.AudioList if is_audio else KaldiSource
     if suffix == ".ark" or _KALDI_RECORD.match(start):
         return KaldiSource

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from batchloom._util.checks import naming
 from batchloom._util.paths import expanded, files_under
@@ -15,8 +16,10 @@ from batchloom.io._combined import combine
 from batchloom.io._detect import detect
 from batchloom.io._folders import Found, choose_among, contents_of
 from batchloom.io._formats.shards import TarShards
+from batchloom.io._manifest import Manifest
 from batchloom.io._paired import NothingPairedError, Paired
 from batchloom.io._source import Asked, Columns, Note, Options, Source, Table
+from batchloom.io._tables import Shards
 from batchloom.io._values import as_column
 
 
@@ -78,7 +81,10 @@ class Files:
             self._notes.append(Note(f"{tables[0].label} names no file, and is left out", False))
             self.sources = [each for each in self.sources if each not in tables]
             return self._combined(columns)
-        if self._options.on and not isinstance(self._table, Paired):
+        if isinstance(self._table, Shards):
+            files: Any = self.sources
+            self._table = Manifest(self._table, files, self._options.on)
+        elif self._options.on and not isinstance(self._table, Paired):
             raise ValueError("on= pairs a table with images, audio or utterances; give both")
         return self._table
 

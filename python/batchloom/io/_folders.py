@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from batchloom._listing.folder import EXTENSIONS
+from batchloom._listing.folder import AUDIO_EXTENSIONS, EXTENSIONS
 from batchloom._stored.manifest import MANIFEST
 from batchloom._util.paths import files_under, with_padded_numbers
 from batchloom._util.terminal import format_count, listed
@@ -24,7 +24,7 @@ _OTHERS = ("npy", "npz", "pt", "pth", "safetensors", "arrow", "feather", "tar", 
 _MEDIA: dict[str, type[Source]] = {"images": images.ImageFiles, "audio": audio.AudioFiles}
 _KINDS = {
     **dict.fromkeys(EXTENSIONS, "images"),
-    **dict.fromkeys(audio.SUFFIXES, "audio"),
+    **dict.fromkeys(AUDIO_EXTENSIONS, "audio"),
     **{f".{kind}": kind for kind in _TABLES + _OTHERS},
 }
 _NO_DATA = re.compile(r"(readme|licen[cs]e|copying)\b", re.IGNORECASE)

@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
-from batchloom.columns import Objects
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._dense import Dense
+from batchloom.io._formats.audio import AudioFiles
+from batchloom.io._manifest import spans_in
 from batchloom.io._names import Names, pair
 from batchloom.io._source import (
     Asked,
@@ -24,11 +21,10 @@ from batchloom.io._source import (
     require_same_classes,
 )
 from batchloom.io._tables import Shards
-from batchloom.io._values import all_rows, as_column
+from batchloom.io._values import cells_of
 
 _PAIRED_AT_ONCE = 512  # rows, each of which may bring a recording
 _DERIVED = ("key", "__key__", "label", "sample_rate", "txt")  # a table's own column replaces these
-_STARTS = ("offset", "start", "start_time")
 
 
 class Paired:
@@ -46,13 +42,14 @@ class Paired:
         self._records: dict[KeyedSource, list[Record]] = {}
         self._owners: dict[str, KeyedSource | None] = {}
         lead = next(each for each in every if each not in keyed or not table)
-        on, cells = lead.options.on, {}
+        on, cells, spans = lead.options.on, {}, None
         if table:
             given = table.read(None)
             self._owners = dict.fromkeys(given)
             with naming(lead.label):
-                cells = {n: _cells(given[n]) for n in chosen(list(given), [on] if on else None)}
-            _require_whole_recordings(given, keyed, lead.label)
+                cells = {n: cells_of(given[n]) for n in chosen(list(given), [on] if on else None)}
+                if any(isinstance(each, AudioFiles) for each in keyed):
+                    spans = spans_in(given)
         for sources in groups.values():
             require_same_classes(sources)
             first, near = sources[0], [lead.path.parent, Path()]
@@ -71,6 +68,8 @@ class Paired:
                     )
             cells = cells or {"key": keys}
             self._records[first] = [records[row] for row in paired[1]]
+            if spans and isinstance(first, AudioFiles):
+                self._records[first] = list(map(first.cut, self._records[first], spans))
             for name in first.names:
                 if name in self._owners and name not in (*_DERIVED, paired[0]):
                     raise ValueError(
@@ -115,21 +114,3 @@ class Paired:
 
 class NothingPairedError(ValueError):
     """No cell of a table names any of the files."""
-
-
-def _cells(column: Any) -> list[Any]:
-    """The values of a column that could hold names."""
-    first = as_chunked(column := as_column(column)).chunks[0]
-    if isinstance(first, Objects):
-        return list(all_rows(column))
-    values = all_rows(column) if isinstance(first, Dense) else None
-    return values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else []
-
-
-def _require_whole_recordings(table: Columns, keyed: Sequence[Source], label: str) -> None:
-    for name in _STARTS if any("audio" in each.names for each in keyed) else ():
-        if name in table and any(_cells(table[name])):
-            raise ValueError(
-                f"{label}: the column {name!r} makes each row a part of a recording; list the "
-                "parts in the segments of a data folder of Kaldi's, or rename the column"
-            )

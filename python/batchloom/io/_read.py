@@ -24,8 +24,8 @@ def read(
     """Reads files or folders as a dict of columns, mapped where the format allows.
 
     It reads .npy, .npz, safetensors, .pt, CSV, TSV, JSON, JSON Lines, Parquet, Arrow, a saved
-    Hugging Face set, Megatron's files, Kaldi's tables, WAV and FLAC, a folder of images, tar
-    shards, and what `save` wrote.
+    Hugging Face set, Megatron's files, Kaldi's tables, audio files and their manifests, a folder
+    of images, tar shards, and what `save` wrote.
 
     Each guess, and all that is left out, goes to the logger `batchloom`, which prints it unless it
     is routine. A file with two plausible readings raises a ValueError that names an option.

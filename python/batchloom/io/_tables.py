@@ -62,7 +62,7 @@ class Shards:
     """
 
     def __init__(self, files: Sequence[TableFile], *, partitioned: bool) -> None:
-        self._files = files
+        self._files, self.current = files, files[0]  # the file of the latest block
         stored = dict.fromkeys(name for each in files for name in each.names)
         found = _partition_columns([each.path for each in files]) if partitioned else {}
         self._partitions = {name: each for name, each in found.items() if name not in stored}
@@ -108,6 +108,7 @@ class Shards:
                 self._types.setdefault(name, ColumnType())
         rows_before = 0
         for number, file in enumerate(self._files):
+            self.current = file
             with naming(file.label):
                 for rows, given in file.blocks(columns, whole=whole):
                     share = (number + file.progress) / len(self._files)

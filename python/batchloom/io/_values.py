@@ -11,6 +11,8 @@ import numpy as np
 
 from batchloom._util.limits import MAX_DEPTH
 from batchloom.columns import Objects, Ragged
+from batchloom.columns._concat import as_chunked
+from batchloom.columns._dense import Dense
 from batchloom.loader import Loader
 from batchloom.plans import Sequential
 
@@ -130,3 +132,12 @@ def all_rows(column: Any, most: int | None = None) -> Any:
     """A column, or its first rows, as one batch: a list or an array."""
     plan = Sequential(most or max(len(column), 1))
     return next(iter(Loader({"x": as_column(column)}, plan)), {"x": []})["x"]
+
+
+def cells_of(column: Any) -> list[Any]:
+    """The values of a column that has a single one in each row. Of any other, none."""
+    first = as_chunked(column := as_column(column)).chunks[0]
+    if isinstance(first, Objects):
+        return list(all_rows(column))
+    values = all_rows(column) if isinstance(first, Dense) else None
+    return values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else []

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from batchloom._arrays.offsets import Offsets
 from batchloom._util.optional import require
-from batchloom.columns import Cast, Graphs, Images, Objects, Ragged, Sparse
+from batchloom.columns import Audio, Cast, Graphs, Images, Objects, Ragged, Sparse
+from batchloom.columns._audio.column import files_of
+from batchloom.columns._audio.resampling import require_soxr
 from batchloom.columns._chunked import ChunkedColumn
 from batchloom.columns._concat import as_chunked
 from batchloom.io._errors import require_memory
@@ -19,8 +21,10 @@ from batchloom.io._values import all_rows
 Rows = NDArray[np.int64]
 Fields = dict[str, Any]  # by what a batch's key has after the column's name
 
-MOST_IMAGES = 1024
 SHORTER_SIDE = 256
+_MOST_FILES = 1024  # of images or audio
+_PLAIN_PADDING: dict[str, Any] = {"pad_value": 0, "pad_multiple": 1, "pad_side": "right"}
+_PLAIN_PADDING.update(time_major=False, shift=0, mask=False)
 
 
 class ByHand:
@@ -72,8 +76,7 @@ class _List(ByHand):
 
 class _Sequences(ByHand):
     def __init__(self, column: ChunkedColumn) -> None:
-        plain = {"pad_value": 0, "pad_multiple": 1, "time_major": False, "shift": 0, "dtype": None}
-        self.column = column.map(lambda each: each.replace(**plain, pad_side="right", mask=False))
+        self.column = column.map(lambda each: each.replace(**_PLAIN_PADDING, dtype=None))
         arrays = _arrays_of(column)
         self._values, self._offsets = arrays["values"], _offsets(arrays["offsets"])
 
@@ -143,7 +146,7 @@ class Pictures(ByHand):
     def __init__(self, column: ChunkedColumn) -> None:
         require("PIL.Image", "timing images", "images")
         self.column = column.map(lambda each: Images(each, size=IMAGE_SIZE, resize=SHORTER_SIDE))
-        self.sources = [column[row] for row in range(min(len(column), MOST_IMAGES))]
+        self.sources = [column[row] for row in range(min(len(column), _MOST_FILES))]
 
     def item(self, row: int) -> Any:
         from PIL import Image
@@ -161,6 +164,28 @@ class Pictures(ByHand):
         return {"": np.stack(items)}
 
 
+class Recordings(_Sequences):
+    """Audio files, each read whole. Only the first are kept."""
+
+    library = "soundfile"
+
+    def __init__(self, column: ChunkedColumn) -> None:
+        self.column = column.map(lambda each: each.replace(**_PLAIN_PADDING, durations=None))
+        self.sources = files_of(self.column, _MOST_FILES)
+        self._values = self.column[0]
+        first: Any = self.column.chunks[0]
+        self._rate = first.sample_rate
+
+    def item(self, row: int) -> Any:
+        import soundfile
+
+        source = self.sources[row]
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        samples, rate = soundfile.read(file, dtype="float32")
+        samples = samples.mean(axis=1) if samples.ndim > self._values.ndim else samples
+        return samples if rate == self._rate else require_soxr().resample(samples, rate, self._rate)
+
+
 def by_hand(given: Any, *, mmap: bool) -> ByHand:
     if isinstance(given, np.memmap) and not mmap:
         require_memory(given.nbytes, "pass --mmap to leave it on disk")
@@ -170,7 +195,7 @@ def by_hand(given: Any, *, mmap: bool) -> ByHand:
     column = as_chunked(given)
     first = column.chunks[0]
     kinds = {Objects: _List, Ragged: _Sequences, Sparse: _SparseRows, Graphs: _JoinedGraphs}
-    for kind, helper in {**kinds, Images: Pictures}.items():
+    for kind, helper in {**kinds, Images: Pictures, Audio: Recordings}.items():
         if isinstance(first, kind):
             return helper(column)
     values = _arrays_of(column)["values"]

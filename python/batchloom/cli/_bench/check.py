@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from batchloom.cli._bench.by_hand import ByHand, Indexed, Pictures, Rows
+from batchloom.cli._bench.by_hand import ByHand, Indexed, Pictures, Recordings, Rows
 from batchloom.loader import Loader
 from batchloom.plans._permutation import Permutation
 
 _MOST_BYTES = 1 << 30
 _MOST_ROWS_ONE_BY_ONE = 50_000
-_MOST_IMAGES = 64
+_MOST_FILES = 64
 
 
 class WrongBatchError(Exception):
@@ -61,7 +61,7 @@ def _expected(columns: dict[str, ByHand], rows: Rows) -> Iterator[tuple[str, str
 def _most_rows(column: ByHand) -> int:
     if isinstance(column, Indexed):
         return np.iinfo(np.int64).max
-    return _MOST_IMAGES if isinstance(column, Pictures) else _MOST_ROWS_ONE_BY_ONE
+    return _MOST_FILES if isinstance(column, (Pictures, Recordings)) else _MOST_ROWS_ONE_BY_ONE
 
 
 def _slack(column: ByHand) -> float:

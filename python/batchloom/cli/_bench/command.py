@@ -14,7 +14,7 @@ from batchloom._util.cores import available_threads
 from batchloom._util.terminal import format_count, format_table, listed
 from batchloom.cli import _file_options
 from batchloom.cli._bench import peers
-from batchloom.cli._bench.by_hand import SHORTER_SIDE, Pictures, Rows, by_hand
+from batchloom.cli._bench.by_hand import SHORTER_SIDE, Pictures, Recordings, Rows, by_hand
 from batchloom.cli._bench.check import WrongBatchError, check
 from batchloom.cli._bench.peers import Contender
 from batchloom.cli._bench.timing import race
@@ -27,7 +27,7 @@ from batchloom.loader import Loader
 from batchloom.plans import Shuffled
 
 _BATCH_SIZE = 256
-_IMAGE_BATCH_SIZE = 32
+_FILES_BATCH_SIZE = 32
 _MOST_WORKERS = 8
 _BATCHES_A_WORKER = 4
 _NUMPY_SUFFIXES = (".npy", ".npz")
@@ -42,7 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     _file_options.add_columns_argument(parser)
     parser.add_argument(
-        "--batch-size", type=int, help=f"default: {_BATCH_SIZE}, or {_IMAGE_BATCH_SIZE} images"
+        "--batch-size",
+        type=int,
+        help=f"default: {_BATCH_SIZE}, or {_FILES_BATCH_SIZE} images or recordings",
     )
     parser.add_argument("--threads", type=int, help="default: the loader chooses")
     parser.add_argument(
@@ -98,24 +100,25 @@ def _compare(data: Columns, arguments: argparse.Namespace) -> dict[str, Any]:
     if count == 0:
         raise ValueError("the data has no rows")
     columns = {name: by_hand(column, mmap=arguments.mmap) for name, column in data.items()}
-    images = next((each for each in columns.values() if isinstance(each, Pictures)), None)
-    usual_size = _IMAGE_BATCH_SIZE if images else _BATCH_SIZE
+    files = next((c for c in columns.values() if isinstance(c, (Pictures, Recordings))), None)
+    usual_size = _FILES_BATCH_SIZE if files else _BATCH_SIZE
     plan = Shuffled(usual_size if arguments.batch_size is None else arguments.batch_size)
     rows: Rows | int = count
     workers, notes = 0, []
-    if images:
+    if files:
         workers = min(arguments.threads or available_threads(), _MOST_WORKERS)
-        rows = np.arange(_BATCHES_A_WORKER * max(workers, 1) * plan.batch_size) % len(
-            images.sources
-        )
+        rows = np.arange(_BATCHES_A_WORKER * max(workers, 1) * plan.batch_size) % len(files.sources)
+        noun, resizing = "recordings", ""
+        if isinstance(files, Pictures):
+            noun = "images"
+            resizing = f" They are resized to {SHORTER_SIDE}, and cropped to {IMAGE_SIZE}."
         notes.append(
-            f"Each epoch decodes {len(rows):,} images, from the first {len(set(rows)):,}. "
-            f"They are resized to {SHORTER_SIDE}, and cropped to {IMAGE_SIZE}."
+            f"Each epoch decodes {len(rows):,} {noun}, from the first {len(set(rows)):,}.{resizing}"
         )
 
     def ours(to: Any) -> Loader:
         table = {name: each.column for name, each in columns.items()}
-        return Loader(table, plan, to=to, threads=arguments.threads, rows=rows if images else None)
+        return Loader(table, plan, to=to, threads=arguments.threads, rows=rows if files else None)
 
     pairs = [(ours("numpy"), peers.python_loop(columns, rows, plan.batch_size))]
     if importlib.util.find_spec("torch") is None:
@@ -138,8 +141,8 @@ def _compare(data: Columns, arguments: argparse.Namespace) -> dict[str, Any]:
     _announce("timing")
     own = {peer.to: Contender("batchloom", peer.to, loader.__iter__) for loader, peer in pairs}
     contenders = [each for _, peer in pairs for each in (own[peer.to], peer)]
-    seconds = race(contenders, arguments.seconds, whole_epochs=images is not None)
-    mean_rows = plan.batch_size if images else count / len(pairs[0][0])
+    seconds = race(contenders, arguments.seconds, whole_epochs=files is not None)
+    mean_rows = plan.batch_size if files else count / len(pairs[0][0])
     return {
         "rows": count,
         "batch_size": plan.batch_size,

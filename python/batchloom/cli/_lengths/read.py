@@ -12,16 +12,20 @@ from batchloom.cli._lengths import names as about
 from batchloom.cli._lengths.cells import read_cells
 from batchloom.cli._lengths.choice import choose, lengths_of
 from batchloom.cli._lengths.units import Numbers, Request, in_frames
+from batchloom.columns import Audio
+from batchloom.columns._audio.column import seconds_of
+from batchloom.columns._concat import as_chunked
 from batchloom.io._csv.source import CsvFile
 from batchloom.io._files import Files
 from batchloom.io._formats.audio import AudioFiles
 from batchloom.io._formats.json import VALUE
 from batchloom.io._source import Options, plain_name
 from batchloom.io._text import TextReader, open_bytes
-from batchloom.io._values import all_rows
+from batchloom.io._values import all_rows, as_column
 
 # A number, perhaps after a key as in utt2num_frames.
 _PLAIN_LINE = re.compile(r'\s*(?![\d.]+\s+\S|(?i:total))([^\s,;|"[{#]+\s+)?(\d+(?:\.\d+)?)\s*')
+_HEADERS = "the files' headers"
 
 
 class Lengths(NamedTuple):
@@ -84,11 +88,8 @@ def _without_total(numbers: Numbers, label: str) -> Numbers:
 
 def _numbers_in(files: Files, column: str | None, label: str) -> Numbers:
     stem = plain_name(Path(label)).stem
-    sounds = [each for each in files.sources if isinstance(each, AudioFiles)]
-    if sounds and column in (None, "audio"):
-        recordings = [each for source in sounds for _, (_, each) in source.records()]
-        seconds = np.array([each.frames / each.sample_rate for each in recordings])
-        return Numbers(seconds, "audio", "the files' headers", "seconds")
+    if column in (None, "audio") and any(isinstance(each, AudioFiles) for each in files.sources):
+        return Numbers(seconds_of(files.read(["audio"])["audio"]), "audio", _HEADERS, "seconds")
     names = choose(files, column, label)
     name = names[-1] if about.words_of(names[-1]) and names[-1] != VALUE else stem
     found = [[_numbers(chunk[n], name, label) for n in names] for chunk in files.chunks(names)]
@@ -104,6 +105,8 @@ def _numbers(column: Any, name: str, label: str) -> tuple[NDArray[np.float64], s
     """A column's numbers, their unit if its values show it, and a remark."""
     if isinstance(column, np.ndarray) and column.size == max(column.shape, default=-1):
         column = column.reshape(-1)
+    if isinstance(as_chunked(as_column(column)).chunks[0], Audio):
+        return seconds_of(column), "seconds", _HEADERS
     if (lengths := lengths_of(column)) is not None and not about.is_shape(name):
         if about.is_tokens(name) and (lengths == 1).all() and np.ndim(column[0]) == 2:
             lengths = np.full(len(column), column[0].shape[1])  # each is a batch of one

@@ -114,8 +114,8 @@ def _require_undecoded(table: ArrowTable, path: _Path, named: int) -> None:
                 if depth < len(path)
                 else f"cast it to {kind}(decode=False)"
             )
-            if kind == "Image" and depth == 1:
-                stored = f"give it as Images(table[{column!r}]), {stored}"
+            if depth == 1 and (ours := {"Image": "Images", "Audio": "Audio"}.get(kind)):
+                stored = f"give it as {ours}(table[{column!r}]), {stored}"
             raise TypeError(
                 f"column {column!r}: the Dataset decodes its {kind} in Python; {stored}, "
                 f"or {_LEAVE_OUT}"

@@ -16,8 +16,8 @@ from batchloom._util.checks import choice, naming
 from batchloom.augment import Step
 from batchloom.columns._column import Column, checked_row
 from batchloom.columns._copy_rows import Rows
+from batchloom.columns._encoded.chunks import from_state, paths_in
 from batchloom.columns._images import saving
-from batchloom.columns._images.encoded import ListedImages, from_state
 from batchloom.columns._images.headers import first_headers
 from batchloom.columns._images.options import (
     DECODING,
@@ -152,9 +152,7 @@ class Images(Column):
     @property
     def paths(self) -> list[str]:
         """Of the files, if the source is files."""
-        lists = (run.items for run in self._source.encoded if isinstance(run, ListedImages))
-        paths = [item for items in lists for item in items if isinstance(item, str)]
-        return paths if len(paths) == len(self) else []
+        return paths_in(self._source.encoded)
 
     def __len__(self) -> int:
         pixels = self._source.pixels

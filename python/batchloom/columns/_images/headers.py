@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from batchloom._arrays.keepalive import KeepAlive
-from batchloom.columns._images.encoded import Encoded
+from batchloom.columns._encoded.chunks import Encoded
 from batchloom.columns._images.pillow import opened
 
 _SAMPLED = 8

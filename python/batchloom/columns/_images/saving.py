@@ -13,7 +13,7 @@ from batchloom._arrays.keepalive import KeepAlive
 from batchloom._arrays.offsets import offsets_of
 from batchloom._util.cores import available_threads
 from batchloom.columns._copy_rows import Rows, rows_by_chunk
-from batchloom.columns._images.encoded import Encoded, JoinedImages
+from batchloom.columns._encoded.chunks import Encoded, JoinedFiles
 
 CUT_BY = {"values": "offsets", "index": "index_offsets"}
 _IMAGES_AT_ONCE = 256
@@ -34,7 +34,7 @@ def to_arrays(chunks: Sequence[Encoded], rows: Rows, max_pixels: int) -> Iterato
 
 
 def from_arrays(arrays: dict[str, Any]) -> Encoded:
-    return JoinedImages(*({"values": arrays[a], "offsets": arrays[o]} for a, o in CUT_BY.items()))
+    return JoinedFiles(*({"values": arrays[a], "offsets": arrays[o]} for a, o in CUT_BY.items()))
 
 
 def _indexed(images: _core.ByteSource, max_pixels: int, row: int) -> tuple[bytes, bytes]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from batchloom._arrays.mapped_file import watch_region
 from batchloom._util.optional import require
-from batchloom.columns import from_arrow
+from batchloom.columns import Audio, from_arrow
 from batchloom.columns._arrow.buffers import is_list
+from batchloom.columns._audio.column import options_of_feature
 from batchloom.io._errors import reading, require_memory
 from batchloom.io._formats.images import fitted_images
 from batchloom.io._source import CHUNK_BYTES
@@ -20,6 +21,7 @@ from batchloom.io._tables import Block, TableFile, is_asked_for
 from batchloom.io._values import ColumnType, Mixed
 
 _MOST_ROWS = 1 << 16
+_DECODED = ("Image", "Audio")
 
 
 class _ArrowFile(TableFile):
@@ -27,11 +29,11 @@ class _ArrowFile(TableFile):
         self.arrow = require("pyarrow", f"reading {self.label}", "arrow")
         with reading(self.label):
             self._schema = self.schema()
-        self._images: set[str] = set()  # as Hugging Face's features, in the schema, call them
+        self._decoded: dict[str, Any] = {}  # Hugging Face's features, of the files in the schema
         with suppress(TypeError, LookupError, ValueError, AttributeError):
             features = json.loads(self._schema.metadata[b"huggingface"])["info"]["features"]
-            self._images = {
-                n for n, e in features.items() if "_type" in e and e["_type"] == "Image"
+            self._decoded = {
+                n: e for n, e in features.items() if "_type" in e and e["_type"] in _DECODED
             }
         with suppress(TypeError, LookupError, ValueError, AttributeError):
             for index in self._schema.pandas_metadata["index_columns"]:
@@ -54,6 +56,8 @@ class _ArrowFile(TableFile):
         raise NotImplementedError
 
     def blocks(self, columns: Sequence[str] | None, *, whole: bool) -> Iterator[Block]:
+        for name in {column.rpartition(".")[0] for column in columns or ()}:
+            self._decoded.pop(name, None)  # audio.bytes asks for what is stored
         names = [name for name in self._schema.names if is_asked_for(name, columns)]
         tables = self.tables(names or self._schema.names[:1], whole=whole)  # to count the rows
         for table in chain([next(tables, self._empty)], tables):
@@ -63,7 +67,7 @@ class _ArrowFile(TableFile):
         """A struct gives a column for each field."""
         for name, column in zip(names, columns, strict=True):
             kind = column.type
-            if self.arrow.types.is_struct(kind) and kind.num_fields and name not in self._images:
+            if self.arrow.types.is_struct(kind) and kind.num_fields and name not in self._decoded:
                 yield from self._leaves([f"{name}.{each.name}" for each in kind], column.flatten())
             else:
                 yield name, column
@@ -72,8 +76,11 @@ class _ArrowFile(TableFile):
         return self.arrow.chunked_array([self.arrow.nulls(rows)])
 
     def convert(self, name: str, values: Any, seen: ColumnType) -> Any:
-        if name in self._images:
-            return fitted_images(values)
+        if feature := self._decoded.get(name):
+            is_image = feature["_type"] == "Image"
+            return (
+                fitted_images(values) if is_image else Audio(values, **options_of_feature(feature))
+            )
         if zone := getattr(values.type, "tz", None):
             self.note(f"column {name!r:.80} has its times in UTC", routine=zone == "UTC")
         is_coded = self.arrow.types.is_dictionary(values.type)

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 
 from batchloom._listing.shards import (
+    ANY_AUDIO,
     ANY_IMAGE,
     LABEL,
     Shards,
-    is_image,
+    kind_of,
     members_of,
     values_of,
 )
+from batchloom.columns import Audio
+from batchloom.columns._audio.clips import Clips
+from batchloom.columns._encoded.sources import tar_members
 from batchloom.columns._images.sources import in_tars
 from batchloom.io._formats.images import fitted_images
 from batchloom.io._source import Columns, KeyedSource, Record
@@ -21,19 +25,20 @@ _KEY = "__key__"
 class TarShards(KeyedSource):
     """`__key__`, and a column for each extension. A record's item is its tar and its members.
 
-    Images stay in the tars. If each sample has one, but their formats differ, their column is
-    called `image`. `cls` becomes numbers, `txt` strings, `json` what it holds, and the rest bytes.
+    Images and audio stay in the tars. If each sample has one image, but their formats differ, their
+    column is called `image`, and likewise `audio`. `cls` becomes numbers, `txt` strings, `json`
+    what it holds, and the rest bytes.
     """
 
     def open(self) -> list[str]:
         self._shards = Shards(self.files)
         extensions = self._shards.extensions
-        images = list(filter(is_image, extensions))
-        counts = (sum(map(is_image, members)) for _, (_, members) in self._shards.records)
-        if len(images) > 1 and max(counts) == 1:
-            images = [ANY_IMAGE]
-        self._images = images
-        return [_KEY, *images, *(name for name in extensions if not is_image(name))]
+        self._media: dict[str, str] = {}  # each such column's kind
+        for kind in ANY_IMAGE, ANY_AUDIO:
+            own = [name for name in extensions if kind_of(name) == kind]
+            counts = (len(members.keys() & own) for _, (_, members) in self._shards.records)
+            self._media |= dict.fromkeys([kind] if own[1:] and max(counts) == 1 else own, kind)
+        return [_KEY, *self._media, *(name for name in extensions if not kind_of(name))]
 
     def records(self) -> list[Record]:
         return self._shards.records
@@ -41,8 +46,12 @@ class TarShards(KeyedSource):
     def columns_of(self, records: Sequence[Record], names: Sequence[str]) -> Columns:
         columns: Columns = {_KEY: [key for key, _ in records]}
         for name in set(names) - {_KEY}:
-            if name in self._images:
-                columns[name] = fitted_images(in_tars(members_of(records, name)))
+            if name in self._media:
+                members = members_of(records, name)
+                if self._media[name] == ANY_IMAGE:
+                    columns[name] = fitted_images(in_tars(members))
+                else:
+                    columns[name] = Audio(Clips(tar_members(members)))
                 continue
             values = columns[name] = values_of(records, name)
             if name == LABEL or name.endswith("json"):

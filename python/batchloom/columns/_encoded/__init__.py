@@ -1,0 +1,1 @@
+"""Files that a column decodes for each batch, wherever their bytes lie."""
