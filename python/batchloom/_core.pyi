@@ -374,14 +374,18 @@ class Selection:
         self, seed: int, epoch: int, source_rows: _Counts, turns: _Counts | None, by_place: bool, /
     ) -> NDArray[np.uint64]: ...
     def batch_seed(self, purpose: int, /) -> NDArray[np.uint64]: ...
-    def pad(
-        self,
-        sequences: Sequence[NDArray[Any]],
-        column: int | None,
-        pad_item: bytes,
-        allocate: Callable[[list[int]], NDArray[Any]],
-        /,
-    ) -> tuple[NDArray[Any], _Counts]: ...
+
+class Padder:
+    def __init__(
+        self, selection: Selection, column: int | None, row_lengths: Sequence[int], /
+    ) -> None: ...
+    @property
+    def shape(self) -> list[int]: ...
+    @property
+    def lengths(self) -> _Counts: ...
+    def put(
+        self, entry: int, sequence: NDArray[Any], pad_item: bytes, out: NDArray[Any], /
+    ) -> None: ...
 
 class BytePool:
     def __init__(self) -> None: ...

@@ -168,6 +168,20 @@ def test_pinned_memory_gets_a_copy(monkeypatch):
     assert batch["data"].tolist() == [[1, 2], [3, 0]]
 
 
+@pytest.mark.parametrize("lengths", [None, [2, 2]])
+def test_a_function_may_refill_one_buffer(lengths):
+    buffer = np.empty(2, np.int64)
+    batch = batch_of([1, 2], function=lambda n, rng: np.add(n, 0, out=buffer), lengths=lengths)
+    assert batch["data"].tolist() == [[1, 1], [2, 2]]
+
+
+def test_a_side_table_is_made_for_each_row_that_looks_it_up():
+    side = bl.Map([1, 2], lambda n, rng: np.full(n, rng.random()), lengths=[1, 2])
+    (batch,) = bl.Loader({"x": bl.Take(side, [1, 0, 1])}, bl.Sequential(3), rows=[2, 1, 0])
+    assert batch["x_lengths"].tolist() == [2, 1, 2]
+    assert len(set(batch["x"][:, 0])) == 3
+
+
 def test_items_are_taken_by_position():
     pandas = pytest.importorskip("pandas")
     assert batch_of(pandas.Series(["a", "b"], index=[1, 0])) == {"data": ["a", "b"]}
@@ -237,7 +251,7 @@ ONES = np.ones(2)
         ([np.ones((1, 2)), np.ones((1, 3))], {"lengths": [1, 1]}, "only the first axis"),
         ([ONES, ONES.astype("f4")], {}, "row 1 has the dtype float32, but row 0 has .* float64"),
         ([ONES, ONES.astype("i8")], {"lengths": [2, 2]}, "row 1 has the dtype int64"),
-        ([1, None], {}, "row 1 has a NoneType"),
+        ([1, None], {}, "row 1 has None, where others have numbers"),
         ([2**53 + 1, 0.5], {}, "9007199254740993"),
         ([2**70], {}, "no one dtype"),
         ([{"a": 1}, {"b": 1}], {}, r"row 1 has the keys \['b'\], but row 0 has the keys \['a'\]"),

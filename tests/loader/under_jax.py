@@ -89,3 +89,12 @@ def test_static_batches_compile_once_for_each_bucket(plan, world_size, compilati
     for _ in range(3):
         assert sum(int(step(b)) for each in loaders for b in each) == data["x"].values.sum()
     assert len(traces) == compilations
+
+
+def test_a_maps_arrays_are_handed_over_and_moved():
+    rows = bl.Map(
+        [[1, 2], [3]], lambda ids, rng: {"ids": ids, "w": np.float32(2)}, lengths={"ids": None}
+    )
+    (batch,) = bl.Loader(rows, bl.Sequential(2), to="jax", device="cpu:1")
+    assert {array.device for array in batch.values()} == {jax.devices()[1]}
+    assert (batch["ids"].dtype, batch["ids"].tolist()) == (np.int32, [[1, 2], [3, 0]])

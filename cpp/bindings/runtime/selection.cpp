@@ -50,7 +50,7 @@ class OwnedSelection {
         state[place].cast<std::tuple<int64_t, bool, int64_t>>();
   }
 
-  // All that `pad` needs. The seeds are drawn before a selection travels.
+  // All that a `Padder` needs. The seeds are drawn before a selection travels.
   py::tuple state() const {
     py::list state;
     for_each_vector(*this, [&](const auto& values) { state.append(as_bytes(values)); });
@@ -86,41 +86,12 @@ class OwnedSelection {
     return seed;
   }
 
-  // Lays out one array for each entry as the `column`th ragged column, or whole if the plan knows
-  // nothing of their lengths. They differ only in length. Returns what `allocate` gave for the
-  // batch's shape, and the lengths.
-  py::tuple pad(const std::vector<py::array>& sequences, std::optional<int64_t> column,
-                const std::string& pad_item, const py::object& allocate) const {
-    const int64_t entries = selection_.size();
-    if (std::ssize(sequences) != entries) throw std::logic_error("each entry needs one array");
-    Selection own = column ? selection_ : Selection{};
-    if (column) std::tie(own.pad_specs, own.fixed_widths) = std::tie(pad_specs_, fixed_widths_);
-    own.rows.resize(entries);
-    std::iota(own.rows.begin(), own.rows.end(), 0);
-
-    std::vector<ArrayView> views;
-    std::vector<std::array<int64_t, 2>> ends(entries);
-    std::vector<OffsetArray> chunks;
-    for (int64_t entry = 0; entry < entries; ++entry) {
-      views.push_back(view_of(sequences[entry]));
-      const int64_t length = ends[entry][1] = sequences[entry].shape(0);
-      chunks.push_back({reinterpret_cast<const std::byte*>(ends[entry].data()),
-                        OffsetArray::Form::int64, 1, length, false});
-    }
-    RaggedOptions options;
-    const auto item = std::as_bytes(std::span(pad_item));
-    options.pad_item.assign(item.begin(), item.end());
-    const Ragged kernel(views, std::make_shared<Offsets>("Map", std::move(chunks)),
-                        std::move(options), column.value_or(0));
-
-    std::array<Array, 2> arrays;
-    kernel.measure(own, arrays);
-    auto padded = call(allocate, py::cast(arrays[0].shape)).cast<py::array>();
-    Vector<int64_t> lengths(entries);
-    arrays[0].memory = static_cast<std::byte*>(padded.mutable_data());
-    arrays[1].memory = reinterpret_cast<std::byte*>(lengths.mutable_data());
-    without_gil([&] { kernel.fill(own, {0, entries}, arrays); });  // the arguments keep all alive
-    return py::make_tuple(padded, lengths);
+  // The plain selection, for as long as this one lives.
+  Selection plain() const {
+    Selection selection = selection_;
+    selection.pad_specs = pad_specs_;
+    selection.fixed_widths = fixed_widths_;
+    return selection;
   }
 
  private:
@@ -140,6 +111,54 @@ class OwnedSelection {
   std::vector<int64_t> fixed_widths_;
 };
 
+// Lays out one key's sequences through the `Ragged` kernel, one at a time, so that each can be
+// copied while it is still in the cache.
+class Padder {
+ public:
+  // They are the `column`th ragged column, or stay whole if the plan knows nothing of their
+  // lengths.
+  Padder(const OwnedSelection& owned, std::optional<int64_t> column,
+         const std::vector<int64_t>& row_lengths)
+      : selection_(column ? owned.plain() : Selection{}),
+        column_(column.value_or(0)),
+        lengths_(std::ssize(row_lengths)) {
+    selection_.rows.resize(row_lengths.size());
+    std::iota(selection_.rows.begin(), selection_.rows.end(), 0);
+    const auto length_of = [&](int64_t entry) { return row_lengths[entry]; };
+    arrays_[0].shape = {selection_.lines(), selection_.width(column_, 1, length_of)};
+    arrays_[1].memory = reinterpret_cast<std::byte*>(lengths_.mutable_data());
+    std::ranges::fill(selection_.rows, 0);  // each kernel will know one row
+  }
+
+  const std::vector<int64_t>& shape() const { return arrays_[0].shape; }
+  const Vector<int64_t>& lengths() const { return lengths_; }
+
+  // Writes an entry's frames and padding. `out` has `shape`, and then the shape of a frame.
+  void put(int64_t entry, const py::array& sequence, const std::string& pad_item, py::array out) {
+    const std::array<int64_t, 2> ends{0, sequence.shape(0)};
+    const OffsetArray offsets{reinterpret_cast<const std::byte*>(ends.data()),
+                              OffsetArray::Form::int64, 1, ends[1], false};
+    RaggedOptions options;
+    const auto item = std::as_bytes(std::span(pad_item));
+    options.pad_item.assign(item.begin(), item.end());
+    const Ragged kernel(std::array{view_of(sequence)},
+                        std::make_shared<Offsets>("Map", std::vector{offsets}), std::move(options),
+                        column_);
+    arrays_[0].memory = static_cast<std::byte*>(out.mutable_data());
+    const auto fill = [&] { kernel.fill(selection_, {entry, entry + 1}, arrays_); };
+    // The call's arguments keep both arrays alive.
+    sequence.nbytes() < kQuickBytes ? fill() : without_gil(fill);
+  }
+
+ private:
+  static constexpr int64_t kQuickBytes = 256 << 10;
+
+  Selection selection_;
+  int64_t column_;
+  Vector<int64_t> lengths_;  // in the batch, of the entries that have been put
+  std::array<Array, 2> arrays_;
+};
+
 }  // namespace
 
 void bind_selection(py::module_& module) {
@@ -150,8 +169,13 @@ void bind_selection(py::module_& module) {
       .def_property_readonly("rows", &OwnedSelection::rows)
       .def_property_readonly("in_lanes", &OwnedSelection::in_lanes)
       .def("row_seeds", &OwnedSelection::row_seeds)
-      .def("batch_seed", &OwnedSelection::batch_seed)
-      .def("pad", &OwnedSelection::pad);
+      .def("batch_seed", &OwnedSelection::batch_seed);
+  py::classh<Padder>(module, "Padder")
+      .def(py::init<const OwnedSelection&, std::optional<int64_t>, const std::vector<int64_t>&>(),
+           py::keep_alive<1, 2>())
+      .def_property_readonly("shape", &Padder::shape)
+      .def_property_readonly("lengths", &Padder::lengths)
+      .def("put", &Padder::put);
 }
 
 }  // namespace batchloom

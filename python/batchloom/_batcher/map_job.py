@@ -1,6 +1,6 @@
 """What the calling process or a worker does for one batch of a table's Map columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,18 +49,31 @@ class MapJob:
             self._in_lanes = [{} for _ in self._columns]  # a row has drawn from torch unseeded
 
     def _batch(self, at: int, task: Task, generators: GlobalGenerators) -> Any:
-        column, rows, earlier = self._columns[at], task.rows[at], self._in_lanes[at]
-        # Entries with one seed are windows of one row, or filler, and share one call.
-        names, samples = task.seeds[:-1, 0].tolist(), {}
-        for name, row, seed in zip(names, rows, task.seeds, strict=False):
-            if name in earlier:
-                samples[name] = earlier[name]
-            elif name not in samples:
-                generators.seed(seed)
-                samples[name] = column.make(row, new_rng(seed))
-        if task.selection.in_lanes:
-            self._in_lanes[at] = samples
+        column, rows, samples = (
+            self._columns[at],
+            task.rows[at],
+            self._samples(at, task, generators),
+        )
         if column.collate is None:
-            return column.batch([samples[name] for name in names], rows, task.selection)
+            return column.stacked(samples, rows, task.selection)
+        listed = list(samples)
         generators.seed(task.seeds[-1])
-        return Collated(column.batch([samples[name] for name in names], rows, task.selection))
+        return Collated(column.collated(listed, rows))
+
+    def _samples(self, at: int, task: Task, generators: GlobalGenerators) -> Iterator[Any]:
+        """Each entry's row. Entries with one seed are windows of a row, or filler, and share it."""
+        column, names, in_lanes = (
+            self._columns[at],
+            task.seeds[:-1, 0].tolist(),
+            task.selection.in_lanes,
+        )
+        last_entries = {name: entry for entry, name in enumerate(names)}
+        kept = {name: row for name, row in self._in_lanes[at].items() if name in last_entries}
+        for entry, (name, row, seed) in enumerate(
+            zip(names, task.rows[at], task.seeds, strict=False)
+        ):
+            if name not in kept:
+                generators.seed(seed)
+                kept[name] = column.make(row, new_rng(seed))
+            yield kept[name] if in_lanes or entry < last_entries[name] else kept.pop(name)
+        self._in_lanes[at] = kept

@@ -3,8 +3,8 @@
 import os
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +14,7 @@ from batchloom import _core
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
 from batchloom.columns._column import joined
-from batchloom.columns._map.collate import Collator
+from batchloom.columns._map.collate import Padder, Stacked, Stacker
 from batchloom.columns._map.column import Map
 
 WHOLE = ""  # the name, in a table, of a Map that is all of a loader's data
@@ -42,10 +42,10 @@ class MapRows:
         }
         known = [key for key, each in self.lengths.items() if each is not None]
         self.ragged = {key: number for number, key in enumerate(known, first_ragged)}
-        self._collators: defaultdict[object, Collator] = defaultdict(Collator)
+        self._pools: defaultdict[object, _core.BytePool] = defaultdict(_core.BytePool)  # by key
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_collators": defaultdict(Collator)}  # whose pools stay behind
+        return {**vars(self), "_pools": defaultdict(_core.BytePool)}
 
     def make(self, row: int, rng: "np.random.Generator") -> Any:
         chunk = bisect_right(self._starts, row) - 1
@@ -55,66 +55,81 @@ class MapRows:
             subject = f"column {self.name!r}: row {row:,}{self._about(chunk, row)}"
             raise _renamed(error, subject) from error
 
-    def batch(self, samples: list[Any], rows: list[int], selection: _core.Selection) -> Any:
-        """What `collate` returns, or a dict or tuple of `Stacked` arrays and lists, or one such."""
-        if self.collate is None:
-            with naming(f"column {self.name!r}"):
-                return self._stacked(samples, rows, selection)
+    def collated(self, samples: list[Any], rows: list[int]) -> Any:
+        """What the user's `collate` returns."""
         with naming(f"column {self.name!r}"):
             for key in self.lengths:  # which may also be sizes that no one value has
-                if all(isinstance(each, Mapping) and key in each for each in samples):
-                    self._require_lengths(key, [each[key] for each in samples], rows)
+                for sample, row in zip(samples, rows, strict=True):
+                    if isinstance(sample, Mapping) and key in sample:
+                        self._require_length(key, sample[key], row)
         try:
-            return self.collate(samples)
+            return self.collate(samples)  # type: ignore[misc]
         except Exception as error:
             subject = f"column {self.name!r}: collate, given the rows {rows!s:.200},"
             raise _renamed(error, subject) from error
 
-    def _stacked(self, samples: list[Any], rows: list[int], selection: _core.Selection) -> Any:
-        keys = _same_keys(samples, rows)
-        if keys is None:
-            values = {self.name: samples}
-        else:
-            values = {key: [each[key] for each in samples] for key in keys}
-        for key in self.lengths:
-            if key not in values:
+    def stacked(
+        self, samples: Iterable[Any], rows: list[int], selection: _core.Selection
+    ) -> dict[Any, Stacked | list[Any]] | tuple[Stacked | list[Any], ...]:
+        """A batch of the samples, each of which it takes apart before it asks for the next."""
+        for entry, sample in enumerate(samples):
+            own = _keys_of(sample)
+            values = {self.name: sample} if own is None else sample
+            if entry == 0:
+                keys = set(own) if isinstance(sample, Mapping) else own
+                sinks = self._sinks([self.name] if own is None else list(own), rows, selection)
+            elif own != keys:
                 raise ValueError(
-                    f"lengths is for the key {key!r}, but the rows give {list(values)!s:.200}; "
-                    "return a dict, and name its padded keys in lengths"
+                    f"column {self.name!r}: row {rows[entry]:,} has {_described(own)}, but row "
+                    f"{rows[0]:,} has {_described(keys)}; return the same for all"
                 )
-            if f"{key}_lengths" in values:
-                raise ValueError(f"the loader adds a key '{key}_lengths'; rename that of the rows")
-        batch: dict[Any, Any] = {}
-        for key, own in values.items():
-            try:
-                if key in self.lengths:
-                    batch[key], batch[f"{key}_lengths"] = self._padded(key, own, rows, selection)
+            for key, sink in sinks.items():
+                try:
+                    if key in self.lengths:
+                        self._require_length(key, values[key], rows[entry])
+                    sink.add(entry, values[key])
+                except (TypeError, ValueError):
+                    with self._naming(key):  # only now, since it costs more than a small row does
+                        raise
+        batch: dict[Any, Stacked | list[Any]] = {}
+        for key, sink in sinks.items():
+            with self._naming(key):
+                if isinstance(sink, Padder):
+                    batch[key], batch[f"{key}_lengths"] = sink.finish()
                 else:
-                    batch[key] = self._collators[key].stack(own, rows)
-            except (TypeError, ValueError):
-                with naming(f"key {key!r}"):
-                    raise
+                    batch[key] = sink.finish()
         return tuple(batch.values()) if isinstance(keys, range) else batch
 
-    def _padded(
-        self, key: str, values: list[Any], rows: list[int], selection: _core.Selection
-    ) -> tuple[Any, Any]:
-        self._require_lengths(key, values, rows)
-        pad_value = self._pad_value
-        pad_value = pad_value.get(key, 0) if isinstance(pad_value, dict) else pad_value
-        return self._collators[key].pad(values, rows, selection, self.ragged.get(key), pad_value)
+    def _sinks(
+        self, keys: list[Any], rows: list[int], selection: _core.Selection
+    ) -> dict[Any, Stacker | Padder]:
+        sinks: dict[Any, Stacker | Padder] = {key: Stacker(rows, self._pools[key]) for key in keys}
+        for key, lengths in self.lengths.items():
+            if key not in sinks:
+                raise ValueError(
+                    f"column {self.name!r}: lengths is for the key {key!r}, but the rows give "
+                    f"{keys!s:.200}; return a dict, and name its padded keys in lengths"
+                )
+            if f"{key}_lengths" in sinks:
+                raise ValueError(f"the loader adds a key '{key}_lengths'; rename that of the rows")
+            known = None if lengths is None else (self.ragged[key], lengths[rows].tolist())
+            pad = self._pad_value.get(key, 0) if type(self._pad_value) is dict else self._pad_value
+            sinks[key] = Padder(rows, self._pools[key], selection, known, pad)
+        return sinks
 
-    def _require_lengths(self, key: str, values: list[Any], rows: list[int]) -> None:
-        found, given = list(map(_length, values)), self.lengths[key]
-        if None in found:
-            at = found.index(None)
-            raise TypeError(f"row {rows[at]:,} has {values[at]!r:.40} for {key!r}, not a sequence")
-        if given is not None and (declared := given[rows].tolist()) != found:
-            at = next(at for at, each in enumerate(found) if each != declared[at])
+    def _require_length(self, key: str, value: Any, row: int) -> None:
+        try:
+            found, given = len(value), self.lengths[key]
+        except TypeError:
+            raise TypeError(f"row {row:,} has {value!r:.40} for {key!r}, not a sequence") from None
+        if given is not None and found != given[row]:
             raise ValueError(
-                f"row {rows[at]:,} has the length {found[at]:,}, but lengths says "
-                f"{declared[at]:,}; correct that, or give lengths={{{key!r}: None}} if it varies"
+                f"row {row:,} has the length {found:,}, but lengths says {given[row]:,}; correct "
+                f"that, or give lengths={{{key!r}: None}} if it varies"
             )
+
+    def _naming(self, key: object) -> AbstractContextManager[None]:
+        return naming(f"column {self.name!r}" + f", key {key!r}" * (key != self.name))
 
     def _about(self, chunk: int, row: int) -> str:
         """A row's item, if that is a name which can be read without running the user's code."""
@@ -124,13 +139,6 @@ class MapRows:
         return f" ({os.fspath(item)!r:.200})" if isinstance(item, (str, os.PathLike)) else ""
 
 
-def _length(value: Any) -> int | None:
-    try:
-        return len(value)
-    except TypeError:
-        return None
-
-
 def _keys_of(sample: Any) -> Any:
     """A dict's keys, a tuple's positions, or None for a single value."""
     if isinstance(sample, (dict, Mapping)):  # the first is quicker to test
@@ -138,18 +146,8 @@ def _keys_of(sample: Any) -> Any:
     return range(len(sample)) if isinstance(sample, tuple) else None
 
 
-def _same_keys(samples: list[Any], rows: list[int]) -> Any:
-    first, *others = map(_keys_of, samples)
-    for row, keys in zip(rows[1:], others, strict=True):
-        if keys != first:
-            ours, theirs = (
-                "no keys" if each is None else f"the keys {list(each)!s:.200}"
-                for each in (keys, first)
-            )
-            raise ValueError(
-                f"row {row:,} has {ours}, but row {rows[0]:,} has {theirs}; return the same for all"
-            )
-    return first
+def _described(keys: Any) -> str:
+    return "no keys" if keys is None else f"the keys {sorted(keys, key=str)!s:.200}"
 
 
 def _renamed(error: Exception, subject: str) -> Exception:
