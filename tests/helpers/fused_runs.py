@@ -57,6 +57,7 @@ class Photos(torch.utils.data.Dataset):
         image = self.make(index)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
+            warnings.simplefilter("ignore", DeprecationWarning)  # Pillow's, of torchvision's code
             try:
                 result = seen(self.transform(image))
             except Exception as error:

@@ -73,7 +73,7 @@ class Twice(v1.Compose):
 
 
 def test_subclasses():
-    compare(Twice([Upturning(), usual()]), f"{FUSED}, but Upturning has no C++ kernel")
+    compare(Twice([Upturning(), usual()]), f"{FUSED}, but Upturning is an unknown step")
 
 
 def test_a_transform_that_is_told_to_pass_images_over():

@@ -85,7 +85,7 @@ WAYS: dict[type, Way] = {}
 def advance(step: Any, image: Any) -> Any:
     way = WAYS.get(type(step))
     if way is None:
-        return _as_it_is(step, image, f"{_name(step)} has no C++ kernel")
+        return _as_it_is(step, image, f"{_name(step)} is an unknown step")
     if refusal := way.refusal(step):
         return _as_it_is(step, image, refusal)
     if not way.needs_canvas:
