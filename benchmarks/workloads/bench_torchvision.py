@@ -58,7 +58,7 @@ def passes(kind, dataset, batch_size, workers):
     return begin
 
 
-def against_torch(race, dataset, batch_size, workers, times, rewritten):
+def against_torch(race, dataset, batch_size, workers, times, rewritten, ahead_of=()):
     """The `rewritten` pipelines do the same work, but with random draws of their own."""
     ours, theirs = (
         partial(passes, kind, dataset, batch_size, workers)
@@ -78,7 +78,7 @@ def against_torch(race, dataset, batch_size, workers, times, rewritten):
         batches=len(dataset) // batch_size,
         batch_bytes=expected[0][0].nbytes,
         check=check,
-        targets=[Target(times, "torch")],
+        targets=[Target(times, "torch"), *(Target(1, name) for name in ahead_of)],
     )
 
 
@@ -93,7 +93,9 @@ def test_torchvision_in_memory(race, tmp_path, name):
         "batched NumPy": partial(peers.batched_numpy, *recipe),
         "DALI": partial(peers.dali_on_array, *recipe),
     }
-    against_torch(race, dataset, 128, workers=0, times=50, rewritten=rewritten)
+    against_torch(
+        race, dataset, 128, workers=0, times=50, rewritten=rewritten, ahead_of=["batched NumPy"]
+    )
 
 
 def folder_of(reference, root, copies, recipe):

@@ -18,7 +18,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 from batchloom._core import Effect
 from batchloom.torch import DataLoader
-from batchloom.torch._recognise.vision.oracle import V1, V2, weights_function
+from batchloom.torch._recognise.vision.oracle import V1, V2, blur_weights
 from pictures import photo
 from support import run_python
 from vision_runs import compare, outcomes
@@ -148,6 +148,7 @@ def test_a_damaged_file_leaves_the_generators_as_torch_does(folder, workers):
 def test_erasing_a_pillow_image_and_other_types(vision_set):
     compare(vision_set("CIFAR10", v2.RandomErasing(value=(1, 99, 200)), v1.ToTensor()))
     compare(vision_set("CIFAR10", v1.PILToTensor(), v1.RandomErasing(value=7.9)))
+    compare(vision_set("USPS", v1.ToTensor(), v1.RandomErasing(1, (0, 0.02), value="random")))
     doubles = v2.ToImage(), v2.ToDtype(torch.float64, True)
     compare(vision_set("MNIST", *doubles, v2.RandomErasing(value="random"), v2.ToPureTensor()))
 
@@ -157,7 +158,7 @@ def test_erasing_a_pillow_image_and_other_types(vision_set):
 def test_blurs_round_as_torchs_do_where_a_sum_is_nearly_a_half(dialect, taps, sigma):
     """A separable blur alone gets about ten levels of so many wrong."""
     pixels = np.random.default_rng(taps).integers(0, 256, (401, 399, 3), np.uint8)
-    weights = weights_function(dialect)(taps, sigma, torch.float32, "cpu").tolist()
+    weights = blur_weights(taps, sigma, dialect)
     blur = (v1, v2)[dialect].functional.gaussian_blur
     expected = blur(Image.fromarray(pixels), [taps, taps], [sigma, sigma])
     assert np.array_equal(Effect.blur(weights, weights).apply(pixels), expected)

@@ -20,16 +20,18 @@ from batchloom._util.cores import available_threads
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.oracle import Oracle, uniform_rule
 from batchloom.torch._recognise.vision.parts import (
-    Files,
-    Labels,
-    Part,
+    ImageFiles,
+    ImageSet,
     Pipeline,
-    Pixels,
     Rows,
+    StoredImages,
+    StoredLabels,
+    as_array,
     dtype_name,
 )
 
 _MOST_THREADS = 16
+_NO_FILES: Any = [], 0, None, 1
 _NO_DRAWS = np.empty(0, np.uint8), (False, False), None
 
 
@@ -43,11 +45,11 @@ class ImageBatches:
         self._kind = first.channels, first.dtype
         carrier = DType(np.dtype(f"i{first.dtype.itemsize}"), dtype_name(first))
         self._exporter = TARGET.exporter(Field("images", carrier, 4))
-        self._parts: list[Part] = []
+        self._parts: list[ImageSet] = []
         self._starts = np.zeros(1, np.int64)  # of each part, and of the next
         self._draws = self._has_files = False
 
-    def append(self, part: Part) -> int:
+    def append(self, part: ImageSet) -> int:
         """Returns the number of its first sample."""
         if (part.pipeline.channels, part.pipeline.dtype) != self._kind:
             raise Unsupported("two torchvision data sets differ in their channels or dtype")
@@ -55,13 +57,16 @@ class ImageBatches:
         self._parts.append(part)
         self._starts = np.append(self._starts, first + part.rows)
         self._draws |= part.pipeline.draws
-        self._has_files |= isinstance(part.images, Files)
+        self._has_files |= isinstance(part.images, ImageFiles)
         return first
 
     def __call__(self, numbers: Any) -> list[Any]:
-        samples = np.asarray(numbers)
-        parts = self._starts.searchsorted(samples, "right") - 1
-        rows = samples - self._starts[parts]
+        rows = as_array(numbers)
+        if len(self._parts) == 1:
+            parts = np.zeros(len(rows), np.int64)
+        else:
+            parts = self._starts.searchsorted(rows, "right") - 1
+            rows = rows - self._starts[parts]
         images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_DRAWS)
         return [images, self._labels(parts, rows)]
 
@@ -80,11 +85,18 @@ class ImageBatches:
     def _images(self, parts: Rows, rows: Rows, draws: tuple[Any, Any, Any]) -> Any:
         """`draws` has the state of torch's generator, its rule for `uniform_`, and an oracle."""
         sources = [
-            (each.pipeline.recipe, each.images.array() if isinstance(each.images, Pixels) else None)
+            (
+                each.pipeline.recipe,
+                each.images.array() if isinstance(each.images, StoredImages) else None,
+            )
             for each in self._parts
         ]
-        paths = self._by_entry(parts, rows, _paths) if self._has_files else []
+        files = self._files(parts, rows) if self._has_files else _NO_FILES
+        return _core.transform_images(self._exporter, sources, parts, rows, *files, *draws)
 
+    def _files(self, parts: Rows, rows: Rows) -> tuple[list[bytes], int, Any, int]:
+        """The paths by entry, Pillow's limit, a decoder for any file, and a number of threads."""
+        paths = self._by_entry(parts, rows, _paths)
         names = list(map(os.fsencode, paths))
 
         def decode(name: str, *_: str) -> tuple[NDArray[np.uint8], bool]:
@@ -92,10 +104,7 @@ class ImageBatches:
             files: Any = self._parts[parts[entry]].images
             return np.asarray(files.load(paths[entry])), False
 
-        threads = self._threads if paths and get_worker_info() is None else 1
-        return _core.transform_images(
-            self._exporter, sources, parts, rows, names, _max_pixels(), decode, threads, *draws
-        )
+        return names, _max_pixels(), decode, self._threads if get_worker_info() is None else 1
 
     @cached_property
     def _threads(self) -> int:
@@ -103,14 +112,14 @@ class ImageBatches:
 
     def _labels(self, parts: Rows, rows: Rows) -> Any:
         only = self._parts[0].labels if len(self._parts) == 1 else None
-        if isinstance(only, Labels) and (integers := only.take_integers(rows)) is not None:
+        if isinstance(only, StoredLabels) and (integers := only.take_integers(rows)) is not None:
             return torch.from_numpy(integers)
         # A tuple, as torch has here, since strings come out in what they came in.
         labels: Any = tuple(self._by_entry(parts, rows, lambda part, own: part.labels.take(own)))
         return default_collate(labels)
 
     def _by_entry(
-        self, parts: Rows, rows: Rows, take: Callable[[Part, Rows], list[Any]]
+        self, parts: Rows, rows: Rows, take: Callable[[ImageSet, Rows], list[Any]]
     ) -> list[Any]:
         if len(self._parts) == 1:
             return take(self._parts[0], rows)
@@ -119,8 +128,8 @@ class ImageBatches:
         return list(map(by_part.__getitem__, parts.argsort(kind="stable").argsort().tolist()))
 
 
-def _paths(part: Part, rows: Rows) -> list[Any]:
-    return part.images.paths(rows) if isinstance(part.images, Files) else [""] * len(rows)
+def _paths(part: ImageSet, rows: Rows) -> list[Any]:
+    return part.images.paths(rows) if isinstance(part.images, ImageFiles) else [""] * len(rows)
 
 
 def _max_pixels() -> int:

@@ -17,7 +17,7 @@ from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
 from batchloom.torch._recognise.vision.options import Size
 from batchloom.torch._recognise.vision.oracle import V1, V2, uniform_rule
-from batchloom.torch._recognise.vision.palette import Palette
+from batchloom.torch._recognise.vision.palette import PaletteMaker
 
 ON_THE_RIGHT = [0, 0, 1, 0]  # a padding
 
@@ -26,12 +26,12 @@ _UNREPLACED = ChangeCheck(bypassed.refusal, None)
 
 
 class Builder:
-    """Is handed to the reader of each transform in turn."""
+    """A pipeline in the making, which the reader of each transform adds to in turn."""
 
     def __init__(self, channels: int, size: Size | None, recognition: Recognition) -> None:
         self.recognition = recognition
         self.steps: list[Step] = []
-        self.palette = Palette(channels)
+        self.palette = PaletteMaker(channels)
         self.channels = channels
         self.size = size  # if it is the same for every image
         self.largest_crop = 0

@@ -10,8 +10,8 @@ from batchloom.torch._fused.blur import sums_in_order
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
 from batchloom.torch._recognise.vision.builder import Builder, Read, chance_below, dialect_of
-from batchloom.torch._recognise.vision.oracle import V1
-from batchloom.torch._recognise.vision.palette import Palette
+from batchloom.torch._recognise.vision.oracle import V1, blur_weights
+from batchloom.torch._recognise.vision.palette import PaletteMaker
 
 _MOST = 1e6  # of a factor or a threshold
 _JITTERS = {
@@ -60,7 +60,7 @@ def _grayscale(builder: Builder, transform: Any) -> None:
     if channels != builder.channels:
         if builder.optional:
             raise Unsupported("changes the number of channels of only some images")
-        builder.channels, builder.palette = channels, Palette(channels)
+        builder.channels, builder.palette = channels, PaletteMaker(channels)
 
 
 def _random_grayscale(builder: Builder, transform: Any) -> None:
@@ -76,6 +76,7 @@ def _gaussian_blur(builder: Builder, transform: Any) -> None:
         raise Unsupported(f"has kernel_size={transform.kernel_size}, which is even or too large")
     sigma = options.bounds("sigma", transform.sigma, 1e-6, _MOST)
     builder.require_kernels("blur")
+    blur_weights(columns, sigma[0], dialect_of(transform))  # so that it fails now, if ever
     in_order = ChangeCheck.of(partial(sums_in_order, builder.channels, (columns, rows)))
     if not in_order.expected:
         raise Unsupported("is added up by torch in another order than by C++")

@@ -1,8 +1,8 @@
 """The few numbers of a batch that only torch itself, or Python's generator, can give."""
 
 import random
+import sys
 from functools import cache
-from importlib import import_module
 from itertools import product
 from typing import Any
 
@@ -11,7 +11,10 @@ import torch
 
 V1, V2 = 0, 1  # the dialects, as C++ numbers them
 
-_WEIGHT_MODULES = {V1: "_functional_tensor", V2: "v2.functional._misc"}
+_WEIGHT_MODULES = {
+    V1: "torchvision.transforms._functional_tensor",
+    V2: "torchvision.transforms.v2.functional._misc",
+}
 _CPU = torch.device("cpu")
 
 
@@ -36,7 +39,7 @@ class Oracle:
         return torch.linspace(0.0, end, count)[place].item()
 
     def blur_weights(self, count: int, sigma: float, dialect: int) -> list[float]:
-        return list(weights_function(dialect)(count, sigma, torch.float32, _CPU).tolist())
+        return blur_weights(count, sigma, dialect)
 
     def choose(self, weights: list[float], dialect: int) -> int:
         """The branch that `RandomChoice` takes."""
@@ -66,11 +69,11 @@ class Oracle:
         return drawn
 
 
-@cache
-def weights_function(dialect: int) -> Any:
-    """Torchvision's own function for the weights of a blur, which v1 and v2 round differently."""
-    module = import_module(f"torchvision.transforms.{_WEIGHT_MODULES[dialect]}")
-    return module._get_gaussian_kernel1d
+def blur_weights(count: int, sigma: float, dialect: int) -> list[float]:
+    """Torchvision's own weights for one axis of a blur, which v1 and v2 round differently."""
+    make = sys.modules[_WEIGHT_MODULES[dialect]]._get_gaussian_kernel1d
+    # Older releases of v1 take neither a dtype nor a device.
+    return list(make(*(count, sigma, torch.float32, _CPU)[: make.__code__.co_argcount]).tolist())
 
 
 @cache

@@ -16,7 +16,7 @@ from batchloom.torch._recognise.spec import Unsupported
 _LEVELS = 256
 
 
-class Palette:
+class PaletteMaker:
     """An image of one row, which holds each byte in turn and then each fill of a tensor."""
 
     def __init__(self, channels: int) -> None:
@@ -26,7 +26,7 @@ class Palette:
 
     @property
     def is_tensor(self) -> bool:
-        """Or else it is still a Pillow image."""
+        """Whether the image is a tensor by now, and no longer Pillow's."""
         return torch.is_tensor(self._image)
 
     @property

@@ -11,7 +11,12 @@ from batchloom import _core
 
 Rows = NDArray[np.int64]
 
-_INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
+_INT64 = {torch.int64, np.dtype(np.int64)}
+_INTEGERS = {
+    dtype
+    for name in ("int64", "int32", "int16", "int8", "uint8")
+    for dtype in (getattr(torch, name), np.dtype(name))
+}
 
 
 class Pipeline(NamedTuple):
@@ -25,21 +30,21 @@ class Pipeline(NamedTuple):
     description: tuple[str, ...]  # equal for transforms that do the same
 
 
-class Pixels(NamedTuple):
+class StoredImages(NamedTuple):
     """Images in memory."""
 
     values: Any  # an array or a tensor, of bytes
     channels_first: bool
 
     def array(self) -> NDArray[np.uint8]:
-        """Channels last. A tensor may move, so ask for each batch."""
-        array: NDArray[np.uint8] = np.asarray(self.values)
+        """The images, channels last. A tensor may move, so ask for each batch."""
+        array = as_array(self.values)
         if array.ndim == 3:
             return array[..., None]
         return array.transpose(0, 2, 3, 1) if self.channels_first else array
 
 
-class Files(NamedTuple):
+class ImageFiles(NamedTuple):
     """Pairs of a path and a label."""
 
     samples: Sequence[Any]
@@ -53,8 +58,8 @@ class Files(NamedTuple):
         return [label for _, label in map(self.samples.__getitem__, rows.tolist())]
 
 
-class Labels(NamedTuple):
-    """They are read for each batch, since users edit them in place."""
+class StoredLabels(NamedTuple):
+    """A data set's labels. They are read for each batch, since users edit them in place."""
 
     values: Any
     as_int: bool  # whether the data set passes each through `int`
@@ -67,18 +72,23 @@ class Labels(NamedTuple):
         return list(map(int, found) if self.as_int else found)
 
     def take_integers(self, rows: Rows) -> NDArray[np.int64] | None:
-        """If they are in an array, and a batch has them as int64."""
-        kinds = _INTEGERS if self.as_int else ("int64",)
-        if getattr(self.values, "ndim", 0) != 1 or dtype_name(self.values) not in kinds:
+        """The labels as int64, if they are in an array and a batch has them so."""
+        kinds = _INTEGERS if self.as_int else _INT64
+        if getattr(self.values, "ndim", 0) != 1 or self.values.dtype not in kinds:
             return None
-        return np.asarray(self.values)[rows].astype(np.int64, copy=False)
+        return as_array(self.values)[rows].astype(np.int64, copy=False)
 
 
-class Part(NamedTuple):
+class ImageSet(NamedTuple):
     rows: int
-    images: Pixels | Files
-    labels: Labels | Files
+    images: StoredImages | ImageFiles
+    labels: StoredLabels | ImageFiles
     pipeline: Pipeline
+
+
+def as_array(values: Any) -> NDArray[Any]:
+    """An array or a tensor as an array. `np.asarray` takes three times as long over a tensor."""
+    return values.numpy() if type(values) is torch.Tensor else np.asarray(values)
 
 
 def dtype_name(values: Any) -> str:

@@ -22,15 +22,15 @@ from batchloom._workers import generators
 from batchloom.torch._compare import Description, describe
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.batches import ImageBatches
-from batchloom.torch._recognise.vision.parts import Files, Part, Pixels
+from batchloom.torch._recognise.vision.parts import ImageFiles, ImageSet, StoredImages
 
 _SAMPLES = 8
 _MOST_REMEMBERED = 256
 _passed: set[object] = set()
 
 
-def require_same_samples(dataset: Any, part: Part) -> None:
-    shape = part.images.values.shape[1:] if isinstance(part.images, Pixels) else None
+def require_same_samples(dataset: Any, part: ImageSet) -> None:
+    shape = part.images.values.shape[1:] if isinstance(part.images, StoredImages) else None
     key = type(dataset), shape, part.pipeline.description
     if key in _passed or not len(dataset):
         return
@@ -55,7 +55,7 @@ def _noise(*shape: int) -> Any:
 
 
 @contextmanager
-def _in_memory(dataset: Any, part: Part) -> Iterator[tuple[Any, Part]]:
+def _in_memory(dataset: Any, part: ImageSet) -> Iterator[tuple[Any, ImageSet]]:
     pixels: Any = part.images
     noise = _noise(min(part.rows, _SAMPLES), *dataset.data.shape[1:])
     dataset.data = torch.from_numpy(noise) if torch.is_tensor(dataset.data) else noise
@@ -63,7 +63,7 @@ def _in_memory(dataset: Any, part: Part) -> Iterator[tuple[Any, Part]]:
 
 
 @contextmanager
-def _in_files(dataset: Any, part: Part) -> Iterator[tuple[Any, Part]]:
+def _in_files(dataset: Any, part: ImageSet) -> Iterator[tuple[Any, ImageSet]]:
     """Our JPEG library need not be the one inside Pillow."""
     side = max(part.pipeline.largest_crop, 40)
     with TemporaryDirectory() as folder:
@@ -71,11 +71,11 @@ def _in_files(dataset: Any, part: Part) -> Iterator[tuple[Any, Part]]:
         for path, number in dataset.samples:
             image = Image.fromarray(_noise(side + 29 * (number % 2), side + 7 * number, 3))
             image.convert("L" if number == 3 else "RGB").save(path, subsampling=number % 3)
-        files = Files(dataset.samples, dataset.loader)
-        yield dataset, Part(len(dataset), files, files, part.pipeline)
+        files = ImageFiles(dataset.samples, dataset.loader)
+        yield dataset, ImageSet(len(dataset), files, files, part.pipeline)
 
 
-def _same_samples(dataset: Any, part: Part) -> bool:
+def _same_samples(dataset: Any, part: ImageSet) -> bool:
     batches = ImageBatches(part.pipeline)
     batches.append(part)
     ours = _outcomes(lambda row: batches([row]), part.rows)

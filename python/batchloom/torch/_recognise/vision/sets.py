@@ -11,7 +11,13 @@ from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.guards import watch_functions, watch_methods
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.vision.parts import Files, Labels, Part, Pixels, dtype_name
+from batchloom.torch._recognise.vision.parts import (
+    ImageFiles,
+    ImageSet,
+    StoredImages,
+    StoredLabels,
+    dtype_name,
+)
 from batchloom.torch._recognise.vision.transforms import read_pipeline
 
 
@@ -41,7 +47,7 @@ _FOLDERS = (datasets.ImageFolder, datasets.DatasetFolder, datasets.ImageNet)
 _LOADERS = (datasets.folder.default_loader, datasets.folder.pil_loader)
 
 
-def read_part(dataset: Any, recognition: Recognition) -> Part:
+def read_part(dataset: Any, recognition: Recognition) -> ImageSet:
     kind = type(dataset)
     if kind not in (*_LAYOUTS, *_FOLDERS):
         known = next(
@@ -55,16 +61,16 @@ def read_part(dataset: Any, recognition: Recognition) -> Part:
     transform = recognition.attribute(dataset, "transform")
     if kind in _FOLDERS:
         files = _files(dataset, recognition)
-        return Part(len(dataset), files, files, read_pipeline(transform, 3, None, recognition))
+        return ImageSet(len(dataset), files, files, read_pipeline(transform, 3, None, recognition))
     pixels = _pixels(dataset, _LAYOUTS[kind], recognition)
     labels = _labels(dataset, _LAYOUTS[kind], recognition)
     rows, height, width, channels = pixels.array().shape
-    return Part(
+    return ImageSet(
         rows, pixels, labels, read_pipeline(transform, channels, (height, width), recognition)
     )
 
 
-def _files(dataset: Any, recognition: Recognition) -> Files:
+def _files(dataset: Any, recognition: Recognition) -> ImageFiles:
     samples, name = recognition.attribute(dataset, "samples"), type(dataset).__name__
     if type(samples) not in (list, tuple):
         raise Unsupported(f"{name}.samples is a {type(samples).__name__}, not a list")
@@ -72,10 +78,10 @@ def _files(dataset: Any, recognition: Recognition) -> Files:
     if loader not in _LOADERS or torchvision.get_image_backend() != "PIL":
         raise Unsupported(f"{name} has another loader or image backend than the default")
     watch_functions(datasets.folder, ["pil_loader"], recognition)
-    return Files(_watch_length(samples, recognition), loader)
+    return ImageFiles(_watch_length(samples, recognition), loader)
 
 
-def _pixels(dataset: Any, layout: _Layout, recognition: Recognition) -> Pixels:
+def _pixels(dataset: Any, layout: _Layout, recognition: Recognition) -> StoredImages:
     data, axis = recognition.attribute(dataset, "data"), layout.channel_axis
     if not (
         type(data) in (layout.kind, *((np.memmap,) if layout.kind is np.ndarray else ()))
@@ -84,10 +90,10 @@ def _pixels(dataset: Any, layout: _Layout, recognition: Recognition) -> Pixels:
         and all(data.shape[1:])
     ):
         raise Unsupported(f"{type(dataset).__name__}.data is no longer of its usual type and shape")
-    return Pixels(recognition.array(data), channels_first=axis == 1)
+    return StoredImages(recognition.array(data), channels_first=axis == 1)
 
 
-def _labels(dataset: Any, layout: _Layout, recognition: Recognition) -> Labels:
+def _labels(dataset: Any, layout: _Layout, recognition: Recognition) -> StoredLabels:
     values, name = recognition.attribute(dataset, layout.labels), type(dataset).__name__
     if type(values) not in (list, tuple, np.ndarray, torch.Tensor):
         raise Unsupported(
@@ -99,13 +105,14 @@ def _labels(dataset: Any, layout: _Layout, recognition: Recognition) -> Labels:
         )
     values = _watch_length(values, recognition)
     if type(dataset) is not datasets.QMNIST:
-        return Labels(values, as_int=layout.as_int)
+        return StoredLabels(values, as_int=layout.as_int)
     if type(values) is not torch.Tensor or values.ndim != 2:
         raise Unsupported("QMNIST.targets is no longer a tensor of two dimensions")
     compat = recognition.attribute(dataset, "compat")
-    return Labels(values[:, 0] if compat else values, as_int=bool(compat))
+    return StoredLabels(values[:, 0] if compat else values, as_int=bool(compat))
 
 
 def _watch_length(values: Any, recognition: Recognition) -> Any:
-    recognition.checks.append(ChangeCheck.of(values.__len__, by_value=True))
+    length = values.size if type(values) is torch.Tensor else values.__len__  # which is slow there
+    recognition.checks.append(ChangeCheck.of(length, by_value=True))
     return values if type(values) in (list, tuple) else recognition.array(values)
