@@ -78,10 +78,10 @@ void bind_row_plans(py::module_& module) {
             Grouped::Settings{classes, per_class, least_rows, batches, drop_last});
       }));
   py::classh<ListedBatches, Plan>(module, "ListedBatches")
-      .def(py::init(
-          [](const Vector<int64_t>& rows, const Vector<int64_t>& offsets, int64_t largest) {
-            return build<ListedBatches>(as_span(rows), as_span(offsets), largest);
-          }));
+      .def(py::init([](const Vector<int64_t>& rows, const Vector<int64_t>& offsets, int64_t largest,
+                       bool drop_last) {
+        return build<ListedBatches>(as_span(rows), as_span(offsets), largest, drop_last);
+      }));
   py::classh<Budget, Plan>(module, "Budget")
       .def(py::init([](const Vector<int64_t>& nodes, const Vector<int64_t>& edges,
                        const Budget::Size& limits, bool shuffle) {

@@ -67,9 +67,8 @@ class LightningSampler(Sampler):
     ) -> None:
         ranks.ask_trainer = _lightning_ranks
         super().__init__(plan, data_sizes, seed, ranks, static=static)
-        self._seen: tuple[LightningEpoch, int] | None = (
-            None  # Lightning's last epoch, and ours then
-        )
+        # Lightning's last epoch, and ours then.
+        self._seen: tuple[LightningEpoch, int] | None = None
 
     def set_epoch(self, epoch: int) -> None:
         super().set_epoch(epoch)

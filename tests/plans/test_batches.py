@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import batchloom as bl
+from running import python
 
 
 def loader_of(function, *, plan=None, **options):
@@ -65,6 +66,35 @@ def test_the_global_generators_are_seeded_for_the_call_and_put_back():
         np.random.RandomState(1).rand(),
         torch.rand(1, generator=torch.Generator().manual_seed(1)).item(),
     )
+
+
+def test_a_function_that_imports_torch_draws_from_it_under_the_seed():
+    pytest.importorskip("torch")
+    program = """
+import numpy as np, batchloom as bl
+def function(epoch, rng):
+    import torch
+    return [torch.randperm(20)]
+for _ in range(2):
+    print(next(iter(bl.Loader({"row": np.arange(20)}, bl.Batches(function))))["row"].tolist())
+"""
+    before_the_import, after = python("-c", program).stdout.splitlines()
+    assert before_the_import == after
+
+
+def test_drop_last_keeps_every_batch_whole():
+    def ranks(size, **plan):
+        return [loader_of(in_fours, plan=plan, rank=rank, world_size=size) for rank in range(size)]
+
+    (listed,) = map(rows_of, ranks(1, drop_last=True))
+    assert list(map(rows_of, ranks(2, drop_last=True))) == [listed[0:4:2], listed[1:4:2]]
+    assert [rows_of(each)[-1] for each in ranks(2)] == [listed[4][:2], listed[4][2:]]
+
+    first, later = ranks(2, drop_last=True)[0], ranks(4, drop_last=True)[0]
+    next(iter(first))
+    later.load_state_dict(first.state_dict())  # with three batches left, which fill no step
+    assert len(rows_of(later)) == 1
+    assert later.state_dict()["epoch"] == 2
 
 
 def test_a_sampler_of_torchs_is_sharded_and_resumed():

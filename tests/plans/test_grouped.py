@@ -89,6 +89,11 @@ def test_short_classes_are_refused_dropped_or_repeated():
         lambda labels: labels / 2,
         lambda labels: [f"person {each}" for each in labels],
         lambda labels: labels.astype(str).astype(object),
+        lambda labels: labels.astype(bytes).astype(object),
+        lambda labels: [2**100 + each for each in labels.tolist()],
+        lambda labels: bl.from_arrow(
+            pytest.importorskip("pyarrow").table({"x": labels.astype(str)})
+        )["x"],
         lambda labels: pytest.importorskip("torch").tensor(labels),
         lambda labels: pytest.importorskip("pandas").Series(labels.astype(str), dtype="category"),
     ],
@@ -109,6 +114,20 @@ def test_ranks_split_the_last_batches_between_classes(world_size):
     assert sorted(groups) == sorted(g for batch in alone for g in groups_in(batch, 3).tolist())
     whole = loader_of(labels, 5, 3, rank=world_size - 1, drop_last=True, **options)
     assert [len(batch["row"]) for batch in whole] == [15] * (11 // world_size)
+
+
+@pytest.mark.parametrize("num_batches", [4, 9, 10, 15, 17])
+def test_no_rank_gets_under_half_of_the_classes(num_batches):
+    options = {"world_size": 8, "num_batches": num_batches}
+    loaders = [loader_of(np.arange(240) % 20, 8, 3, rank=rank, **options) for rank in range(8)]
+    classes = [len(groups_in(batch, 3)) for each in loaders for batch in each]
+    assert (set(classes), sum(classes)) == ({4, 8} if num_batches > 4 else {4}, 8 * num_batches)
+
+
+def test_a_gap_in_numpys_own_strings_is_refused():
+    kind = getattr(getattr(np, "dtypes", None), "StringDType", lambda **_: object)
+    with pytest.raises(TypeError, match=r"labels\[1\] is nan"):
+        bl.Grouped(np.array(["a", np.nan, "b"], kind(na_object=np.nan)), 1, 1)
 
 
 def test_a_late_epoch_resumes_at_once():
@@ -147,6 +166,8 @@ def test_labels_are_those_of_the_chosen_rows():
         ([], {}, "labels has 0"),
         ([0, 1, np.nan], {}, r"labels\[2\] is missing"),
         (np.array(["a", None], object), {}, r"labels\[1\] is None"),
+        ([1, None], {}, r"labels\[1\] is None"),
+        ([2**63 + 1, 2**63 + 2, -1], {}, "labels: row 0 holds .* would be rounded"),
         (np.eye(4), {}, "one-dimensional"),
         ("label", {}, "a value for each row"),
         ([0, 1], {"per_class": 0}, "per_class must be at least 1"),

@@ -118,6 +118,7 @@ def test_seek(kind, workers):
     [
         ({}, [1.5, np.nan], r"lengths\[1\] is nan"),
         ({}, [-0.5], r"lengths\[0\] is -0.5"),
+        ({"boundaries": [15.6]}, np.float32([15.6]), "has 15.6000004 seconds"),
         ({}, [np.inf], "from 0 to 1,073,741,824 seconds"),
         ({"max_tokens": 9.5}, [1, 2], "max_tokens must be an integer, not 9.5"),
         ({"boundaries": [1.5]}, [1], "a boundary must be an integer, not 1.5"),

@@ -9,10 +9,12 @@ namespace batchloom {
 class ListedBatches final : public Plan {
  public:
   // Batch i is the rows from `offsets[i]` to `offsets[i + 1]`: at least one, and at most `largest`.
-  ListedBatches(std::span<const int64_t> rows, std::span<const int64_t> offsets, int64_t largest)
+  ListedBatches(std::span<const int64_t> rows, std::span<const int64_t> offsets, int64_t largest,
+                bool drop_last)
       : rows_(rows.begin(), rows.end()),
         offsets_(offsets.begin(), offsets.end()),
-        largest_(largest) {}
+        largest_(largest),
+        drop_last_(drop_last) {}
 
   int64_t steps() const override { return std::ssize(offsets_) - 1; }
 
@@ -22,7 +24,7 @@ class ListedBatches final : public Plan {
     };
   }
 
-  ShardingRules sharding() const override { return {.uneven = true}; }
+  ShardingRules sharding() const override { return {.drop_last = drop_last_, .uneven = true}; }
 
   std::vector<ShapeClass> shape_classes() const override {
     return {{largest_, largest_, steps(), {}}};
@@ -32,6 +34,7 @@ class ListedBatches final : public Plan {
   Indices rows_;
   Indices offsets_;
   int64_t largest_;
+  bool drop_last_;
 };
 
 }  // namespace batchloom

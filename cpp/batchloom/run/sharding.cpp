@@ -80,9 +80,12 @@ void Sharder::split_last_batches() {
   // Gather the last step's batches, and earlier ones until there are lines to spare. Where batches
   // are of one size, two steps' worth settles whether there are any.
   const int64_t reach = rules_.uneven ? size() : std::min(size(), 2 * ranks_);
+  // A batch of groups is there to compare them, so each cut gets a batch of its own.
+  const int64_t least =
+      rules_.lines_together > 1 ? std::clamp(missing, last_step, reach) : last_step;
   std::vector<Portion> last;
   Selection selection;
-  for (int64_t spare = 0; std::ssize(last) < (spare < missing ? reach : last_step);) {
+  for (int64_t spare = 0; std::ssize(last) < (spare < missing ? reach : least);) {
     if (tail_.empty()) tail_.push_back(whole_batch(--head_.end, selection));
     last.push_back(tail_.back());
     tail_.pop_back();

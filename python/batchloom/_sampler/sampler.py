@@ -103,14 +103,12 @@ class Sampler:
         if self.restored and start.taken:
             with naming("cannot go on from the loaded state"):
                 require_same(self.restored.key, self.key(world_size), self.traits)
-        if listing := self.bound(world_size).listing:
-            start = start.in_listing(listing(start.epoch).digest)
-        step = 0
+        step, start = 0, self._in_listing(start, world_size)
         if start.taken and start.taken[-1].world_size == world_size:
             step, start = start.taken[-1].steps, start._replace(taken=start.taken[:-1])
         epoch = self._begin_epoch(start, step, rank, world_size)
         if start.under_way and epoch.steps == 0:  # drop_last took all that was left
-            start = Position(start.epoch + 1)
+            start = self._in_listing(Position(start.epoch + 1), world_size)
             epoch = self._begin_epoch(start, step, rank, world_size)
         run.start, run.epoch, run.rank, run.world_size = start, epoch, rank, world_size
         run.cursor.step, run.cursor.end = step, epoch.steps
@@ -158,6 +156,10 @@ class Sampler:
         if self._remade is None or self._remade[0] != made_for:
             self._remade = made_for, make()
         return self._remade[1]
+
+    def _in_listing(self, start: Position, world_size: int) -> Position:
+        listing = self.bound(world_size).listing
+        return start.in_listing(listing(start.epoch).digest) if listing else start
 
     def _request(self, start: Position, rank: int, world_size: int) -> EpochRequest:
         number = integer("epoch", start.epoch)

@@ -9,7 +9,7 @@ from batchloom import _core
 from batchloom._arrays.libraries import is_tensor
 from batchloom._arrays.vectors import running_offsets
 from batchloom._schema.sizes import Counts, DataSizes
-from batchloom._util.checks import naming, optional_integer
+from batchloom._util.checks import flag, naming, optional_integer
 from batchloom.plans._plan import BoundPlan, ListedEpoch, Plan, Traits
 
 
@@ -27,6 +27,8 @@ class Batches(Plan):
         num_batches: Take only so many batches in each epoch, of a function that gives at least as
             many. It may then go on without end.
         batch_size: The most rows that any batch may have. `static=True` and `spec()` need it.
+        drop_last: Whether to leave out batches that do not fill the last step of several ranks. If
+            not, the last batches are split between any two rows, so that each rank has a share.
 
     Example:
         >>> def curriculum(epoch, rng):
@@ -42,6 +44,7 @@ class Batches(Plan):
         *,
         num_batches: int | None = None,
         batch_size: int | None = None,
+        drop_last: bool = False,
     ) -> None:
         if not callable(function):
             raise TypeError(
@@ -51,6 +54,7 @@ class Batches(Plan):
         self.function = function
         self.num_batches = optional_integer("num_batches", num_batches)
         self.batch_size = optional_integer("batch_size", batch_size, minimum=1)
+        self.drop_last = flag("drop_last", drop_last)
 
     def _identity(self) -> dict[str, object]:
         # A state holds a digest of its epoch's batches in place of the function.
@@ -71,23 +75,30 @@ class Batches(Plan):
 
     def _listing(self, row_count: int, seed: int, steps: int | None, epoch: int) -> ListedEpoch:
         """One epoch, which must have so many `steps` if they are known."""
-        import zlib  # these two would slow `import batchloom` down
+        import zlib  # which would slow `import batchloom` down
 
-        from batchloom._util.seeds import GlobalGenerators, new_rng
-
-        words: Any = np.random.SeedSequence(seed, spawn_key=[epoch]).generate_state(7, np.uint64)
-        generators = GlobalGenerators()
-        with generators.borrowed():
-            generators.seed(words)
-            given = self._call(epoch, new_rng(words))
-            # Each is copied as it comes, since a sampler may fill one list again and again.
-            batches = [_as_array(batch) for batch in islice(given, self.num_batches)]
+        batches = self._seeded_call(seed, epoch)
         with naming(f"Batches, in epoch {epoch:,}"):
             self._require_count(len(batches), steps)
             rows, offsets = _joined(batches, row_count, self.batch_size)
         largest = self.batch_size or int(np.diff(offsets).max(initial=0))
         digest = zlib.crc32(np.concatenate([offsets, rows], dtype="<i8").data)
-        return ListedEpoch(_core.ListedBatches(rows, offsets, largest), f"{digest:08x}")
+        native = _core.ListedBatches(rows, offsets, largest, self.drop_last)
+        return ListedEpoch(native, f"{digest:08x}")
+
+    def _seeded_call(self, seed: int, epoch: int) -> list[Any]:
+        from batchloom._util.seeds import GlobalGenerators, new_rng  # which imports numpy.random
+
+        words: Any = np.random.SeedSequence(seed, spawn_key=[epoch]).generate_state(7, np.uint64)
+        while True:
+            generators = GlobalGenerators()
+            with generators.borrowed():
+                generators.seed(words)
+                given = self._call(epoch, new_rng(words))
+                # Each is copied as it comes, since a sampler may fill one list again and again.
+                batches = [_as_array(batch) for batch in islice(given, self.num_batches)]
+            if generators.complete:  # or else the function has imported torch, and drawn unseeded
+                return batches
 
     def _call(self, epoch: int, rng: "np.random.Generator") -> Iterator[Any]:
         """The function's batches. Being a generator, this turns a StopIteration into an error."""

@@ -1,12 +1,14 @@
-from typing import Literal
+from numbers import Integral
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from batchloom import _core
+from batchloom._arrays.convert import as_rows
 from batchloom._arrays.vectors import copy_vector
 from batchloom._schema.sizes import Counts, DataSizes
-from batchloom._util.checks import choice, flag, integer, optional_integer
+from batchloom._util.checks import choice, flag, integer, naming, optional_integer
 from batchloom.plans._checks import require_room
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
@@ -27,7 +29,8 @@ class Grouped(Plan):
         short: What to do with a class that has fewer than `per_class` rows: "error", "drop" the
             class, or "repeat" its rows.
         drop_last: Whether to leave out batches that do not fill the last step of several ranks. If
-            not, they are split between classes, and so have fewer.
+            not, the last batches are split between classes, and so have fewer. With a `per_class` of
+            two or more they are only halved, if the epoch has enough of them.
 
     Example:
         >>> labels = ["cat", "dog", "owl"] * 4
@@ -96,12 +99,12 @@ def _class_numbers(given: ArrayLike) -> Counts:
     """Read-only numbers below the count of rows, in the order of the labels."""
     if isinstance(given, str):
         raise TypeError(f"labels must have a value for each row, not be {given!r:.60}")
+    if isinstance(given, (list, tuple)):
+        with naming("labels"):
+            given = as_rows(given)  # which refuses to round large integers, and so merge classes
     labels = copy_vector("labels", given, "biufUSOT", "numbers or strings")
-    if labels.dtype.kind == "O":  # as pandas holds strings, with NaN or None for a gap
-        for row, label in enumerate(labels):
-            if not isinstance(label, str):
-                raise TypeError(f"labels must all be strings, but labels[{row}] is {label!r:.60}")
-        labels = labels.astype(str)
+    if labels.dtype.kind in "OT":
+        labels = _places_in_order(labels.tolist())
     if labels.dtype.kind == "f" and (gaps := np.flatnonzero(np.isnan(labels))).size:
         raise ValueError(f"labels[{gaps[0]}] is missing; leave such rows out, or label them")
     counted = labels.dtype.kind in "iu" and len(labels)
@@ -110,3 +113,17 @@ def _class_numbers(given: ArrayLike) -> Counts:
     numbers = labels.astype(np.int64, copy=False)
     numbers.flags.writeable = False
     return numbers
+
+
+def _places_in_order(labels: list[Any]) -> Counts:
+    """Numbers for Python's own values, as pandas holds strings, with NaN or None for a gap."""
+    kind = next(
+        (each for each in (str, bytes, Integral) if labels and isinstance(labels[0], each)), ()
+    )
+    for row, label in enumerate(labels):
+        if not isinstance(label, kind):
+            raise TypeError(
+                f"labels must be all strings or all integers, but labels[{row}] is {label!r:.60}"
+            )
+    places = {label: place for place, label in enumerate(sorted(set(labels)))}
+    return np.array([places[label] for label in labels], np.int64)

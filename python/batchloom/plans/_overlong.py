@@ -41,7 +41,7 @@ def count_overlong(limits: dict[str, tuple[Sequences, int]], policy: Overlong) -
             row = int(too_long.argmax())
             if isinstance(column, Durations):
                 raise ValueError(
-                    f"row {row} of {name!r} has {column.seconds[row]:g} seconds, but at most "
+                    f"row {row} of {name!r} has {column.seconds[row]:.9g} seconds, but at most "
                     f"{column.as_given(limit):.2f} fit ({too_long.sum():,} in all are too long); "
                     "allow more, or set overlong='skip'"
                 )

@@ -133,6 +133,7 @@ class BatchSampler(data.Sampler[list[int]]):
         """Makes the next pass start at this step of this epoch, at a cost that grows with neither.
 
         Use it where a checkpoint has only a count of steps: `seek(*divmod(steps, len(sampler)))`.
+        The steps are this sampler's own, so where Accelerate shards it, count those of all ranks.
         """
         self._sampler.seek(epoch, step)
         self._pass_has_ended, self._ahead = False, None

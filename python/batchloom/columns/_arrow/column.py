@@ -41,11 +41,13 @@ class ArrowColumn(View):
         self._borrow(buffers, order, files, kind._KIND, {})
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """A copy, so that a column of numbers can serve as weights, say."""
-        if type(self._chunks[0]) is not Dense:
+        """A copy, so that a column of numbers or strings can serve as weights or labels."""
+        if isinstance(self._chunks[0], Ragged):
             raise TypeError(f"{self!r} is not an array; give it to a Loader as a column")
         if copy is False:
             raise ValueError(f"{self!r} cannot become an array without a copy")
+        if isinstance(self._chunks[0], Objects):
+            return np.asarray(np.array([self[row] for row in range(len(self))], object), dtype)
         ordered = [each.arrays["values"].values for each in self._in_order()]
         return np.asarray(np.concatenate(ordered), dtype)
 
