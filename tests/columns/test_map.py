@@ -249,7 +249,7 @@ ONES = np.ones(2)
         ([{"x": ONES}], {"lengths": {"x": [1]}, "collate": list}, "row 0 has the length 2"),
         ([ONES, np.ones(3)], {}, r"row 1 has the shape \(3,\), but row 0 .* lengths to pad"),
         ([np.ones((1, 2)), np.ones((1, 3))], {"lengths": [1, 1]}, "only the first axis"),
-        ([ONES, ONES.astype("f4")], {}, "row 1 has the dtype float32, but row 0 has .* float64"),
+        ([ONES, ONES.astype("f4")], {}, "row 1 has the dtype float32, but row 0 has float64"),
         ([ONES, ONES.astype("i8")], {"lengths": [2, 2]}, "row 1 has the dtype int64"),
         ([1, None], {}, "row 1 has None, where others have numbers"),
         ([2**53 + 1, 0.5], {}, "9007199254740993"),

@@ -62,7 +62,7 @@ def test_each_seed_and_epoch_draws_anew():
         (bl.Shuffled(4), {"rows": [5, 5, 5, 2, 2, *range(ROWS)]}),
         (bl.Weighted(4, np.arange(ROWS) ** 4, num_samples=41), {}),
         (bl.Mixture(4, [9, 1], num_samples=41), {}),
-        (bl.Grouped(np.arange(ROWS) // 11, 2, 2), {}),
+        (bl.Grouped(np.arange(ROWS) % 3, 2, 2), {}),
         (bl.Batches(lambda epoch, rng: [[0, 0, 1]] * 9), {}),
     ],
     ids=["once", "rows", "weighted", "mixture", "grouped", "batches"],
