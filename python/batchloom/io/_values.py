@@ -131,7 +131,8 @@ def as_column(column: Any) -> Any:
 def all_rows(column: Any, most: int | None = None) -> Any:
     """A column, or its first rows, as one batch: a list or an array."""
     plan = Sequential(most or max(len(column), 1))
-    return next(iter(Loader({"x": as_column(column)}, plan)), {"x": []})["x"]
+    loader = Loader({"x": as_column(column)}, plan, world_size=1)  # also under torch.distributed
+    return next(iter(loader), {"x": []})["x"]
 
 
 def cells_of(column: Any) -> list[Any]:
