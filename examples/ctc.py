@@ -69,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path, help="continued from, if it exists")
     parser.add_argument("--manifest", type=Path)
-    parser.add_argument("--seconds", type=int, default=3, help="of audio in a batch")
+    parser.add_argument("--seconds", type=int, help="of audio in a batch; with a manifest, 200")
     parser.add_argument("--epochs", type=int, default=10)
     arguments = parser.parse_args()
 
@@ -85,7 +85,8 @@ def main() -> None:
         "audio": corpus["audio"].replace(sample_rate=RATE, mono=True),
         "text": bl.Map(corpus["text"], prepare, lengths={"labels": None}),
     }
-    plan = bl.Buckets(max_tokens=arguments.seconds * RATE, by="audio")
+    seconds = arguments.seconds or (200 if arguments.manifest else 3)
+    plan = bl.Buckets(max_tokens=seconds * RATE, by="audio")
     loader = bl.Loader(data, plan, to="torch", index=True)
 
     torch.manual_seed(0)
