@@ -25,7 +25,7 @@ from batchloom._util.checks import flag, integer
 from batchloom.columns._inputs import table_of
 from batchloom.columns._row_order import checked_rows
 from batchloom.columns._table import Table
-from batchloom.plans._plan import Plan, checked_plan, traits_of
+from batchloom.plans._plan import Plan, checked_plan, limits_of, traits_of
 
 if TYPE_CHECKING:
     from batchloom._batcher.maps import MapColumns, MapPass
@@ -120,8 +120,10 @@ class Loader:
         device: Any = None,
     ) -> None:
         self._table = table_of(data) if rows is None else _subset(table_of(data), rows, plan)
-        if not traits_of(checked_plan(plan)).whole_rows:
-            self._table = self._table.with_exact_lengths()
+        sizes, whole_rows = self._table.data_sizes, traits_of(checked_plan(plan)).whole_rows
+        if any(each.estimated for each in sizes.sequences.values()):
+            limits = limits_of(plan, sizes) if whole_rows else None
+            self._table = self._table.with_exact_lengths(limits)
         if group is not None and (rank is not None or world_size is not None):
             raise ValueError("group settles rank and world_size; leave out those, or group")
         ranks = Ranks(rank, world_size) if group is None else Ranks.of_group(group)

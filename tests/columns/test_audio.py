@@ -1,7 +1,9 @@
 import io
 import os
 import pickle
+import re
 import tarfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -114,6 +116,27 @@ def test_a_column_of_hugging_face_has_its_features_rate(tmp_path, paths):
     assert stored["sound.bytes"][0] == rows[0]["bytes"]
 
 
+def test_a_data_set_that_was_shuffled_or_filtered(tmp_path, paths):
+    datasets = pytest.importorskip("datasets")
+    files, rows = list(map(encoded, CLIPS)), [5, 0, 5, 7]
+    for stored in files, [*files, None], list(map(str, paths)):
+        column = bl.Audio(datasets.Dataset.from_dict({"x": stored}).select(rows)["x"])
+        bl.save(tmp_path / "saved", {"x": column}, overwrite=True)
+        for each in column, pickle.loads(pickle.dumps(column)), bl.load(tmp_path / "saved")["x"]:
+            assert_rows(each, [CLIPS[row] for row in rows])
+        assert len(pickle.dumps(column)) < 2 * sum(map(len, files))
+    assert column.paths == [stored[row] for row in rows]
+
+
+def test_more_frames_than_one_ragged_holds():
+    files = [encoded(noise(800))] * 2**14
+    durations = np.full(len(files), 2.0**19)  # of the rows that are neither checked nor read
+    durations[:: len(files) // 16 + 1] = durations[-1] = 0.1
+    column = bl.Audio(files, durations=durations)
+    (batch,) = batches(column, rows=[0, len(files) - 1])
+    np.testing.assert_array_equal(batch["x"][:, :800], [noise(800)] * 2)
+
+
 @pytest.mark.parametrize("rate", [8000, 11_025, 44_100, 48_000])
 def test_resampling_and_mixing_down(rate):
     soxr = pytest.importorskip("soxr")
@@ -183,6 +206,21 @@ def test_what_needs_true_lengths_gets_them(paths, plan, padding):
     np.testing.assert_equal(found, batches(bl.Ragged.from_list(CLIPS, **padding), plan))
 
 
+@pytest.mark.parametrize("others", [0, 99])
+@pytest.mark.parametrize("rate", [RATE, 44_100])
+def test_true_lengths_decide_which_rows_fit_a_limit(others, rate):
+    pytest.importorskip("soxr")
+    files = [encoded(noise(frames)) for frames in (2400, 2399, 2000, 2401)]
+    files, durations = files + [encoded(noise(80))] * others, [0.3] * 4 + [0.01] * others
+    column = bl.Audio(files, durations=durations, sample_rate=rate)
+    options = {"boundaries": [limit := rate * 3 // 10], "pad_to": "boundary"}
+    loader = bl.Loader({"x": column}, bl.Buckets(200, overlong="skip", **options), index=True)
+    for (batch,) in loader, pickle.loads(pickle.dumps(loader)):
+        assert set(range(len(files))) - set(batch["index"]) == {3}
+        assert batch["x"].shape[1] == batch["x_lengths"].max() == limit
+    assert len(batches(column, bl.Buckets(1, **options), rows=[0, 1, 2])) == 3
+
+
 @pytest.mark.parametrize("change", [-0.02, 0.12])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_a_wrong_duration_fails_its_batch_alone(paths, change, threads):
@@ -231,6 +269,22 @@ def test_a_cut_file_is_never_a_shorter_clip(kind, durations):
     data = encoded(noise(5 * RATE), kind)
     with pytest.raises(OSError, match=r"row 0 is (cut short|damaged)"):
         batches(bl.Audio([data[: len(data) * 3 // 4]], durations=durations))
+
+
+@pytest.mark.parametrize("kind", ["opus", "ogg"])
+def test_a_damaged_page_is_never_left_out(kind):
+    data = encoded(noise(8 * RATE), kind)
+    whole, crops = decoded(data), bl.Windows(1, 3000, stride=25_000)
+    np.testing.assert_array_equal(bl.Audio([data + b"TAG" + bytes(125)])[0], whole)
+    for page in list(re.finditer(b"OggS", data))[2:]:
+        damaged = bytearray(data)
+        damaged[page.start() + 99] ^= 1
+        with pytest.raises(OSError, match=r"row 0 is (cut short|damaged)"):
+            batches(bl.Audio([damaged]))
+        with suppress(OSError):
+            for batch in bl.Loader({"x": bl.Audio([damaged])}, crops):
+                expected = whole[batch["start"][0] :][:3000]
+                np.testing.assert_allclose(batch["x"][0], expected, atol=0.01)
 
 
 def without_first_frame(mp3):

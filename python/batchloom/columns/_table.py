@@ -68,12 +68,20 @@ class Table:
         table.source_rows = composed.get(id(self.source_rows), rows)
         return table
 
-    def with_exact_lengths(self) -> "Table":
-        """The table for a plan that cuts or joins rows, which estimates would make wrong."""
-        estimated = (name for name, own in self.data_sizes.sequences.items() if own.estimated)
-        columns = {name: self.columns[name].replace(durations=None) for name in estimated}
-        if not columns:
-            return self
+    def with_exact_lengths(self, limits: Mapping[str, int] | None) -> "Table":
+        """The table without those estimates of lengths that would mislead a plan.
+
+        Args:
+            limits: By column, the longest row that the plan takes. None if it cuts or joins rows.
+        """
+
+        def exact(name: str) -> ChunkedColumn:
+            if limits is None:
+                return self.columns[name].replace(durations=None)
+            return self.columns[name].map(lambda chunk: chunk._exact_near(limits[name]))
+
+        names = [name for name, own in self.data_sizes.sequences.items() if own.estimated]
+        columns = {name: exact(name) for name in names if limits is None or name in limits}
         table = Table({**self.columns, **columns}, self.row_maps)
         table.source_rows = self.source_rows
         return table

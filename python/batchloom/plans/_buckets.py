@@ -113,12 +113,18 @@ class Buckets(Plan):
             slow_epochs_from=2,  # ranks then sort the batches by cost
         )
 
-    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+    def _limits(self, data_sizes: DataSizes) -> dict[str, int]:
+        return {name: most for name, (_, most) in self._columns(data_sizes)[0].limits().items()}
+
+    def _columns(self, data_sizes: DataSizes) -> tuple[BucketColumns, BucketLimits]:
         given = _checks.ragged_columns(data_sizes, "Buckets")
         by = self._names_in_by(list(given))
         lengths = self._budgets(by, list(given)), self.boundaries, self.quadratic_length
         limits, ragged = whole_limits(by, *lengths, given)
-        columns = BucketColumns(limits, ragged, self.pad_to, self.overlong)
+        return BucketColumns(limits, ragged, self.pad_to, self.overlong), limits
+
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        columns, limits = self._columns(data_sizes)
         if self.overlong in ("split", "crop"):
             _checks.common_lengths(data_sizes, f"overlong={self.overlong!r}")
         _overlong.require_progress(self.overlap, columns.key_limit)
@@ -126,7 +132,7 @@ class Buckets(Plan):
         if overlong and self.overlong == "split":
             _overlong.require_few_windows(columns.key.lengths, columns.key_limit, self.overlap)
         bound = _overlong.binder(self.overlong, overlong)
-        rules, as_given = self._rules(columns, limits), given[by[0]].as_given
+        rules, as_given = self._rules(columns, limits), data_sizes.sequences[limits.by[0]].as_given
         if self.mix is None and self.weights is None and self.num_batches is None:
             native = _core.Buckets(rules)
             buckets = [(as_given(top), rows, batches) for top, rows, batches in native.buckets()]

@@ -82,6 +82,10 @@ class Plan(ABC):
     def _traits(self) -> Traits:
         return Traits(batch_size=getattr(self, "batch_size", None))
 
+    def _limits(self, data_sizes: DataSizes) -> dict[str, int]:
+        """By ragged column, the most frames of a row that it takes whole, if it has a limit."""
+        return {}
+
     def _across(self, world_size: int) -> "Plan":
         """The plan of all ranks together, where that is not this one."""
         return self
@@ -139,6 +143,10 @@ def bind(plan: Plan, data_sizes: DataSizes, seed: int = 0) -> BoundPlan:
 
 def traits_of(plan: Plan) -> Traits:
     return plan._traits()
+
+
+def limits_of(plan: Plan, data_sizes: DataSizes) -> dict[str, int]:
+    return plan._limits(data_sizes)
 
 
 def across_ranks(plan: Plan, world_size: int) -> Plan:

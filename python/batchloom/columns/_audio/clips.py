@@ -32,6 +32,7 @@ class Clips:
         encoded: Chunks of files, which lie end to end.
         spans: Each row's start and end in seconds. An end below 0 is the recording's.
         headers: A `Header` for each row, if they have been read.
+        order: The file that each row is, unless the rows are all the files as they lie.
     """
 
     def __init__(
@@ -39,12 +40,13 @@ class Clips:
         encoded: Sequence[Encoded],
         spans: NDArray[np.float64] | None = None,
         headers: Counts | None = None,
+        order: Counts | None = None,
     ) -> None:
-        self.encoded, self.spans, self.headers = encoded, spans, headers
+        self.encoded, self.spans, self.headers, self.order = encoded, spans, headers, order
         self._starts = list(accumulate(map(len, encoded), initial=0))
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self._starts[-1] if self.order is None else len(self.order)
 
     def name(self, row: int) -> str:
         """A row's name, for errors."""
@@ -117,6 +119,7 @@ class Clips:
             yield from [self.header(first)] * (1 + len(others))
 
     def _find(self, row: int) -> tuple[Encoded, int]:
+        row = row if self.order is None else int(self.order[row])
         at = bisect_right(self._starts, row) - 1
         return self.encoded[at], row - self._starts[at]
 

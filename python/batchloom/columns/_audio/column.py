@@ -17,18 +17,19 @@ from batchloom._schema.sizes import Sequences
 from batchloom._util.checks import flag, optional_integer
 from batchloom._util.limits import MAX_LENGTH
 from batchloom.columns._audio.clips import Clips, read_headers
-from batchloom.columns._audio.decoder import Chunk, Decoder
+from batchloom.columns._audio.decoder import LONGER, SHORTER, Chunk, Decoder, fits
 from batchloom.columns._audio.recording import Header
 from batchloom.columns._column import Column, checked_row
 from batchloom.columns._concat import as_chunked
 from batchloom.columns._copy_rows import Rows
-from batchloom.columns._encoded.chunks import Encoded, JoinedFiles, from_state, paths_in
+from batchloom.columns._encoded.chunks import JoinedFiles, from_state, paths_in
 from batchloom.columns._encoded.sources import files_in, tar_members
 from batchloom.columns._ragged import Ragged
 
 _MAX_SAMPLE_RATE = 1 << 20
 _MAX_SECONDS = MAX_LENGTH // _MAX_SAMPLE_RATE
 _SAVED_AT_ONCE = 16 << 20  # bytes
+_FEW = 16  # up to one header in so many is read by itself, with no threads and no progress shown
 
 
 class Audio(Column):
@@ -81,7 +82,7 @@ class Audio(Column):
         pad_side: Literal["right", "left"] = "right",
         mask: bool = False,
     ) -> None:
-        self._clips = sources if isinstance(sources, Clips) else Clips(_encoded(sources))
+        self._clips = sources if isinstance(sources, Clips) else _clips_in(sources)
         self._durations = None if durations is None else _checked_durations(durations, len(self))
         asked = options_of_feature(_feature_of(sources))
         rate = asked["sample_rate"] if sample_rate is None else sample_rate
@@ -108,7 +109,8 @@ class Audio(Column):
     @property
     def paths(self) -> list[str]:
         """The path of each row's file, if the sources are paths."""
-        return paths_in(self._clips.encoded)
+        paths, order = paths_in(self._clips.encoded), self._clips.order
+        return paths if order is None or not paths else [paths[row] for row in order]
 
     def __len__(self) -> int:
         return len(self._clips)
@@ -127,6 +129,7 @@ class Audio(Column):
         arrays = {
             "chunks": {number: chunk.state() for number, chunk in enumerate(clips.encoded)},
             "spans": clips.spans,
+            "order": clips.order,
             "headers": None if clips.headers is None else BorrowedArray(clips.headers),
         }
         return Description(self._KIND, {**options, "mono": self._mono, **self._padding}, arrays)
@@ -136,7 +139,7 @@ class Audio(Column):
             encoded = [from_state(**each) for each in arrays["chunks"].values()]
         else:
             encoded = [JoinedFiles({role: arrays[role] for role in ("values", "offsets")})]
-        clips = Clips(encoded, arrays.get("spans"))
+        clips = Clips(encoded, arrays.get("spans"), order=arrays.get("order"))
         if arrays["headers"] is not None:
             clips.headers = _checked_headers(borrow(arrays["headers"]), len(clips))
         Audio.__init__(self, clips, **options)
@@ -155,7 +158,10 @@ class Audio(Column):
 
     def _kernels(self, name: str, chunks: Sequence["Audio"], ragged_before: int) -> list[Kernel]:
         decoder = self._decoder_of(chunks)
-        shapes = [_silence(each, decoder.frame_shape, self._padding) for each in decoder.lengths]
+        lengths = np.concatenate(decoder.lengths)
+        # One Ragged holds only so many frames, which a large corpus exceeds.
+        cuts = np.flatnonzero(np.diff(lengths.cumsum() // (MAX_LENGTH // 2))) + 1
+        shapes = [_silence(n, decoder.frame_shape, self._padding) for n in np.split(lengths, cuts)]
         (padding,) = shapes[0]._kernels(name, shapes, ragged_before)
         return [padding._replace(build=partial(_decoding, padding, decoder))]
 
@@ -172,6 +178,20 @@ class Audio(Column):
             files.append(self._clips.as_file(int(row)))
             size += len(files[-1][0])
         yield _as_saved(self._KIND, options, files)
+
+    def _exact_near(self, limit: int) -> "Audio":
+        """The column, with true lengths wherever a duration leaves open whether its row fits."""
+        if (durations := self._chunk().durations) is None:
+            return self
+        may_fit = (durations - SHORTER) * self.sample_rate <= limit
+        rows = np.flatnonzero(may_fit & (self.lengths > limit)).tolist()
+        if len(rows) > len(self) // _FEW:
+            return self.replace(durations=None)
+        durations = durations.copy()
+        for row in rows:
+            if fits(header := self._clips.header(row), durations[row]):
+                durations[row] = max(header.frames / header.sample_rate - LONGER, 0)
+        return self.replace(durations=durations) if rows else self
 
     def _chunk(self) -> Chunk:
         """Where a row is shifted or padded on the left, its true length must be known ahead."""
@@ -218,18 +238,26 @@ def options_of_feature(feature: dict[str, Any]) -> dict[str, Any]:
 
 
 def _feature_of(sources: Any) -> dict[str, Any]:
-    if type(sources) is not getattr(sys.modules.get("datasets"), "Column", None):
-        return {}
-    return dict(vars(sources.features))
+    return dict(vars(sources.features)) if _is_of_datasets(sources) else {}
 
 
-def _encoded(sources: Any) -> Sequence[Encoded]:
+def _is_of_datasets(sources: Any) -> bool:
+    return type(sources) is getattr(sys.modules.get("datasets"), "Column", None)
+
+
+def _clips_in(sources: Any) -> Clips:
+    order = None
+    # A Dataset that was shuffled or filtered would give each row as a chunk of its own.
+    if _is_of_datasets(sources) and getattr(sources.source, "_indices", None) is not None:
+        stored = sources.source.data.column(sources.column_name)
+        if not stored.null_count:
+            sources, order = stored, sources.source._indices.column(0).to_numpy().astype(np.int64)
     found = files_in(sources, "use io.read")
     if isinstance(found, Shards):
-        return tar_members(found.recordings())
+        return Clips(tar_members(found.recordings()))
     if type(found) is not tuple:
         raise TypeError("Audio needs encoded files, as paths or bytes; for samples, use Ragged")
-    return found
+    return Clips(found, order=order)
 
 
 def _silence(lengths: Any, frame_shape: tuple[int, ...], padding: dict[str, Any]) -> Ragged:

@@ -13,10 +13,12 @@ from batchloom._schema.sizes import Counts
 from batchloom.columns._audio.clips import Clips, read_headers
 from batchloom.columns._audio.recording import Header, Recording
 from batchloom.columns._audio.resampling import Samples, require_soxr, resampled, resampled_length
+from batchloom.columns._encoded.attempts import attempt
 
 # How many seconds a recording may be longer, and shorter, than its duration says. Manifests round
 # to hundredths, and many programs count an MP3 encoder's padding.
 LONGER, SHORTER = 0.01, 0.1
+_NOISE = 1e-8  # seconds: more than the error of a float, and far less than a frame
 _MOST_COPIED = 1 << 18  # frames of a recording that is copied although only part of it is wanted
 
 
@@ -77,17 +79,12 @@ class Decoder:
 
     def try_decode(self, row: int, first: int, end: int) -> Samples | None:
         """The same, or None if `decode` has an error to raise."""
-        try:
-            return self.decode(row, first, end)
-        except (OSError, ValueError, ImportError) as error:
-            if isinstance(error, TimeoutError) and error.errno is None:  # from a signal's handler
-                raise
-            return None
+        return attempt(self.decode, row, first, end)
 
     def _lengths_of(self, chunk: Chunk) -> Counts:
         clips, durations = chunk
         if durations is not None:
-            return np.ceil((durations + LONGER) * self.sample_rate).astype(np.int64)
+            return np.ceil((durations + LONGER - 2 * _NOISE) * self.sample_rate).astype(np.int64)
         (headers,) = read_headers([clips])
         lengths: Counts = resampled_length(clips.lengths(), headers[:, 1], self.sample_rate)
         return lengths
@@ -135,4 +132,4 @@ def _telling_headers(chunk: Chunk) -> dict[int, Header]:
 
 def fits(header: Header, duration: float) -> bool:
     """Whether a recording is as long as its duration says, but for rounding."""
-    return bool(duration - SHORTER <= header.frames / header.sample_rate <= duration + LONGER)
+    return bool(-SHORTER <= header.frames / header.sample_rate - duration <= LONGER + _NOISE)

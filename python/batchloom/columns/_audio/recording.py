@@ -22,7 +22,8 @@ from batchloom._util.optional import require
 _START_BYTES = 1024
 _CUT = re.compile(r"^ ?(?:data|riff|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _OGG_JUNK = "Junk after the last page"
-_OGG_PAGE = re.compile(rb"OggS\0.{9}(.{4})", re.DOTALL)  # and the number of its stream
+_OGG_HOLE = re.compile("libogg reports a hole|Corrupted bitstream")
+_OGG_PAGE = re.compile(rb"OggS\0.(.{8})(.{4})", re.DOTALL)  # its end in samples, and its stream
 _OGG_PAGE_BYTES = 1 << 16  # at most
 _PROMISED = re.compile(rb"(?:'ds64' chunk of|\nsample_count -i) (\d+)")  # RF64's and NIST's frames
 _STREAMED = re.compile(rb"RIF[FX]....WAVE(?:(?!data).)*data\0{4}(?!LIST|(?i:id3) |\Z)", re.DOTALL)
@@ -87,11 +88,7 @@ class Recording:
         if self._xing and self._xing.end and _MORE_MP3.match(self._bytes_at(self._xing.end)):
             raise self._partly_read("is several MP3 files end to end")
         if _OGG_JUNK in log:
-            last = self._bytes_at(-_OGG_PAGE_BYTES, _OGG_PAGE_BYTES)
-            if _OGG_PAGE.findall(last)[-1:] != _OGG_PAGE.findall(self._start)[:1]:
-                raise self._partly_read("is several Ogg files end to end")
-            if "end-of-stream" in log.lower():
-                raise self._cut_short("it ends in the middle of a page")
+            self._require_whole_last_page(log)
         return header
 
     def read(self, first: int, end: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
@@ -101,9 +98,21 @@ class Recording:
         if end > first:
             if start or self._has_moved:
                 self._sound.seek(start)
-            if (found := start + len(self._sound.read(out=samples))) < end:
+            found = start + len(self._sound.read(out=samples))
+            # libsndfile leaves a damaged page out, so that all after it would come too early.
+            if self._start.startswith(b"OggS") and _OGG_HOLE.search(self._sound.extra_info):
+                raise OSError(f"{self._name()} is damaged: a page of it fails its checksum")
+            if found < end:
                 raise self._cut_short(f"it has {found:,} of {end:,} frames")
         return samples[first - start :]
+
+    def _require_whole_last_page(self, log: str) -> None:
+        """Of an Ogg file that goes on after the last page that libsndfile found, as with a tag."""
+        last = _OGG_PAGE.findall(self._bytes_at(-_OGG_PAGE_BYTES, _OGG_PAGE_BYTES))[-1:]
+        if not last or last[0][1] != _OGG_PAGE.findall(self._start)[0][1]:
+            raise self._partly_read("is several Ogg files end to end")
+        if "end-of-stream" in log.lower() or f": {int.from_bytes(last[0][0], 'little')}" not in log:
+            raise self._cut_short("its last page is not whole")
 
     def _count(self) -> int:
         self._has_moved = True

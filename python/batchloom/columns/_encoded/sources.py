@@ -137,4 +137,7 @@ def _from_arrow(chunk: Any) -> Encoded:
         return _from_list(chunk.to_pylist())
     _, offsets, values = (memoryview(each or b"").toreadonly() for each in data.buffers())
     own = np.frombuffer(offsets, np.int64 if wide else np.int32, data.offset + len(data) + 1)
-    return JoinedFiles({"values": np.frombuffer(values, np.uint8), "offsets": own[data.offset :]})
+    own = own[data.offset :]
+    # A slice shares the whole of its array's bytes, which a pickle must not take along.
+    used = np.frombuffer(values, np.uint8)[own[0] : own[-1]]
+    return JoinedFiles({"values": used, "offsets": own - own[0]})

@@ -2,7 +2,6 @@
 
 import io
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom._util.optional import require
+from batchloom.columns._encoded.attempts import attempt
 
 # Of shape (height, width, channels), and whether they are indices into a palette.
 Decoded = tuple[NDArray[Any], bool]
@@ -27,17 +27,7 @@ class PillowDecoder(NamedTuple):
 
     def try_decode(self, source: str | bytes, damage: str) -> Decoded | None:
         """For the loader's threads. If it fails, `decode` is called when the batch is asked for."""
-        try:
-            return self.decode(source, damage, "an image")
-        except Exception as error:
-            if threading.get_ident() != threading.main_thread().ident:
-                return None
-            try:
-                self.decode(source, damage, "an image")
-            except Exception:
-                return None
-            # It did not come again, so it was a signal handler's, and must not be lost.
-            raise (error.__cause__ or error) from None
+        return attempt(self.decode, source, damage, "an image")
 
     def decode(self, source: str | bytes, damage: str, name: str) -> Decoded:
         lenient = getattr(sys.modules.get("PIL.ImageFile"), "LOAD_TRUNCATED_IMAGES", False)
