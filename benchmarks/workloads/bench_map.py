@@ -71,14 +71,18 @@ def bare_calls(clips):
     return lambda: (list(deque(map(np.load, paths), maxlen=0)) for paths in order)
 
 
-def test_map_np_load(race, tmp_path):
-    """Log-mel features of 2 to 16 s. Our workers start anew each epoch, and the peers' stay."""
+@pytest.mark.parametrize("batches", [100, 900], ids=["short_epochs", "long_epochs"])
+def test_map_np_load(race, tmp_path, batches):
+    """Log-mel features of 2 to 16 s. Our workers start anew each epoch, and the peers' stay.
+
+    A long epoch has as many clips as LibriSpeech's 100 hours.
+    """
     lengths, epochs = np.random.default_rng(0).integers(200, 1600, 256), {}
-    clips = Clips(tmp_path, lengths, 80, batches=100)
+    clips = Clips(tmp_path, lengths, 80, batches)
 
     def check(name, digests):
         epochs[name] = digests
-        assert len(digests) == 100, name
+        assert len(digests) == batches, name
         assert name == BARE or digests == epochs[TORCH], name
 
     builders = {TORCH: data_loader, OURS: mapped, GRAIN: grain_processes}

@@ -49,6 +49,14 @@ def test_a_seeds_draws_never_change():
     assert drawn == [0.178176, -1.163298, 1.016416, 0.59287]
 
 
+@pytest.mark.parametrize("items", [DRAWS, torch.utils.data.Subset(DRAWS, range(ROWS))])
+def test_a_map_among_the_items_of_another_is_seeded_as_that_one_is(items):
+    plain, nested = (bl.Loader(each, bl.Shuffled(4)) for each in (DRAWS, bl.Map(items)))
+    looked_at = DRAWS[0]["rng"]
+    assert [by_item(nested), by_item(nested)] == [by_item(plain), by_item(plain)]
+    assert DRAWS[0]["rng"] == looked_at
+
+
 def test_each_seed_and_epoch_draws_anew():
     loaders = [bl.Loader(DRAWS, bl.Sequential(8), seed=seed) for seed in (0, 1)]
     values = [all_values(by_item(loader)) for loader in loaders * 2]

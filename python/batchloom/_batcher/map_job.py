@@ -1,16 +1,17 @@
 """What the calling process or a worker does for one batch of a table's Map columns."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._util.seeds import GlobalGenerators, new_rng
+from batchloom._util.seeds import FOR_COLLATE, GlobalGenerators, new_rng, with_global_generators
 from batchloom.columns._map.rows import MapRows
 
-_FOR_COLLATE = 0  # the purpose of a batch's seed; transform.py has the other
+_Kept = dict[int, Any]  # rows that have been made, by the first word of their seed
 
 
 class Task(NamedTuple):
@@ -22,7 +23,7 @@ class Task(NamedTuple):
 
     @classmethod
     def of(cls, selection: _core.Selection, rows: list[list[int]], seeds: Any) -> "Task":
-        return cls(selection, rows, np.vstack([seeds, selection.batch_seed(_FOR_COLLATE)]))
+        return cls(selection, rows, np.vstack([seeds, selection.batch_seed(FOR_COLLATE)]))
 
 
 class Collated(NamedTuple):
@@ -37,43 +38,36 @@ class MapJob:
     def __init__(self, columns: Sequence[MapRows]) -> None:
         self._columns = columns
         # By column, the rows of the last batch whose lanes may go on in the next.
-        self._in_lanes: list[dict[int, Any]] = [{} for _ in columns]
+        self._in_lanes: list[_Kept] = [{} for _ in columns]
 
     def __call__(self, task: Task) -> list[Any]:
-        while True:
-            generators = GlobalGenerators()
-            with generators.borrowed():
-                made = [self._batch(at, task, generators) for at in range(len(self._columns))]
-            if generators.complete:
-                return made
-            self._in_lanes = [{} for _ in self._columns]  # a row has drawn from torch unseeded
+        made, self._in_lanes = with_global_generators(partial(self._batches, task))
+        return made
 
-    def _batch(self, at: int, task: Task, generators: GlobalGenerators) -> Any:
-        column, rows, samples = (
-            self._columns[at],
-            task.rows[at],
-            self._samples(at, task, generators),
-        )
-        if column.collate is None:
-            return column.stacked(samples, rows, task.selection)
-        listed = list(samples)
-        generators.seed(task.seeds[-1])
-        return Collated(column.collated(listed, rows))
+    def _batches(self, task: Task, generators: GlobalGenerators) -> tuple[list[Any], list[_Kept]]:
+        """Each column's value, and the rows that it keeps."""
+        made, kept = [], [dict(each) for each in self._in_lanes]
+        for column, rows, own in zip(self._columns, task.rows, kept, strict=True):
+            samples = _samples(column, rows, task, generators, own)
+            if column.collate is None:
+                made.append(column.stacked(samples, rows, task.selection))
+            else:
+                listed = list(samples)
+                generators.seed(task.seeds[-1])
+                made.append(Collated(column.collated(listed, rows)))
+        return made, kept
 
-    def _samples(self, at: int, task: Task, generators: GlobalGenerators) -> Iterator[Any]:
-        """Each entry's row. Entries with one seed are windows of a row, or filler, and share it."""
-        column, names, in_lanes = (
-            self._columns[at],
-            task.seeds[:-1, 0].tolist(),
-            task.selection.in_lanes,
-        )
-        last_entries = {name: entry for entry, name in enumerate(names)}
-        kept = {name: row for name, row in self._in_lanes[at].items() if name in last_entries}
-        for entry, (name, row, seed) in enumerate(
-            zip(names, task.rows[at], task.seeds, strict=False)
-        ):
-            if name not in kept:
-                generators.seed(seed)
-                kept[name] = column.make(row, new_rng(seed))
-            yield kept[name] if in_lanes or entry < last_entries[name] else kept.pop(name)
-        self._in_lanes[at] = kept
+
+def _samples(
+    column: MapRows, rows: list[int], task: Task, generators: GlobalGenerators, kept: _Kept
+) -> Iterator[Any]:
+    """Each entry's row. Entries with one seed are windows of a row, or filler, and share it."""
+    names, in_lanes = task.seeds[:-1, 0].tolist(), task.selection.in_lanes
+    last_entries = {name: entry for entry, name in enumerate(names)}
+    for name in kept.keys() - last_entries.keys():
+        del kept[name]
+    for entry, (name, row, seed) in enumerate(zip(names, rows, task.seeds, strict=False)):
+        if name not in kept:
+            generators.seed(seed)
+            kept[name] = column.make(row, new_rng(seed))
+        yield kept[name] if in_lanes or entry < last_entries[name] else kept.pop(name)

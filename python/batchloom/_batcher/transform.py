@@ -10,7 +10,6 @@ from batchloom._batcher.device import SplitTransform
 
 _OfBatch = Callable[[Any], Any]
 _GATHERING = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_FOR_TRANSFORM = 1  # the purpose of a batch's seed; map_job.py has the other
 
 
 class Transform:
@@ -27,10 +26,10 @@ class Transform:
         function, rng = self._function, self._rng
         if function is None or rng is None:
             return None if function is None else partial(_call, function)
-        from batchloom._util.seeds import new_rng  # which imports numpy.random, slowly
+        from batchloom._util.seeds import FOR_TRANSFORM, new_rng  # numpy.random is slow to import
 
         def with_rng(batch: Any) -> Any:
-            own = new_rng(_core.Selection(epoch, cursor.step).batch_seed(_FOR_TRANSFORM))
+            own = new_rng(_core.Selection(epoch, cursor.step).batch_seed(FOR_TRANSFORM))
             if rng.kind is rng.POSITIONAL_ONLY:
                 return function(batch, own)
             return function(batch, **{rng.name: own})

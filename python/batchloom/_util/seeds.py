@@ -3,9 +3,9 @@
 import random
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random import PCG64, Generator, SeedSequence
@@ -13,6 +13,8 @@ from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import NDArray
 
 Seed = NDArray[np.uint64]  # four words for an `rng`, then one each for Python, NumPy and torch
+FOR_COLLATE, FOR_TRANSFORM = range(2)  # the purposes for which a batch has a seed
+_Result = TypeVar("_Result")
 
 
 class _Words(ISpawnableSeedSequence):
@@ -32,6 +34,10 @@ class _Words(ISpawnableSeedSequence):
         return self._parent.spawn(n_children)
 
 
+def seed_from(number: int, *more: int) -> Seed:
+    return np.asarray(SeedSequence(number, spawn_key=more).generate_state(7, np.uint64), np.uint64)
+
+
 def new_rng(seed: Seed) -> Generator:
     return Generator(PCG64(_Words(seed[:4])))  # type: ignore[arg-type]
 
@@ -40,23 +46,27 @@ class GlobalGenerators:
     """Those of Python and NumPy, and torch's for the CPU if the program has imported torch."""
 
     def __init__(self) -> None:
-        self._torch: Any = sys.modules.get("torch")
-
-    @property
-    def complete(self) -> bool:
-        """False once torch has been imported behind its back."""
-        return self._torch is sys.modules.get("torch")
+        self.torch: Any = sys.modules.get("torch")
 
     def seed(self, seed: Seed) -> None:
         python, numpy, torch = seed[4:].tolist()
         random.seed(python)
         np.random.seed(numpy >> 32)  # noqa: NPY002
-        if self._torch:
-            self._torch.default_generator.manual_seed(torch)
+        if self.torch:
+            self.torch.default_generator.manual_seed(torch)
 
-    def borrowed(self) -> AbstractContextManager[None]:
-        """Puts them back afterwards."""
-        return borrowing(["python", "numpy", "torch"] if self._torch else ["python", "numpy"])
+
+def with_global_generators(call: Callable[[GlobalGenerators], _Result]) -> _Result:
+    """Lends the global generators to a call that seeds them, and puts them back afterwards.
+
+    A call that imports torch may have drawn from it unseeded, and so is made again.
+    """
+    while True:
+        generators = GlobalGenerators()
+        with borrowing(["python", "numpy", "torch"] if generators.torch else ["python", "numpy"]):
+            result = call(generators)
+        if generators.torch is sys.modules.get("torch"):
+            return result
 
 
 @contextmanager
@@ -74,6 +84,9 @@ def _undo(library: str) -> Callable[[], object]:
     if library == "python":
         return partial(random.setstate, random.getstate())
     if library == "numpy":
-        return partial(np.random.set_state, np.random.get_state(legacy=False))  # noqa: NPY002
+        state: Any = np.random.get_state(legacy=False)  # noqa: NPY002
+        if state["bit_generator"] == "MT19937":  # it reads its words one by one, slowly in an array
+            state["state"]["key"] = state["state"]["key"].tolist()
+        return partial(np.random.set_state, state)
     generator = sys.modules["torch"].default_generator
     return partial(generator.set_state, generator.get_state())

@@ -87,18 +87,15 @@ class Batches(Plan):
         return ListedEpoch(native, f"{digest:08x}")
 
     def _seeded_call(self, seed: int, epoch: int) -> list[Any]:
-        from batchloom._util.seeds import GlobalGenerators, new_rng  # which imports numpy.random
+        from batchloom._util import seeds  # which imports numpy.random
 
-        words: Any = np.random.SeedSequence(seed, spawn_key=[epoch]).generate_state(7, np.uint64)
-        while True:
-            generators = GlobalGenerators()
-            with generators.borrowed():
-                generators.seed(words)
-                given = self._call(epoch, new_rng(words))
-                # Each is copied as it comes, since a sampler may fill one list again and again.
-                batches = [_as_array(batch) for batch in islice(given, self.num_batches)]
-            if generators.complete:  # or else the function has imported torch, and drawn unseeded
-                return batches
+        def listed(generators: seeds.GlobalGenerators) -> list[Any]:
+            generators.seed(words := seeds.seed_from(seed, epoch))
+            given = self._call(epoch, seeds.new_rng(words))
+            # Each is copied as it comes, since a sampler may fill one list again and again.
+            return [_as_array(batch) for batch in islice(given, self.num_batches)]
+
+        return seeds.with_global_generators(listed)
 
     def _call(self, epoch: int, rng: "np.random.Generator") -> Iterator[Any]:
         """The function's batches. Being a generator, this turns a StopIteration into an error."""

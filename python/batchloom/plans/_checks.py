@@ -14,7 +14,10 @@ _SURELY_FITS = 2**27  # bytes
 
 def ragged_columns(data_sizes: DataSizes, plan: str) -> dict[str, Sequences]:
     if not data_sizes.sequences:
-        raise TypeError(f"{plan} batches sequences, but no column is a Ragged")
+        raise TypeError(
+            f"{plan} batches sequences, but no column is a Ragged, or a Map that is given the "
+            "length of each row"
+        )
     return data_sizes.sequences
 
 

@@ -1,21 +1,28 @@
 """Batches whose rows a plan chooses, and which the trainer's own collator makes."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils import data
 
+from batchloom import _core
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import RankInfo, Ranks
 from batchloom._sampler.report import Report, make_report
 from batchloom._sampler.sampler import Sampler
 from batchloom._sampler.state import load_state, state_of
 from batchloom._schema.sizes import DataSizes
+from batchloom._util.seeds import (
+    FOR_COLLATE,
+    GlobalGenerators,
+    Seed,
+    seed_from,
+    with_global_generators,
+)
 from batchloom._util.terminal import StatusLine
-from batchloom._workers import generators
 from batchloom.plans._plan import Plan, traits_of
 from batchloom.transformers._batches import Inputs
 from batchloom.transformers._budgets import Budgets
@@ -26,7 +33,7 @@ _MEASURED_AT_ONCE = 256  # rows
 
 class _Task(NamedTuple):
     rows: Sequence[int]
-    seed: int  # of the global generators
+    seed: Seed  # of the global generators
     filler: bool = False
 
 
@@ -40,12 +47,14 @@ class _Work(data.Dataset[Any]):
         self._dataset, self._function = dataset, function
 
     def __getitem__(self, task: _Task) -> tuple[_Task, Any]:
-        with generators.borrowing(generators.LIBRARIES):
-            generators.seed(dict.fromkeys(generators.LIBRARIES, task.seed))
-            fetch = getattr(self._dataset, "__getitems__", None)
-            rows = fetch(list(task.rows)) if fetch else [self._dataset[row] for row in task.rows]
-            # Collators often take keys out of their rows, and each row is collated more than once.
-            return task, self._function([dict(r) if type(r) is dict else r for r in rows])
+        return task, with_global_generators(partial(self._result, task))
+
+    def _result(self, task: _Task, generators: GlobalGenerators) -> Any:
+        generators.seed(task.seed)
+        fetch = getattr(self._dataset, "__getitems__", None)
+        rows = fetch(list(task.rows)) if fetch else [self._dataset[row] for row in task.rows]
+        # Collators often take keys out of their rows, and each row is collated more than once.
+        return self._function([dict(row) if type(row) is dict else row for row in rows])
 
     def loader(self, tasks: Any, **options: Any) -> data.DataLoader[Any]:
         own = torch.Generator()  # or each pass would draw from the global one
@@ -57,16 +66,11 @@ class _Steps:
 
     run: EpochRun
 
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-
     def __iter__(self) -> Iterator[_Task]:
         run = self.run
         for step in range(run.cursor.step, run.epoch.steps):
             rows, filler = run.epoch.rows(step, run.rank)
-            place = repr((self._seed, run.start.epoch, step, run.rank)).encode()
-            seed = int.from_bytes(hashlib.blake2b(place, digest_size=8).digest(), "little")
-            yield _Task(rows, seed, filler)
+            yield _Task(rows, _core.Selection(run.epoch, step).batch_seed(FOR_COLLATE), filler)
 
 
 class CollatedLoader:
@@ -99,13 +103,13 @@ class CollatedLoader:
             sizes.part_sizes["parts"] = list(map(len, parts))
         work, self._budgets = _Work(joined, collator), None
         if traits_of(plan).needs_lengths and self.rows:
-            self._budgets = Budgets(plan, collator, work[_Task([0], 0)][1], main_input)
+            self._budgets = Budgets(plan, collator, work[_Task([0], seed_from(0))][1], main_input)
             shapes = _measured(_Work(joined, self._budgets.shapes_of), self.rows, options)
             self._sampler = self._budgets.sampler(shapes, sizes, seed, Ranks(*ranks))
         else:
             self._sampler = Sampler(plan, sizes, seed, Ranks(*ranks))
         self._main_input, self._count_targets = main_input, count_targets
-        self._steps = _Steps(seed)
+        self._steps = _Steps()
         self._loader = work.loader(self._steps, **options)
 
     def __len__(self) -> int:
@@ -141,7 +145,7 @@ class CollatedLoader:
 def _measured(work: _Work, rows: int, options: Mapping[str, Any]) -> Any:
     """What `work` gives for all rows, joined."""
     firsts = range(0, rows, _MEASURED_AT_ONCE)
-    tasks = [_Task(range(rows)[first : first + _MEASURED_AT_ONCE], first) for first in firsts]
+    tasks = [_Task(range(rows)[at : at + _MEASURED_AT_ONCE], seed_from(at)) for at in firsts]
     found = []
     with StatusLine(delay=1) as status:
         for task, shapes in work.loader(tasks, **{**options, "pin_memory": False}):

@@ -40,10 +40,12 @@ class _Model(NamedTuple):
 
     def require_like(self, row: int, array: NDArray[Any], dtype: DType, *, padded: bool) -> None:
         if array.shape[padded:] != self.shape[padded:] or array.ndim != len(self.shape):
-            remedy = "only the first axis is padded" if padded else "name it in lengths to pad it"
+            remedy = (
+                "pad the other axes yourself" if padded else "name its key in lengths to pad it"
+            )
             raise ValueError(
                 f"row {row:,} has the shape {array.shape}, but row {self.row:,} has {self.shape}; "
-                f"{remedy}, so make them agree, or give collate"
+                f"{remedy}, or give collate"
             )
         if dtype != self.dtype:
             raise ValueError(

@@ -1,5 +1,6 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence, Set, Sized
+from contextvars import ContextVar
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -12,6 +13,9 @@ from batchloom._schema.sizes import Counts
 from batchloom._util.checks import integer
 from batchloom._util.limits import MAX_LENGTH
 from batchloom.columns._column import Column, checked_row
+
+# The `rng` of the row that is being made, for any other Map whose rows go into it.
+_OUTER_RNG: "ContextVar[np.random.Generator | None]" = ContextVar("outer_rng", default=None)
 
 
 class Map(Column):
@@ -27,7 +31,7 @@ class Map(Column):
 
     Args:
         items: Anything with a length that can be indexed, such as a list of paths or a `Dataset`.
-        function: Makes a row from an item and `rng`.
+        function: Makes a row from an item and `rng`, which is its second argument.
         lengths: The keys that are padded on their first axis, each with its length in every row, or
             with None if only the rows can tell. A key `x` gains `x_lengths`. Plans use lengths as
             they do a `Ragged` column's. For rows that are arrays, the lengths alone will do.
@@ -73,9 +77,12 @@ class Map(Column):
         return self._rows
 
     def __getitem__(self, row: SupportsIndex) -> Any:
-        """One row, to look at. Its `rng` is seeded by its number alone, and nothing else is."""
+        """One row, to look at. Its `rng` is seeded by its number alone, and nothing else is.
+
+        Inside a row of another Map, it draws from that row's `rng`.
+        """
         number = checked_row(row, self)
-        return self._make(number, np.random.default_rng(number))
+        return self._make(number, _OUTER_RNG.get() or np.random.default_rng(number))
 
     def __repr__(self) -> str:
         name = getattr(self._function, "__name__", type(self._function).__name__)
@@ -87,8 +94,12 @@ class Map(Column):
         return self._items.iloc[row] if by_position else self._items[row]
 
     def _make(self, row: int, rng: "np.random.Generator") -> Any:
-        item = self._item(row)
-        return item if self._function is None else self._function(item, rng)
+        token = _OUTER_RNG.set(rng)
+        try:
+            item = self._item(row)
+            return item if self._function is None else self._function(item, rng)
+        finally:
+            _OUTER_RNG.reset(token)
 
     def _traits(self) -> dict[str, object]:
         padded = {key: "None" if each is None else "given" for key, each in self._lengths.items()}
@@ -129,12 +140,17 @@ def _checked_function(function: Any) -> Any:
     except (TypeError, ValueError):  # None, or built in
         return function
     try:
-        signature.bind("item", "rng")
+        *_, second = signature.bind("item", "rng").arguments
     except TypeError:
         raise TypeError(
             f"function is called with an item and an rng, but takes {signature!s:.80}; give it a "
             "second argument, which it need not use"
         ) from None
+    if second != "rng" and signature.parameters[second].default is not signature.empty:
+        raise TypeError(
+            f"function is called with an item and an rng, which would become its option {second!r}"
+            "; name that rng, or wrap the function, as in lambda path, rng: np.load(path)"
+        )
     return function
 
 

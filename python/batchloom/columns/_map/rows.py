@@ -147,6 +147,8 @@ def _keys_of(sample: Any) -> Any:
 
 
 def _described(keys: Any) -> str:
+    if isinstance(keys, range):
+        return f"a tuple of {len(keys)}"
     return "no keys" if keys is None else f"the keys {sorted(keys, key=str)!s:.200}"
 
 
