@@ -6,6 +6,7 @@
 #   tools/build_libjpeg.sh PREFIX [ARCHIVE]
 set -euo pipefail
 
+# For a later release, compare its jpegint.h with `EntropyDecoder` in gather/image/jpeg.cpp.
 version=3.1.3
 sha256=3a13a5ba767dc8264bc40b185e41368a80d5d5f945944d1dbaa4b2fb0099f4e5
 url=https://github.com/libjpeg-turbo/libjpeg-turbo/archive/refs/tags/$version.tar.gz

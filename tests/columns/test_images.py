@@ -79,6 +79,31 @@ def test_a_jpeg_with_every_kind_of_symbol(mode, quality, optimize):
     assert_same(crops([file], size=(160, 240), channels_last=True)[0], decoded(file))
 
 
+@pytest.mark.skipif(bl.build_config()["jpeg"] == "Pillow", reason="our own reader is not built")
+@pytest.mark.parametrize("subsampling", ["4:4:4", "4:2:0"])
+def test_a_damaged_jpeg_gives_what_the_library_alone_gives(subsampling):
+    random = np.random.default_rng(0)
+    file = encoded(photo(96, 160), quality=100, subsampling=subsampling)
+    assert len(file) > 8 << 10  # so that our own reader takes it
+    files = np.tile(np.frombuffer(file, "u1"), (200, 1))
+    places = random.integers(file.index(b"\xff\xc4"), np.repeat([700, len(file)], 100))
+    files[np.arange(200), places] = random.integers(256, size=200)  # in the tables or the scan
+
+    def outcomes(segment):
+        own = [file[:2] + segment + each[2:].tobytes() for each in files]
+        batches = iter(bl.Loader({"x": bl.Images(own, size=(96, 160))}, bl.Sequential(1)))
+        for _ in own:
+            try:
+                yield hash(next(batches)["x"].tobytes())
+            except OSError:
+                yield None
+
+    found = list(outcomes(b""))
+    assert found == list(outcomes(b"\xff\xdc\0\4\0\0"))  # which only the library passes over
+    assert None in found
+    assert len(set(found)) > 50
+
+
 def test_every_real_and_awkward_file(reference):
     paths = sorted(reference.glob("data/images/**/*.*"))
     assert len(paths) > 40

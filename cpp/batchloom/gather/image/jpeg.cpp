@@ -2,6 +2,7 @@
 
 #include <csetjmp>
 #include <cstdio>
+#include <string_view>
 
 // clang-format off: these need <cstdio> first, and in this order
 #include <jpeglib.h>
@@ -20,13 +21,22 @@ namespace {
 constexpr int kExifMarker = JPEG_APP0 + 1;
 constexpr size_t kFewestBytesToRead = 8 << 10;  // below which making our tables takes too long
 
-// How `jpeg_entropy_decoder` begins, in libjpeg since 6b and in libjpeg-turbo up to 3. Its header,
-// jpegint.h, is not always installed.
+// How `jpeg_entropy_decoder` begins, from libjpeg 6b to libjpeg-turbo 3.2. Its header, jpegint.h,
+// is private, so a later version may differ.
 struct EntropyDecoder {
   void (*start_pass)(j_decompress_ptr);
   boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
 };
-constexpr bool kKnowsEntropyDecoder = LIBJPEG_TURBO_VERSION_NUMBER < 4'000'000;
+constexpr std::string_view kLastKnownYear = "2026";  // of libjpeg-turbo 3.2
+
+// A shared library may be newer than the headers that we were built with, and the only date or
+// version of its own that it tells is in its copyright notice.
+bool knows_entropy_decoder() {
+  constexpr std::string_view kStart = "Copyright (C) 1991-";
+  jpeg_error_mgr errors{};
+  const std::string_view notice = jpeg_std_error(&errors)->jpeg_message_table[JMSG_COPYRIGHT];
+  return notice.starts_with(kStart) && notice.substr(kStart.size(), 4) <= kLastKnownYear;
+}
 
 // A decompressor that has read a file's header, and a compressor for whoever creates it.
 class Codec {
@@ -130,7 +140,7 @@ std::optional<Image> decode_with(ScanReader* scan, Bytes file, Box box, int64_t 
   Image image({box.height, columns}, channels);
   codec.run([&] {
     if (box.top > 0) jpeg_skip_scanlines(&info, static_cast<JDIMENSION>(box.top));
-    for (int64_t row = 0; row < box.height; ++row) {
+    for (int64_t row = 0; row < box.height && (!scan || scan->sound()); ++row) {
       JSAMPROW line = image.row(row);
       jpeg_read_scanlines(&info, &line, 1);
     }
@@ -156,7 +166,7 @@ std::optional<JpegHeader> read_jpeg_header(Bytes file) {
 
 std::optional<Image> decode_jpeg(Bytes file, Box box, int64_t channels, int64_t left_edge) {
   if (box.empty()) return Image(box.size(), channels);
-  const bool worth_it = kKnowsEntropyDecoder && file.size() >= kFewestBytesToRead;
+  const bool worth_it = file.size() >= kFewestBytesToRead && knows_entropy_decoder();
   if (const auto layout = worth_it ? parse_jpeg(file) : std::nullopt) {
     ScanReader scan(*layout);
     std::optional<Image> image = decode_with(&scan, file, box, channels, left_edge);
