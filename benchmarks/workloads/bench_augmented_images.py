@@ -20,7 +20,7 @@ ERASE, ROTATE = augment.Erase(p=peers.ERASED), augment.Rotate(peers.DEGREES)
 SIMCLR = [
     augment.ColorJitter(*peers.JITTER, p=0.8),
     augment.Grayscale(p=0.2),
-    augment.GaussianBlur(peers.SIGMA, peers.KERNEL, p=0.5),
+    augment.GaussianBlur(sigma=peers.SIGMA, kernel_size=peers.KERNEL, p=0.5),
 ]
 
 # Each with how many times as fast as stock torchvision it must be.

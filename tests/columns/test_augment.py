@@ -60,7 +60,7 @@ def share_equal(images, image):
         (a.ColorJitter(saturation=(2, 2)), lambda x: ImageEnhance.Color(x).enhance(2)),
         (a.ColorJitter(), lambda x: x),
         (a.Sharpness(2), lambda x: ImageEnhance.Sharpness(x).enhance(2)),
-        (a.GaussianBlur(1.5), lambda x: x.filter(ImageFilter.GaussianBlur(1.5))),
+        (a.GaussianBlur(sigma=1.5), lambda x: x.filter(ImageFilter.GaussianBlur(1.5))),
         (a.Grayscale(), lambda x: x.convert("L").convert(x.mode)),
         (a.Solarize(100), lambda x: ImageOps.solarize(x, 100)),
         (a.Posterize(3), lambda x: ImageOps.posterize(x, 3)),
@@ -91,7 +91,7 @@ def test_a_blur_with_a_kernel_is_gaussian():
     padded = np.pad(np.asarray(PHOTO), [(4, 4), (4, 4), (0, 0)], "reflect")
     windows = np.lib.stride_tricks.sliding_window_view(padded, (9, 9), (0, 1))
     expected = windows @ bell @ bell / bell.sum() ** 2
-    assert abs(augmented(a.GaussianBlur(1.5, 9))[0] - expected).max() < 0.501
+    assert abs(augmented(a.GaussianBlur(sigma=1.5, kernel_size=9))[0] - expected).max() < 0.501
 
 
 def test_chances_and_weights_are_kept():
@@ -159,6 +159,12 @@ def test_views_equal_columns_of_their_own():
         assert_same(batch[key], expected)
 
 
+def test_a_view_that_cannot_move_warns():
+    images = bl.Images(noise(2, 8, 8, 3), size=8, crop="random", views=[{"size": 4}])
+    with pytest.warns(UserWarning, match=r"cannot move, since the images are of size \(8, 8\)"):
+        images.replace(views=[{"size": 4}, {}])
+
+
 def test_views_decode_once(monkeypatch):
     images, opened, real = bl.Images([encoded(PHOTO, "PNG")] * 5, **CROP, views=3), [], Image.open
     monkeypatch.setattr(Image, "open", lambda file: opened.append(file) or real(file))
@@ -212,7 +218,7 @@ def test_boxes_hold_their_moved_corners(to):
 def test_a_mask_takes_its_images_steps_and_keeps_its_values(dtype):
     ids, factor = noise(30, 34) // 2, 1 if dtype == "uint8" else 300
     file = encoded(Image.fromarray(ids.astype(dtype) * factor), "TIFF")
-    options = {"size": 32, "crop": "random", "padding": 3, "interpolation": "nearest", "fill": 255}
+    options = {"size": 32, "crop": "random", "padding": 3, "fill": 255}
     options |= {"augment": EVERY_STEP, "matrix": True}
     batch = first_batch(
         {
@@ -254,6 +260,8 @@ def test_steps_are_pickled_saved_and_read_from_a_config(tmp_path):
         (lambda: a.Rotate((10, -10)), "degrees must be in rising order"),
         (lambda: a.ColorJitter(hue=0.6), "hue must be from 0 to 0.5"),
         (lambda: a.Solarize(0.5), "threshold must be an integer"),
+        (lambda: a.GaussianBlur(23), "takes 1 positional argument"),
+        (lambda: a.move_boxes([[0, 0, 1, 1]], np.eye(3)[None]), "must be arrays or tensors"),
         (lambda: a.GaussianBlur(kernel_size=4), "kernel_size must be odd"),
         (lambda: a.RandAugment(magnitude=31), "magnitude must be at most 30"),
         (lambda: a.OneOf([a.Invert()], weights=[0]), "weights must be 1 numbers, not all 0"),

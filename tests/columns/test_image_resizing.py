@@ -201,7 +201,7 @@ def test_the_pixel_limit_holds_after_resizing(kind):
         ({"scale": (0.1, np.nan)}, "scale must be positive"),
         ({"scale": 0.5}, "scale must be two numbers"),
         ({"padding": -1}, "padding must be at least 0"),
-        ({"interpolation": "lanczos"}, "one of 'bilinear', 'bicubic', 'nearest'"),
+        ({"interpolation": "area"}, "one of 'bilinear', 'bicubic', 'nearest'"),
         ({"mode": "RGBA"}, "one of 'RGB', 'L', 'raw'"),
         ({"mode": "L"}, "needs 1, 3 or 4 channels, but the array has 2"),
         ({"dtype": "float64"}, "dtype must be one of"),

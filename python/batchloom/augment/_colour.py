@@ -51,7 +51,8 @@ class ColorJitter(Step):
         return [_core.Step.color_jitter([None if own == idle else own for own, idle in ranges])]
 
 
-@dataclass(frozen=True)
+# By keyword, since a lone number is the size in torchvision's class and sigma in Pillow's.
+@dataclass(frozen=True, kw_only=True)
 class GaussianBlur(Step):
     """Blurs as Pillow does or, given a `kernel_size`, as torchvision does.
 

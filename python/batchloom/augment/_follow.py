@@ -43,6 +43,8 @@ def move_boxes(boxes: Any, matrix: Any) -> Any:
 
 def _columns(matrix: Any, rows: list[int], name: str, values: Any) -> list[Any]:
     """The three columns of these rows of each matrix, shaped to broadcast with the values."""
+    if not (hasattr(values, "shape") and hasattr(matrix, "shape")):
+        raise TypeError(f"{name} and matrix must be arrays or tensors; use np.array on a list")
     shape, count = tuple(values.shape), len(matrix)
     if tuple(matrix.shape[1:]) != (3, 3):
         raise ValueError(f"matrix must have shape (images, 3, 3), not {tuple(matrix.shape)}")

@@ -58,20 +58,21 @@ class Images(Column):
         padding: Pixels to add on every side, so that a random crop has room to move.
         scale: For "random_resized", the range of the box's share of the image's area.
         ratio: For "random_resized", the range of the box's width over its height.
-        interpolation: Of any resize or warp. Masks need "nearest".
+        interpolation: Of any resize or warp. A mask that is resized needs "nearest".
         mode: "RGB", "L" for grey, or "raw" for a file's own channels and values, such as palette
             indices and 16-bit levels. Raw values are not divided by 255. The other two modes give
             a palette's colours, and scale 12 or 16 bits to 8 bits.
         channels_last: Whether a batch is (images, height, width, channels).
         view: Columns with the same view make the same random draws, as an image and its mask must.
         cache_bytes: How much memory each loader may keep decoded images in.
-        fill: The level, or the three, of padding and of what a warp brings in from outside.
+        fill: The level from 0 to 255, or the three, of padding and of what a warp brings in.
         augment: Steps of `bl.augment`, which each crop takes in turn. With mode "raw" they only
-            move pixels, so a mask can be given its image's steps.
+            move whole pixels, so a mask can be given its image's steps.
         matrix: Whether to add the key `<name>_matrix`, of float32 and shape (images, 3, 3). Each
             maps a point (x, y, 1) of the stored image to its place in the crop.
         views: How many crops to make from one decoding, or for each a dict of the options in which
-            it differs. Their keys are `<name>_0`, `<name>_1` and so on, and each draws by itself.
+            it differs. Their keys are `<name>_0`, `<name>_1` and so on, and view n draws as a
+            column does whose `view` is greater by n.
 
     Attributes:
         classes: After `from_folder`, the names of the classes.
@@ -177,7 +178,7 @@ class Images(Column):
     def replace(self, **options: Any) -> "Images":
         """A column over the same images, with these options changed."""
         column = super().replace(**options)
-        if options.keys() & {"size", "crop", "resize", "padding"}:
+        if options.keys() & {"size", "crop", "resize", "padding", "views"}:
             column._warn_if_stuck()
         return column
 
@@ -196,23 +197,24 @@ class Images(Column):
             native_view(view, self._channels)  # so that what does not suit is refused now
 
     def _warn_if_stuck(self) -> None:
-        options, pixels = self._options, self._source.pixels
-        if options["crop"] != "random" or options["padding"]:
-            return
+        for view in views_of(self._options).values():
+            if view["crop"] == "random" and not view["padding"] and self._all_fit(view):
+                warnings.warn(
+                    f"crop='random' cannot move, since the images are of size {view['size']} too; "
+                    "give it room, as with padding=4, or use crop='center'",
+                    stacklevel=3,
+                )
+                return
+
+    def _all_fit(self, view: dict[str, Any]) -> bool:
+        """Whether the first images, once resized, have just the size of the view's crop."""
+        pixels = self._source.pixels
         found = (header.size for header in first_headers(self._source.encoded))
         sizes: Any = found if pixels is None else [pixels.shape[1:3]]
         try:
-            stuck = len(self) and all(
-                resized(s, resize_of(options)) == options["size"] for s in sizes
-            )
+            return len(self) > 0 and all(resized(s, resize_of(view)) == view["size"] for s in sizes)
         except (OSError, ImportError):  # a batch will say what is wrong, if anything is
-            return
-        if stuck:
-            warnings.warn(
-                f"crop='random' cannot move, since the images are of size {options['size']} too; "
-                "give it room, as with padding=4, or use crop='center'",
-                stacklevel=3,
-            )
+            return False
 
     def _traits(self) -> dict[str, object]:
         return {"number of channels": self._channels, **self._options}

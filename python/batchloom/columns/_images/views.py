@@ -38,8 +38,10 @@ def native_view(view: dict[str, Any], channels: int) -> _core.ImageView:
     """One view as C++ takes it. Raises ValueError for a step that does not suit the images."""
     raw, resize = view["mode"] == "raw", resize_of(view)
     fill = levels_of("fill", view["fill"], channels)
-    # Raw values get no change of colour, so they take any step that RGB does.
-    frame = Frame(view["size"], 3 if raw else channels, (_WARPS[view["interpolation"]], fill))
+    # Raw values may be class ids, which no warp must blend. They get no change of colour, so they
+    # take any step that RGB does.
+    warp = _WARPS["nearest" if raw else view["interpolation"]]
+    frame = Frame(view["size"], 3 if raw else channels, (warp, fill))
     with naming("augment"):
         steps = [native_step(step, frame) for step in as_steps(view["augment"])]
     return _core.ImageView(
