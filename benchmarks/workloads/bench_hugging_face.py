@@ -225,12 +225,13 @@ def test_fine_tuning(race, tokenizer, tmp_path):
 @pytest.mark.unscaled
 def test_preference_tuning(race, tmp_path):
     """One epoch of DPO with a small Llama, from making the trainer to its last step. A step has
-    about as many real tokens in both runs, and ours includes measuring the rows."""
+    about as many real tokens in both runs, and ours includes measuring the rows. A much smaller
+    set has too few batches to fill more than two or three buckets."""
     trl = pytest.importorskip("trl")
     tokenizer, random = transformers.ByT5Tokenizer(), np.random.default_rng(0)
 
     def texts(log_mean):
-        lengths = np.clip(random.lognormal(log_mean, 0.68, 96).astype(int), 2, 500)
+        lengths = np.clip(random.lognormal(log_mean, 0.68, 512).astype(int), 2, 500)
         return [random.integers(97, 123, n, np.uint8).tobytes().decode() for n in lengths]
 
     columns = {"prompt": texts(4.0), "chosen": texts(5.0), "rejected": texts(5.0)}
