@@ -101,6 +101,15 @@ def test_the_windows_of_a_row_are_cut_from_one_augmentation(plan):
     assert not isinstance(plan, bl.Lanes) or len(calls) == 4
 
 
+@pytest.mark.parametrize(
+    "kind", [bl.Buckets, partial(bl.Packed, length=3), partial(bl.Windows, length=3)]
+)
+def test_a_row_that_num_batches_brings_round_again_is_augmented_anew(kind):
+    rows = bl.Map(range(4), lambda item, rng: np.full(3, rng.random()), lengths=[3] * 4)
+    batches = list(bl.Loader(rows, kind(2, num_batches=5)))
+    assert len({value for batch in batches for value in batch["data"].flat}) == 10
+
+
 @pytest.mark.parametrize("workers", [0, 1])
 def test_the_callers_generators_are_left_alone_also_by_a_row_that_raises(workers):
     def after(use):

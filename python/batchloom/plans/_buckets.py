@@ -110,6 +110,7 @@ class Buckets(Plan):
             needs_lengths=True,
             weighs_parts=self.mix is not None,
             weighs_rows=self.weights is not None,
+            repeats_rows=self.num_batches is not None,
             slow_epochs_from=2,  # ranks then sort the batches by cost
         )
 

@@ -65,6 +65,7 @@ class Packed(Plan):
             needs_lengths=True,
             packed=True,
             weighs_parts=self.mix is not None,
+            repeats_rows=self.num_batches is not None,
             slow_epochs_from=1 if self.mix is None and self.num_batches is None else None,
         )
 

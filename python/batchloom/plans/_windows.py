@@ -75,6 +75,7 @@ class Windows(Plan):
             whole_rows=False,
             needs_lengths=True,
             weighs_parts=self.mix is not None,
+            repeats_rows=self.num_batches is not None,
             carries_over=True,
         )
 
