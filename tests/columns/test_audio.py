@@ -162,6 +162,12 @@ def test_a_crop_is_a_slice_of_the_whole(kind):
             np.testing.assert_allclose(crop, whole[start : start + 900], rtol=0, atol=1e-6)
 
 
+def test_a_crop_of_a_format_that_cannot_seek():
+    data = encoded(noise(4000), "wav", subtype="GSM610")
+    (batch,) = batches(bl.Audio([data]), bl.Windows(2, 300, stride=3000, shuffle=False))
+    np.testing.assert_array_equal(batch["x"][1], decoded(data)[3000:3300])
+
+
 @pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs Linux")  # noqa: PTH110
 @pytest.mark.parametrize("tarred", [False, True])
 def test_a_crop_reads_only_its_frames(tmp_path, tarred):
@@ -360,6 +366,32 @@ def test_bad_arguments(sources, options, error, message):
 def test_no_rows(tmp_path):
     bl.save(tmp_path / "saved", {"x": bl.Audio([])})
     assert batches(bl.Audio([], durations=[])) == batches(bl.load(tmp_path / "saved")["x"]) == []
+
+
+def test_a_loader_is_dropped_while_soundfile_opens_a_file(paths):
+    """The garbage collector may do that, and then waits for the loader's threads."""
+    program = """
+import sys, soundfile, batchloom as bl
+audio = bl.Audio(sys.argv[1:] * 50)
+with soundfile.SoundFile._sf_error_lock:
+    batches = iter(bl.Loader({"x": audio}, bl.Sequential(4), threads=3))
+    print(len(next(batches)["x"]))
+    del batches
+"""
+    assert run_python("-c", program, *paths).split() == ["4"]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_an_error_of_any_type_belongs_to_its_batch(monkeypatch, threads):
+    soxr = pytest.importorskip("soxr")
+    monkeypatch.setattr(soxr, "resample", lambda *_: 1 / 0)
+    files = [encoded(CLIPS[0], rate=rate) for rate in (RATE, 16_000, RATE)]
+    column = bl.Audio(files, sample_rate=RATE)
+    found = iter(bl.Loader({"x": column}, bl.Sequential(1), threads=threads))
+    next(found)
+    with pytest.raises(ZeroDivisionError):
+        next(found)
+    np.testing.assert_array_equal(next(found)["x"][0], CLIPS[0])
 
 
 def test_an_interrupt_a_fork_and_the_exit_while_threads_decode():

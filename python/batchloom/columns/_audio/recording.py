@@ -8,9 +8,8 @@ import io
 import os
 import re
 import shutil
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -57,6 +56,7 @@ class Recording:
         self._sound, self._raw, self._start, self._name = sound, raw, start, name
         self.subtype: str = sound.subtype
         self._is_mp3 = self.subtype.startswith("MPEG")
+        self._can_seek = sound.seekable()  # which GSM and some kinds of ADPCM cannot
         # Otherwise soundfile seeks after each read, which is slow, and upsets an MP3 decoder.
         sound._info.seekable = False
         self._has_moved = False
@@ -93,7 +93,7 @@ class Recording:
 
     def read(self, first: int, end: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """These frames, of shape (frames, channels)."""
-        start = max(first - _MP3_RUN_UP, 0) if self._is_mp3 else first
+        start = max(first - _MP3_RUN_UP * self._is_mp3, 0) if self._can_seek else 0
         samples = np.empty((end - start, self._sound.channels), dtype)
         if end > first:
             if start or self._has_moved:
@@ -155,7 +155,7 @@ def open_recording(raw: Any, name: Callable[[], str], *, copy: bool = False) -> 
     With `copy`, bytes in memory first go to a file in memory, where the system has those.
     libsndfile then needs no callbacks, each of which takes the GIL and would swallow a Ctrl-C.
     """
-    soundfile = _soundfile()
+    soundfile, open_sound = _soundfile()
     with ExitStack() as files:
         start = files.enter_context(raw).read(_START_BYTES)
         # A WAV file that was streamed may say that it has no samples. The largest size means "all".
@@ -171,7 +171,7 @@ def open_recording(raw: Any, name: Callable[[], str], *, copy: bool = False) -> 
         # libsndfile closes a descriptor if it fails, even one that it was told to leave open.
         source = os.dup(raw.fileno()) if isinstance(raw, io.FileIO) else raw
         try:
-            yield Recording(files.enter_context(soundfile.SoundFile(source, "r")), raw, start, name)
+            yield Recording(files.enter_context(open_sound(source, "r")), raw, start, name)
         except soundfile.LibsndfileError as error:
             raise OSError(
                 f"{name()} is damaged, or not WAV, FLAC, MP3 or Ogg: {error.error_string}"
@@ -179,10 +179,11 @@ def open_recording(raw: Any, name: Callable[[], str], *, copy: bool = False) -> 
 
 
 @cache
-def _soundfile() -> Any:
+def _soundfile() -> tuple[Any, Any]:
+    """The library, and its class of files without the lock under which it opens them.
+
+    That lock only guards the text of an error. A loader's thread that waits for it would hang a
+    fork, or a thread whose garbage collector stops the loader while it holds the lock.
+    """
     soundfile = require("soundfile", "reading audio", "audio")
-    # It opens files under one lock, which a loader's thread may hold when the program forks.
-    os.register_at_fork(
-        after_in_child=lambda: setattr(soundfile.SoundFile, "_sf_error_lock", threading.Lock())
-    )
-    return soundfile
+    return soundfile, type("SoundFile", (soundfile.SoundFile,), {"_sf_error_lock": nullcontext()})
