@@ -29,7 +29,7 @@ def compare(race, request, tmp_path):
         seconds = time.perf_counter() - start
         assert done.returncode == 0, done.stderr
         assert ("C++ gather" in done.stderr) == (launcher == "ours"), done.stderr
-        assert "torch's own path" not in done.stderr
+        assert "own code" not in done.stderr
         return seconds, done.stdout, torch.load(tmp_path / "weights.pt")
 
     def in_turns(library, program, rounds=3):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batchloom._batcher.batcher import Batcher
 from batchloom._batcher.device import MovedAhead
@@ -13,6 +13,7 @@ from batchloom._batcher.targets.target import Target, Transfer
 from batchloom._batcher.threads import choose_threads
 from batchloom._batcher.transform import Transform
 from batchloom._lightning import LightningSampler, lightning_is_setting_the_epoch
+from batchloom._measure.stages import TRANSFER, TRANSFORMS
 from batchloom._sampler.pickling import pack_sampler, unpack_sampler
 from batchloom._sampler.position import EpochRun
 from batchloom._sampler.ranks import Ranks
@@ -29,6 +30,7 @@ from batchloom.plans._plan import Plan, checked_plan, limits_of, traits_of
 
 if TYPE_CHECKING:
     from batchloom._batcher.maps import MapColumns, MapPass
+    from batchloom._measure.meter import Meter
 
 _MAX_WORKERS = 1024
 
@@ -93,11 +95,13 @@ class Loader:
         "_batchers",
         "_configured",
         "_maps",
+        "_meter",
         "_options",
         "_sampler",
         "_table",
         "_threads",
         "_transform",
+        "_watched",
     )
 
     def __init__(
@@ -230,6 +234,8 @@ class Loader:
             target.check_device(options.device)
         self._options, self._threads = options, choose_threads(options.threads)
         self._configured: tuple[Target, Transfer | None] | None = None
+        self._meter: Meter | None = None
+        self._watched: Callable[[Iterator[Any]], Iterator[Any]] = iter
         self._batchers: dict[tuple[bool, Target], Batcher] = {}
         # Now, so that a bad dtype is refused now.
         varying = self._batcher(self._sampler.ranks.world_size, target).varying
@@ -260,7 +266,7 @@ class Loader:
             )
         return self._batchers[key]
 
-    def _batches(self, other_target: Target | None) -> BatchIterator:
+    def _batches(self, other_target: Target | None) -> Iterator[Any]:
         run, options = EpochRun(), self._options
         maps: MapPass | None = None  # which outlives a source, and so a batch that fails
 
@@ -276,11 +282,13 @@ class Loader:
             if run.epoch.steps == 0:
                 return None
             epoch, step, transform = run.epoch, run.cursor.step, self._transform
-            whole = transform.whole(epoch, run.cursor) if transfer is None else None
+            whole = (
+                None if transfer else self._timed(TRANSFORMS, transform.whole(epoch, run.cursor))
+            )
             batches: Iterator[Any]
             if self._maps is not None:
                 seeds = self._sampler.seed, run.start.epoch
-                maps = maps or self._maps.begin(epoch, *seeds, options.workers)
+                maps = maps or self._maps.begin(epoch, *seeds, options.workers, self._meter)
                 batches = maps.batches(batcher, step, whole)
             elif transfer is None:
                 return batcher.source(epoch, step, whole)
@@ -288,12 +296,41 @@ class Loader:
                 batches = batcher.batches(epoch, step)
             if transfer is None:
                 return batches
-            return MovedAhead(batches, target, transfer, *transform.halves(epoch, run.cursor))
+            halves = (self._timed(TRANSFORMS, each) for each in transform.halves(epoch, run.cursor))
+            return MovedAhead(batches, target, self._timed(TRANSFER, transfer), *halves)
 
-        return BatchIterator(open_source, run.cursor)
+        return self._watched(BatchIterator(open_source, run.cursor))
+
+    def _timed(self, stage: str, function: Any) -> Any:
+        if self._meter is None or function is None:
+            return function
+        return self._meter.timed(stage, function)
 
 
-def batches_for(loader: Loader, target: Target) -> BatchIterator:
+class Outline(NamedTuple):
+    """What a report says about a loader."""
+
+    columns: list[str]
+    maps: dict[str, bool]  # whether each has a `collate` of the user's
+    rows: int
+    workers: int
+    transforms: bool
+    device: Any
+
+
+def outline_of(loader: Loader) -> Outline:
+    table, options = loader._table, loader._options
+    maps = {name: each.collate is not None for name, each in table.maps.items()}
+    transforms = options.transform is not None
+    return Outline([*table.columns], maps, table.rows, options.workers, transforms, options.device)
+
+
+def watch(loader: Loader, meter: "Meter", watched: Callable[[Iterator[Any]], Any]) -> None:
+    """Has its stages timed from now on, and each pass go through `watched`."""
+    loader._meter, loader._watched = meter, watched
+
+
+def batches_for(loader: Loader, target: Target) -> Iterator[Any]:
     """A pass for a framework's face, whatever the loader's own target."""
     if loader._options.transform is not None or loader._options.device is not None:
         raise ValueError("the loader must have no transform and no device")

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from batchloom.cli import main
-from running import RUN, assert_same_weights, python, report_of
+from running import RUN, assert_same_weights, passed_its_check, python, reported, ways_of
 from support import ROOT
 
 PROGRAMS = ROOT / "tests/torch_face/programs"
-NO_LOADER = "batchloom run: this process made no torch DataLoader\n"
+NO_LOADER = "batchloom run: this process made no loader\n"
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 
 SURROUNDINGS = """
@@ -68,40 +68,38 @@ def test_an_option_of_python_that_would_leave_it_without_effect_is_refused():
 
 @pytest.fixture(scope="module")
 def checked():
-    return python(*RUN, "--check", 4, PROGRAMS / "many_loaders.py", "spawn")
+    return reported("--check", 4, PROGRAMS / "many_loaders.py", "spawn", status=1)
 
 
-def line_for(result, comment):
+def made_at(result, comment):
     source = (PROGRAMS / "many_loaders.py").read_text().splitlines()
     (number,) = (at for at, line in enumerate(source, 1) if line.endswith(f"# {comment}"))
-    (line,) = (
-        each for each in report_of(result, status=1) if f" many_loaders.py:{number}: " in each
-    )
-    return line
+    (loader,) = (each for each in result.loaders if each["place"] == f"many_loaders.py:{number}")
+    return loader
 
 
 @needs_torch
-def test_the_report_has_a_line_for_each_place(checked):
-    assert len(report_of(checked, status=1)) == 6
-    assert re.search(
-        r": 9 batches, \d+\.\d% of the run spent waiting; C\+\+ gather, of indices drawn in bulk;",
-        line_for(checked, "again and again"),
-    )
-    assert "a Python sampler gives" in line_for(checked, "a Python sampler")
-    spawned = line_for(checked, "spawn")
-    assert re.search(
-        r": 2 batches, .*; torch's own path for the samples: Words.*shared buffers", spawned
-    )
-    assert float(re.search(r"([\d.]+)%", spawned)[1]) > 10  # for the worker to import torch
+def test_the_report_has_an_entry_for_each_place(checked):
+    assert len(checked.loaders) == 6
+    again = made_at(checked, "again and again")
+    assert (again["passes"], again["batches"]) == (3, 9)
+    assert ways_of(again) == "C++ gathers whole batches"
+    assert "a Python sampler" in ways_of(made_at(checked, "a Python sampler"))
+    spawned = made_at(checked, "spawn")
+    assert ways_of(spawned) == "the dataset's own code; C++; shared buffers"
+    assert spawned["not_gathered"].startswith("Words: __getitem__")
+    assert spawned["stages"]["loading"]["seconds"] > 0
+    assert spawned["waited_at_ends"] > 0.1 * checked.processes[0]["seconds"]  # to import torch
 
 
 @needs_torch
 def test_the_check_finds_a_wrong_batch(checked):
-    assert line_for(checked, "again and again").endswith("checked 9 batches, equal to torch's")
-    for comment in ("a Python sampler", "workers", "right"):
-        assert line_for(checked, comment).endswith("checked 3 batches, equal to torch's")
-    assert line_for(checked, "spawn").endswith("checked 2 batches, equal to torch's")
-    assert line_for(checked, "wrong").endswith("CHECK FAILED, batch 2: batch has other values")
+    counts = {"again and again": 9, "a Python sampler": 3, "workers": 3, "right": 3, "spawn": 2}
+    for comment, count in counts.items():
+        assert made_at(checked, comment)["check"] == {"equal": count, "difference": None}
+    assert checked.stderr.count("checked 3 batches, equal to torch's\n") == 3
+    assert made_at(checked, "wrong")["check"]["difference"] == "batch 2: batch has other values"
+    assert "CHECK FAILED, batch 2: batch has other values" in checked.stderr
 
 
 WRONG_LATER = """
@@ -150,15 +148,13 @@ def test_a_check_that_fails_in_a_later_pass_fails_the_run(arguments, status, fin
 @needs_torch
 def test_the_report_says_when_a_build_decodes_jpeg_files_slowly(monkeypatch):
     from batchloom import _core
-    from batchloom.cli._run_report import Site, format_report
-    from batchloom.torch._check import Verdict
+    from batchloom.cli._run.findings import findings_of
 
-    sites = [Site("train.py:1", Verdict(0, print))]
     monkeypatch.setitem(sys.modules, "torchvision", sys)
     monkeypatch.setattr(_core, "jpeg", "libjpeg-turbo")
-    assert "libjpeg" not in format_report(sites, 1)
+    assert findings_of([], 1)["notes"] == []
     monkeypatch.setattr(_core, "jpeg", None)
-    assert "libjpeg-turbo" in format_report(sites, 1)
+    assert "libjpeg-turbo" in findings_of([], 1)["notes"][0]
 
 
 RESTLESS = """
@@ -177,15 +173,15 @@ print(batch, [each.data for each in torch.utils.data.DataLoader([Lazy(x=0)] * 4,
 @needs_torch
 def test_the_check_bears_a_dataset_that_keeps_changing_and_samples_that_draw(tmp_path):
     (script := tmp_path / "restless.py").write_text(RESTLESS)
-    result = python(*RUN, "--check", 40, script)
-    assert all(line.endswith("equal to torch's") for line in report_of(result))
+    result = reported("--check", 40, script)
+    assert list(map(passed_its_check, result.loaders)) == [True, True]
     assert result.stdout == python(script).stdout
 
 
 @needs_torch
 def test_the_check_leaves_the_run_unchanged(checked):
-    unchecked = python(*RUN, PROGRAMS / "many_loaders.py")
-    assert "check" not in "".join(report_of(unchecked)).lower()
+    unchecked = reported("--profile", PROGRAMS / "many_loaders.py")
+    assert "check" not in unchecked.stderr.lower()
     assert checked.stdout.splitlines()[:-1] == unchecked.stdout.splitlines()
     assert unchecked.stdout.splitlines()[-1].startswith("0 0 1 ")
 
@@ -204,8 +200,8 @@ def test_a_datasets_traceback_is_its_own_and_the_report_follows(tmp_path):
     traceback, _, report = result.stderr.partition("batchloom run")
     files = [Path(each).name for each in re.findall(r'File "(.*)"', traceback)]
     assert (result.returncode, files[0], files[-1]) == (1, "fails.py", "fetch.py")
-    assert not {"_watcher.py", "sitecustomize.py"} & set(files)
-    assert re.findall(r"fails.py:(\d): (\d) batch", report) == [("2", "3"), ("3", "1")]
+    assert not {"torch_loaders.py", "sites.py", "meter.py", "sitecustomize.py"} & set(files)
+    assert re.findall(r"fails.py:(\d): .*\n.* (\d) batch", report) == [("2", "3"), ("3", "1")]
 
 
 @needs_torch

@@ -123,4 +123,6 @@ def test_batchloom_run_under_torchrun_and_around_it(tmp_path):
         assert sorted(re.findall(r"batchloom run.*?:", result.stderr)) == [
             f"batchloom run, rank {rank}:" for rank in (0, 1)
         ]
-        assert len(re.findall(r"train.py:3: 2 batches.*C\+\+ gather", result.stderr)) == 2
+        assert (
+            len(re.findall(r"train.py:3: .*\n.* 2 batches.*\n.*C\+\+ gather", result.stderr)) == 2
+        )

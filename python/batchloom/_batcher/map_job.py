@@ -1,13 +1,16 @@
 """What the calling process or a worker does for one batch of a table's Map columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
+from batchloom._measure.meter import Meter
+from batchloom._measure.stages import COLLATING, LOADING
 from batchloom._util.seeds import FOR_COLLATE, GlobalGenerators, new_rng, with_global_generators
 from batchloom.columns._map.rows import MapRows
 
@@ -35,8 +38,8 @@ class Collated(NamedTuple):
 class MapJob:
     """Makes a task's rows, each under its own seed, and gives one value for each column."""
 
-    def __init__(self, columns: Sequence[MapRows]) -> None:
-        self._columns = columns
+    def __init__(self, columns: Sequence[MapRows], meter: Meter | None = None) -> None:
+        self._columns, self.meter = columns, meter
         # By column, the rows of the last batch whose lanes may go on in the next.
         self._in_lanes: list[_Kept] = [{} for _ in columns]
 
@@ -49,13 +52,22 @@ class MapJob:
         made, kept = [], [dict(each) for each in self._in_lanes]
         for column, rows, own in zip(self._columns, task.rows, kept, strict=True):
             samples = _samples(column, rows, task, generators, own)
-            if column.collate is None:
-                made.append(column.stacked(samples, rows, task.selection))
-            else:
-                listed = list(samples)
-                generators.seed(task.seeds[-1])
-                made.append(Collated(column.collated(listed, rows)))
+            collate: Callable[..., Any] = _collated
+            if self.meter is not None:
+                samples = map(self.meter.timed(LOADING, next), repeat(samples))
+                collate = self.meter.timed(COLLATING, collate)
+            made.append(collate(column, rows, task, generators, samples))
         return made, kept
+
+
+def _collated(
+    column: MapRows, rows: list[int], task: Task, generators: GlobalGenerators, samples: Any
+) -> Any:
+    if column.collate is None:
+        return column.stacked(samples, rows, task.selection)
+    listed = list(samples)
+    generators.seed(task.seeds[-1])
+    return Collated(column.collated(listed, rows))
 
 
 def _samples(

@@ -10,6 +10,7 @@ from batchloom import _core
 from batchloom._batcher.batcher import Batch, Batcher
 from batchloom._batcher.map_job import Collated, MapJob, Task
 from batchloom._batcher.targets.target import Target
+from batchloom._measure.meter import Meter
 from batchloom._schema.fields import Field
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
@@ -34,9 +35,11 @@ class MapColumns:
             with naming(f"column {column.name!r}"):
                 _require_fit(column, traits, static=static)
 
-    def begin(self, epoch: _core.Epoch, seed: int, number: int, workers: int) -> "MapPass":
+    def begin(
+        self, epoch: _core.Epoch, seed: int, number: int, workers: int, meter: Meter | None
+    ) -> "MapPass":
         """A pass over the epoch that has this number."""
-        job = MapJob(list(self._table.maps.values()))
+        job = MapJob(list(self._table.maps.values()), meter)
         return MapPass(job, partial(self._task, epoch, seed, number), epoch, workers)
 
     def _task(self, epoch: _core.Epoch, seed: int, number: int, step: int) -> Task:
@@ -99,7 +102,7 @@ class MapPass:
         end = self._epoch.steps
         if self._workers is None or not self._workers.usable:
             self._count = min(self._count, end - step)
-            self._workers = Workers(self._job, self._count)
+            self._workers = Workers(self._job, self._count, self._job.meter)
         try:
             self._submit(self._workers, range(step, min(step + self._count * TASKS_AHEAD + 1, end)))
             made: list[Any] = self._workers.result(step)

@@ -5,12 +5,15 @@ import pickle
 import secrets
 from collections.abc import Callable
 from contextvars import ContextVar
+from time import perf_counter
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from batchloom import _core
+from batchloom._measure.meter import Meter, Reading
+from batchloom._measure.stages import TRANSFER
 
 # Memory in a parcel: its bytes; a segment, an offset and a size; or a storage that torch shares.
 Block = Any
@@ -25,11 +28,14 @@ class Inbox:
 
     Args:
         read_note: Called with each batch that has a note, and the note, on the unpickling thread.
+        meter: Gets what the workers have measured, and the time that opening takes.
     """
 
-    def __init__(self, read_note: Callable[[Any, Any], None] | None = None) -> None:
+    def __init__(
+        self, read_note: Callable[[Any, Any], None] | None = None, *, meter: Meter | None = None
+    ) -> None:
         self.address = secrets.randbits(62)
-        self._read_note = read_note
+        self._read_note, self._meter = read_note, meter
         self._segments: dict[tuple[Sender, int], _core.SharedSegment] = {}
         _INBOXES[self.address] = self
 
@@ -48,7 +54,9 @@ class Inbox:
         blocks: list[Block],
         body: Block,
         note: Any,
+        reading: Reading | None,
     ) -> Any:
+        start = perf_counter()
         for number, descriptor in descriptors.items():
             self._map((sender, number), descriptor.detach())
         memories: list[Any] = [
@@ -62,6 +70,9 @@ class Inbox:
             OPENED.reset(token)
         for key in [key for key, segment in self._segments.items() if segment.finished]:
             del self._segments[key]
+        if reading is not None and self._meter is not None:
+            self._meter.add(reading)
+            self._meter.seconds[TRANSFER] += perf_counter() - start
         if note is not None and self._read_note is not None:
             self._read_note(batch, note)
         return batch

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from batchloom import _core
+from batchloom._measure.meter import Meter, Reading
+from batchloom._measure.stages import TRANSFER
 from batchloom._workers.inbox import Block, array_in, copy_of_array_in, open_parcel
 
 _LARGE_PICKLE = 32 << 10  # half of a pipe, past which its writer may have to wait for its reader
@@ -24,9 +26,10 @@ class Parcel:
     def __init__(self, *contents: object) -> None:
         self._contents = contents
         self.note: object = None  # for the inbox's `read_note`
+        self.reading: Reading | None = None  # for its meter
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_parcel, (*self._contents, self.note)
+        return open_parcel, (*self._contents, self.note, self.reading)
 
 
 class Outbox:
@@ -36,12 +39,20 @@ class Outbox:
         batches_kept: For how many idle batches it keeps memory.
         shares_arrays: Whether NumPy arrays arrive in the shared memory, as tensors do. Otherwise
             they arrive as private copies, as they do from torch's workers.
+        meter: Times the making and packing of each batch, and sends that along.
     """
 
-    def __init__(self, address: int, batches_kept: int, *, shares_arrays: bool = False) -> None:
+    def __init__(
+        self,
+        address: int,
+        batches_kept: int,
+        *,
+        shares_arrays: bool = False,
+        meter: Meter | None = None,
+    ) -> None:
         self._address, self._sender = address, (os.getpid(), secrets.randbits(62))
         self._pool = _core.SharedPool(batches_kept)
-        self._shares_arrays = shares_arrays
+        self._shares_arrays, self._meter = shares_arrays, meter
 
     def serve_this_process(self) -> None:
         """Has batches made in the shared buffers from the start, which saves a copy."""
@@ -53,6 +64,13 @@ class Outbox:
 
     def pack(self, make: Callable[[], Any]) -> Parcel:
         """Takes the batch from `make`, so that no caller keeps it alive."""
+        if (meter := self._meter) is None:
+            return self._pack(make)
+        parcel = meter.run(TRANSFER, self._pack, partial(meter.batch, make))
+        parcel.reading = meter.take()
+        return parcel
+
+    def _pack(self, make: Callable[[], Any]) -> Parcel:
         memories: list[Any] = []  # storages, and arrays of bytes
         descriptors: dict[int, Any] = {}
         try:

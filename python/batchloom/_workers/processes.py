@@ -16,6 +16,8 @@ from multiprocessing.reduction import ForkingPickler
 from multiprocessing.util import Finalize
 from typing import Any, NamedTuple
 
+from batchloom._measure.meter import Meter
+from batchloom._measure.stages import STARTING
 from batchloom._workers.channel import Channel
 from batchloom._workers.inbox import Inbox
 from batchloom._workers.outbox import Outbox
@@ -32,6 +34,11 @@ class WorkerDiedError(RuntimeError):
 
 class ResultLostError(RuntimeError):
     """A worker has sent a result, but ended before its memory could be fetched."""
+
+
+class _Work(NamedTuple):
+    function: Callable[[Any], Any]
+    meter: Meter | None  # in one pickle with the function, which may use it too
 
 
 class _Worker(NamedTuple):
@@ -58,8 +65,10 @@ class Workers:
     own they are closed.
     """
 
-    def __init__(self, function: Callable[[Any], Any], count: int) -> None:
-        self._inbox, self._owner = Inbox(), os.getpid()
+    def __init__(
+        self, function: Callable[[Any], Any], count: int, meter: Meter | None = None
+    ) -> None:
+        self._inbox, self._owner = Inbox(meter=meter), os.getpid()
         self._workers: list[_Worker] = []
         self._owed: list[deque[int]] = [deque() for _ in range(count)]  # the tasks of each
         self._arrived: dict[int, Any] = {}
@@ -67,9 +76,10 @@ class Workers:
         # Not the default context, whose use would make a later `set_start_method` fail.
         method = multiprocessing.get_start_method(allow_none=True)
         context = multiprocessing.get_context(method or multiprocessing.get_all_start_methods()[0])
+        start = _start if meter is None else meter.timed(STARTING, _start)
         try:
             for _ in range(count):
-                self._workers.append(_start(context, function, self._inbox.address))
+                self._workers.append(start(context, _Work(function, meter), self._inbox.address))
         except BaseException:
             self.close()
             raise
@@ -113,11 +123,11 @@ def _with_trace(failure: _Failure) -> Exception:
     return failure.error
 
 
-def _start(context: Any, function: Callable[[Any], Any], address: int) -> _Worker:
+def _start(context: Any, work: _Work, address: int) -> _Worker:
     tasks, results = (
         Channel(context) if sys.platform == "linux" else context.Queue() for _ in "12"
     )
-    arguments = _Handed(function, tasks), tasks, results, address
+    arguments = _Handed(work, tasks), tasks, results, address
     process = context.Process(target=_serve, args=arguments, name="batchloom worker", daemon=True)
     process.start()
     return _Worker(process, tasks, results)
@@ -160,17 +170,17 @@ def _stop(workers: list[_Worker], inbox: Inbox) -> None:
 
 
 class _Handed:
-    """A function that a forked worker inherits, and that any other gets as its first task.
+    """Work that a forked worker inherits, and that any other gets as its first task.
 
     multiprocessing would write it to a pipe, and wait for ever if the worker died as it started.
     """
 
-    def __init__(self, function: Callable[[Any], Any] | None, tasks: Any) -> None:
-        self._function, self._tasks = function, tasks
+    def __init__(self, work: _Work | None, tasks: Any) -> None:
+        self._work, self._tasks = work, tasks
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:  # now, since locks and shared values can be pickled only while a process starts
-            self._tasks.put(bytes(ForkingPickler.dumps(self._function)))
+            self._tasks.put(bytes(ForkingPickler.dumps(self._work)))
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise TypeError(
                 f"workers that are not forked get their work by pickle, which failed: {error}; "
@@ -178,8 +188,8 @@ class _Handed:
             ) from error
         return _Handed, (None, self._tasks)
 
-    def take(self) -> Callable[[Any], Any]:
-        return pickle.loads(self._tasks.get()) if self._function is None else self._function
+    def take(self) -> _Work:
+        return pickle.loads(self._tasks.get()) if self._work is None else self._work
 
 
 def _serve(handed: _Handed, tasks: Any, results: Any, address: int) -> None:
@@ -187,10 +197,12 @@ def _serve(handed: _Handed, tasks: Any, results: Any, address: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # not the parent's, which may save a checkpoint
     threading.Thread(target=_end_with_parent, daemon=True).start()
     results.cancel_join_thread()
-    function = handed.take()
+    function, meter = handed.take()
+    if meter is not None:
+        meter.begin_in_worker(function)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # a fork has none of OpenMP's threads, and would wait for them
-    outbox = Outbox(address, TASKS_AHEAD + _RESULTS_IN_PARENT, shares_arrays=True)
+    outbox = Outbox(address, TASKS_AHEAD + _RESULTS_IN_PARENT, shares_arrays=True, meter=meter)
     outbox.serve_this_process()
     waiting: deque[Any] = deque()
     while True:

@@ -104,7 +104,7 @@ def _collated_both_ways(fetcher: Any, indices: Any) -> tuple[Any, Expected]:
         def torchs() -> Description:
             return describe(fetcher.given_collate(samples))
 
-        if ours is not fetcher.given_collate:
+        if fetcher.stages.collate is not None:
             # Reading a sample may draw numbers, but a fork cannot read one that is on a GPU.
             found = _in_a_fork(torchs)
             theirs.append(torchs() if isinstance(found, str) else found)

@@ -10,6 +10,7 @@ import numpy as np
 from torch.utils import data
 
 from batchloom import _core
+from batchloom._measure.meter import Meter
 from batchloom._util.cores import available_threads
 from batchloom.torch._check import Verdict
 from batchloom.torch._collate import Collate, is_default_collate, new_stacker
@@ -67,6 +68,7 @@ class FastPath:
         self.refusal: str | None = None  # why the dataset is not gathered
         self.explanation: str | None = None  # of the latest pass
         self.verdict: Verdict | None = None  # if batches are to be compared with torch's
+        self.meter: Meter | None = None  # if its stages are to be timed
         self.proof: Recognised | None = None
         self.fusion = Fusion()
         self._stages: tuple[Job, object, Stages] | None = None  # the job keeps its key's ids taken

@@ -6,8 +6,10 @@ from typing import Any
 from torch.utils.data._utils import fetch
 
 from batchloom import _core
+from batchloom._measure.stages import COLLATING
 from batchloom.torch._check import Witness
 from batchloom.torch._fast_path import FastPath, Job, Recognised, explanation, is_disabled
+from batchloom.torch._ways import ways_of
 
 
 def is_torchs(fetcher: object) -> bool:
@@ -31,6 +33,8 @@ class Fetcher:
         self.path, self.job, self.given_collate = path, job, job.collate_fn
         self.stages = path.stages_for(job)
         self.collate_fn = self.stages.collate or job.collate_fn
+        if path.meter is not None:
+            self.collate_fn = path.meter.timed(COLLATING, self.collate_fn)
         self._explained = self._news()
         self._fuses = not is_disabled()
 
@@ -71,9 +75,12 @@ class Fetcher:
         path, self._explained = self.path, self._news()
         reasons = None if self.proof else path.refusal, path.fusion.story
         path.explanation = explanation(self.job, self.stages, *reasons, in_bulk=self.in_bulk)
+        if path.meter is not None:
+            path.meter.ways = ways_of(self.job, self.stages, *reasons, in_bulk=self.in_bulk)
+            path.meter.runs_python = not self.in_bulk or self.proof is None
 
     def _has_a_stage(self) -> bool:
-        return self.loads_natively or self.collate_fn is not self.given_collate
+        return self.loads_natively or self.stages.collate is not None
 
     def _news(self) -> object:
         return self.stages.refusals(), self.path.fusion.story

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torch._utils import ExceptionWrapper
-from torch.utils.data import IterableDataset, _DatasetKind
+from torch.utils.data import IterableDataset, _DatasetKind, get_worker_info
 
+from batchloom._measure.meter import Meter
 from batchloom._workers import generators
 from batchloom._workers.generators import States
 from batchloom._workers.outbox import Outbox, Parcel
@@ -27,6 +28,7 @@ class Orders(NamedTuple):
     # If the loader can resume: by worker, the generators to start with. They are then reported.
     generators: Sequence[States] | None
     may_prove: bool  # false if the parent has looked at the very same dataset in vain
+    meter: Meter | None
 
 
 class Receipt(NamedTuple):
@@ -42,7 +44,11 @@ class Receipt(NamedTuple):
 class Worker:
     def __init__(self, number: int, orders: Orders, path: FastPath) -> None:
         self._number, self._orders, self._path = number, orders, path
-        self._outbox = Outbox(orders.inbox, orders.prefetch_factor + _BATCHES_IN_PARENT)
+        path.meter = orders.meter
+        if path.meter is not None:
+            path.meter.begin_in_worker(getattr(get_worker_info(), "dataset", None))
+        kept = orders.prefetch_factor + _BATCHES_IN_PARENT
+        self._outbox = Outbox(orders.inbox, kept, meter=path.meter)
         self._explained: str | None = None
         self._count = 0
         self._generators: generators.Tracker | None = None

@@ -59,11 +59,11 @@ class WorkerStart:
             self._path.explanation = self._path.describe(job)
             if self._path.proof is None:
                 self._path.fusion.prepare()
-        self.notes = Notes(self._path, generators or ())
-        self.inbox = Inbox(self.notes.read)
+        self.notes, meter = Notes(self._path, generators or ()), self._path.meter
+        self.inbox = Inbox(self.notes.read, meter=meter)
         check = self._path.verdict.batches if self._path.verdict else 0
         sizes = loader.num_workers, loader.prefetch_factor or 0
-        self._orders = Orders(self.inbox.address, *sizes, check, generators, may_prove)
+        self._orders = Orders(self.inbox.address, *sizes, check, generators, may_prove, meter)
 
     def __call__(self, number: int) -> None:
         _start(self._users, self._orders, self._path, number)

@@ -8,7 +8,7 @@ import atexit
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -17,17 +17,18 @@ from types import ModuleType
 from typing import Any
 
 _STARTED = time.perf_counter()
-*_NUMBERS, _FAILED = os.environ.get("BATCHLOOM_RUN", "0 0 ").split(" ", 2)
-_LAUNCHED, _CHECK = map(int, _NUMBERS)
+*_NUMBERS, _FAILED = os.environ.get("BATCHLOOM_RUN", "0 0 0 ").split(" ", 3)
+_LAUNCHED, _CHECK, _PROFILE = map(int, _NUMBERS)
+_REPORT = os.environ.get("BATCHLOOM_RUN_REPORT") or None
 
 
 class _Finder:
-    """Lets the other finders find torch's DataLoader, and hooks the class once it is defined."""
+    """Lets the other finders find the modules of loaders, and hooks each once it has run."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != "torch.utils.data.dataloader":
+        if name not in _HOOKS:
             return None
         others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
         spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
@@ -37,51 +38,81 @@ class _Finder:
             def execute_and_hook(module: ModuleType) -> None:
                 execute(module)
                 if module.__name__ == name:  # one loader may serve many modules
-                    _hook(module.DataLoader)
+                    _HOOKS[name](module)
 
             spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
         return spec
 
 
-def _hook(kind: Any) -> None:
-    initialise, iterate = kind.__init__, kind.__iter__
+@cache
+def _watcher() -> Any:
+    from batchloom.cli._run.watcher import Watcher
 
-    @cache
-    def watcher() -> Any:
-        if kind.__iter__ is first_iter:
-            kind.__iter__ = iterate
-        try:
-            from batchloom.cli._watcher import Watcher
-        except ImportError as error:  # the program may have launched another Python
-            print(f"batchloom run: {sys.executable} runs unchanged: {error}", file=sys.stderr)
-            return None
-        atexit.unregister(_report_no_loader)
-        return Watcher(_STARTED, _CHECK, lambda: os.close(os.open(_FAILED, os.O_CREAT, 0o600)))
+    atexit.unregister(_report_no_loader)
+    return Watcher(_STARTED, profile=bool(_PROFILE), report=_REPORT)
 
-    @wraps(initialise)
-    def noting_init(self: Any, *arguments: Any, **options: Any) -> None:
-        if watcher() is not None:
-            watcher().note(self)
+
+def _noting(method: Any, note: Callable[[Any], object]) -> Any:
+    """A method that makes a loader, and then has it noted."""
+
+    @wraps(method)
+    def noting(self: Any, *arguments: Any, **options: Any) -> None:
         try:
-            initialise(self, *arguments, **options)
+            method(self, *arguments, **options)
         except BaseException as error:
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             raise
+        note(self)
+
+    return noting
+
+
+def _hook_torch(module: ModuleType) -> None:
+    kind, iterate = module.DataLoader, module.DataLoader.__iter__
+
+    @cache
+    def loaders() -> Any:
+        if kind.__iter__ is first_iter:
+            kind.__iter__ = iterate
+        try:
+            from batchloom.cli._run.torch_loaders import TorchLoaders
+        except ImportError as error:  # the program may have launched another Python
+            print(f"batchloom run: {sys.executable} runs unchanged: {error}", file=sys.stderr)
+            return None
+        return TorchLoaders(_watcher(), _CHECK, _mark_failure)
 
     @wraps(iterate)
     def first_iter(self: Any) -> Any:
         """For a loader that was unpickled, and so never initialised."""
         in_force = kind.__iter__ is first_iter
-        watcher()
+        loaders()
         return kind.__iter__(self) if in_force else iterate(self)
 
-    kind.__init__, kind.__iter__ = noting_init, first_iter
+    kind.__init__ = _noting(kind.__init__, lambda loader: loaders() and loaders().note(loader))
+    kind.__iter__ = first_iter
+
+
+def _hook_native(module: ModuleType) -> None:
+    def note(loader: Any) -> None:
+        from batchloom.cli._run import native_loaders
+
+        native_loaders.note(_watcher(), loader)
+
+    for name in ("__init__", "__setstate__"):
+        setattr(module.Loader, name, _noting(getattr(module.Loader, name), note))
+
+
+_HOOKS = {"torch.utils.data.dataloader": _hook_torch, "batchloom.loader": _hook_native}
+
+
+def _mark_failure() -> None:
+    os.close(os.open(_FAILED, os.O_CREAT, 0o600))
 
 
 def _report_no_loader() -> None:
     # A launcher such as torchrun has none itself, and its processes report theirs.
     if os.getpid() == _LAUNCHED and "torch.distributed.launcher" not in sys.modules:
-        print("batchloom run: this process made no torch DataLoader", file=sys.stderr)
+        print("batchloom run: this process made no loader", file=sys.stderr)
 
 
 def _fail_if_a_check_did() -> None:

@@ -1,4 +1,4 @@
-"""Run a Python program with the fast path in every torch DataLoader, and report on its loaders."""
+"""The command's options, and the start of the program."""
 
 import argparse
 import os
@@ -7,13 +7,21 @@ import sys
 import tempfile
 from pathlib import Path
 
+from batchloom.cli._run import report_file
+
 # Python imports the `sitecustomize` in it as it starts, in the program and in all that it launches.
-_STARTUP = Path(__file__).with_name("_startup")
+_STARTUP = Path(__file__).parent.with_name("_startup")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [--check N] (script.py | -m module) [ARGS ...]"
+    parser.usage = (
+        "%(prog)s [--profile] [--report FILE] [--check N] (script.py | -m module) [ARGS ...]"
+    )
     parser.allow_abbrev = False
+    parser.add_argument(
+        "--profile", action="store_true", help="name the lines that take each loader's time"
+    )
+    parser.add_argument("--report", type=Path, metavar="FILE", help="write the report as JSON too")
     parser.add_argument(
         "--check",
         type=int,
@@ -39,13 +47,16 @@ def run(arguments: argparse.Namespace) -> int:
     options = _interpreter_options()
     if options and (sys.flags.ignore_environment or sys.flags.no_site):
         raise ValueError("it cannot work under Python's options -E, -I or -S; leave them out")
+    if arguments.report is not None:
+        report_file.begin(arguments.report)
     path = os.environ.get("PYTHONPATH")
     # Any of the program's processes makes this file if a check fails.
     marker = Path(tempfile.gettempdir(), f"batchloom-check-{secrets.token_hex(8)}")
     environment = {
         **os.environ,
         "PYTHONPATH": f"{_STARTUP}{os.pathsep}{path}" if path else str(_STARTUP),
-        "BATCHLOOM_RUN": f"{os.getpid()} {arguments.check} {marker}",
+        "BATCHLOOM_RUN": f"{os.getpid()} {arguments.check} {arguments.profile:d} {marker}",
+        "BATCHLOOM_RUN_REPORT": str(arguments.report.absolute()) if arguments.report else "",
     }
     os.execve(sys.executable, [sys.executable, *options, *program], environment)
 

@@ -1,0 +1,1 @@
+"""Where a loader's time goes. Nothing here runs without a `Meter`, which `batchloom run` makes."""
