@@ -100,7 +100,7 @@ def test_read_names_what_it_does_not_take(shards, tmp_path):
 def test_each_kind_of_file_becomes_a_column(tmp_path, shards):
     parts = {"jpg": FILES[0], "seg.png": FILES[1], "txt": "é".encode(), "json": b"[1]", "x": b"\0"}
     path = write_tar(tmp_path / "b.tar", [(f"{k}.{e}", d) for k in "ab" for e, d in parts.items()])
-    with pytest.raises(ValueError, match=r"several images, jpg and seg.png; batchloom.io.read"):
+    with pytest.raises(ValueError, match=r"several image files, jpg and seg.png; batchloom.io"):
         bl.Images(path, size=8)
     columns = bl.io.read(path)
     columns["seg.png"] = columns["seg.png"].replace(**OPTIONS)
