@@ -1,24 +1,29 @@
 #pragma once
 
 #include "bindings/python/gil.h"
+#include "bindings/python/values.h"
 #include "bindings/runtime/batch_source.h"
 
 namespace batchloom {
 
 // Whether any `ChangeCheck` now reads something else, or can no longer be read at all.
 inline bool has_changed(const py::tuple& checks) {
-  for (const py::handle check : checks) {
-    const auto field = [=](int place) { return PyTuple_GET_ITEM(check.ptr(), place); };
-    try {
-      const py::object found = call(field(0));
-      if (found.ptr() == field(1)) continue;
-      if (field(2) != Py_True || !found.equal(py::handle(field(1)))) return true;
-    } catch (const py::error_already_set& error) {
-      if (fails_batch(error, true)) return true;
-      throw;
+  const int holds = parking([&] {
+    for (PyObject* check : items_of(checks)) {
+      const auto field = [=](int place) { return PyTuple_GET_ITEM(check, place); };
+      PyObject* found = PyObject_CallNoArgs(field(0));
+      if (!found) return -1;
+      int same = found == field(1);
+      if (!same && field(2) == Py_True) same = PyObject_RichCompareBool(found, field(1), Py_EQ);
+      Py_DECREF(found);
+      if (same != 1) return same;
     }
-  }
-  return false;
+    return 1;
+  });
+  if (holds >= 0) return holds == 0;
+  py::error_already_set error;
+  if (fails_batch(error, true)) return true;
+  throw std::move(error);
 }
 
 }  // namespace batchloom

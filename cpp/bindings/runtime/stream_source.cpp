@@ -5,6 +5,7 @@
 #include "batchloom/run/stream.h"
 #include "bindings/python/from_threads.h"
 #include "bindings/python/gil.h"
+#include "bindings/python/quick_function.h"
 #include "bindings/runtime/batch_maker.h"
 #include "bindings/runtime/batch_source.h"
 #include "bindings/runtime/change_checks.h"
@@ -102,6 +103,11 @@ class StreamSource final : public BatchSource {
 
 void bind_stream_source(py::module_& module) {
   module.def("has_changed", &has_changed);
+  module.attr("have_same_items") =
+      quick_function<2>("have_same_items", "have_same_items(arg0: object, arg1: object) -> bool",
+                        [](const py::handle& one, const py::handle& other) {
+                          return py::bool_(have_same_items(one, other));
+                        });
 
   py::classh<ThreadPolicy>(module, "ThreadPolicy")
       .def(py::init<int64_t, bool, bool>(), py::arg("threads"), py::arg("use_all"),

@@ -3,36 +3,45 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
-#include <string>
 
 #include "batchloom/core/memory.h"
 #include "bindings/python/gil.h"
+#include "bindings/python/quick_function.h"
 
 namespace batchloom {
 namespace {
 
 constexpr std::uint8_t kComplex = 5;  // as DLPack numbers the kinds of dtype
 
-template <class T>
-void append(std::string& bytes, const T* values, int64_t count = 1) {
-  bytes.append(reinterpret_cast<const char*>(values), count * sizeof(T));
-}
+// The words of a description that follow the rank. With more axes, the sizes lie elsewhere.
+constexpr int64_t kAxesInPlace = 5;
+constexpr int64_t kSizesAt = 1;
+constexpr int64_t kStridesAt = kSizesAt + kAxesInPlace;
+constexpr int64_t kOffsetAt = kStridesAt + kAxesInPlace;
+constexpr int64_t kCountAt = kOffsetAt + 1;
+constexpr int64_t kDtypeAt = kCountAt + 1;  // in its first 16 bits
 
 // Equal for as long as the tensor has the same memory, dtype, shape and strides, and is plain.
 py::object layout_of(const TensorReader& reader, const py::handle& tensor) {
   const auto view = reader.view(tensor);
   if (!view) return py::none();
-  std::string bytes;
-  append(bytes, &view->data);
-  append(bytes, &view->dtype);
-  append(bytes, view->shape, view->rank);
-  append(bytes, view->strides, view->rank);
-  return py::bytes(bytes);
+  const size_t axes = view->rank * sizeof(int64_t);
+  const auto size = static_cast<Py_ssize_t>(sizeof view->data + sizeof view->dtype + 2 * axes);
+  py::object bytes = steal_or_raise(PyBytes_FromStringAndSize(nullptr, size));
+  char* out = PyBytes_AS_STRING(bytes.ptr());
+  const auto append = [&](const void* start, size_t count) {
+    out = std::copy_n(static_cast<const char*>(start), count, out);
+  };
+  append(static_cast<const void*>(&view->data), sizeof view->data);
+  append(&view->dtype, sizeof view->dtype);
+  append(view->shape, axes);
+  append(view->strides, axes);
+  return bytes;
 }
 
 template <class Word>
 Word word_at(const void* start, int64_t place) {
-  static_assert(sizeof(Word) == sizeof(uint64_t));
+  static_assert(sizeof(Word) <= sizeof(uint64_t));
   Word word{};
   std::memcpy(static_cast<void*>(&word), static_cast<const uint64_t*>(start) + place, sizeof word);
   return word;
@@ -84,28 +93,45 @@ TensorReader::TensorReader(const py::handle& tensor_type, std::optional<Shortcut
 }
 
 std::optional<dlpack::Tensor> TensorReader::view(const py::handle& tensor) const {
+  if (auto found = read_directly(tensor)) return found;
   const auto found = locate(tensor);
-  return found && is_plain(tensor, found->dtype.code == kComplex) ? found : std::nullopt;
-}
-
-// Each step is done for all tensors before the next, so that their cache misses overlap.
-std::vector<dlpack::Tensor> TensorReader::views(const py::list& tensors) const {
-  prefetch({PySequence_Fast_ITEMS(tensors.ptr()), tensors.size()});
-  // torch gives up the GIL in here, so this comes before any address is taken.
-  for (const py::handle tensor : tensors) {
-    if (!py::type::handle_of(tensor).is(type_) || !is_plain(tensor, false)) return {};
-  }
-  std::vector<dlpack::Tensor> found;
-  found.reserve(tensors.size());
-  for (const py::handle tensor : tensors) {
-    const auto view = locate(tensor);
-    if (!view || view->dtype.code == kComplex) return {};
-    __builtin_prefetch(view->data);
-    found.push_back(*view);
+  if (!found || !is_plain(tensor, found->dtype.code == kComplex)) return std::nullopt;
+  if (const std::byte* own = description_of(tensor)) {
+    const size_t number = word_at<uint16_t>(own, shortcut_->rank + kDtypeAt);
+    const bool whole_bytes = found->dtype.lanes == 1 && found->dtype.bits % 8 == 0;
+    if (whole_bytes && number < dtypes_.size()) dtypes_[number] = found->dtype;
   }
   return found;
 }
 
+std::vector<dlpack::Tensor> TensorReader::views(std::span<PyObject* const> tensors) const {
+  prefetch(tensors);
+  std::vector<dlpack::Tensor> found;
+  found.reserve(tensors.size());
+  bool asked = false;
+  for (const py::handle tensor : tensors) {
+    if (const auto direct = read_directly(tensor)) {
+      found.push_back(*direct);
+      __builtin_prefetch(direct->data);
+    } else if (view(tensor)) {
+      asked = true;
+    } else {
+      return {};
+    }
+  }
+  if (!asked) return found;
+  // torch may have given up the GIL as it was asked, so the addresses are taken again.
+  found.clear();
+  for (const py::handle tensor : tensors) {
+    auto again = read_directly(tensor);
+    if (!again) again = locate(tensor);
+    if (!again) return {};
+    found.push_back(*again);
+  }
+  return found;
+}
+
+// Each step is done for all tensors before the next, so that their cache misses overlap.
 void TensorReader::prefetch(std::span<PyObject* const> tensors) const {
   if (!shortcut_) return;
   for (PyObject* tensor : tensors) __builtin_prefetch(tensor);
@@ -115,6 +141,37 @@ void TensorReader::prefetch(std::span<PyObject* const> tensors) const {
     const std::byte* description = description_of(tensor);
     for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(description + at);
   }
+  for (const py::handle tensor : tensors) {
+    const auto* storage = word_at<const uint64_t*>(description_of(tensor), shortcut_->storage);
+    if (storage) __builtin_prefetch(storage + shortcut_->memory);
+  }
+}
+
+// Declines whatever is out of the ordinary, for torch to judge.
+inline std::optional<dlpack::Tensor> TensorReader::read_directly(const py::handle& tensor) const {
+  if (!shortcut_ || !py::type::handle_of(tensor).is(type_)) return std::nullopt;
+  const std::byte* own = description_of(tensor);
+  if (word_at<uint64_t>(own, shortcut_->keys) != shortcut_->plain_keys ||
+      word_at<uint64_t>(own, shortcut_->autograd) != 0) {
+    return std::nullopt;
+  }
+  auto* words = const_cast<int64_t*>(reinterpret_cast<const int64_t*>(own)) + shortcut_->rank;
+  const size_t number = word_at<uint16_t>(words, kDtypeAt);
+  const auto* storage = word_at<const std::byte*>(own, shortcut_->storage);
+  if (words[0] > kAxesInPlace || words[kCountAt] <= 0 || !storage || number >= dtypes_.size()) {
+    return std::nullopt;
+  }
+  const dlpack::DataType dtype = dtypes_[number];
+  auto* memory = word_at<std::byte*>(storage, shortcut_->memory);
+  if (dtype.lanes == 0 || !memory) return std::nullopt;
+  return dlpack::Tensor{.data = memory + words[kOffsetAt] * (dtype.bits / 8),
+                        .device_type = dlpack::kCpu,
+                        .device_id = 0,
+                        .rank = static_cast<std::int32_t>(words[0]),
+                        .dtype = dtype,
+                        .shape = words + kSizesAt,
+                        .strides = words + kStridesAt,
+                        .byte_offset = 0};
 }
 
 std::optional<dlpack::Tensor> TensorReader::locate(const py::handle& tensor) const {
@@ -144,17 +201,21 @@ const std::byte* TensorReader::description_of(const py::handle& tensor) const {
 }
 
 void bind_tensors(py::module_& module) {
+  using Places = std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t, uint64_t, int64_t>;
   py::classh<TensorReader>(module, "TensorReader")
-      .def(
-          py::init([](const py::handle& type,
-                      const std::optional<std::tuple<int64_t, int64_t, int64_t, uint64_t>>& found) {
-            if (!found) return TensorReader(type, std::nullopt);
-            const auto [description, autograd, keys, plain_keys] = *found;
-            return TensorReader(type,
-                                TensorReader::Shortcut{description, autograd, keys, plain_keys});
-          }))
+      .def(py::init([](const py::handle& type, const std::optional<Places>& found) {
+        if (!found) return TensorReader(type, std::nullopt);
+        const auto [description, storage, autograd, rank, keys, plain_keys, memory] = *found;
+        return TensorReader(type,
+                            {{description, storage, autograd, rank, keys, plain_keys, memory}});
+      }))
       .def_property_readonly("works", &TensorReader::works)
-      .def("layout_of", &layout_of);
+      .def_property_readonly("layout_of", [](std::shared_ptr<const TensorReader> self) {
+        return quick_function<1>("layout_of", nullptr,
+                                 [self = std::move(self)](const py::handle& tensor) {
+                                   return layout_of(*self, tensor);
+                                 });
+      });
 }
 
 }  // namespace batchloom

@@ -1,6 +1,7 @@
 // Reading other libraries' arrays in place, and giving them memory of ours.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -22,15 +23,18 @@ constexpr int64_t tensor_header_bytes(int64_t rank) {
 py::object tensor_in(Buffer buffer, const dlpack::Exchange& exchange, dlpack::DataType dtype,
                      std::span<const int64_t> sizes);
 
-// Views torch's tensors, at tens of nanoseconds each.
+// Views torch's tensors, at a few nanoseconds each if they are plain.
 class TensorReader {
  public:
-  // Where two flags can be read without a call, in words. torch/_tensor_reader.py finds it.
+  // Where a tensor can be read without a call, in words. torch/_tensor_reader.py finds it.
   struct Shortcut {
     int64_t description;  // in the Python object
-    int64_t autograd;     // in that description; null unless the tensor may need gradients
+    int64_t storage;      // in that description, as are the next three
+    int64_t autograd;     // null unless the tensor may need gradients
+    int64_t rank;         // which the sizes, strides, offset, count of items and dtype follow
     int64_t keys;
     uint64_t plain_keys;  // what `keys` has for a dense tensor on the CPU that is not lazy
+    int64_t memory;       // in the storage
   };
 
   TensorReader(const py::handle& tensor_type, std::optional<Shortcut> shortcut);
@@ -42,20 +46,17 @@ class TensorReader {
   // that need gradients, and lazy conjugates and negations.
   std::optional<dlpack::Tensor> view(const py::handle& tensor) const;
 
-  // The same for many, and quicker where they have left the cache. Empty if it declines one, or
-  // if one is complex.
-  std::vector<dlpack::Tensor> views(const py::list& tensors) const;
+  // The same for many, and quicker where they have left the cache. Empty if it declines one.
+  std::vector<dlpack::Tensor> views(std::span<PyObject* const> tensors) const;
 
   // Only if it `works`.
   const dlpack::Exchange& exchange() const { return *exchange_; }
 
-  // Starts to load what `view` will read of these, so that their cache misses overlap.
-  void prefetch(std::span<PyObject* const> tensors) const;
-
  private:
+  std::optional<dlpack::Tensor> read_directly(const py::handle& tensor) const;
   std::optional<dlpack::Tensor> locate(const py::handle& tensor) const;
   bool is_plain(const py::handle& tensor, bool is_complex) const;
-
+  void prefetch(std::span<PyObject* const> tensors) const;
   const std::byte* description_of(const py::handle& tensor) const;
 
   py::object type_;
@@ -64,6 +65,8 @@ class TensorReader {
   py::str requires_grad_{"requires_grad"};
   py::object is_neg_;
   py::object is_conj_;
+  // By torch's number, the dtypes that it has described so far. The GIL guards them.
+  mutable std::array<dlpack::DataType, 64> dtypes_{};
 };
 
 // A NumPy array of bytes, which keeps `owner` until its last view dies.

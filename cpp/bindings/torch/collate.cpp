@@ -6,6 +6,7 @@
 #include "batchloom/core/parallel.h"
 #include "batchloom/core/pool.h"
 #include "bindings/python/gil.h"
+#include "bindings/python/quick_function.h"
 #include "bindings/python/values.h"
 #include "bindings/runtime/tensors.h"
 
@@ -46,12 +47,6 @@ struct Blocks {
   }
 };
 
-std::span<PyObject* const> items_of(PyObject* sequence) {
-  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
-}
-
-std::span<PyObject* const> items_of(const py::tuple& samples) { return items_of(samples.ptr()); }
-
 bool read_number(PyObject* object, int64_t& value) { return read_int(object, value); }
 
 // Casting a finite number that no float can hold is undefined, so torch has to do that.
@@ -72,6 +67,26 @@ bool flatten(PyObject* nested, std::span<const int64_t> shape, Number*& out) {
   });
 }
 
+// `zip(*samples)` as a list. None unless they are plain tuples of one length.
+py::object columns_of(const py::handle& samples) {
+  if (!is_list_or_tuple(samples)) return py::none();
+  const py::object rows = steal_or_raise(PySequence_Tuple(samples.ptr()));  // which cannot change
+  const auto items = items_of(rows);
+  const bool alike = std::ranges::all_of(items, [&](PyObject* row) {
+    return PyTuple_CheckExact(row) && PyTuple_GET_SIZE(row) == PyTuple_GET_SIZE(items[0]);
+  });
+  if (items.empty() || !alike) return py::none();
+  py::list columns;
+  for (Py_ssize_t place = 0; place < PyTuple_GET_SIZE(items[0]); ++place) {
+    const py::tuple column(items.size());
+    for (size_t i = 0; i < items.size(); ++i) {
+      PyTuple_SET_ITEM(column.ptr(), i, Py_NewRef(PyTuple_GET_ITEM(items[i], place)));
+    }
+    columns.append(column);
+  }
+  return columns;
+}
+
 // Each method returns None for samples that torch's own function has to stack, or to refuse.
 class Stacker {
  public:
@@ -80,16 +95,15 @@ class Stacker {
       : reader_(std::move(reader)), empty_(std::move(empty)), threads_(threads) {}
 
   py::object tensors(const py::tuple& samples, const py::object& dtype) const {
+    const std::vector<dlpack::Tensor> views = reader_.views(items_of(samples));
+    if (views.empty()) return py::none();
+    const dlpack::DataType first = views[0].dtype;
     Blocks blocks;
-    dlpack::DataType first{};
-    reader_.prefetch(items_of(samples));
-    for (PyObject* sample : items_of(samples)) {
-      const auto view = reader_.view(sample);
-      if (!view) return py::none();
-      if (blocks.starts.empty()) first = view->dtype;
-      const std::span<const int64_t> shape(view->shape, view->rank);
-      if (std::memcmp(&first, &view->dtype, sizeof first) != 0 ||
-          !blocks.add(view->data, shape, view->strides, 1)) {
+    blocks.starts.reserve(views.size());
+    for (const dlpack::Tensor& view : views) {
+      const std::span<const int64_t> shape(view.shape, view.rank);
+      if (std::memcmp(&first, &view.dtype, sizeof first) != 0 ||
+          !blocks.add(view.data, shape, view.strides, 1)) {
         return py::none();
       }
     }
@@ -216,10 +230,11 @@ class Stacker {
     const int64_t tasks = threads_ > 1 ? std::max<int64_t>(bytes / kBytesPerTask, 1) : 1;
     const auto copy = [&](int64_t task) {
       const Range share = even_share(bytes, tasks, task);
-      for (int64_t at = share.begin; at < share.end;) {
-        const auto* start = static_cast<const std::byte*>(blocks.starts[at / each]);
-        const int64_t count = std::min(each - at % each, share.end - at);
-        std::memcpy(allocated.second + at, start + at % each, count);
+      int64_t within = share.begin % each;
+      for (int64_t at = share.begin, sample = at / each; at < share.end; within = 0) {
+        const auto* start = static_cast<const std::byte*>(blocks.starts[sample++]);
+        const int64_t count = std::min(each - within, share.end - at);
+        std::memcpy(allocated.second + at, start + within, count);
         at += count;
       }
     };
@@ -267,6 +282,9 @@ class BytePool {
 }  // namespace
 
 void bind_collate(py::module_& module) {
+  module.attr("columns_of") =
+      quick_function<1>("columns_of", "columns_of(arg0: object) -> object",
+                        [](const py::handle& samples) { return columns_of(samples); });
   py::classh<Stacker>(module, "Stacker")
       .def(py::init<TensorReader, py::object, int64_t>())
       .def("tensors", &Stacker::tensors)

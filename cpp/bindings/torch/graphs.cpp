@@ -5,6 +5,7 @@
 #include "batchloom/core/memory.h"
 #include "batchloom/core/pool.h"
 #include "bindings/python/gil.h"
+#include "bindings/python/values.h"
 #include "bindings/runtime/tensors.h"
 
 namespace batchloom {
@@ -30,8 +31,12 @@ struct Piece {
   Axes strides{1};  // in items
 
   explicit Piece(const dlpack::Tensor& view) : data(static_cast<const std::byte*>(view.data)) {
-    std::copy_n(view.shape, view.rank, shape.begin());
-    std::copy_n(view.strides, view.rank, strides.begin());
+    // Of a fixed length, or the compiler would call memcpy for two numbers.
+    for (int axis = 0; axis < kMostAxes; ++axis) {
+      if (axis >= view.rank) continue;
+      shape[axis] = view.shape[axis];
+      strides[axis] = view.strides[axis];
+    }
   }
 
   int64_t items(int rank) const {
@@ -253,7 +258,7 @@ class GraphJoiner {
 
   // False unless all are plain tensors of one dtype and rank.
   bool read(const py::list& tensors, std::vector<Piece>& pieces, dlpack::Tensor& first) const {
-    const std::vector<dlpack::Tensor> views = reader_.views(tensors);
+    const std::vector<dlpack::Tensor> views = reader_.views(items_of(tensors));
     if (views.empty()) return false;
     first = views[0];
     if (first.rank > kMostAxes || first.dtype.lanes != 1 || first.dtype.bits % 8 != 0) return false;

@@ -22,23 +22,25 @@ int64_t number_in(const py::handle& tuple, int64_t place) {
 
 // As Python counts, from the end if negative. False if one is outside.
 bool wrap_around(std::vector<int64_t>& positions, int64_t size) {
-  bool inside = true;
-  for (int64_t& position : positions) {
-    position += position < 0 ? size : 0;
-    inside &= position >= 0 && position < size;
-  }
-  return inside;
+  const auto is_row = [=](int64_t position) {
+    return static_cast<uint64_t>(position) < static_cast<uint64_t>(size);
+  };
+  if (std::ranges::all_of(positions, is_row)) return true;
+  for (int64_t& position : positions) position += position < 0 ? size : 0;
+  return std::ranges::all_of(positions, is_row);
 }
 
 // The usual case, and worth some care: a shuffled list misses the cache twice for each index.
 bool look_up_ints(const py::handle& sequence, std::vector<int64_t>& positions) {
-  PyObject* const* items = PySequence_Fast_ITEMS(sequence.ptr());
-  for (const int64_t position : positions)
-    __builtin_prefetch(static_cast<const void*>(items + position));
+  const auto items = items_of(sequence);
+  for (const int64_t position : positions) {
+    __builtin_prefetch(static_cast<const void*>(&items[position]));
+  }
   for (const int64_t position : positions) __builtin_prefetch(items[position]);
   std::vector<int64_t> found(positions.size());
-  for (size_t i = 0; i < positions.size(); ++i) {
-    if (!read_int(items[positions[i]], found[i])) return false;
+  int64_t* out = found.data();
+  for (const int64_t position : positions) {
+    if (!read_int(items[position], *out++)) return false;
   }
   positions.swap(found);
   return true;

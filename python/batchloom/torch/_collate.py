@@ -59,9 +59,9 @@ class Collate(Stage):
         return self._collate(samples)
 
     def _collate(self, samples: Any) -> Any:
-        """Plain tuples are walked here, in a third of torch's time."""
-        if self._walks_tuples and _are_equal_tuples(samples):
-            return [self._collate(each) for each in zip(*samples, strict=True)]
+        """Plain tuples are walked here, in a fraction of torch's time."""
+        if self._walks_tuples and (columns := _core.columns_of(samples)) is not None:
+            return [*map(self._collate, columns)]
         return torchs.collate(samples, collate_fn_map=self._functions)
 
     def _follow(self, registered: dict[Any, Any]) -> None:
@@ -82,12 +82,6 @@ class Collate(Stage):
             else function
             for kinds, function in registered.items()
         }
-
-
-def _are_equal_tuples(samples: Any) -> bool:
-    if type(samples) not in (list, tuple) or not samples or type(samples[0]) is not tuple:
-        return False
-    return len(set(map(type, samples))) == 1 and len(set(map(len, samples))) == 1
 
 
 def _either(

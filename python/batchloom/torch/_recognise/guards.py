@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data._utils import collate, fetch
 
+from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._util.origins import is_defined_in
 from batchloom.torch._recognise.recognition import Recognition
@@ -80,7 +81,10 @@ def watch_attributes(owner: Any, recognition: Recognition) -> dict[str, Any]:
 
 def watch_items(container: Any, recognition: Recognition) -> None:
     """That a list or a dict keeps the very objects that it has."""
-    if isinstance(container, (list, dict)):
+    if type(container) in (list, dict):
+        alike = partial(_core.have_same_items, container, container.copy())
+        recognition.checks.append(ChangeCheck(alike, True))
+    elif isinstance(container, (list, dict)):
         read = partial(_identities, container, container.copy())
         recognition.checks.append(ChangeCheck.of(read, by_value=True))
     elif not isinstance(container, tuple):

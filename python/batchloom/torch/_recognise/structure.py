@@ -2,7 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from functools import partial
+from itertools import count, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from batchloom.columns._table import Table
@@ -95,7 +97,7 @@ def collate_for(samples: Samples) -> Callable[[list[Any]], Any] | None:
     arrays = sum(len(table.columns) if table else 1 for table, _ in samples.groups)
     if structure == Branch(list, (), (Leaf(),) * arrays):
         return None
-    return lambda arrays: _build(structure, iter(arrays))
+    return _builder(structure, count())
 
 
 def _rows_of(route: Route) -> int:
@@ -124,10 +126,27 @@ def _side_by_side(groups: list[Group]) -> Group:
     return Group(table, groups[0].route)
 
 
-def _build(node: Leaf | Branch, arrays: Iterator[Any]) -> Any:
+def _builder(node: Leaf | Branch, places: Iterator[int]) -> Callable[[list[Any]], Any]:
+    """Makes this node from all of a batch's arrays. `places` gives those of its own."""
     if isinstance(node, Leaf):
-        return node.finish(*islice(arrays, node.columns)) if node.finish else next(arrays)
-    children = [_build(child, arrays) for child in node.children]
-    if node.keys:
-        return node.kind(zip(node.keys, children, strict=True))
-    return children if node.kind is list else node.kind(*children)
+        if (finish := node.finish) is None:
+            return itemgetter(next(places))
+        own = _next_arrays(node.columns, places)
+        return lambda arrays: finish(*own(arrays))
+    kind, keys, children = node
+    if children == (Leaf(),) * len(children):
+        values = _next_arrays(len(children), places)
+    else:
+        values = partial(_each, [_builder(child, places) for child in children])
+    if keys:
+        return lambda arrays: kind(zip(keys, values(arrays), strict=True))
+    return values if kind is list else lambda arrays: kind(*values(arrays))
+
+
+def _next_arrays(number: int, places: Iterator[int]) -> Callable[[list[Any]], list[Any]]:
+    taken = list(islice(places, number))
+    return itemgetter(slice(taken[0], taken[-1] + 1) if taken else slice(0))
+
+
+def _each(builders: list[Callable[[list[Any]], Any]], arrays: list[Any]) -> list[Any]:
+    return [build(arrays) for build in builders]
