@@ -62,6 +62,13 @@ def test_indexed(race):
     run(race, Rows(x, y), 128, 30, lambda rows: (x.take(rows, 0), y.take(rows)))
 
 
+@pytest.mark.unscaled
+def test_sixty_four_batches(race):
+    """An epoch so short that a second proof would take most of it."""
+    x, y = (each[: 64 * 128] for each in table(race, np.float32))
+    run(race, Rows(x, y), 128, 30, lambda rows: (x.take(rows, 0), y.take(rows)))
+
+
 @pytest.mark.gate
 def test_casts(race):
     x, y = table(race, np.float64)

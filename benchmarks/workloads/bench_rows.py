@@ -126,6 +126,22 @@ def test_random_split(race):
     )
 
 
+def test_new_loader(race):
+    """Each epoch has a loader of its own, as each fold or trial has, and so is recognised anew."""
+    _, widths, batch_size = SMALL
+    split = split_of(make_table(30_000 * race.scale, widths))
+    kinds = {OURS: DataLoader, "torch DataLoader": torch.utils.data.DataLoader}
+    race.run(
+        {
+            name: lambda kind=kind: lambda: iter(kind(split, batch_size, shuffle=True))
+            for name, kind in kinds.items()
+        },
+        batches=-(-len(split) // batch_size),
+        check=rows_checker(len(split), widths),
+        targets=[Target(50, "torch")],
+    )
+
+
 @pytest.mark.parametrize("shuffle", [False, True], ids=["in_order", "shuffled"])
 @pytest.mark.parametrize("nesting", ["split", "concatenation"])
 def test_first_batch(race, nesting, shuffle):

@@ -344,6 +344,7 @@ class TensorReader:
     @property
     def layout_of(self) -> Callable[[object], bytes | None]: ...
 
+def array_layout(array: object, dtype: object, /) -> bytes | None: ...
 def columns_of(samples: object, /) -> list[tuple[Any, ...]] | None: ...
 
 class Stacker:
@@ -433,7 +434,6 @@ class Watch:
     def __init__(
         self, dicts: Sequence[dict[Any, Any]], arrays: Sequence[NDArray[np.float64]], /
     ) -> None: ...
-    def changed(self) -> bool: ...
 
 class FrameQueue:
     batch_size: int
@@ -455,7 +455,7 @@ class SystemGroup:
         /,
     ) -> None: ...
 
-class FrameSource(BatchSource):
+class FrameDraws:
     def __init__(
         self,
         groups: Sequence[SystemGroup],
@@ -464,9 +464,16 @@ class FrameSource(BatchSource):
         systems_per_batch: int,
         threads: int,
         watch: Watch,
-        tally: Tally | None,
+        look_ahead: bool,
         /,
     ) -> None: ...
+    @property
+    def outdated(self) -> bool: ...
+    @property
+    def right_guesses(self) -> int: ...
+
+class FrameSource(BatchSource):
+    def __init__(self, draws: FrameDraws, tally: Tally | None, /) -> None: ...
 
 def take_frames(maker: BatchMaker, rows: Sequence[int], threads: int, /) -> dict[str, Any]: ...
 def lane_fill(

@@ -143,6 +143,32 @@ def test_c_plus_plus_views_only_plain_tensors(shortcut):
     assert [reader.layout_of(each) is None for each in plain + odd] == [False] * 5 + [True] * 5
 
 
+@pytest.mark.skipif(not TENSORS.works, reason="this torch shows C++ no tensors")
+def test_a_tensor_that_is_read_directly_is_as_torch_describes_it():
+    asked, direct = _core.TensorReader(torch.Tensor, None).layout_of, TENSORS.layout_of
+    dtypes = [each for each in vars(torch).values() if isinstance(each, torch.dtype)]
+    plain = [each for each in dtypes if not any(map(str(each).__contains__, ("qint", "quint")))]
+    for dtype in plain:
+        whole = torch.zeros(720 * 16, dtype=torch.uint8).view(dtype)[:720].view(2, 3, 4, 5, 6)
+        parts = [whole, whole[1, 2, 3, 4, 5], whole[None], whole[:0], whole[1:, :, ::2].mT]
+        parts += [whole[:1].expand(7, 3, 4, 5, 6), whole[None, None][0, 0], whole.detach()]
+        assert list(map(direct, parts * 2)) == list(map(asked, parts * 2)), dtype
+
+    tensor, seen = torch.zeros(4, 4), set()
+    for edit in (
+        lambda: tensor.unsqueeze_(0),
+        lambda: tensor.transpose_(1, 2),
+        lambda: tensor.share_memory_(),
+        lambda: tensor.set_(torch.ones(40)[3:]),
+        lambda: setattr(tensor, "data", tensor.view(torch.int32)),
+        lambda: tensor.untyped_storage().resize_(0),
+    ):
+        seen.add(direct(tensor))
+        edit()
+        assert direct(tensor) == asked(tensor)
+        assert direct(tensor) not in seen
+
+
 def test_large_batches_are_copied_by_several_threads_into_memory_that_is_used_again(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     images = np.random.default_rng(0).random((5, 3, 101, 307))

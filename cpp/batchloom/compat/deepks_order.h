@@ -1,6 +1,7 @@
 // The order of the DeePKS readers: a stateful plan that draws from NumPy's global generator.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <numeric>
 #include <vector>
@@ -43,11 +44,25 @@ struct SystemGroup {
   std::vector<double> cumulative_chances;
   std::vector<int64_t> chosen = {};  // kept between draws only for its memory
 
-  // Chooses `count` systems, and then takes a batch from each.
+  // Chooses `count` systems, and then takes a batch from each. With 0, it takes the only one.
   void draw(const NumpyRandom& random, int64_t count, std::vector<int64_t>& rows) {
-    chosen.resize(count);
-    for (int64_t& system : chosen) system = random.choice(cumulative_chances);
+    choose(random, count);
     for (const int64_t system : chosen) queues[system]->draw(random, first_rows[system], rows);
+  }
+
+  // What `draw` would give, with the queues left as they are.
+  void foresee(const NumpyRandom& random, int64_t count, std::vector<int64_t>& rows) {
+    std::map<const FrameQueue*, FrameQueue> copies;
+    choose(random, count);
+    for (const int64_t system : chosen) {
+      const FrameQueue* queue = queues[system].get();
+      copies.try_emplace(queue, *queue).first->second.draw(random, first_rows[system], rows);
+    }
+  }
+
+  void choose(const NumpyRandom& random, int64_t count) {
+    chosen.assign(std::max<int64_t>(count, 1), 0);
+    for (int64_t i = 0; i < count; ++i) chosen[i] = random.choice(cumulative_chances);
   }
 };
 

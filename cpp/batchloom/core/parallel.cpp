@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 constexpr auto kLongestIdle = 1s;
 constexpr auto kSpin = 100us;  // about the length of a task
 
-// One call's tasks, on its stack.
+// One caller's tasks.
 struct Job {
   const std::function<void(int64_t)>* task;
   int64_t tasks;
@@ -41,13 +41,18 @@ class Workers {
     return shared.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
   }
 
-  void run(Job& job) {
+  void begin(Job& job) {
     Lock lock(mutex_);
     job_ = &job;  // an earlier caller goes on with the workers that it has
     start_threads(job.workers_wanted);
     lock.unlock();
     work_available_.notify_all();
-    lock.lock();
+  }
+
+  // Unless they are `wanted`, the tasks that nobody has claimed are dropped.
+  void end(Job& job, bool wanted = true) {
+    Lock lock(mutex_);
+    if (!wanted) job.tasks = job.claimed;
     do_tasks(job, lock);
     if (job_ == &job) job_ = nullptr;
     lock.unlock();
@@ -107,8 +112,36 @@ class Workers {
 
 void run_in_parallel(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task) {
   Job job{.task = &task, .tasks = tasks, .workers_wanted = std::min(tasks, threads) - 1};
-  Workers::of_this_process().run(job);
+  Workers& workers = Workers::of_this_process();
+  workers.begin(job);
+  workers.end(job);
   if (job.error) std::rethrow_exception(job.error);
+}
+
+struct BackgroundTasks::State {
+  std::function<void(int64_t)> task;
+  Job job;
+  uint64_t generation = fork_generation();
+};
+
+BackgroundTasks::BackgroundTasks(int64_t tasks, int64_t helpers, std::function<void(int64_t)> task)
+    : state_(std::make_unique<State>()) {
+  state_->task = std::move(task);
+  Job& job = state_->job;
+  job.task = &state_->task;
+  job.tasks = tasks;
+  job.workers_wanted = std::min(tasks, helpers);
+  Workers::of_this_process().begin(job);
+}
+
+BackgroundTasks::~BackgroundTasks() {
+  if (state_->generation == fork_generation()) Workers::of_this_process().end(state_->job, false);
+}
+
+bool BackgroundTasks::finish() {
+  if (state_->generation != fork_generation()) return false;
+  Workers::of_this_process().end(state_->job);
+  return !state_->job.error;
 }
 
 }  // namespace batchloom

@@ -49,7 +49,7 @@ void Dense::copy(std::span<const int64_t> rows, std::byte* out) const {
   const std::byte* sources[kRowsAtOnce];
   if (chunks().size() == 1) {
     if (consecutive(rows)) return first.copy({rows.front(), rows.back() + 1}, out);
-    std::ranges::transform(rows, sources, [&](int64_t row) { return first.at(row); });
+    first.locate(rows, sources);
     return first.layout().copy({sources, rows.size()}, out, cached());
   }
   for (size_t i = 0; i < rows.size(); ++i) {

@@ -1,6 +1,7 @@
 #include "bindings/runtime/tensors.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <new>
 
@@ -21,22 +22,34 @@ constexpr int64_t kOffsetAt = kStridesAt + kAxesInPlace;
 constexpr int64_t kCountAt = kOffsetAt + 1;
 constexpr int64_t kDtypeAt = kCountAt + 1;  // in its first 16 bits
 
+// The bytes of a value, and then of a shape and its strides.
+template <class Head, class Size>
+py::object packed(const Head& head, const Size* shape, const Size* strides, int64_t rank) {
+  const int64_t axes = rank * int64_t{sizeof(Size)};
+  py::object bytes =
+      steal_or_raise(PyBytes_FromStringAndSize(nullptr, int64_t{sizeof head} + 2 * axes));
+  char* out = PyBytes_AS_STRING(bytes.ptr());
+  out = std::copy_n(reinterpret_cast<const char*>(&head), sizeof head, out);
+  out = std::copy_n(reinterpret_cast<const char*>(shape), axes, out);
+  std::copy_n(reinterpret_cast<const char*>(strides), axes, out);
+  return bytes;
+}
+
 // Equal for as long as the tensor has the same memory, dtype, shape and strides, and is plain.
 py::object layout_of(const TensorReader& reader, const py::handle& tensor) {
   const auto view = reader.view(tensor);
   if (!view) return py::none();
-  const size_t axes = view->rank * sizeof(int64_t);
-  const auto size = static_cast<Py_ssize_t>(sizeof view->data + sizeof view->dtype + 2 * axes);
-  py::object bytes = steal_or_raise(PyBytes_FromStringAndSize(nullptr, size));
-  char* out = PyBytes_AS_STRING(bytes.ptr());
-  const auto append = [&](const void* start, size_t count) {
-    out = std::copy_n(static_cast<const char*>(start), count, out);
-  };
-  append(static_cast<const void*>(&view->data), sizeof view->data);
-  append(&view->dtype, sizeof view->dtype);
-  append(view->shape, axes);
-  append(view->strides, axes);
-  return bytes;
+  const std::array<uint64_t, 2> head{reinterpret_cast<std::uintptr_t>(view->data),
+                                     std::bit_cast<uint32_t>(view->dtype)};
+  return packed(head, view->shape, view->strides, view->rank);
+}
+
+// The same for a NumPy array, which must have this very dtype.
+py::object array_layout(const py::handle& given, const py::handle& dtype) {
+  if (!py::isinstance<py::array>(given)) return py::none();
+  const auto array = py::reinterpret_borrow<py::array>(given);
+  if (!array.dtype().is(dtype)) return py::none();
+  return packed(array.data(), array.shape(), array.strides(), array.ndim());
 }
 
 template <class Word>
@@ -201,6 +214,10 @@ const std::byte* TensorReader::description_of(const py::handle& tensor) const {
 }
 
 void bind_tensors(py::module_& module) {
+  module.attr("array_layout") = quick_function<2>(
+      "array_layout", "array_layout(arg0: object, arg1: object) -> object",
+      [](const py::handle& array, const py::handle& dtype) { return array_layout(array, dtype); });
+
   using Places = std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t, uint64_t, int64_t>;
   py::classh<TensorReader>(module, "TensorReader")
       .def(py::init([](const py::handle& type, const std::optional<Places>& found) {

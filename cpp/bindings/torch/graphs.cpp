@@ -14,7 +14,7 @@ namespace {
 constexpr int kMostAxes = 6;
 constexpr int64_t kIdleBuffers = 16;
 constexpr int64_t kPrefetchedBytes = 1024;  // of a tensor; the processor foresees the rest
-constexpr int64_t kPiecesAhead = 4;
+constexpr int64_t kPiecesAhead = 6;
 constexpr dlpack::DataType kInt64{0, 64, 1};
 constexpr dlpack::DataType kInt32{0, 32, 1};
 

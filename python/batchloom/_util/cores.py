@@ -4,6 +4,7 @@ import math
 import os
 import resource
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 
 # Set by torchrun, Open MPI, MPICH and Slurm.
@@ -77,23 +78,23 @@ def _limits(root: Path, controller: str, old_files: list[str], file: str) -> Ite
 
     `old_files` hold them in version 1 of control groups, and `file` in version 2.
     """
-    mounts = root / "sys/fs/cgroup"
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    mounts = f"{root}/sys/fs/cgroup"  # as strings, since pathlib would take most of the time
+    for line in _read(f"{root}/proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue
-        group = Path(name.lstrip("/"))
-        for level in (group, *group.parents):
+        for level in accumulate(name.rstrip("/").split("/"), "{}/{}".format):
             if controllers:
-                fields = [_read(mounts / controller / level / each) for each in old_files]
+                fields = [_read(f"{mounts}/{controller}{level}/{each}") for each in old_files]
             else:
-                fields = _read(mounts / level / file).split()
+                fields = _read(f"{mounts}{level}/{file}").split()
             if fields and all(field.isdecimal() for field in fields):
                 yield list(map(int, fields))
 
 
-def _read(path: Path) -> str:
+def _read(path: str) -> str:
     try:
-        return path.read_text().strip()
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return os.fsdecode(file.read()).strip()
     except OSError:
         return ""

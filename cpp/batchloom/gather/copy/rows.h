@@ -18,6 +18,14 @@ class Rows {
   bool mapped() const { return mapped_; }
   const std::byte* at(int64_t row) const { return data_ + row * stride_; }
 
+  // The same for many.
+  void locate(std::span<const int64_t> rows, const std::byte** out) const {
+    const std::byte* const data = data_;  // copies, which the stores cannot change
+    const int64_t stride = stride_;
+#pragma GCC unroll 4
+    for (const int64_t row : rows) *out++ = data + row * stride;
+  }
+
   // Copies consecutive rows to places `out_stride` bytes apart.
   void copy(Range rows, std::byte* out, int64_t out_stride) const {
     if (rows.size() > 0) layout_.copy(at(rows.begin), stride_, rows.size(), out, out_stride);

@@ -1,7 +1,7 @@
 """Batches that are drawn from NumPy's global generator, when they are asked for."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,17 +11,6 @@ from batchloom._util.cores import available_threads
 
 _MOST_THREADS = 8  # copying saturates memory by then
 _CHANGES = np.zeros(1, np.int64)  # to any reader. It is an array so that a `Watch` can see it.
-
-
-class Draws(NamedTuple):
-    """The arguments of `_core.FrameSource`, less its tally."""
-
-    groups: list[_core.SystemGroup]
-    makers: list[_core.BatchMaker]
-    group_chances: list[float]
-    systems_per_batch: int
-    threads: int
-    watch: _core.Watch
 
 
 def note_change() -> None:
@@ -39,5 +28,5 @@ def thread_count() -> int:
 
 
 def endless_batches(system: _core.SystemGroup, maker: _core.BatchMaker) -> BatchIterator:
-    draws = Draws([system], [maker], [], 0, thread_count(), _core.Watch([], []))
-    return BatchIterator(lambda: _core.FrameSource(*draws, None), _core.Cursor())
+    draws = _core.FrameDraws([system], [maker], [], 0, thread_count(), _core.Watch([], []), False)
+    return BatchIterator(lambda: _core.FrameSource(draws, None), _core.Cursor())

@@ -13,7 +13,7 @@ from batchloom._batcher.iterator import AnyBatchSource, BatchIterator
 from batchloom._util.checks import integer
 from batchloom.compat.deepks import _statistics
 from batchloom.compat.deepks._batches import as_task_batch, with_data_shape
-from batchloom.compat.deepks._draws import Draws, note_change
+from batchloom.compat.deepks._draws import note_change
 from batchloom.compat.deepks._files import Array, note
 from batchloom.compat.deepks._groups import group_by_shape, group_draws, system_draws
 from batchloom.compat.deepks._helpers import concat_batch
@@ -278,31 +278,31 @@ class GroupReader:
             self._tally.frames = 0
             return None
         if draws := self._native_draws(grouped=self.group_batch > 1):
-            return _core.FrameSource(*draws, self._tally)
+            return _core.FrameSource(draws, self._tally)
         batch = self._sample()
         self._tally.frames += len(batch["eig"])
         return iter([batch])
 
     def _open_system(self) -> AnyBatchSource:
         if draws := self._native_draws(grouped=False):
-            return _core.FrameSource(*draws, None)
+            return _core.FrameSource(draws, None)
         return iter([self.readers[self.sample_idx()].sample_train()])
 
     def _open_group(self) -> AnyBatchSource:
         if draws := self._native_draws(grouped=True):
-            return _core.FrameSource(*draws, None)
+            return _core.FrameSource(draws, None)
         choose, shapes = np.random.choice, list(self.group_prob)
         shape = shapes[choose(len(shapes), p=list(self.group_prob.values()))]
         members = self.group_dict[shape]
         chosen = choose(len(members), self.group_batch, p=self.batch_prob[shape])
         return iter([concat_batch([members[at].sample_train() for at in chosen])])
 
-    def _native_draws(self, *, grouped: bool) -> Draws | None:
+    def _native_draws(self, *, grouped: bool) -> _core.FrameDraws | None:
         """The draws as the reader is now, or None if they have to be made in Python."""
         if any(getattr(getattr(self, name), "__func__", None) is not _OWN[name] for name in _HOOKS):
             return None
         draws = self._draws.get(grouped)
-        if draws is None or draws.watch.changed():
+        if draws is None or draws.outdated:
             draws = self._draws[grouped] = (
                 group_draws(self.group_dict, self.group_prob, self.batch_prob, self.group_batch)
                 if grouped
@@ -311,7 +311,7 @@ class GroupReader:
         return draws
 
     @cached_property
-    def _draws(self) -> dict[bool, Draws | None]:
+    def _draws(self) -> dict[bool, _core.FrameDraws | None]:
         return {}
 
 

@@ -10,7 +10,7 @@ from batchloom import _core
 from batchloom._batcher.batcher import Batcher
 from batchloom._batcher.targets.torch import TARGET
 from batchloom.columns._table import Table
-from batchloom.compat.deepks._draws import Draws, thread_count, watch
+from batchloom.compat.deepks._draws import thread_count, watch
 from batchloom.compat.deepks._readers import Reader
 from batchloom.compat.deepks._system import System
 
@@ -31,17 +31,18 @@ def group_by_shape(readers: list[System]) -> dict[Shape, list[System]]:
     return groups
 
 
-def system_draws(readers: Sequence[System], chances: Any) -> Draws | None:
+def system_draws(readers: Sequence[System], chances: Any) -> _core.FrameDraws | None:
     """Draws of one system a batch, or None if they have to be made in Python."""
     if not _is_plain(readers, chances):
         return None
-    return Draws(
+    return _core.FrameDraws(
         [_core.SystemGroup([reader._queue], [0], [1.0]) for reader in readers],
         [reader._batcher.maker() for reader in readers],
         _cumulative(chances, len(readers)),
         0,
         thread_count(),
         watch([], [chances]),
+        all(reader._is_private for reader in readers),
     )
 
 
@@ -50,7 +51,7 @@ def group_draws(
     group_chances: dict[Shape, float],
     member_chances: dict[Shape, Any],
     count: int,
-) -> Draws | None:
+) -> _core.FrameDraws | None:
     """Draws of `count` systems a batch, or None if they have to be made in Python."""
     chosen = [(members_of[shape], member_chances[shape]) for shape in group_chances]
     for members, chances in chosen:
@@ -65,7 +66,8 @@ def group_draws(
         makers.append(Batcher(Table.concat([each._table() for each in members]), TARGET).maker())
     sums = _cumulative(list(group_chances.values()), len(groups))
     edits = watch([group_chances, member_chances], [chances for _, chances in chosen])
-    return Draws(groups, makers, sums, count, thread_count(), edits)
+    private = all(each._is_private for members, _ in chosen for each in members)
+    return _core.FrameDraws(groups, makers, sums, count, thread_count(), edits, private)
 
 
 def _is_plain(readers: Sequence[System], chances: Any) -> bool:

@@ -200,11 +200,13 @@ class Reader(System):
     @property
     def data_ec(self) -> Array | None:
         """The energy labels, of shape (frames, 1), or None if there are none."""
+        self._share()
         return self._energies
 
     @property
     def data_dm(self) -> Array:
         """The descriptors, of shape (frames, atoms, descriptors)."""
+        self._share()
         return self._values("eig")
 
     @property
@@ -212,6 +214,7 @@ class Reader(System):
         """The store itself, whose tensors may be changed in place. With `mmap`, copies of it."""
         if self._mmap:
             return MappingProxyType(self.sample_all())
+        self._share()
         store = {key: torch.from_numpy(self._values(key)) for key in self._fields}
         return MappingProxyType(with_data_shape(store) if self._gives_data_shape else store)
 

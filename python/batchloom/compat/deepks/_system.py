@@ -50,6 +50,7 @@ class System:
     _fields: dict[str, tuple[Array, Array | None]]  # with the rows to use, if it is mapped
     _energies: Array | None  # the array of `lb_e`, until a subtraction widens that one's dtype
     _gives_data_shape = False
+    _is_private = False  # whether no one else can reach the arrays, so batches may be copied ahead
 
     def __init__(
         self, data_path: str, batch_size: int, extra_fields: Mapping[str, str] | None, mmap: bool
@@ -66,6 +67,7 @@ class System:
         self._mmap = flag("mmap", mmap)
 
     def __getstate__(self) -> dict[str, Any]:
+        self._share()  # with a shallow copy, or with a pickle's buffers
         state = {key: value for key, value in vars(self).items() if key not in _CACHES}
         return {
             **state,
@@ -166,6 +168,7 @@ class System:
             self._forget_batches()
         for energies in self._energy_arrays():
             energies -= offsets
+        note_change()
         self.atom_info["elem_const"] = elem_const
 
     def revert_elem_const(self) -> None:
@@ -174,8 +177,14 @@ class System:
             offsets, before = self._subtractions[0]
             # Adding rounds as DeePKS-kit does, which can undo only one.
             energies[:] = energies + offsets if len(self._subtractions) == 1 else before
+        note_change()
         self._subtractions.clear()
         self.atom_info.pop("elem_const", None)
+
+    def _share(self) -> None:
+        """Called before the arrays are handed out, since an edit through them cannot be seen."""
+        if vars(self).pop("_is_private", False):
+            note_change()
 
     def _required_energies(self) -> Array:
         if self._energies is None:
@@ -255,6 +264,7 @@ class System:
             if key in self._fields and key in _FIRST_KEYS:
                 raise ValueError(f"the extra field {key!r} needs a new name")
             self._add_field(key, FrameArray(files.read_frames(stem)))
+        self._is_private = not self._mmap
         self._forget_batches()
         self._start_queue(np.arange(self.nframes), 0 if self._reshuffles_in_place else self.nframes)
 

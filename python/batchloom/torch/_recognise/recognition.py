@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 
+from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
@@ -16,8 +16,6 @@ from batchloom.torch._tensor_reader import TENSORS
 
 # It returns None for a dataset that is not of its kind, and raises Unsupported to refuse one.
 Recogniser = Callable[[Any, "Recognition"], Samples | None]
-
-_ARRAY_LAYOUT = attrgetter("shape", "strides", "dtype")
 
 
 class Recognition:
@@ -61,7 +59,7 @@ class Recognition:
         """Every array that becomes a column comes through here, so that a change is noticed."""
         read: Callable[[], object]
         if type(values) in (np.ndarray, np.memmap):
-            read = partial(_ARRAY_LAYOUT, values)
+            read = partial(_core.array_layout, values, values.dtype)
         elif type(values) not in (torch.Tensor, torch.nn.Parameter):
             raise Unsupported(f"a {type(values).__name__} is not a plain tensor or array")
         elif values.is_conj() or values.is_neg():

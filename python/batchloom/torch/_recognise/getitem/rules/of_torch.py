@@ -16,7 +16,9 @@ from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import Value
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.dtypes import NUMBERS, dtype_of
+from batchloom.torch._tensor_reader import TENSORS
 
+_layout_of = TENSORS.layout_of
 _TRAITS = attrgetter("shape", "dtype", "requires_grad")
 _TYPED = [
     getattr(torch, f"{name}Tensor")
@@ -41,11 +43,14 @@ def _value_for(trace: Trace, real: Any) -> Value | None:
     if fault := _fault_of(real):
         return Unreadable(trace, real, *fault)
     # Assigning to `.data` can change any of these, and leave the same object.
-    trace.guards.equal(torch.Tensor.data_ptr, real)
-    trace.guards.equal(_TRAITS, real)
-    trace.guards.equal(torch.Tensor.stride, real)
-    if real.is_complex():
-        trace.guards.same(torch.Tensor.is_conj, real)
+    if _layout_of(real) is not None:
+        trace.guards.equal(_layout_of, real)
+    else:
+        trace.guards.equal(torch.Tensor.data_ptr, real)
+        trace.guards.equal(_TRAITS, real)
+        trace.guards.equal(torch.Tensor.stride, real)
+        if real.is_complex():
+            trace.guards.same(torch.Tensor.is_conj, real)
     return Array(trace, real, build.whole(real))
 
 
