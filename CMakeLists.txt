@@ -103,6 +103,7 @@ add_library(batchloom STATIC
   cpp/batchloom/order/weighted_shuffle.cpp
   cpp/batchloom/plan/buckets.cpp
   cpp/batchloom/plan/budget.cpp
+  cpp/batchloom/plan/by_shard.cpp
   cpp/batchloom/plan/chunks/corpora.cpp
   cpp/batchloom/plan/chunks/corpus.cpp
   cpp/batchloom/plan/chunks/pass.cpp
@@ -119,11 +120,16 @@ add_library(batchloom STATIC
   cpp/batchloom/plan/mixed_buckets.cpp
   cpp/batchloom/plan/mixed_packed.cpp
   cpp/batchloom/plan/packed.cpp
+  cpp/batchloom/plan/shards/bucketed.cpp
+  cpp/batchloom/plan/shards/chunked.cpp
+  cpp/batchloom/plan/shards/packed.cpp
+  cpp/batchloom/plan/shards/tape.cpp
   cpp/batchloom/run/assembler.cpp
   cpp/batchloom/run/epoch.cpp
   cpp/batchloom/run/epoch_stats.cpp
   cpp/batchloom/run/sharding.cpp
   cpp/batchloom/run/sharding_by_class.cpp
+  cpp/batchloom/run/sharding_by_host.cpp
   cpp/batchloom/run/stream.cpp
   cpp/batchloom/run/threading.cpp)
 target_include_directories(batchloom PUBLIC cpp)
@@ -163,6 +169,7 @@ else()
 endif()
 
 pybind11_add_module(_core NO_EXTRAS
+  cpp/bindings/by_shard.cpp
   cpp/bindings/bytes.cpp
   cpp/bindings/chunks.cpp
   cpp/bindings/columns.cpp

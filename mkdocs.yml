@@ -71,6 +71,7 @@ nav:
       - guide/sequences.md
       - guide/loader.md
       - guide/distributed.md
+      - guide/shards.md
       - guide/large-data.md
       - guide/bottlenecks.md
   - Existing programs:

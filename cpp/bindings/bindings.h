@@ -29,6 +29,7 @@ std::span<const T> borrow(const py::handle& array) {
 
 void bind_row_plans(py::module_& module);
 void bind_sequence_plans(py::module_& module);
+void bind_by_shard(py::module_& module);
 void bind_epochs(py::module_& module);
 void bind_columns(py::module_& module);
 void bind_effects(py::module_& module);

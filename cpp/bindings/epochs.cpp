@@ -42,6 +42,18 @@ Selection selection_at(const Epoch& epoch, int64_t step, int64_t rank) {
   return selection;
 }
 
+// Each shard with the first step that may read it, and the step after the last.
+auto needs_of(const Epoch& epoch, int64_t rank, int64_t first_step) {
+  if (first_step < 0 || first_step > epoch.steps() || rank < 0 || rank >= epoch.ranks()) {
+    throw py::index_error("no such step or rank");
+  }
+  std::vector<std::tuple<int64_t, int64_t, int64_t>> needs;
+  for (const auto& [shard, steps] : without_gil([&] { return epoch.needs(rank, first_step); })) {
+    needs.emplace_back(shard, steps.begin, steps.end);
+  }
+  return needs;
+}
+
 // For each class: the most lines, the most entries, and each ragged column's width or None.
 py::list shape_classes(const Plan& plan, int64_t ranks, int64_t ragged_columns) {
   py::list classes;
@@ -56,21 +68,22 @@ py::list shape_classes(const Plan& plan, int64_t ranks, int64_t ragged_columns) 
   return classes;
 }
 
-using Stages = std::vector<std::pair<int64_t, int64_t>>;
+using Stages = std::vector<std::tuple<int64_t, int64_t, int64_t>>;
 using Shapes = std::vector<std::tuple<int64_t, int64_t, std::vector<int64_t>>>;
 
 // A function that touches no Python object. The caller keeps alive what the plan borrows.
 auto epoch_planner(const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
                    int64_t rank, int64_t ranks, const Stages& earlier, bool by_class,
-                   const Shapes& fixed_shapes) {
+                   const Shapes& fixed_shapes, int64_t hosts) {
   std::vector<ShapeClass> shapes;
   for (const auto& [lines, entries, widths] : fixed_shapes) {
     shapes.push_back({lines, entries, 0, widths});
   }
   std::vector<StepsAtWorldSize> stages;
-  for (const auto& [size, steps] : earlier) stages.push_back({size, steps});
+  for (const auto& [size, steps, count] : earlier) stages.push_back({size, steps, count});
   return [=] {
-    return std::make_shared<Epoch>(plan, seed, number, rank, ranks, stages, by_class, shapes);
+    return std::make_shared<Epoch>(plan, seed, number, rank, ranks, stages, by_class, shapes,
+                                   hosts);
   };
 }
 
@@ -84,9 +97,9 @@ void bind_planning(py::module_& module) {
   py::classh<EpochAhead>(module, "EpochAhead")
       .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
                        int64_t rank, int64_t ranks, const Stages& earlier, bool by_class,
-                       const Shapes& fixed_shapes) {
-             return std::make_unique<EpochAhead>(
-                 epoch_planner(plan, seed, number, rank, ranks, earlier, by_class, fixed_shapes));
+                       const Shapes& fixed_shapes, int64_t hosts) {
+             return std::make_unique<EpochAhead>(epoch_planner(
+                 plan, seed, number, rank, ranks, earlier, by_class, fixed_shapes, hosts));
            }),
            py::keep_alive<1, 2>())
       .def(
@@ -116,16 +129,17 @@ void bind_epochs(py::module_& module) {
   py::classh<Epoch>(module, "Epoch")
       .def(py::init([](const std::shared_ptr<const Plan>& plan, uint64_t seed, int64_t number,
                        int64_t rank, int64_t ranks, const Stages& earlier, bool by_class,
-                       const Shapes& fixed_shapes) {
-             return without_gil(
-                 epoch_planner(plan, seed, number, rank, ranks, earlier, by_class, fixed_shapes));
+                       const Shapes& fixed_shapes, int64_t hosts) {
+             return without_gil(epoch_planner(plan, seed, number, rank, ranks, earlier, by_class,
+                                              fixed_shapes, hosts));
            }),
            "plan"_a, "seed"_a = 0, "number"_a = 0, "rank"_a = 0, "ranks"_a = 1,
            "earlier"_a = py::tuple(), "by_class"_a = false, "fixed_shapes"_a = py::tuple(),
-           py::keep_alive<1, 2>())
+           "hosts"_a = 1, py::keep_alive<1, 2>())
       .def_property_readonly("steps", &Epoch::steps)
       .def("prepare",
            [](const Epoch& self, int64_t step) { without_gil([&] { self.prepare(step); }); })
+      .def("needs", &needs_of)
       .def("stats", &epoch_stats, "rows"_a, "ragged"_a, "part_sizes"_a = py::tuple())
       .def("shape_class", [](const Epoch& self, int64_t step,
                              int64_t rank) { return selection_at(self, step, rank).shape_class; })

@@ -58,14 +58,15 @@ void bind_buckets(py::module_& module) {
       .def(py::init([](const std::vector<BucketColumn>& columns, int64_t key, int64_t max_rows,
                        const std::vector<int64_t>& boundaries, int64_t bucket_count,
                        int64_t quadratic_length, bool pad_to_boundary, const std::string& overlong,
-                       int64_t overlap, bool shuffle) {
+                       int64_t overlap, bool shuffle, int64_t shards) {
              return BucketRules(
-                 columns, BucketSettings{key, max_rows, boundaries, bucket_count, quadratic_length,
-                                         pad_to_boundary, overlong_of(overlong), overlap, shuffle});
+                 columns,
+                 BucketSettings{key, max_rows, boundaries, bucket_count, quadratic_length,
+                                pad_to_boundary, overlong_of(overlong), overlap, shuffle, shards});
            }),
            "columns"_a, "key"_a, "max_rows"_a, "boundaries"_a, "bucket_count"_a,
            "quadratic_length"_a, "pad_to_boundary"_a, "overlong"_a, "overlap"_a, "shuffle"_a,
-           py::keep_alive<1, 2>());
+           "shards"_a, py::keep_alive<1, 2>());
 
   module.def("longest_within", [](int64_t budget, int64_t most,
                                   const std::vector<int64_t>& multiples, int64_t quadratic_length) {
@@ -77,6 +78,7 @@ void bind_buckets(py::module_& module) {
              return build<Buckets>(rules, widens, recuts);
            }),
            "rules"_a, "widens"_a = true, "recuts"_a = true, py::keep_alive<1, 2>())
+      .def("group_boundaries", &Buckets::group_boundaries)
       .def("buckets", [](const Buckets& self) {
         py::list buckets;
         for (const auto [boundary, rows, batches] : self.buckets()) {
@@ -131,6 +133,7 @@ void bind_sequence_plans(py::module_& module) {
   bind_buckets(module);
   bind_packing(module);
   bind_chunks(module);
+  bind_by_shard(module);
 
   py::classh<Windows, Plan>(module, "Windows")
       .def(py::init([](const std::shared_ptr<const Plan>& batches, const Vector<int64_t>& counts,

@@ -75,6 +75,7 @@ class BucketColumn:
 
 class Buckets(Plan):
     def __init__(self, rules: BucketRules, widens: bool = True, recuts: bool = True) -> None: ...
+    def group_boundaries(self) -> list[int]: ...
     def buckets(self) -> list[tuple[int, int, int]]: ...
 
 class Packed(Plan):
@@ -111,6 +112,47 @@ class ListedLanes(Plan):
         /,
     ) -> None: ...
 
+class ShardContents:
+    def sizes(self) -> list[int]: ...
+
+class ShardRows(ShardContents):
+    def __init__(self, rows: _Counts, /) -> None: ...
+
+class ShardChunks(ShardContents):
+    def __init__(
+        self,
+        column: str,
+        rows: _Counts,
+        frames: _Counts,
+        length: int,
+        before: int,
+        after: int,
+        block: int,
+        read_offsets: Callable[[int], _Counts],
+        /,
+    ) -> None: ...
+
+class ShardPacking(ShardContents):
+    def __init__(self, lengths: _Counts, policy: OverlongPolicy, rows: _Counts, /) -> None: ...
+    def entries(self) -> list[int]: ...
+
+class ShardBuckets(ShardContents):
+    def __init__(self, buckets: Buckets, rows: _Counts, /) -> None: ...
+    def entries(self) -> list[int]: ...
+
+class ByShard(Plan):
+    def __init__(
+        self,
+        contents: ShardContents,
+        part_shards: _Counts,
+        blend: Blend | None,
+        batch_size: int,
+        window: int,
+        shuffle: bool,
+        drop_last: bool,
+        /,
+    ) -> None: ...
+
 def steps_for(plan: Plan, ranks: int, by_class: bool = False) -> int: ...
 
 class Epoch:
@@ -121,15 +163,17 @@ class Epoch:
         number: int = 0,
         rank: int = 0,
         ranks: int = 1,
-        earlier: Sequence[tuple[int, int]] = (),
+        earlier: Sequence[tuple[int, int, int]] = (),
         by_class: bool = False,
         fixed_shapes: Sequence[tuple[int, int, Sequence[int]]] = (),
+        hosts: int = 1,
     ) -> None: ...
     @property
     def steps(self) -> int: ...
     def stats(
         self, rows: int, ragged: Sequence[tuple[_Counts, int, int]], part_sizes: Sequence[int] = ()
     ) -> dict[str, Any]: ...
+    def needs(self, rank: int, first_step: int, /) -> list[tuple[int, int, int]]: ...
     def prepare(self, step: int, /) -> None: ...
     def shape_class(self, step: int, rank: int, /) -> int: ...
     def rows(self, step: int, rank: int, /) -> tuple[list[int], bool]: ...
@@ -498,6 +542,7 @@ class BucketRules:
         overlong: str,
         overlap: int,
         shuffle: bool,
+        shards: int,
     ) -> None: ...
 
 def shape_classes(
@@ -835,9 +880,10 @@ class EpochAhead:
         number: int,
         rank: int,
         ranks: int,
-        earlier: Sequence[tuple[int, int]],
+        earlier: Sequence[tuple[int, int, int]],
         by_class: bool,
         fixed_shapes: Sequence[tuple[int, int, Sequence[int]]],
+        hosts: int,
         /,
     ) -> None: ...
     def wait(self) -> Epoch | None: ...

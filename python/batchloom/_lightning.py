@@ -111,7 +111,7 @@ class LightningSampler(Sampler):
     def _tell_steps_left(self, theirs: LightningEpoch) -> None:
         """Corrects Lightning's count of an epoch's steps after a change of world size."""
         taken, world_size = self.next.taken, self.ranks.world_size
-        if theirs.under_way and taken and taken[-1].world_size != world_size:
+        if theirs.under_way and taken and not self.takes_on(self.next, world_size):
             theirs.expect(self.epoch(self.next, 0, world_size).steps, self.steps(world_size))
 
 

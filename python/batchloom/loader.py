@@ -9,7 +9,7 @@ from batchloom._batcher.device import MovedAhead
 from batchloom._batcher.iterator import AnyBatchSource, BatchIterator
 from batchloom._batcher.spec import KeySpec, largest_shapes
 from batchloom._batcher.targets import TargetName, find_target
-from batchloom._batcher.targets.target import Target, Transfer
+from batchloom._batcher.targets.target import Split, Target, Transfer
 from batchloom._batcher.threads import choose_threads
 from batchloom._batcher.transform import Transform
 from batchloom._lightning import LightningSampler, lightning_is_setting_the_epoch
@@ -80,6 +80,8 @@ class Loader:
         static: Whether to pad every batch to the same shapes, or to one set for each bucket, for a
             compiled model. A batch gains `valid`, false for filler, whose sequences are empty.
         device: Where torch or JAX batches are moved to, one step ahead and before `transform`.
+            A JAX sharding is fitted to each key. If it divides batches among processes, it settles
+            the ranks and sets `static`, and each batch holds global arrays.
 
     Example:
         >>> loader = bl.Loader({"x": [5, 6, 7], "y": [0, 1, 0]}, bl.Sequential(2))
@@ -128,9 +130,11 @@ class Loader:
         if any(each.estimated for each in sizes.sequences.values()):
             limits = limits_of(plan, sizes) if whole_rows else None
             self._table = self._table.with_exact_lengths(limits)
-        if group is not None and (rank is not None or world_size is not None):
-            raise ValueError("group settles rank and world_size; leave out those, or group")
-        ranks = Ranks(rank, world_size) if group is None else Ranks.of_group(group)
+        if traits_of(plan).by_shard:
+            self._table = self._table.by_shard()
+        split = find_target(to).split(device)
+        ranks = _ranks(rank, world_size, group, split)
+        static = flag("static", static) or split.shares > 1  # the shares must agree in shape
         self._sampler = LightningSampler(plan, self._table.data_sizes, seed, ranks, static=static)
         self._set_options(_Options(to, index, threads, pin_memory, transform, device, workers))
 
@@ -221,7 +225,10 @@ class Loader:
         It describes batches before `transform`, with dtypes as the framework names them. It reads
         none of the columns' values, and leaves the position alone.
         """
-        return spec_for(self, find_target(self._options.to))
+        target, device = find_target(self._options.to), self._options.device
+        if target.split(device).shares > 1:
+            target, _ = target.configured(pin_memory=False, device=device)
+        return spec_for(self, target)
 
     def _set_options(self, options: _Options) -> None:
         target = find_target(options.to)
@@ -232,6 +239,7 @@ class Loader:
         self._transform = Transform(options.transform)
         if options.device is not None:
             target.check_device(options.device)
+        self._sampler.line_multiple = target.split(options.device).devices
         self._options, self._threads = options, choose_threads(options.threads)
         self._configured: tuple[Target, Transfer | None] | None = None
         self._meter: Meter | None = None
@@ -351,6 +359,23 @@ def time_axes(loader: Loader) -> dict[str, int]:
     return {
         name: int(not each.time_major) for name, each in loader._table.data_sizes.sequences.items()
     }
+
+
+def _ranks(rank: int | None, world_size: int | None, group: Any, split: Split) -> Ranks:
+    if group is not None and (rank is not None or world_size is not None):
+        raise ValueError("group settles rank and world_size; leave out those, or group")
+    if not split.spans_processes:
+        return Ranks(rank, world_size) if group is None else Ranks.of_group(group)
+    if (
+        group is not None
+        or rank not in (None, split.share)
+        or world_size not in (None, split.shares)
+    ):
+        raise ValueError(
+            f"the sharding makes this process rank {split.share} of {split.shares}; leave out "
+            "rank, world_size and group"
+        )
+    return Ranks(split.share, split.shares)
 
 
 def _subset(table: Table, rows: Any, plan: Plan) -> Table:

@@ -63,6 +63,13 @@ _LONGER = [np.tile(frames, (5, 1)) for frames in _FRAMES]
 _SERIES = {**_TABLE, "frames": _ragged_parts(_LONGER), "next": _ragged_parts(_LONGER, shift=3)}
 _STREAM = {**_LANGUAGES, "next": _LANGUAGES["frames"].replace(shift=1)}
 _MIX = [1, 5, 2]
+_CUTS = [9, 30, 30, 41, 60, 66, 90]
+_ENDS = np.r_[0, LENGTHS.cumsum()]
+_OFFSETS = [_ENDS[a : b + 1] for a, b in pairwise([0, *_CUTS, ROWS])]
+_SHARDS = _table(lambda column: bl.Concat(np.split(column, _CUTS))) | {
+    "frames": bl.Concat([bl.Ragged(np.concatenate(_FRAMES), offsets) for offsets in _OFFSETS])
+}
+_SHARD_STREAM = {**_SHARDS, "next": _SHARDS["frames"].replace(shift=1)}
 _LABELS = np.arange(ROWS) ** 2 % 23
 
 
@@ -132,6 +139,25 @@ CASES = {
         bl.Chunks(5, 32, shuffle=False), _STREAM, random=False, in_windows=True
     ),
     "chunks-mix": Case(bl.Chunks(4, 32, mix=_MIX, num_batches=11), _STREAM, left_out=None),
+    "shards": Case(bl.ByShard(bl.Shuffled(10), window=3), _SHARDS),
+    "shards-in-order": Case(bl.ByShard(bl.Sequential(10)), _SHARDS, random=False),
+    "shards-mixture": Case(bl.ByShard(bl.Mixture(10, _MIX)), _JOINED, left_out=None),
+    "shards-chunks": Case(
+        bl.ByShard(bl.Chunks(5, 32, segments=True), window=2), _SHARD_STREAM, in_windows=True
+    ),
+    "shards-chunks-mix": Case(
+        bl.ByShard(bl.Chunks(4, 32, mix=_MIX, num_batches=11)), _STREAM, left_out=None
+    ),
+    "shards-packed": Case(
+        bl.ByShard(bl.Packed(4, 20, overlong="split"), window=2), _SHARDS, in_windows=True
+    ),
+    "shards-packed-mix": Case(
+        bl.ByShard(bl.Packed(4, 40, mix=_MIX, num_batches=11)), _LANGUAGES, left_out=None
+    ),
+    "shards-buckets": Case(bl.ByShard(bl.Buckets(10, num_buckets=2), window=3), _SHARDS),
+    "shards-buckets-mix": Case(
+        bl.ByShard(bl.Buckets(max_tokens=150, num_buckets=2, mix=_MIX)), _LANGUAGES, left_out=None
+    ),
     "lanes": Case(bl.Lanes(12, 8), _SEQUENCES, in_windows=True),
     "lanes-stream": Case(bl.Lanes(12, 8, stream=True), _SEQUENCES, in_windows=True),
     "budget": Case(bl.Budget(max_nodes=150, max_edges=45), _GRAPHS),

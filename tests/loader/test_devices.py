@@ -78,5 +78,5 @@ def test_jax():
         ROOT / "tests/loader/under_jax.py",
         cwd=ROOT,
         JAX_PLATFORMS="cpu",
-        XLA_FLAGS="--xla_force_host_platform_device_count=2",
+        XLA_FLAGS="--xla_force_host_platform_device_count=4",
     )

@@ -94,7 +94,7 @@ def test_static_batches_have_few_shapes_and_the_same_entries(name, world_size):
             if "frames" in batch:  # whose values are all positive
                 assert not batch["frames_lengths"][~batch["valid"]].any()
                 assert (batch["frames"] > 0).sum() == 2 * batch["frames_lengths"].sum()
-    if isinstance(plan, bl.Buckets):
+    if isinstance(getattr(plan, "plan", plan), bl.Buckets):
         assert len(seen) <= len(static[0]._sampler.shapes(world_size))
     elif len(static[0]):
         assert seen == {tuple(each.shape for each in spec.values())}

@@ -1,4 +1,4 @@
-"""Run by test_devices.py, with two devices on the CPU."""
+"""Run by test_devices.py, with four devices on the CPU."""
 
 import gc
 
@@ -64,12 +64,12 @@ def test_devices_and_shardings():
     sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("data"))
     second = {jax.devices()[1]}
     for device, expected in [("cpu:1", second), (*second, second), (sharding, {*jax.devices()})]:
-        loader = counting_loader(4, bl.Sequential(2), to="jax", device=device)
+        loader = counting_loader(8, bl.Sequential(4), to="jax", device=device)
         batch = next(iter(loader))
-        assert (batch["x"].devices(), batch["x"].tolist()) == (expected, [0, 1])
+        assert (batch["x"].devices(), batch["x"].tolist()) == (expected, [0, 1, 2, 3])
         assert loader.state_dict()["step"] == 1
-    with pytest.raises(ValueError, match="JAX has no device 'cpu:2'"):
-        list(counting_loader(4, bl.Sequential(2), to="jax", device="cpu:2"))
+    with pytest.raises(ValueError, match="JAX has no device 'cpu:4'"):
+        list(counting_loader(4, bl.Sequential(2), to="jax", device="cpu:4"))
     with pytest.raises(TypeError, match="must be a JAX device"):
         counting_loader(4, bl.Sequential(2), to="jax", device=0)
 
@@ -98,3 +98,38 @@ def test_a_maps_arrays_are_handed_over_and_moved():
     (batch,) = bl.Loader(rows, bl.Sequential(2), to="jax", device="cpu:1")
     assert {array.device for array in batch.values()} == {jax.devices()[1]}
     assert (batch["ids"].dtype, batch["ids"].tolist()) == (np.int32, [[1, 2], [3, 0]])
+
+
+def along(*spec, shape=(4,)):
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices(), shape), ("data", "model")[: len(shape)])
+    return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_sharding_changes_no_value(name):
+    plan, data = CASES[name][:2]
+    loader = bl.Loader(data, plan, to="jax", device=along("data", "model", shape=(2, 2)))
+    for ours, expected in zip(loader, bl.Loader(data, plan), strict=True):
+        for key, value in expected.items():
+            np.testing.assert_array_equal(ours[key], value)
+
+
+@pytest.mark.parametrize("name", ["shuffled", "packed", "buckets-two-budgets", "shards-chunks"])
+def test_every_key_of_a_static_batch_is_shared_among_four_devices(name):
+    plan, data = CASES[name][:2]
+    options = {"index": True, "static": True}
+    loader = bl.Loader(data, plan, to="jax", device=along("data"), **options)
+    spec = loader.spec()
+    for ours, plain in zip(loader, bl.Loader(data, plan, **options), strict=True):
+        assert np.array(ours["index"])[ours["valid"]].tolist() == [*plain["index"][plain["valid"]]]
+        for key in ours.keys() - {"cu_seqlens", "max_seqlen"}:
+            value, axis = ours[key], int(key == "words")  # which is time-major
+            assert value.addressable_shards[0].data.shape[axis] * 4 == value.shape[axis], key
+            assert np.less_equal(value.shape, spec[key].shape).all()
+
+
+def test_a_sparse_batch_is_whole_on_every_device():
+    matrix = pytest.importorskip("scipy.sparse").eye(6, dtype="f4", format="csr")
+    (batch,) = bl.Loader({"x": matrix}, bl.Sequential(6), to="jax", device=along("data"))
+    np.testing.assert_array_equal(batch["x"].todense(), np.eye(6))
+    assert batch["x"].data.devices() == {*jax.devices()}

@@ -23,7 +23,9 @@ def test_every_batch_fits_its_class(name, world_size):
     native = loader._sampler.bound(world_size).native
     classes = _core.shape_classes(native, world_size, len(sequences))
     for number in range(4):
-        epoch = _core.Epoch(native, 0, number, 0, world_size)
+        epoch = _core.Epoch(
+            native, 0, number, 0, world_size, hosts=loader._sampler.hosts(world_size)
+        )
         for step, batch in enumerate(loader):
             lines, entries, widths = classes[epoch.shape_class(step, 0)]
             assert len(batch["index"]) <= entries
@@ -66,5 +68,5 @@ def test_all_ranks_have_one_bucket_in_a_step(lengths, first, later, number, num_
     assert real_rows(whole, whole.steps, first) == expected
 
     done = whole.steps // 2
-    rest = _core.Epoch(native, 1, number, 0, later, [(first, done)], by_class=True)
+    rest = _core.Epoch(native, 1, number, 0, later, [(first, done, 1)], by_class=True)
     assert real_rows(whole, done, first) + real_rows(rest, rest.steps, later) == expected

@@ -65,10 +65,12 @@ def test_a_pickle_names_only_the_class_and_keeps_arrays_read_only(name):
     plan = CASES[name].plan
     stored = pickle.dumps(plan)
     named = sum("GLOBAL" in code.name for code, _, _ in pickletools.genops(stored))
-    assert named == 1 + hasattr(plan, "function")
+    assert named == 1 + hasattr(plan, "function") + hasattr(plan, "plan")
     for restored in (pickle.loads(stored), copy.deepcopy(plan)):
-        np.testing.assert_equal(vars(restored), vars(plan))
-        arrays = [value for value in vars(restored).values() if isinstance(value, np.ndarray)]
+        assert repr(restored) == repr(plan)
+        inner = getattr(restored, "plan", restored)
+        np.testing.assert_equal(vars(inner), vars(getattr(plan, "plan", plan)))
+        arrays = [value for value in vars(inner).values() if isinstance(value, np.ndarray)]
         assert not any(array.flags.writeable for array in arrays)
 
 

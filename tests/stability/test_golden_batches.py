@@ -99,6 +99,15 @@ PINNED = {
     "grouped": ("4970690ca91e", "12a61d746286"),
     "grouped-repeat": ("b0380df5abe8", "c75da52ed8de"),
     "batches": ("cce3f1310811", "39089f03faad"),
+    "shards": ("afc4feea7320", "f433137681f8"),
+    "shards-in-order": ("bc0eba287889", "c9867cee0e3a"),
+    "shards-mixture": ("52320bd86c28", "f48f83da6a67"),
+    "shards-chunks": ("33fa58933926", "dec1ce2bae00"),
+    "shards-chunks-mix": ("de4755e3f555", "ce566afcf120"),
+    "shards-packed": ("ac27762b047c", "2f56a75bef53"),
+    "shards-packed-mix": ("8f792e3c1d43", "8d9f9409b895"),
+    "shards-buckets": ("fca906f8ffee", "92f9da719a25"),
+    "shards-buckets-mix": ("fd63b2f66890", "ceb8d6fd47b1"),
     "windows-mix": ("70d59371c4b2", "a6e3af19c84a"),
 }
 

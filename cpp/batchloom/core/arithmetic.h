@@ -37,4 +37,14 @@ constexpr Range even_share(int64_t total, int64_t shares, int64_t which) {
   return {begin, begin + size + (which < larger)};
 }
 
+// The first number of the range that fails the test, or its end. All that pass must come first.
+template <class Test>
+constexpr int64_t first_failing(Range range, const Test& test) {
+  while (range.size() > 0) {
+    const int64_t middle = range.begin + range.size() / 2;
+    range = test(middle) ? Range{middle + 1, range.end} : Range{range.begin, middle};
+  }
+  return range.begin;
+}
+
 }  // namespace batchloom

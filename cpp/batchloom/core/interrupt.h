@@ -1,6 +1,8 @@
 // Lets the embedding program stop a long computation, as Ctrl-C should.
 #pragma once
 
+#include <utility>
+
 #include "batchloom/core/arithmetic.h"
 
 namespace batchloom {
@@ -16,5 +18,17 @@ inline void allow_interrupt(int64_t turn) {
     interrupt_check();
   }
 }
+
+// A batch may be made long before it is asked for, so an interrupt must not become its error.
+class Uninterrupted {
+ public:
+  Uninterrupted() : outer_(std::exchange(interrupt_check, nullptr)) {}
+  ~Uninterrupted() { interrupt_check = outer_; }
+  Uninterrupted(const Uninterrupted&) = delete;
+  Uninterrupted& operator=(const Uninterrupted&) = delete;
+
+ private:
+  InterruptCheck outer_;
+};
 
 }  // namespace batchloom

@@ -98,10 +98,21 @@ Schedule Buckets::schedule(Key key, BatchRuns runs) const {
     } else {
       std::iota(selection.rows.begin(), selection.rows.end(), positions.begin);
     }
-    rules_.resolve(members_, group.members.begin, crop_key, selection);
-    selection.pad_specs = group.pad_specs;
-    selection.shape_class = number;
+    resolve(number, crop_key, selection);
   };
+}
+
+std::vector<int64_t> Buckets::group_boundaries() const {
+  std::vector<int64_t> boundaries;
+  boundaries.reserve(groups_.size());
+  for (const Group& group : groups_) boundaries.push_back(summaries_[group.bucket].boundary);
+  return boundaries;
+}
+
+void Buckets::resolve(int64_t group, Key crop_key, Selection& selection) const {
+  rules_.resolve(members_, groups_[group].members.begin, crop_key, selection);
+  selection.pad_specs = groups_[group].pad_specs;
+  selection.shape_class = group;
 }
 
 ShardingRules Buckets::sharding() const {

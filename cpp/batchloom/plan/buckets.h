@@ -31,6 +31,14 @@ class Buckets final : public Plan {
 
   const std::vector<Summary>& buckets() const { return summaries_; }
 
+  // A group's members: their rows, and how many fit into a batch.
+  int64_t groups() const { return std::ssize(groups_); }
+  std::span<const int64_t> rows_in(int64_t group) const { return rows_of(groups_[group].members); }
+  int64_t capacity_of(int64_t group) const { return groups_[group].rows_per_batch; }
+  std::vector<int64_t> group_boundaries() const;
+  // Makes a batch of a selection whose rows are numbers of this group's members.
+  void resolve(int64_t group, Key crop_key, Selection& selection) const;
+
  private:
   struct Group : CapacityGroup {
     int64_t bucket;

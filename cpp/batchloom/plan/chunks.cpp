@@ -1,25 +1,14 @@
 #include "batchloom/plan/chunks.h"
 
 #include <stdexcept>
-#include <utility>
+
+#include "batchloom/plan/chunks/line.h"
 
 namespace batchloom {
 namespace {
 
 // A child of a pass's key. The parts' orders have the others.
 constexpr uint64_t kLineOrder = UINT64_MAX;
-
-// A batch may be made long before it is asked for, so an interrupt must not become its error.
-class Uninterrupted {
- public:
-  Uninterrupted() : outer_(std::exchange(interrupt_check, nullptr)) {}
-  ~Uninterrupted() { interrupt_check = outer_; }
-  Uninterrupted(const Uninterrupted&) = delete;
-  Uninterrupted& operator=(const Uninterrupted&) = delete;
-
- private:
-  InterruptCheck outer_;
-};
 
 }  // namespace
 
@@ -66,28 +55,16 @@ Chunks::Start Chunks::locate(Key seed, int64_t part, int64_t first_pass, int64_t
 }
 
 void Chunks::add_line(Key seed, const Start& start, Selection& selection) const {
-  const int64_t line = selection.lines();
   const int64_t frames = (*corpora_)[start.part].frames();
   const int64_t end = settings_.length + settings_.after;
 
-  // Back to where the shifts begin, or the very first pass. `at` counts from the line's start.
+  // Back to where the shifts begin, or the very first pass.
   const int64_t own = start.passes * frames + start.frame;
-  int64_t at = -std::min(settings_.before, own);
-  const auto add = [&](int64_t row, Range window) {
-    if (settings_.before || settings_.after)
-      selection.stretches.push_back({row, window, {line, at}});
-    const Range inside{std::max<int64_t>(at, 0), std::min(at + window.size(), settings_.length)};
-    if (inside.size() > 0) {
-      const int64_t first = window.begin + inside.begin - at;
-      selection.rows.push_back(row);
-      selection.windows.push_back({first, first + inside.size()});
-      selection.places.push_back({line, inside.begin});
-    }
-    at += window.size();
-  };
+  LineCutter line{selection, settings_.before || settings_.after, -std::min(settings_.before, own)};
+  const auto add = [&](int64_t row, Range window) { line.add(row, window); };
   do {
-    const int64_t passes = (own + at) / frames;
-    const int64_t frame = (own + at) % frames;
+    const int64_t passes = (own + line.at) / frames;
+    const int64_t frame = (own + line.at) % frames;
     const Corpora::PassName name = name_of(seed, start, passes);
     const Pass pass = corpora_->pass(name);
     // In a neighbouring pass only the start or the end is wanted, which takes no index.
@@ -95,8 +72,8 @@ void Chunks::add_line(Key seed, const Start& start, Selection& selection) const 
     const Pass::Mark from = frame == 0 ? Pass::Mark{}
                             : index    ? Pass::find(*index, frame)
                                        : pass.find_from_end(frame);
-    pass.walk(from, {frame, std::min(frames, frame + end - at)}, add);
-  } while (blend_ && at < end);
+    pass.walk(from, {frame, std::min(frames, frame + end - line.at)}, add);
+  } while (blend_ && line.at < end);
   if (start.late) corpora_->index_ahead(name_of(seed, start, start.passes + 1));
 }
 

@@ -10,10 +10,23 @@ namespace batchloom {
 // thread and in any order, and it may refer to the plan that made it.
 using Schedule = std::function<void(int64_t step, Selection&)>;
 
+// A shard, and the batches or the steps that may read it.
+struct ShardUse {
+  int64_t shard;
+  Range during;
+};
+
+// Machines that each run so many consecutive ranks.
+struct Hosts {
+  int64_t count = 1;
+  int64_t ranks = 1;
+};
+
 // The batches of one epoch.
 struct BatchList {
   Schedule schedule;
   int64_t size;
+  std::function<std::vector<ShardUse>(Range batches)> uses = nullptr;  // if it goes by shards
 };
 
 // How a plan's batches go to several ranks.
@@ -33,6 +46,9 @@ struct ShardingRules {
   // Set by a plan that promises two batch sizes at most in each shape class, which splitting would
   // break. It shares an epoch's rows among up to `extra` more batches instead.
   std::function<BatchList(Key seed, int64_t epoch, int64_t extra)> recut = nullptr;
+  // Set by a plan whose neighbouring batches read the same shards. It lays an epoch out for these
+  // hosts, each of which takes its `even_share` of the batches.
+  std::function<BatchList(Key seed, int64_t epoch, Hosts)> by_host = nullptr;
 };
 
 // Bounds on some of a plan's batches, which hold in every epoch.

@@ -6,47 +6,50 @@ namespace {
 // A label that neither plans nor augmentations give to a child of the seed.
 constexpr uint64_t kSharding = UINT64_MAX - 1;
 
-// Arranged for the world size at which the epoch begins.
-Sharder shard_whole_epoch(const Plan& plan, Key seed, int64_t epoch, int64_t ranks, bool by_class) {
+BatchList list_batches(const Plan& plan, Key seed, int64_t epoch, Hosts hosts, bool by_class) {
   const ShardingRules rules = plan.sharding();
-  const Key key = seed.child(kSharding).child(epoch);
+  if (rules.by_host) return rules.by_host(seed, epoch, hosts);
+  const int64_t ranks = hosts.ranks;
   const int64_t extra = rules.recut && !by_class ? (ranks - plan.steps() % ranks) % ranks : 0;
-  Sharder sharder(extra > 0 ? rules.recut(seed, epoch, extra)
-                            : BatchList{plan.schedule(seed, epoch), plan.steps()},
-                  rules, key);
-  if (rules.lanes || ranks == 1) return sharder;
-  if (by_class) {
-    sharder.arrange_by_class(ranks, Epoch::steps_for(plan, ranks, true));
-  } else {
-    sharder.arrange(ranks);
-  }
-  return sharder;
+  if (extra > 0) return rules.recut(seed, epoch, extra);
+  return {plan.schedule(seed, epoch), plan.steps()};
+}
+
+// The hosts of a stage of the epoch, which may be the one after all `earlier` ones.
+Hosts hosts_in(std::span<const StepsAtWorldSize> earlier, size_t stage, int64_t ranks,
+               int64_t hosts) {
+  if (stage == earlier.size()) return {hosts, ranks / hosts};
+  return {earlier[stage].hosts, earlier[stage].ranks / earlier[stage].hosts};
 }
 
 }  // namespace
 
 Epoch::Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank,
              int64_t ranks, std::span<const StepsAtWorldSize> earlier, bool by_class,
-             std::vector<ShapeClass> fixed_shapes)
+             std::vector<ShapeClass> fixed_shapes, int64_t hosts)
     : plan_(std::move(plan)),
-      sharder_(shard_whole_epoch(*plan_, Key(seed), number,
-                                 earlier.empty() ? ranks : earlier[0].ranks,
-                                 by_class && plan_->sharding().many_classes)),
+      sharder_(list_batches(*plan_, Key(seed), number, hosts_in(earlier, 0, ranks, hosts),
+                            by_class && plan_->sharding().many_classes),
+               plan_->sharding(), Key(seed).child(kSharding).child(number)),
       seed_(seed),
       number_(number),
       augmentation_key_(augmentation_key(seed, number)),
       fixed_shapes_(std::move(fixed_shapes)),
       lanes_(plan_->sharding().lanes),
       rank_(rank),
-      ranks_(ranks) {
-  for (size_t stage = 0; stage < earlier.size(); ++stage) {
-    sharder_.advance(earlier[stage].steps);
-    const int64_t next = stage + 1 < earlier.size() ? earlier[stage + 1].ranks : ranks;
-    if (by_class && plan_->sharding().many_classes) {
-      sharder_.arrange_by_class(next, 0);
+      ranks_(ranks),
+      hosts_(hosts) {
+  const ShardingRules rules = plan_->sharding();
+  for (size_t stage = 0; stage <= earlier.size(); ++stage) {
+    const Hosts own = hosts_in(earlier, stage, ranks, hosts);
+    if (by_class && rules.many_classes) {
+      sharder_.arrange_by_class(own, stage ? 0 : steps_for(*plan_, own.count * own.ranks, true));
+    } else if (rules.by_host) {
+      sharder_.arrange_by_host(own);
     } else if (!lanes_) {
-      sharder_.arrange(next);
+      sharder_.arrange(own.ranks);
     }
+    if (stage < earlier.size()) sharder_.advance(earlier[stage].steps);
   }
 }
 

@@ -10,16 +10,18 @@ namespace batchloom {
 struct StepsAtWorldSize {
   int64_t ranks;
   int64_t steps;
+  int64_t hosts = 1;
 };
 
 // What is left of one epoch after the `earlier` steps, as one rank sees it.
 class Epoch {
  public:
   // With `by_class`, all ranks have batches of the same shape class in each step. If there
-  // are `fixed_shapes`, each batch is padded to that of its class.
+  // are `fixed_shapes`, each batch is padded to that of its class. `hosts` divides `ranks`, and is
+  // 1 unless the plan goes by shards.
   Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank = 0,
         int64_t ranks = 1, std::span<const StepsAtWorldSize> earlier = {}, bool by_class = false,
-        std::vector<ShapeClass> fixed_shapes = {});
+        std::vector<ShapeClass> fixed_shapes = {}, int64_t hosts = 1);
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
 
@@ -33,11 +35,18 @@ class Epoch {
   void select(int64_t step, Selection& selection) const { select(step, rank_, selection); }
   void select(int64_t step, int64_t rank, Selection& selection) const;
   int64_t ranks() const { return ranks_; }
+  int64_t hosts() const { return hosts_; }
+  std::vector<ShardUse> needs(int64_t rank, int64_t first_step) const {
+    return sharder_.needs(rank, first_step);
+  }
 
   // Calls `Plan::prepare` for the step at which a pass begins.
   void prepare(int64_t step) const;
-  // Whether its batches cost alike, and should be visited only in order.
-  bool prefers_order() const { return plan_->sharding().lines_in != nullptr; }
+  // Whether its batches should be visited only in order.
+  bool prefers_order() const {
+    const ShardingRules rules = plan_->sharding();
+    return rules.lines_in || rules.by_host;
+  }
 
  private:
   std::shared_ptr<const Plan> plan_;
@@ -49,6 +58,7 @@ class Epoch {
   int64_t lanes_;
   int64_t rank_;
   int64_t ranks_;
+  int64_t hosts_;
 };
 
 }  // namespace batchloom

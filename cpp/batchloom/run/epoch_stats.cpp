@@ -69,8 +69,11 @@ EpochStats count_epoch(const Epoch& epoch, int64_t rows, std::span<const Counted
   std::vector<bool> seen(rows);
   Selection selection;
   int64_t turn = 0;
+  const int64_t on_host = epoch.ranks() / epoch.hosts();
   for (; found.batches < epoch.steps() * epoch.ranks(); ++found.batches) {
-    epoch.select(found.batches / epoch.ranks(), found.batches % epoch.ranks(), selection);
+    const int64_t slot = found.batches / on_host;  // host after host, since each has its own shards
+    epoch.select(slot % epoch.steps(), slot / epoch.steps() * on_host + found.batches % on_host,
+                 selection);
     if (found.batches % kBatchesPerReport == kBatchesPerReport - 1) {
       report_progress("counting", static_cast<double>(found.batches) /
                                       static_cast<double>(epoch.steps() * epoch.ranks()));

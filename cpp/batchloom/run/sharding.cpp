@@ -39,6 +39,7 @@ void Sharder::arrange(int64_t ranks) {
 
 void Sharder::advance(int64_t steps) {
   if (steps >= this->steps()) throw std::invalid_argument("the position is past the epoch's end");
+  if (!runs_.empty()) return advance_hosts(steps);
   const int64_t from_head = std::min(steps * ranks_, head_.size());
   head_.begin += from_head;
   tail_.erase(tail_.begin(), tail_.begin() + (steps * ranks_ - from_head));
@@ -75,24 +76,33 @@ void Sharder::match_costs() {
 void Sharder::split_last_batches() {
   const int64_t last_step = size() % ranks_;
   if (last_step == 0) return;
-  const int64_t missing = ranks_ - last_step;
+  Selection selection;
+  const std::vector<Portion> last = split_last(size(), ranks_ - last_step, ranks_, [&] {
+    if (tail_.empty()) return whole_batch(--head_.end, selection);
+    const Portion portion = tail_.back();
+    tail_.pop_back();
+    return portion;
+  });
+  tail_.insert(tail_.end(), last.begin(), last.end());
+}
 
+std::vector<Sharder::Portion> Sharder::split_last(int64_t size, int64_t missing, int64_t ranks,
+                                                  const std::function<Portion()>& pop) const {
+  if (size == 0) return {};
+  const int64_t last_step = ranks - missing;
   // Gather the last step's batches, and earlier ones until there are lines to spare. Where batches
   // are of one size, two steps' worth settles whether there are any.
-  const int64_t reach = rules_.uneven ? size() : std::min(size(), 2 * ranks_);
+  const int64_t reach = rules_.uneven ? size : std::min(size, 2 * ranks);
   // A batch of groups is there to compare them, so each cut gets a batch of its own.
   const int64_t least =
       rules_.lines_together > 1 ? std::clamp(missing, last_step, reach) : last_step;
   std::vector<Portion> last;
-  Selection selection;
   for (int64_t spare = 0; std::ssize(last) < (spare < missing ? reach : least);) {
-    if (tail_.empty()) tail_.push_back(whole_batch(--head_.end, selection));
-    last.push_back(tail_.back());
-    tail_.pop_back();
+    last.push_back(pop());
     spare += last.back().lines.size() - 1;
   }
   std::ranges::reverse(last);
-  std::ranges::copy(split(last, missing), std::back_inserter(tail_));
+  return split(last, missing);
 }
 
 // Makes as many of the cuts as the lines allow. Each goes where it leaves the largest portions, and
@@ -121,27 +131,27 @@ std::vector<Sharder::Portion> Sharder::split(std::span<const Portion> portions, 
   return result;
 }
 
-int64_t Sharder::first_batch(int64_t step) const {
-  const int64_t position = step * ranks_;
-  if (position < head_.size()) return batch_at(head_.begin + position);
-  return tail_[position - head_.size()].batch;
+Sharder::Run Sharder::place(int64_t step, int64_t rank) const {
+  if (!runs_.empty()) {
+    return run_at((rank / hosts_.ranks * steps() + step) * hosts_.ranks + rank % hosts_.ranks);
+  }
+  const int64_t position = step * ranks_ + rank;
+  if (position < head_.size()) return {{0, 1}, batch_at(head_.begin + position), std::nullopt};
+  const Portion& portion = position < size() ? tail_[position - head_.size()] : tail_.back();
+  const Range lines = portion.lines;
+  return {{0, 1}, portion.batch, position < size() ? lines : Range{lines.begin, lines.begin}};
 }
 
 int64_t Sharder::select(int64_t step, int64_t rank, Selection& selection) const {
-  const int64_t position = step * ranks_ + rank;
-  if (position < head_.size()) {
-    const int64_t batch = batch_at(head_.begin + position);
-    schedule_(batch, selection);
-    return batch;
-  }
+  const auto [_, batch, lines] = place(step, rank);
+  schedule_(batch, selection);
+  if (!lines) return batch;
   // Filler repeats a real line, so that the model can still run on it.
-  const Portion& portion = position < size() ? tail_[position - head_.size()] : tail_.back();
-  const bool filler = position >= size() || portion.lines.size() == 0;
-  schedule_(portion.batch, selection);
-  const int64_t end = filler ? portion.lines.begin + 1 : portion.lines.end;
-  selection.keep({portion.lines.begin * rules_.lines_together, end * rules_.lines_together});
+  const bool filler = lines->size() == 0;
+  const int64_t end = filler ? lines->begin + 1 : lines->end;
+  selection.keep({lines->begin * rules_.lines_together, end * rules_.lines_together});
   if (filler) selection.filler.assign(selection.size(), true);
-  return portion.batch;
+  return batch;
 }
 
 }  // namespace batchloom

@@ -4,10 +4,29 @@
 #include "batchloom/run/sharding.h"
 
 namespace batchloom {
+namespace {
 
-void Sharder::arrange_by_class(int64_t ranks, int64_t least_steps) {
-  ranks_ = ranks;
+// Orders the turns so that all classes advance at one pace, and so through the same shards.
+void spread_evenly(Indices& turns) {
+  std::map<int64_t, int64_t> counts;
+  for (const int64_t number : turns) ++counts[number];
+  std::vector<std::pair<double, int64_t>> times;
+  for (const auto& [number, count] : counts) {
+    for (int64_t turn = 0; turn < count; ++turn) {
+      times.emplace_back((static_cast<double>(turn) + 0.5) / static_cast<double>(count), number);
+    }
+  }
+  std::ranges::sort(times);
+  for (size_t i = 0; i < turns.size(); ++i) turns[i] = times[i].second;
+}
+
+}  // namespace
+
+void Sharder::arrange_by_class(Hosts hosts, int64_t least_steps) {
+  hosts_ = hosts;
+  const int64_t ranks = ranks_ = hosts.count * hosts.ranks;
   std::erase_if(tail_, [](const Portion& portion) { return portion.lines.size() == 0; });
+  if (uses_) std::ranges::stable_sort(tail_, {}, &Portion::batch);
   if (ranks == 1) return;
 
   struct Pile {
@@ -43,6 +62,7 @@ void Sharder::arrange_by_class(int64_t ranks, int64_t least_steps) {
     add_steps(number, 1);
   }
   if (rules_.shuffle_steps) shuffle(std::span(turns), key_);
+  if (uses_) spread_evenly(turns);
 
   for (auto& [number, each] : classes) {
     each.portions = split(each.portions, each.steps * ranks - std::ssize(each.portions));
@@ -54,8 +74,11 @@ void Sharder::arrange_by_class(int64_t ranks, int64_t least_steps) {
   tail_.clear();
   for (const int64_t number : turns) {
     Pile& each = classes[number];
-    const auto first = each.portions.begin() + each.dealt++ * ranks;
-    tail_.insert(tail_.end(), first, first + ranks);
+    for (int64_t host = 0; host < hosts.count; ++host) {
+      const auto first = each.portions.begin() + (host * each.steps + each.dealt) * hosts.ranks;
+      tail_.insert(tail_.end(), first, first + hosts.ranks);
+    }
+    ++each.dealt;
   }
 }
 

@@ -45,5 +45,5 @@ def largest_shapes(
         if field.csr_width is not None:
             shape = [entries, field.csr_width]
         dtype = np.dtype(object) if field.finish else target.dtype(field)
-        found[field.name] = KeySpec(dtype, tuple(shape))
+        found[field.name] = KeySpec(dtype, target.shape(field, tuple(shape)))
     return found

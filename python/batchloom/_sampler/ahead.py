@@ -18,6 +18,7 @@ class EpochRequest(NamedTuple):
     earlier: Sequence[StepsAtWorldSize]
     by_class: bool
     fixed_shapes: Sequence[tuple[int, int, list[int]]]
+    hosts: int
 
 
 class EpochsAhead:

@@ -29,7 +29,8 @@ class Fingerprints:
         text, data_sizes = repr(plan), self._data_sizes
         if text not in self._keys:
             # A set, so that adding a column of targets beside the inputs changes nothing.
-            per_row = data_sizes.per_row(sequences=not traits_of(plan).reads_offsets)
+            traits = traits_of(plan)
+            per_row = data_sizes.per_row(sequences=not (traits.reads_offsets or traits.by_shard))
             sizes = sorted(set(map(_digest, per_row)))
             name, rows = type(plan).__name__, data_sizes.rows
             digest = _digest(name, identity_of(plan), rows, bound.inputs, sizes)

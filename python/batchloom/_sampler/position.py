@@ -7,10 +7,11 @@ from batchloom import _core
 
 
 class StepsAtWorldSize(NamedTuple):
-    """Steps of an epoch that were taken at one world size."""
+    """Steps of an epoch that were taken at one world size, and on one number of hosts."""
 
     world_size: int
     steps: int
+    hosts: int = 1  # unless the plan goes by shards, which alone cares
 
 
 class Position(NamedTuple):
@@ -46,6 +47,7 @@ class EpochRun:
     epoch: _core.Epoch
     rank: int
     world_size: int
+    hosts: int
 
     def __init__(self) -> None:
         self.cursor = _core.Cursor()
@@ -58,5 +60,5 @@ class EpochRun:
         step = self.cursor.step - len(self.undelivered)
         if step and self.cursor.finished and not self.undelivered:
             return Position(self.start.epoch + 1)  # an epoch's end begins the next
-        latest = [StepsAtWorldSize(self.world_size, step)] if step > 0 else []
+        latest = [StepsAtWorldSize(self.world_size, step, self.hosts)] if step > 0 else []
         return self.start._replace(taken=[*self.start.taken, *latest])

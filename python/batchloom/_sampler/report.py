@@ -1,13 +1,11 @@
 """What an epoch will hold, worked out from its plan alone."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
-from batchloom._sampler.position import Position
+from batchloom import _core
 from batchloom._sampler.sampler import Sampler
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
@@ -104,6 +102,7 @@ class Report:
         frames: The real and the padded frames of each ragged column, by name.
         buckets: Under `Buckets`, one entry for each bucket.
         parts: Under a plan that weighs the parts of a `Concat`, one entry for each part.
+        host_bytes: Under `ByShard`, the bytes of the shards that each host reads or fetches.
 
     Example:
         >>> words = bl.Ragged.from_list([[1, 2, 3], [4], [5, 6]])
@@ -125,6 +124,7 @@ class Report:
     frames: dict[str, Frames]
     buckets: tuple[Bucket, ...]
     parts: tuple[Part, ...] = ()
+    host_bytes: tuple[int, ...] = ()
 
     @property
     def padding(self) -> float:
@@ -160,6 +160,9 @@ class Report:
             )
             lines.append([f"padding of {name}", f"{column.padding:.1%} of {padded}"])
             lines.append([f"largest batch of {name}", largest])
+        if self.host_bytes:
+            lines.append(["hosts", f"{len(self.host_bytes):,}"])
+            lines.append(["bytes a host", f"{min(self.host_bytes):,} to {max(self.host_bytes):,}"])
         tables = [lines]
         if self.parts:
             columns = (f"{_unit(each.real)} of {name}" for name, each in self.frames.items())
@@ -196,17 +199,22 @@ def make_report(sampler: Sampler) -> Report:
     world_size, data_sizes = sampler.ranks.world_size, sampler.data_sizes
     bound = sampler.bound(world_size)
     listed = not sampler.traits.reads_offsets
+    # A plan of rows pads each column by itself, so one whose lengths cost a fetch can be left out.
+    spared = sampler.traits.by_shard and not sampler.traits.needs_lengths
+    ragged = [each for each in data_sizes.sequences.items() if each[1].at_hand or not spared]
     with sampler.planning():
-        epoch = sampler.epoch(Position(sampler.position.epoch), 0, world_size)
+        epoch = sampler.outline(world_size)
         columns = [
             (column.lengths if listed else np.empty(0, np.int64), column.pad_multiple, column.shift)
-            for column in data_sizes.sequences.values()
+            for _, column in ragged
         ]
         found = epoch.stats(data_sizes.rows, columns, [rows for rows, _ in bound.parts])
-    buckets, ragged = bound.buckets, data_sizes.sequences.items()
+    buckets = bound.buckets
     if bound.drawn_boundaries:
-        counts: Iterator[tuple[int, int]] = chain(found["classes"], repeat((0, 0)))
-        buckets = [(top, *next(counts)) for top in bound.drawn_boundaries]
+        totals = {top: [0, 0] for top in bound.drawn_boundaries}  # which classes may share
+        for top, (rows, batches) in zip(bound.drawn_boundaries, found["classes"], strict=False):
+            totals[top] = [totals[top][0] + rows, totals[top][1] + batches]
+        buckets = [(top, rows, batches) for top, (rows, batches) in totals.items()]
     parts = [
         Part(
             rows,
@@ -235,4 +243,11 @@ def make_report(sampler: Sampler) -> Report:
         },
         buckets=tuple(Bucket(*bucket) for bucket in buckets),
         parts=tuple(parts),
+        host_bytes=_host_bytes(sampler, epoch, world_size) if sampler.traits.by_shard else (),
     )
+
+
+def _host_bytes(sampler: Sampler, epoch: _core.Epoch, world_size: int) -> tuple[int, ...]:
+    first_ranks = range(0, world_size, world_size // sampler.hosts(world_size))
+    shards = sampler.data_sizes.shards
+    return tuple(shards.bytes_in(need[0] for need in epoch.needs(rank, 0)) for rank in first_ranks)

@@ -7,7 +7,7 @@ from batchloom._sampler.ahead import EpochRequest, EpochsAhead
 from batchloom._sampler.fingerprint import Fingerprints, StateKey, require_same
 from batchloom._sampler.position import EpochRun, Position, StepsAtWorldSize
 from batchloom._sampler.progress import showing_progress
-from batchloom._sampler.ranks import Ranks
+from batchloom._sampler.ranks import Ranks, count_hosts
 from batchloom._schema.sizes import DataSizes, FixedShape
 from batchloom._stored import migrate
 from batchloom._util.checks import flag, integer, naming, random_seed
@@ -52,6 +52,7 @@ class Sampler:
         self.static = flag("static", static)
         if self.static:
             self._require_shapes("static=True")
+        self.line_multiple = 1  # of static batches, so that devices can share them
         self.fingerprints = Fingerprints(data_sizes, self.seed)
         self.next = Position()  # where the next pass begins
         self.latest: EpochRun | Position | None = None  # the last pass, or where it stopped
@@ -86,6 +87,15 @@ class Sampler:
     def steps(self, world_size: int) -> int:
         return _core.steps_for(self.bound(world_size).native, world_size, self.static)
 
+    def hosts(self, world_size: int) -> int:
+        """The hosts among which the plan shares its shards."""
+        return count_hosts(world_size) if self.traits.by_shard else 1
+
+    def takes_on(self, position: Position, world_size: int) -> bool:
+        """Whether a position's last steps were shared out as they would be now."""
+        size, _, hosts = position.taken[-1]
+        return (size, hosts) == (world_size, self.hosts(world_size))
+
     def shapes(self, world_size: int) -> list[FixedShape]:
         """The largest shape of each class of batches, such as a bucket."""
         self._require_shapes("spec()")
@@ -96,6 +106,12 @@ class Sampler:
         """What is left of an epoch after `start`."""
         return self._epochs.get(self._request(start, rank, world_size))
 
+    def outline(self, world_size: int) -> _core.Epoch:
+        """All of this epoch, for counting."""
+        request = self._request(Position(self.position.epoch), 0, world_size)
+        plan = self.bound(world_size).outline
+        return self._epochs.get(request if plan is None else request._replace(plan=plan))
+
     def begin(self, run: EpochRun) -> None:
         """Makes `run` the next pass. If Ctrl-C stops this, nothing has happened."""
         rank, world_size = self.ranks.settle()
@@ -104,13 +120,14 @@ class Sampler:
             with naming("cannot go on from the loaded state"):
                 require_same(self.restored.key, self.key(world_size), self.traits)
         step, start = 0, self._in_listing(start, world_size)
-        if start.taken and start.taken[-1].world_size == world_size:
+        if start.taken and self.takes_on(start, world_size):
             step, start = start.taken[-1].steps, start._replace(taken=start.taken[:-1])
         epoch = self._begin_epoch(start, step, rank, world_size)
         if start.under_way and epoch.steps == 0:  # drop_last took all that was left
             start = self._in_listing(Position(start.epoch + 1), world_size)
             epoch = self._begin_epoch(start, step, rank, world_size)
         run.start, run.epoch, run.rank, run.world_size = start, epoch, rank, world_size
+        run.hosts = self.hosts(world_size)
         run.cursor.step, run.cursor.end = step, epoch.steps
         following = Position(start.epoch + 1)
         # One statement with no call in it, which Python does not interrupt.
@@ -126,7 +143,8 @@ class Sampler:
         epoch, step = integer("epoch", epoch), integer("step", step, maximum=self.steps(world_size))
         if step and step == self.steps(world_size):
             epoch, step = epoch + 1, 0
-        position = Position(epoch, [StepsAtWorldSize(world_size, step)] if step else [])
+        taken = StepsAtWorldSize(world_size, step, self.hosts(world_size))
+        position = Position(epoch, [taken] if step else [])
         if step and self.restored:  # the run that stored that state counted the steps
             listing = self.next.listing if self.next.epoch == epoch else None
             position = position._replace(order=self.restored.order, listing=listing)
@@ -166,8 +184,8 @@ class Sampler:
         native, bound = self.native(start, self.origin, world_size), self.bound(world_size)
         whole = bound.native if bound.lines else native  # `native` may lack the first lines
         shapes = [each[:3] for each in self._shapes(whole, world_size)] if self.static else []
-        taken = tuple(start.taken)
-        return EpochRequest(native, self.seed, number, rank, world_size, taken, self.static, shapes)
+        ranks, hosts = (rank, world_size, tuple(start.taken)), self.hosts(world_size)
+        return EpochRequest(native, self.seed, number, *ranks, self.static, shapes, hosts)
 
     def _begin_epoch(self, start: Position, step: int, rank: int, world_size: int) -> _core.Epoch:
         slow_from = self.traits.slow_epochs_from if self.data_sizes.rows >= _MANY_ROWS else None
@@ -189,10 +207,11 @@ class Sampler:
 
     def _shapes(self, native: _core.Plan, world_size: int) -> list[FixedShape]:
         columns, packed = list(self.data_sizes.sequences.values()), self.traits.packed
+        multiple = self.line_multiple if self.static else 1
         return [
             FixedShape(
-                lines,
-                entries,
+                lines + (added := -lines % multiple),
+                entries + added + -(entries + added) % multiple,
                 [c.longest if w is None else w for c, w in zip(columns, widths, strict=True)],
                 packed,
             )

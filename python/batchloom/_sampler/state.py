@@ -27,12 +27,14 @@ def state_of(sampler: Sampler) -> dict[str, Any]:
         "epoch": position.epoch,
         "step": latest.steps,
         "world_size": latest.world_size,
-        "earlier": [list(stage) for stage in earlier],
+        "earlier": [[stage.world_size, stage.steps] for stage in earlier],
         **key._asdict(),
     }
     if (lines := sampler.bound(world_size).lines) is not None:
         own = sampler.fingerprints.of_lines(lines.identity), lines.batching
         state["lines"] = carry_over.StoredLines(*own, sampler.origin, position.skipped).encode()
+    if sampler.traits.by_shard:
+        state["hosts"] = [stage.hosts for stage in position.taken]
     listing = position.listing if position.taken else None
     optional = {"static": sampler.static, "order": position.order, "listing": listing}
     return state | {name: value for name, value in optional.items() if value}
@@ -51,6 +53,8 @@ def load_state(
         state = migrate.loader_state(checked_fields(stored, _VERSION, _KEYS))
         world_size = _world_size_for(sampler, state)
         position, origin = _read(sampler, state, world_size, strict=strict)
+        if ("hosts" in state) != sampler.traits.by_shard:
+            raise ValueError("a state has the key 'hosts' if its plan is ByShard, and only then")
         restored = Restored(sampler.key(world_size), position.order)
         if not (sampler.bound(world_size).remake and (position.taken or replayed)):
             position = position._replace(order=None)
@@ -99,9 +103,20 @@ def _position_in(state: Mapping[str, Any]) -> Position:
         for size, steps in [*earlier, (state["world_size"], state["step"])]
     ]
     taken = [stage for stage in stages if stage.steps]
+    if "hosts" in state:
+        taken = _on_hosts(taken, state["hosts"])
     order = migrate.checked_order(state.get("order"))
     listing = str(state["listing"]) if "listing" in state else None
     return Position(integer("epoch", state["epoch"]), taken, order, listing=listing)
+
+
+def _on_hosts(taken: list[StepsAtWorldSize], hosts: object) -> list[StepsAtWorldSize]:
+    if isinstance(hosts, list) and len(hosts) == len(taken):
+        counts = (integer("hosts", count, minimum=1) for count in hosts)
+        taken = [stage._replace(hosts=count) for stage, count in zip(taken, counts, strict=True)]
+        if not any(stage.world_size % stage.hosts for stage in taken):
+            return taken
+    raise ValueError(f"hosts must list a divisor of each world size so far, not {hosts!r:.80}")
 
 
 def _checked_world_size(value: object) -> int:
@@ -115,7 +130,7 @@ def _require_inside_epoch(
         return
     native, static = sampler.native(position, origin, world_size), sampler.static
     if len(position.taken) == 1:
-        ((size, steps),) = position.taken
+        ((size, steps, _),) = position.taken
         integer("step", steps, maximum=max(_core.steps_for(native, size, static) - 1, 0))
     else:  # making the epoch checks its stages
         with sampler.planning():

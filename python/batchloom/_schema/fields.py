@@ -17,6 +17,9 @@ class Field(NamedTuple):
     # If set, the array stays with NumPy, and the batch holds what this makes of it instead.
     finish: Callable[[Any], object] | None = None
     csr_width: int | None = None  # if set, a CSR matrix that the `Csr` kernel packs into bytes
+    batch_axis: int = 0  # the one that runs over a batch's lines or entries
+    # If its values are positions in the batch: among how many. With 0, its last value tells.
+    extent: int | None = None
 
 
 class BuildContext(NamedTuple):

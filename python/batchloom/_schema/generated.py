@@ -18,6 +18,6 @@ SEGMENTS = generated_keys(
     _core.Segments,
     Field("segment_ids", INT32, 2),
     Field("position_ids", INT64, 2),
-    Field("cu_seqlens", INT32, 1),
+    Field("cu_seqlens", INT32, 1, extent=0),
     Field("max_seqlen", INT64, 0),
 )

@@ -1,7 +1,9 @@
 """All that a plan may know of the data: counts and lengths, never payloads."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 
 from batchloom._arrays.offsets import Offsets
 from batchloom._arrays.vectors import running_offsets
+from batchloom._schema.shards import Shards
 
 Counts = NDArray[np.int64]
 
@@ -19,6 +22,8 @@ class Sequences:
     `chunks` are the column's own offsets, each with its count of values, unless it is a subset.
     `estimated` lengths come from the column's option `durations`, and the true ones may be less.
     """
+
+    at_hand = True  # or else the lengths cost a fetch, and `ByShard` reads them a shard at a time
 
     def __init__(
         self,
@@ -63,17 +68,25 @@ class Sequences:
         """The lengths of these rows, without listing those of all others."""
         if self._chunks is None:
             return self.lengths[first:end]
-        found = []
-        for offsets, _ in self._chunks:
-            if first < len(offsets) and end > 0:
-                found.append(offsets.lengths_between(max(first, 0), min(end, len(offsets))))
-            first, end = first - len(offsets), end - len(offsets)
+        found, firsts = [], self._first_rows
+        for at in range(bisect_right(firsts, first) - 1, bisect_left(firsts, end)):
+            own = max(first - firsts[at], 0), min(end, firsts[at + 1]) - firsts[at]
+            found.append(self._chunks[at][0].lengths_between(*own))
         return np.concatenate(found)
+
+    def frames_between(self, first: int, end: int) -> int:
+        """The frames of one shard's rows. This must never need a fetch."""
+        return int(self.lengths_between(first, end).sum())
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        return list(accumulate((len(offsets) for offsets, _ in self._chunks or ()), initial=0))
 
     def subset(self, rows: Counts) -> "Sequences":
         options = self.pad_multiple, self.time_major, self.shift, self.pad_left
         subset = Sequences(lambda: self.lengths[rows], *options, estimated=self.estimated)
         subset._source = self._source, id(rows)  # the function keeps `rows` alive
+        subset.at_hand = self.at_hand
         return subset
 
 
@@ -121,6 +134,11 @@ class DataSizes:
         self.graphs: dict[str, GraphSizes] = {}
         self.part_sizes: dict[str, list[int]] = {}  # of each Concat
         self.subset: Counts | None = None  # the source rows, if the caller chose some
+        self.find_shards: Callable[[], Shards] = lambda: Shards.single(rows)
+
+    @cached_property
+    def shards(self) -> Shards:
+        return self.find_shards()
 
     def per_row(self, *, sequences: bool = True) -> Iterator[Counts]:
         """Every array that has a size for each row."""

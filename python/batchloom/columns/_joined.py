@@ -116,7 +116,10 @@ class Joined(Column):
 
         def kernel(key: str, dtype: DType, rank: int, build: Any, axis: str) -> Kernel:
             largest = None if axis in self._padded else partial(_most_along, axis, chunks)
-            return Kernel([Field(f"{name}_{key}", dtype, rank)], build, largest, (name, axis))
+            indexes = key in self._fields and self._fields[key].holds_indices
+            counted = self._padded.get(NODE if indexes else GRAPH if key in self._numbered else "")
+            field = Field(f"{name}_{key}", dtype, rank, extent=counted and counted.size)
+            return Kernel([field], build, largest, (name, axis))
 
         kernels = [
             kernel(key, source.dtype, len(source.shape), partial(values, key), axis)

@@ -167,8 +167,9 @@ class Ragged(Column):
             left, cast = self._pad_side == "left", native_cast(name, sources, self._dtype)
             return _core.Ragged(views, offsets, *options, left, self._mask, cast, ragged_before)
 
-        padded = Field(name, self._dtype, len(self._source.shape) + 1)
-        masks = [Field(f"{name}_mask", BOOL, 2)] if self._mask else []
+        axis = int(self._time_major)
+        padded = Field(name, self._dtype, len(self._source.shape) + 1, batch_axis=axis)
+        masks = [Field(f"{name}_mask", BOOL, 2, batch_axis=axis)] if self._mask else []
         return [Kernel([padded, Field(f"{name}_lengths", INT64, 1), *masks], build)]
 
 

@@ -1,6 +1,6 @@
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from batchloom._arrays.libraries import refuse_dataset
 from batchloom._schema.fields import Kernel
+from batchloom._schema.shards import Shards
 from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
 from batchloom.columns._chunked import ChunkedColumn, portable_column, restore_column
 from batchloom.columns._concat import as_chunked
 from batchloom.columns._map.column import Map
 from batchloom.columns._map.rows import WHOLE, MapRows
+from batchloom.columns._shards import TableShards
 from batchloom.columns._view import View, chunks_of
 
 
@@ -86,6 +88,11 @@ class Table:
         table.source_rows = self.source_rows
         return table
 
+    def by_shard(self) -> "Table":
+        """The table for `ByShard`, in which the rows of a shard lie together."""
+        order = self._shards().grouping()
+        return self if order is None else self.subset(order)
+
     @staticmethod
     def concat(tables: Sequence["Table"]) -> "Table":
         """The tables end to end. The caller has checked that their columns are alike."""
@@ -115,6 +122,8 @@ class Table:
     def data_sizes(self) -> DataSizes:
         found = DataSizes(self.rows)
         found.subset = self.source_rows
+        # Not through `self`, since a cycle would keep the columns' memory after the table has gone.
+        found.find_shards = partial(_shards_of, self.columns, self.row_maps)
         for name, column in self.columns.items():
             sizes, rows = column.sizes(), self.row_maps.get(name)
             if sizes is not None and rows is not None:
@@ -174,6 +183,9 @@ class Table:
         table.source_rows = state["source_rows"]
         return table
 
+    def _shards(self) -> TableShards:
+        return TableShards(self.columns, self.stored_rows(), self.rows)
+
     def _map_sequences(self, name: str, earlier: Container[str]) -> Iterator[tuple[str, Sequences]]:
         """Each key of a Map that has lengths is, to plans, a ragged column."""
         rows = self.stored_rows()[name]
@@ -193,6 +205,10 @@ class Table:
                     f"and {name!r} has {count:,}"
                 )
         return rows
+
+
+def _shards_of(columns: dict[str, ChunkedColumn], row_maps: dict[str, Counts]) -> Shards:
+    return Table(columns, row_maps)._shards().shards()
 
 
 def _part_of(column: ChunkedColumn, rows: Counts) -> Counts:

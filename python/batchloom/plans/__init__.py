@@ -3,6 +3,7 @@
 from batchloom.plans._batches import Batches
 from batchloom.plans._buckets import Buckets
 from batchloom.plans._budget import Budget
+from batchloom.plans._by_shard import ByShard
 from batchloom.plans._chunks import Chunks
 from batchloom.plans._grouped import Grouped
 from batchloom.plans._lanes import Lanes
@@ -17,6 +18,7 @@ __all__ = [
     "Batches",
     "Buckets",
     "Budget",
+    "ByShard",
     "Chunks",
     "Grouped",
     "Lanes",

@@ -1,8 +1,8 @@
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +19,13 @@ from batchloom.plans._parts import SPREAD, checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
 _LEAST_SECONDS = 0.001  # at least one tick
+
+
+class _Fitted(NamedTuple):
+    rules: _core.BucketRules
+    columns: BucketColumns
+    as_given: Callable[[int], float]  # a length of the key, in the user's unit
+    bound: Callable[..., BoundPlan]
 
 
 class Buckets(Plan):
@@ -124,7 +131,8 @@ class Buckets(Plan):
         limits, ragged = whole_limits(by, *lengths, given)
         return BucketColumns(limits, ragged, self.pad_to, self.overlong), limits
 
-    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+    def _fit(self, data_sizes: DataSizes, shards: int = 1) -> _Fitted:
+        """Checks the data, whose shards may be batched apart."""
         columns, limits = self._columns(data_sizes)
         if self.overlong in ("split", "crop"):
             _checks.common_lengths(data_sizes, f"overlong={self.overlong!r}")
@@ -133,7 +141,11 @@ class Buckets(Plan):
         if overlong and self.overlong == "split":
             _overlong.require_few_windows(columns.key.lengths, columns.key_limit, self.overlap)
         bound = _overlong.binder(self.overlong, overlong)
-        rules, as_given = self._rules(columns, limits), data_sizes.sequences[limits.by[0]].as_given
+        as_given = data_sizes.sequences[limits.by[0]].as_given
+        return _Fitted(self._rules(columns, limits, shards), columns, as_given, bound)
+
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        rules, columns, as_given, bound = self._fit(data_sizes)
         if self.mix is None and self.weights is None and self.num_batches is None:
             native = _core.Buckets(rules)
             buckets = [(as_given(top), rows, batches) for top, rows, batches in native.buckets()]
@@ -173,7 +185,9 @@ class Buckets(Plan):
             choice("a key of max_tokens", name, names)
         return budgets
 
-    def _rules(self, columns: BucketColumns, limits: BucketLimits) -> _core.BucketRules:
+    def _rules(
+        self, columns: BucketColumns, limits: BucketLimits, shards: int
+    ) -> _core.BucketRules:
         limit, multiple = columns.key_limit, columns.key.pad_multiple
         boundaries = {_round_up(min(each, limit), multiple) for each in limits.boundaries}
         return _core.BucketRules(
@@ -187,6 +201,7 @@ class Buckets(Plan):
             overlong=self.overlong,
             overlap=self.overlap,
             shuffle=self.shuffle,
+            shards=shards,
         )
 
     def _row_weights(self, rows: int) -> NDArray[np.float64]:

@@ -29,19 +29,27 @@ def common_lengths(data_sizes: DataSizes, plan: str) -> NDArray[np.int64]:
 
 def require_common_lengths(data_sizes: DataSizes, plan: str) -> None:
     """Refuses ragged columns of different lengths, at no cost where they share their offsets."""
-    first, model = next(iter(ragged_columns(data_sizes, plan).items()))
-    for name, column in data_sizes.sequences.items():
+    columns = ragged_columns(data_sizes, plan)
+    model = next(iter(columns.values()))
+    if all(column.shares_lengths_with(model) for column in columns.values()):
+        return
+    for start in range(0, data_sizes.rows, _COMPARED_AT_ONCE):
+        require_same_lengths(columns, start, min(start + _COMPARED_AT_ONCE, data_sizes.rows), plan)
+
+
+def require_same_lengths(columns: dict[str, Sequences], start: int, end: int, plan: str) -> None:
+    """The same, for some rows."""
+    first, model = next(iter(columns.items()))
+    for name, column in columns.items():
         if column.shares_lengths_with(model):
             continue
-        for start in range(0, data_sizes.rows, _COMPARED_AT_ONCE):
-            rows = start, min(start + _COMPARED_AT_ONCE, data_sizes.rows)
-            ours, theirs = column.lengths_between(*rows), model.lengths_between(*rows)
-            if (ours != theirs).any():
-                at = int(np.argmax(ours != theirs))
-                raise ValueError(
-                    f"{plan} needs the same lengths in all ragged columns, but sequence "
-                    f"{start + at} has {theirs[at]} frames in {first!r} and {ours[at]} in {name!r}"
-                )
+        ours, theirs = column.lengths_between(start, end), model.lengths_between(start, end)
+        if (ours != theirs).any():
+            at = int(np.argmax(ours != theirs))
+            raise ValueError(
+                f"{plan} needs the same lengths in all ragged columns, but sequence "
+                f"{start + at} has {theirs[at]} frames in {first!r} and {ours[at]} in {name!r}"
+            )
 
 
 def require_packable(data_sizes: DataSizes, plan: str, length: int, *, segments: bool) -> None:

@@ -10,12 +10,10 @@ from batchloom._schema.sizes import Counts, DataSizes
 from batchloom._util.checks import flag, integer, optional_integer
 from batchloom._util.limits import MAX_LENGTH, MAX_PACKED_FRAMES
 from batchloom.plans import _checks
-from batchloom.plans._lines import Batching, Lines, Mixing, Origin
+from batchloom.plans._lines import STEADY_MIXING, Batching, Lines, Origin
 from batchloom.plans._parts import Parts, checked_mix, parts_of
 from batchloom.plans._plan import BoundPlan, Plan, Traits
 
-# Constant, so that the stream of lines depends on neither batch_size nor num_batches.
-_MIXING = Mixing(round=2**40, hand=8)
 _LEAST_SHIFT_LIMIT = 2**16
 
 
@@ -88,7 +86,7 @@ class Chunks(Plan):
         count, mixing, reported = -(-sum(frames) // self.length), None, []
         if self.mix is not None or self.num_batches is not None:
             steps = -(-count // self.batch_size) if self.num_batches is None else self.num_batches
-            count, mixing = steps * self.batch_size, _MIXING
+            count, mixing = steps * self.batch_size, STEADY_MIXING
             reported = parts.for_report(frames, steps, "frames")
             if steps:
                 self._require_room(parts, frames)

@@ -16,6 +16,10 @@ class Mixing(NamedTuple):
     hand: int
 
 
+# Constant, so that the stream of lines depends on neither batch_size nor num_batches.
+STEADY_MIXING = Mixing(round=2**40, hand=8)
+
+
 class Origin(NamedTuple):
     """Where a run that draws from queues took over from one with other settings."""
 

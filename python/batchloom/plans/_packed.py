@@ -1,8 +1,10 @@
+from collections.abc import Callable
+
 from numpy.typing import ArrayLike
 
 from batchloom import _core
 from batchloom._schema.generated import SEGMENTS
-from batchloom._schema.sizes import DataSizes
+from batchloom._schema.sizes import Counts, DataSizes
 from batchloom._util.checks import flag, integer
 from batchloom._util.limits import MAX_PACKED_FRAMES
 from batchloom.plans import _checks, _overlong
@@ -69,7 +71,10 @@ class Packed(Plan):
             slow_epochs_from=1 if self.mix is None and self.num_batches is None else None,
         )
 
-    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+    def _fit(
+        self, data_sizes: DataSizes
+    ) -> tuple[Counts, _core.OverlongPolicy, Callable[..., BoundPlan]]:
+        """Checks the data. Returns its lengths, their policy, and what makes the bound plan."""
         lengths = _checks.common_lengths(data_sizes, "Packed")
         _checks.require_packable(data_sizes, "Packed", self.length, segments=True)
         name, column = next(iter(data_sizes.sequences.items()))
@@ -77,8 +82,11 @@ class Packed(Plan):
         if overlong and self.overlong == "split":
             _overlong.require_few_windows(lengths, self.length, self.overlap)
         policy = _core.OverlongPolicy(self.length, self.overlong, self.overlap)
+        return lengths, policy, _overlong.binder(self.overlong, overlong, SEGMENTS)
+
+    def _bind(self, data_sizes: DataSizes) -> BoundPlan:
+        lengths, policy, bound = self._fit(data_sizes)
         common = (lengths, policy, self.batch_size, self.shuffle)
-        bound = _overlong.binder(self.overlong, overlong, SEGMENTS)
         if self.mix is None and self.num_batches is None:
             return bound(_core.Packed(*common))
 

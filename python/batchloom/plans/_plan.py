@@ -42,6 +42,7 @@ class BoundPlan(NamedTuple):
     listing: Callable[[int], ListedEpoch] | None = None
     files: _core.FileGuard | None = None  # of the mapped offsets that it reads in place
     lines: Lines | None = None  # if a run can go on with other batches of the same lines
+    outline: _core.Plan | None = None  # for a report: like `native`, but it fetches no lengths
 
 
 class Traits(NamedTuple):
@@ -62,6 +63,7 @@ class Traits(NamedTuple):
     slow_epochs_from: int | None = None
     # Why it cannot resume after a change of world size that changes `across_ranks`.
     tied_to_ranks: str | None = None
+    by_shard: bool = False  # whether its batches depend on the hosts; `inputs` then has all sizes
     lacks_shapes: str | None = None  # why it has no bound on the shapes of its batches
 
 

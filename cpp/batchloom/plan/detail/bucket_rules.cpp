@@ -59,6 +59,7 @@ int64_t BucketRules::default_bucket_count(std::span<const LengthCount> counts) c
   for (const auto [length, count] : counts) {
     batches += static_cast<double>(count) / static_cast<double>(capacity(length));
   }
+  batches /= static_cast<double>(settings_.shards);
   const int64_t most = settings_.pad_to_boundary ? kMostDefaultShapes : kMostDefaultBuckets;
   const auto enough_for = [batches](double buckets) {
     return buckets * buckets <= 5 * batches && 4 * buckets <= batches;

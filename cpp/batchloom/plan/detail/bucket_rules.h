@@ -28,6 +28,7 @@ struct BucketSettings {
   Overlong overlong = Overlong::skip;
   int64_t overlap = 0;
   bool shuffle = true;
+  int64_t shards = 1;  // that are batched apart, so that the default count must suit one
 };
 
 // What a row of padded length n takes of a budget: n, plus n^2 / quadratic_length unless that is 0.

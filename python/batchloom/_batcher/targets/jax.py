@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom import _core
-from batchloom._batcher.targets.target import CsrMaker, Target, Transfer
+from batchloom._batcher.targets.jax_sharding import BatchSharding
+from batchloom._batcher.targets.target import CsrMaker, Split, Target, Transfer
 from batchloom._schema.fields import Field
 from batchloom._util.checks import naming
 from batchloom._util.optional import require
@@ -23,9 +24,10 @@ jax = require("jax", "to='jax'", "jax")
 class JaxTarget(Target):
     def __init__(self, device: Any = None) -> None:
         self._device = device
+        self._sharding = BatchSharding(device) if _is_named(device) else None
 
     def exporter(self, field: Field) -> _core.Exporter:
-        dtype, put = _numpy_dtype(field), partial(jax.device_put, device=self._device)
+        dtype, put = _numpy_dtype(field), self._put(field, BatchSharding.put)
         _narrowed(dtype)  # which may refuse it
         # It is asked again for each batch, since the setting may change.
         convert = partial(_put_wide, field.name, put) if dtype.itemsize >= 8 else put
@@ -33,7 +35,7 @@ class JaxTarget(Target):
 
     def csr_maker(self, field: Field) -> CsrMaker:
         sparse = require("jax.experimental.sparse", "a sparse batch under to='jax'", "jax")
-        dtype, put = _numpy_dtype(field), partial(jax.device_put, device=self._device)
+        dtype, put = _numpy_dtype(field), self._put(field, BatchSharding.put_whole)
         _narrowed(dtype)  # which may refuse it
 
         def make(values: Any, indices: Any, offsets: Any, shape: tuple[int, int]) -> Any:
@@ -52,11 +54,26 @@ class JaxTarget(Target):
                 f"device must be a JAX device, a sharding or like 'gpu:0', not {device!r:.60}"
             )
 
+    def split(self, device: Any) -> Split:
+        return BatchSharding(device).split if _is_named(device) else Split()
+
+    def shape(self, field: Field, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return self._sharding.global_shape(field, shape) if self._sharding else shape
+
     def configured(self, *, pin_memory: bool, device: Any) -> tuple[Target, Transfer | None]:
         if device is None:
             return self, None
         # device_put does not wait, so a batch is on its way as soon as it is made.
         return JaxTarget(_find(device)), lambda batch: lambda: batch
+
+    def _put(self, field: Field, sharded: Callable[..., Any]) -> Callable[[Any], Any]:
+        if self._sharding is None:
+            return partial(jax.device_put, device=self._device)
+        return partial(sharded, self._sharding, field)
+
+
+def _is_named(device: Any) -> bool:
+    return isinstance(device, jax.sharding.NamedSharding)
 
 
 TARGET = JaxTarget()

@@ -1,7 +1,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from batchloom import _core
 from batchloom._schema.fields import Field
@@ -10,6 +10,15 @@ from batchloom._schema.fields import Field
 Transfer = Callable[[dict[str, Any]], Callable[[], dict[str, Any]]]
 # Makes a CSR matrix of NumPy's values, indices and offsets, and a shape. Each row's indices rise.
 CsrMaker = Callable[[Any, Any, Any, tuple[int, int]], Any]
+
+
+class Split(NamedTuple):
+    """How a `device` divides each global batch."""
+
+    share: int = 0  # this process's
+    shares: int = 1  # among all processes
+    devices: int = 1  # the parts of each share
+    spans_processes: bool = False  # if so with one share, they all need the same batches
 
 
 class Target(ABC):
@@ -34,6 +43,13 @@ class Target(ABC):
     def check_device(self, device: Any) -> None:
         """Refuses a bad device, as far as is possible without starting its driver."""
         raise ValueError("device needs to='torch' or to='jax'")
+
+    def split(self, device: Any) -> Split:
+        return Split()
+
+    def shape(self, field: Field, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of the array that the caller gets, where a kernel fills one of this shape."""
+        return shape
 
     def configured(self, *, pin_memory: bool, device: Any) -> "tuple[Target, Transfer | None]":
         """The target for these options, as a first pass begins."""

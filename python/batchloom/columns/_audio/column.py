@@ -13,6 +13,7 @@ from batchloom._arrays.offsets import offsets_of, read_only
 from batchloom._listing.shards import Shards
 from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Kernel
+from batchloom._schema.shards import Shard
 from batchloom._schema.sizes import Sequences
 from batchloom._util.checks import flag, optional_integer
 from batchloom._util.limits import MAX_LENGTH
@@ -164,6 +165,9 @@ class Audio(Column):
         shapes = [_silence(n, decoder.frame_shape, self._padding) for n in np.split(lengths, cuts)]
         (padding,) = shapes[0]._kernels(name, shapes, ragged_before)
         return [padding._replace(build=partial(_decoding, padding, decoder))]
+
+    def _shards(self) -> Sequence[Shard]:
+        return [chunk.shard() for chunk in self._clips.encoded] or super()._shards()
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         options = {**self._describe().options, "durations": None}

@@ -15,6 +15,7 @@ from batchloom._arrays import borrow
 from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.keepalive import KeepAlive
 from batchloom._arrays.offsets import borrow_offsets, chunk_table
+from batchloom._schema.shards import Shard
 
 _TAR_HEADER_BYTES, _TAR_NAME_BYTES = 512, 100
 
@@ -34,6 +35,10 @@ class Encoded(ABC):
     @abstractmethod
     def open(self, row: int) -> io.RawIOBase | io.BytesIO:
         """One file, unbuffered, for a reader that may want only part of it."""
+
+    @abstractmethod
+    def shard(self) -> Shard:
+        """Its files as one shard, with their bytes as far as those are known."""
 
     def name(self, row: int) -> str:
         """A file's name for errors, or nothing if it has none."""
@@ -63,6 +68,9 @@ class ListedFiles(Encoded):
 
     def state(self) -> dict[str, Any]:
         return {"kind": "listed", "items": self.items}
+
+    def shard(self) -> Shard:
+        return Shard(len(self), sum(len(item) for item in self.items if isinstance(item, bytes)))
 
     def open(self, row: int) -> io.RawIOBase | io.BytesIO:
         item = self.items[row]
@@ -119,6 +127,10 @@ class JoinedFiles(Encoded):
         indexes = self._indexes.state() if self._indexes else None
         return {"kind": "joined", "images": self._images.state(), "indexes": indexes}
 
+    def shard(self) -> Shard:
+        first, end = self._images.offsets.ends()
+        return Shard(len(self), end - first)
+
     def open(self, row: int) -> io.RawIOBase | io.BytesIO:
         values = self._images.values
         own = self._images.offsets.span(row, len(values))
@@ -143,6 +155,9 @@ class TarMembers(Encoded):
 
     def state(self) -> dict[str, Any]:
         return {"kind": "tar", "path": self._path, "members": self._members}
+
+    def shard(self) -> Shard:
+        return Shard(len(self), int(self._members[:, 1].sum()))
 
     def open(self, row: int) -> io.RawIOBase | io.BytesIO:
         start, size, digest = self._members[row].tolist()

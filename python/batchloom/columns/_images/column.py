@@ -12,6 +12,7 @@ from batchloom._arrays.keepalive import KeepAlive
 from batchloom._listing.folder import scan_folder
 from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Kernel
+from batchloom._schema.shards import Shard
 from batchloom._util.checks import choice, naming
 from batchloom.augment import Step
 from batchloom.columns._column import Column, checked_row
@@ -254,6 +255,9 @@ class Images(Column):
         else:
             source = as_source(borrow(arrays["values"]).values)
         self._configure(source, options)
+
+    def _shards(self) -> Sequence[Shard]:
+        return [chunk.shard() for chunk in self._source.encoded] or super()._shards()
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         if self._source.pixels is not None:
