@@ -18,7 +18,7 @@ from support import assert_same
 torch = pytest.importorskip("torch")
 from torch.utils import data
 
-from batchloom.torch import DataLoader
+from batchloom.torch import DataLoader, install, uninstall
 from torch_passes import assert_identical, next_or_error
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
@@ -374,3 +374,23 @@ def test_a_resume_that_cannot_be_right_is_refused():
     other.load_state_dict(loader.state_dict())
     with pytest.raises(ValueError, match="drawn another order"):
         list(other)
+
+
+@pytest.mark.parametrize("sampler", ["shuffle", "replacement", "oversampled"])
+@pytest.mark.parametrize("installed", [False, True])
+@settings(max_examples=15)
+@given(st.integers(1, 40), st.booleans(), stops, st.integers(1, 12), st.booleans())
+def test_a_dataset_that_is_not_proven_has_the_same_draws(
+    sampler, installed, rows, own_generator, stops, batch_size, drop_last
+):
+    samples = [(f"row {row}", row) for row in range(rows)]
+    arguments = (samples, sampler, own_generator, stops)
+    options = {"batch_size": batch_size, "drop_last": drop_last}
+    expected = history(data.DataLoader, *arguments, **options)[1]
+    try:
+        if installed:
+            install()
+        ours = history(data.DataLoader if installed else DataLoader, *arguments, **options)[1]
+    finally:
+        uninstall()
+    assert_identical(ours, expected)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,33 @@ def bulk_draws(batch_sampler: Any) -> BulkDraws | None:
         if isinstance(sampler, kind) and type(sampler).__iter__ is kind.__iter__:
             return BulkDraws(sampler, draw) if _iterates_as_torch(sampler) else None
     return None
+
+
+def quick_batches(batch_sampler: Any) -> Iterator[list[int]] | None:
+    """What iterating gives, for a pass that needs lists. None if the samplers are not torch's own.
+
+    RandomSampler resumes a generator for each index, and ends by drawing an order that it drops.
+    """
+    if type(getattr(batch_sampler, "sampler", None)) is not data.RandomSampler:
+        return None
+    view: Any = _ThroughBulkDraws(batch_sampler)
+    return None if bulk_draws(batch_sampler) is None else data.BatchSampler.__iter__(view)
+
+
+class _ThroughBulkDraws:
+    """A BatchSampler, as its own `__iter__` sees it."""
+
+    batch_size = property(attrgetter("_own.batch_size"))
+    drop_last = property(attrgetter("_own.drop_last"))
+
+    def __init__(self, batch_sampler: Any) -> None:
+        self._own, self._random = batch_sampler, batch_sampler.sampler
+
+    @property
+    def sampler(self) -> Any:
+        if self._own.sampler is not self._random:  # it was replaced before the first batch
+            return self._own.sampler
+        return chain.from_iterable(map(np.ndarray.tolist, _random(self._random)))
 
 
 @cache

@@ -15,7 +15,7 @@ from torch.utils.data.dataloader import (
 from batchloom import _core
 from batchloom._batcher.iterator import AnyBatchSource, BatchIterator
 from batchloom._batcher.targets.torch import can_pin
-from batchloom.torch._bulk_draws import BulkDraws, bulk_draws
+from batchloom.torch._bulk_draws import BulkDraws, bulk_draws, quick_batches
 from batchloom.torch._bulk_pass import PROFILE_NAME, BulkPass
 from batchloom.torch._fast_path import FastPath, Job, is_disabled
 from batchloom.torch._fetchers import Fetcher, IterableFetcher, MapFetcher, is_torchs
@@ -25,7 +25,21 @@ from batchloom.torch._worker_start import StartedBy, WorkerStart
 BeginPass = Callable[[_core.Cursor | None], Progress]
 
 
-class _Unprofiled(_BaseDataLoaderIter):
+class _Lean(_BaseDataLoaderIter):
+    """Comes between torch's iterators and their base class, and spares them some work."""
+
+    def __init__(self, loader: Any) -> None:
+        super().__init__(loader)
+        self._draw_quickly()
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        super()._reset(loader, first_iter)
+        self._draw_quickly()
+
+    def _draw_quickly(self) -> None:
+        if (quick := quick_batches(self._index_sampler)) is not None and not is_disabled():
+            self._sampler_iter = quick
+
     def __next__(self) -> Any:
         """Without torch's event for the profiler, which costs as much as a small batch."""
         usual = self._IterableDataset_len_called is None and self._sampler_iter is not None
@@ -67,7 +81,7 @@ class BulkIterator(BatchIterator, _BaseDataLoaderIter):
         self._pass[0] = BulkPass(self._dataset_fetcher, loader.batch_sampler, self._draws, progress)
 
 
-class PlainIterator(_SingleProcessDataLoaderIter, _Unprofiled):
+class PlainIterator(_SingleProcessDataLoaderIter, _Lean):
     """torch's iterator without workers, around our fetcher."""
 
     def __init__(self, loader: Any, fetcher: Fetcher | None, begin_pass: BeginPass) -> None:
@@ -101,7 +115,7 @@ class PlainIterator(_SingleProcessDataLoaderIter, _Unprofiled):
         return batch
 
 
-class WorkerIterator(_MultiProcessingDataLoaderIter, _Unprofiled):
+class WorkerIterator(_MultiProcessingDataLoaderIter, _Lean):
     """torch's iterator with workers, which `start` takes over."""
 
     _start, _shutdown = None, True  # for `__del__`, if `__init__` fails before there are workers
@@ -117,7 +131,7 @@ class WorkerIterator(_MultiProcessingDataLoaderIter, _Unprofiled):
             self._start.inbox.close()
 
 
-ADVANCING = (_BaseDataLoaderIter, _Unprofiled, BulkIterator)  # the classes with a `__next__`
+ADVANCING = (_BaseDataLoaderIter, _Lean, BulkIterator)  # the classes with a `__next__`
 
 
 def iterator_without_workers(loader: Any, base: Any, begin_pass: BeginPass) -> Any:

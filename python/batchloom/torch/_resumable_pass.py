@@ -16,6 +16,8 @@ import numpy as np
 
 from batchloom import _core
 from batchloom._workers import generators
+from batchloom.torch._bulk_draws import quick_batches
+from batchloom.torch._fast_path import is_disabled
 from batchloom.torch._history import History
 from batchloom.torch._progress import Progress
 from batchloom.torch._row_numbers import Rows
@@ -147,6 +149,8 @@ class ResumablePass(Progress):
 
     def _iter(self) -> Iterator[Any]:
         sampler: Iterable[Any] = self._samplers.outermost
+        if not is_disabled() and (quick := quick_batches(sampler)) is not None:
+            return quick
         if self._samplers.plan or isgeneratorfunction(getattr(type(sampler), "__iter__", None)):
             return iter(sampler)
         # This one may draw its order at once, and not as its first batch is asked for.
