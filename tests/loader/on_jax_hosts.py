@@ -12,7 +12,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxlib import _jax
 
 import batchloom as bl
-from graphs import random_graph
 from plan_cases import CASES, LENGTHS, ROWS
 from support import numbered
 
@@ -70,7 +69,10 @@ for batch in batches:
     assert found == [frames[row].tolist() for row in batch["index"][batch["valid"]]]
 
 # So do the numbers of nodes and graphs.
-graphs = [random_graph(1 + row % 5, 3, row) for row in range(20)]
+graphs = [
+    {"nodes": np.arange(1 + row % 5), "senders": [row % 5, 0], "receivers": [0, 0]}
+    for row in range(20)
+]
 data = {"g": bl.Graphs.from_list(graphs, pad_to=(20, 16, 6), graph_index=True)}
 for batch in whole_batches(data, bl.Budget(), ALONG):
     owners = np.repeat(np.arange(12), batch["g_n_edge"])
