@@ -24,6 +24,7 @@ from batchloom._workers.outbox import Outbox
 
 TASKS_AHEAD = 2  # for each worker: the one at hand, and one that waits
 _RESULTS_IN_PARENT = 3  # of one worker's: being moved, in use, and still referred to
+_GAPS = 3  # results' worth of memory that lies between buffers whose sizes vary
 _PATIENCE = 0.2  # seconds between two looks at whether the other process lives
 _TIME_TO_FINISH = 5.0  # seconds for the task at hand, before a worker that is to stop is killed
 
@@ -202,7 +203,8 @@ def _serve(handed: _Handed, tasks: Any, results: Any, address: int) -> None:
         meter.begin_in_worker(function)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)  # a fork has none of OpenMP's threads, and would wait for them
-    outbox = Outbox(address, TASKS_AHEAD + _RESULTS_IN_PARENT, shares_arrays=True, meter=meter)
+    results_kept = TASKS_AHEAD + _RESULTS_IN_PARENT + _GAPS
+    outbox = Outbox(address, results_kept, shares_arrays=True, meter=meter)
     outbox.serve_this_process()
     waiting: deque[Any] = deque()
     while True:
