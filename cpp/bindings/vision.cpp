@@ -1,4 +1,4 @@
-// Batches of torchvision's data sets, drawn as their transforms would draw them.
+// Images and batches of them, drawn as torchvision's transforms would draw them.
 #include "batchloom/compat/torchvision/torch_draws.h"
 #include "batchloom/gather/bytes/listed.h"
 #include "batchloom/gather/image/image_batch.h"
@@ -11,7 +11,7 @@
 namespace batchloom {
 namespace {
 
-// A data set's transforms.
+// A data set's transforms. Only one with a palette can make batches.
 struct Recipe {
   image::Steps steps;
   std::shared_ptr<const image::Palette> palette;
@@ -20,7 +20,7 @@ struct Recipe {
 // A recipe, and its images unless they are files.
 using Part = std::pair<const Recipe*, std::optional<py::array>>;
 
-// Asks Python's `Oracle`, from the thread that is inside `without_gil`.
+// Asks Python's `Oracle`, from the thread that called C++.
 class PythonOracle final : public torchvision::Oracle {
  public:
   explicit PythonOracle(py::handle oracle) : oracle_(oracle) {}
@@ -90,6 +90,16 @@ class RecipeDrawer final : public image::TurnDrawer {
   torchvision::TorchDraws draws_;
 };
 
+// Adds the operations of one image. That is too quick to be worth giving up the GIL.
+void draw_one(const Recipe& recipe, image::Painting& painting, py::array state,
+              std::pair<bool, bool> uniform_rule, const py::object& oracle) {
+  PythonOracle asked(oracle);
+  torchvision::TorchDraws draws(
+      {static_cast<std::uint8_t*>(state.mutable_data()), static_cast<size_t>(state.nbytes())},
+      {uniform_rule.first, uniform_rule.second}, asked);
+  for (const image::Step& step : recipe.steps) image::draw(step, draws, painting.operations);
+}
+
 // Entry i is image `rows[i]` of part `part_numbers[i]`, or the file `paths[i]` if that part has no
 // array. `decode` is like that of `PillowDecoder`.
 py::object transform_images(const Exporter& exporter, const std::vector<Part>& parts,
@@ -129,9 +139,10 @@ py::object transform_images(const Exporter& exporter, const std::vector<Part>& p
 
 void bind_vision(py::module_& module) {
   py::classh<Recipe>(module, "VisionRecipe")
-      .def(py::init([](image::Steps steps, const image::TypedPalette& palette) {
-        return Recipe{std::move(steps), palette.palette};
-      }));
+      .def(py::init([](image::Steps steps, const image::TypedPalette* palette) {
+        return Recipe{std::move(steps), palette ? palette->palette : nullptr};
+      }))
+      .def("draw", &draw_one);
   module.def("transform_images", &transform_images);
 }
 

@@ -788,7 +788,15 @@ class Step:
     def sub_policy(first: Step, second: Step, /) -> Step: ...
 
 class VisionRecipe:
-    def __init__(self, steps: Sequence[Step], palette: Palette, /) -> None: ...
+    def __init__(self, steps: Sequence[Step], palette: Palette | None, /) -> None: ...
+    def draw(
+        self,
+        operations: Operations,
+        state: NDArray[np.uint8],
+        uniform_rule: tuple[bool, bool],
+        oracle: object,
+        /,
+    ) -> None: ...
 
 def transform_images(
     exporter: Exporter,

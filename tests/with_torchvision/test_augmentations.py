@@ -18,7 +18,7 @@ from torchvision.transforms import InterpolationMode, v2
 
 from batchloom._core import Effect
 from batchloom.torch import DataLoader
-from batchloom.torch._recognise.vision.oracle import V1, V2, blur_weights
+from batchloom.torch._fused.blur import V1, V2, blur_weights
 from pictures import photo
 from support import run_python
 from vision_runs import compare, outcomes

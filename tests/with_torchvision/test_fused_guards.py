@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import random
 import sys
 import threading
 from functools import partial
@@ -13,6 +14,7 @@ import pytest
 import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torchvision import transforms as v1
+from torchvision import tv_tensors
 from torchvision.transforms import _functional_pil, functional, v2
 
 import batchloom.torch
@@ -21,6 +23,8 @@ from batchloom.torch import DataLoader
 from batchloom.torch._check import Verdict
 from batchloom.torch._fast_path import FastPath
 from batchloom.torch._fused import arguments, fusion, kernels
+from batchloom.torch._fused.steps import passes
+from batchloom.torch._recognise.vision.oracle import drawing
 from fused_runs import FUSED, Photos, compare, photo, run, seen
 
 pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
@@ -194,11 +198,12 @@ def test_a_mean_for_each_pixel():
     compare(v1.Compose([usual(), v1.Normalize(torch.rand(3, 40, 40), [1.0])]))
 
 
-def test_another_default_dtype():
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_another_default_dtype(dtype):
     transform = v1.Compose([v1.RandAugment(), v1.AutoAugment(), v1.GaussianBlur(5), usual()])
     try:
         compare(transform)
-        torch.set_default_dtype(torch.float64)
+        torch.set_default_dtype(dtype)
         compare(transform)
     finally:
         torch.set_default_dtype(torch.float32)
@@ -213,6 +218,94 @@ def test_a_blur_that_torch_adds_up_otherwise(setting):
     compare(transform)
     with setting():
         compare(transform, "torch adds up this blur in another order")
+
+
+def first_uses(vision_set):
+    """Pipelines that draw nothing, and that no other test has had compared with the libraries."""
+    passes.cache_clear()
+    transform = v2.Compose([v2.CenterCrop(17), v2.Pad(1), v2.ToImage()])
+    return Tensors(transform, partial(photo, size=(24, 24)), 40), vision_set(
+        "MNIST", *transform.transforms
+    )
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["fused", "proven"])
+def test_trials_leave_the_generators_to_other_threads(vision_set, monkeypatch, which):
+    """Another thread draws, as a model's dropout would, whenever torchvision does some work."""
+    dataset, drawn = first_uses(vision_set)[which], []
+
+    def draw():
+        drawn.append((torch.rand(1).item(), random.random()))
+
+    def meanwhile(_):
+        other = threading.Thread(target=draw)
+        other.start()
+        other.join()
+
+    monkeypatch.setattr(v2.functional._geometry, "_log_api_usage_once", meanwhile)
+    monkeypatch.setattr(functional, "_log_api_usage_once", meanwhile)
+    loader = DataLoader(dataset, 4, generator=torch.Generator())
+    torch.manual_seed(1), random.seed(1)
+    list(loader)
+    draw()
+    found, drawn = drawn, []
+    torch.manual_seed(1), random.seed(1)
+    for _ in found:
+        draw()
+    assert len(found) > 8
+    assert found == drawn
+    assert (FUSED, "C++ gather")[which] in loader.explain()
+
+
+def test_no_number_is_drawn_twice_when_another_thread_draws_too():
+    def work(state, rule, oracle):
+        used.extend([oracle.normal(1, 1) for _ in range(9)])
+        torch.rand(1)  # the other thread
+
+    torch.manual_seed(4)
+    used = []
+    for _ in range(20):
+        drawing(work, 1)
+    assert len(set(used)) == len(used)
+    assert torch.initial_seed() == 4
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), 1e300, 1e-300, 2000])
+def test_numbers_that_only_pillow_takes(value):
+    def work(image):
+        warped = image.transform((9, 9), 0, (1, value, 0, 0, 1, 0), 2)
+        blurred = functional.gaussian_blur(image, [5, 5], [value, value])
+        soft = image.filter(ImageFilter.GaussianBlur(2000))
+        return warped, blurred, soft, functional.adjust_contrast(image, value)
+
+    compare(work, "", make=partial(photo, size=(130, 140)), count=1)
+
+
+def test_the_type_that_tv_tensors_return():
+    transform = v1.Compose([v2.ToImage(), v1.ConvertImageDtype(torch.float32)])
+    compare(transform)
+    with tv_tensors.set_return_type("TVTensor"):
+        compare(transform)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_the_blur_of_a_tensor_of_bytes(mode):
+    blur = v1.GaussianBlur(5)
+    compare(lambda image: blur(functional.pil_to_tensor(image)), make=partial(photo, mode=mode))
+
+
+@VERSIONS
+@pytest.mark.parametrize("info", [True, False])
+def test_small_images_on_their_way_to_an_unknown_step(v, info):
+    def make(number):
+        image = photo(15 * number, (24, 24))
+        image.info = image.info if info else {}
+        return image
+
+    moves = v.RandomCrop(20, 2), v.RandomRotation(9), v.AutoAugment()
+    compare(v.Compose([*moves, ImageOps.mirror]), "mirror is an unknown", make=make, count=24)
+    maybe = v.Compose([v.RandomHorizontalFlip(), v.Resize(24)])
+    compare(lambda image: maybe(image) is image, "", make=make, count=24)
 
 
 @VERSIONS
@@ -399,7 +492,7 @@ class Stream(torch.utils.data.IterableDataset):
 
 class Tensors(Photos):
     def __getitem__(self, index):
-        return self.transform(photo(index))
+        return self.transform(self.make(index))
 
 
 @pytest.mark.parametrize(

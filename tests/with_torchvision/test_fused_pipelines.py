@@ -148,12 +148,12 @@ def plain_step(pick):
         lambda: pick([v.RandomHorizontalFlip, v.RandomVerticalFlip])(pick([0.0, 0.3, 0.7, 1.0])),
         lambda: v.RandomRotation(pick([0, 30, (90, 90)]), pick(WARPS), fill=fill),
     ]
-    return pick([*makers, *makers, lambda: pixel_step(pick)])()
+    return pick([*makers, *[lambda: pixel_step(pick)] * 3])()
 
 
 @pytest.mark.parametrize("part", range(2))
 def test_generated_pipelines_on_small_images_of_one_size(part, monkeypatch):
-    """Their plainest steps are read once, and here again as soon as they are edited."""
+    """Their steps are read once, and here again as soon as they are edited."""
     monkeypatch.setattr(routines, "_FIRST_WAIT", 1)
     monkeypatch.setattr(routines, "_LATER_WAIT", 1)
     served, serve = [], routines.Routine.run
@@ -163,6 +163,8 @@ def test_generated_pipelines_on_small_images_of_one_size(part, monkeypatch):
         pick = random.Random(seed + int(os.environ.get("FUZZ_SEED", "0"))).choice
         transform, mode = pipeline(pick, plain_step), pick(["RGB", "RGB", "L"])
         images = [photo(15 * number, (24, 24), mode) for number in range(8)]
+        if pick([False, True]):  # as from an array
+            images = [Image.fromarray(np.array(each)) for each in images]
         try:
             compare(
                 transform, "", partial(edit, seed), make=images.__getitem__, count=8, fails=None

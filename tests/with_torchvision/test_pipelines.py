@@ -1,10 +1,13 @@
 """The same pixels and draws as torchvision, or a refusal that says why."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from torch.utils import data
 from torch.utils.data._utils import collate
 from torchvision import datasets, tv_tensors
@@ -219,17 +222,44 @@ def test_refused_settings(vision_set, monkeypatch):
     compare(dataset, refusal="MNIST.__len__ has been replaced")
 
 
+def flip_and_draw(image):
+    torch.rand(1)
+    return image.transpose(0)
+
+
 @pytest.mark.parametrize(
-    ("name", "stand_in"),
+    ("owner", "name", "stand_in"),
     [
-        ("hflip", v1.functional.vflip),
-        ("hflip", lambda image: (torch.rand(1), image.transpose(0))[1]),
+        (Image, "FLIP_LEFT_RIGHT", Image.FLIP_TOP_BOTTOM),
+        (v1.transforms, "F", mock.Mock(wraps=v1.functional, hflip=flip_and_draw)),
     ],
 )
-def test_a_torchvision_that_behaves_otherwise_is_noticed(vision_set, monkeypatch, name, stand_in):
-    monkeypatch.setattr(v1.functional, name, stand_in)
+def test_a_torchvision_that_behaves_otherwise_is_noticed(vision_set, owner, name, stand_in):
     dataset = vision_set("MNIST", v1.RandomHorizontalFlip(0.77), v1.ToTensor())
-    compare(dataset, refusal="gives other pixels or draws")
+    with mock.patch.object(owner, name, stand_in):
+        compare(dataset, refusal="gives other pixels or draws")
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "stand_in"),
+    [
+        (v1.functional, "hflip", v1.functional.vflip),
+        (v1.functional, "center_crop", lambda image, size: image.resize(size)),
+        (torch, "rand", torch.zeros),
+    ],
+)
+def test_a_function_that_is_replaced_after_the_first_use(vision_set, owner, name, stand_in):
+    dataset = vision_set("MNIST", v1.RandomHorizontalFlip(), v1.CenterCrop(9), v1.ToTensor())
+
+    def program(loader):
+        batches = iter(loader)
+        yield next(batches)
+        with mock.patch.object(owner, name, stand_in):
+            yield from batches
+
+    compare(dataset, program)
+    with mock.patch.object(owner, name, stand_in):
+        compare(dataset, refusal="has been replaced")
 
 
 def test_the_first_use_leaves_no_trace(tmp_path):
@@ -244,5 +274,5 @@ def test_the_first_use_leaves_no_trace(tmp_path):
 def test_no_sample_is_made_in_python(vision_set, monkeypatch):
     loader = DataLoader(vision_set("CIFAR10", *usual()), batch_size=5)
     loader.explain()
-    monkeypatch.setattr(v1.functional, "crop", None)
+    monkeypatch.setattr(Image, "fromarray", None)
     assert len(list(loader)) == 5

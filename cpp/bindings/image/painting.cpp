@@ -22,14 +22,6 @@ struct ArrowArray {
   ArrowArray** children;
 };
 
-// `_core.Operations`.
-struct Painting {
-  Operations operations;
-  int64_t source_channels = 0;
-
-  int64_t channels() const { return operations.channels(source_channels); }
-};
-
 Pixels in_rows(const void* first, int64_t bytes, Size size, int64_t channels, int64_t pixel) {
   if (bytes != size.height * size.width * pixel) return {};
   return {static_cast<const uint8_t*>(first), size, channels, size.width * pixel, pixel, 1};

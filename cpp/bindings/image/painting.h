@@ -7,6 +7,14 @@
 
 namespace batchloom::image {
 
+// `_core.Operations`.
+struct Painting {
+  Operations operations;
+  int64_t source_channels = 0;
+
+  int64_t channels() const { return operations.channels(source_channels); }
+};
+
 // `_core.Palette`.
 struct TypedPalette {
   std::shared_ptr<const Palette> palette;

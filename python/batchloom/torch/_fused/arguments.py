@@ -5,15 +5,13 @@ TypeError, ValueError or LookupError for any argument that it is not sure of, be
 anything. The original then takes the call, and raises its own error if there is one.
 """
 
-from collections.abc import Callable
 from operator import index
 from typing import Any
 
-import torch
 from PIL import Image, ImageFilter
 
 from batchloom._core import Effect, Operations
-from batchloom.torch._fused.blur import sums_in_order
+from batchloom.torch._fused.blur import blur_weights, sums_in_order
 from batchloom.torch._fused.pillow import FILTERS
 from batchloom.torch._fused.resizing import pass_order
 from batchloom.torch._fused.tally import leave
@@ -21,17 +19,18 @@ from batchloom.torch._fused.tally import leave
 Colour = tuple[int, int, int]
 
 PAD_MODES = {"constant": 0, "edge": 1, "reflect": 2, "symmetric": 3}  # as C++ numbers them
-WARP_FILTERS = {0: 0, 2: 1, 3: 2}
+_WARP_FILTERS = {number: FILTERS[number] for number in (0, 2, 3)}
 _IS_VERTICAL = {0: False, 1: True}  # by Pillow's number for a flip
 _AFFINE, _BICUBIC = 0, 3
 _BLACK = (0, 0, 0)
-_CPU = torch.device("cpu")
+_MOST = 1e6  # of any real number. Near overflow, Pillow's results are an accident.
+_WIDEST_BLUR, _MOST_PIXELS = 1000, 700_000_000  # that C++ takes
 
 
 def crop(operations: Operations, box: Any) -> None:
     left, top, right, bottom = map(index, box)
     height, width, limit = bottom - top, right - left, Image.MAX_IMAGE_PIXELS
-    require(limit is None or height * width <= limit)  # or else Pillow warns
+    _require(limit is None or height * width <= limit)  # or else Pillow warns
     operations.crop(top, left, height, width)
 
 
@@ -44,7 +43,7 @@ def pad(
 ) -> None:
     left, top, right, bottom = sides_of(padding)
     operations.pad(
-        left, top, right, bottom, PAD_MODES[padding_mode], colour_of(fill, operations.channels)
+        left, top, right, bottom, PAD_MODES[padding_mode], _colour_of(fill, operations.channels)
     )
 
 
@@ -65,12 +64,13 @@ def transform(
     *,
     fillcolor: Any = None,
 ) -> None:
-    require(
+    _require(
         index(method) == _AFFINE and type(size) in (tuple, list) and type(data) in (tuple, list)
     )
     width, height = map(index, size)
+    _require(max(width * height, operations.width * operations.height) < _MOST_PIXELS)
     matrix, fill = list(map(_real, data)), _fillcolor(fillcolor, operations)
-    operations.effect(Effect.warp(matrix, (height, width), WARP_FILTERS[index(resample)], fill))
+    operations.effect(Effect.warp(matrix, (height, width), _WARP_FILTERS[index(resample)], fill))
 
 
 def rotate(
@@ -82,37 +82,31 @@ def rotate(
     *,
     fillcolor: Any = None,
 ) -> None:
-    require(_real(angle) % 90 != 0)  # for which Pillow has other ways
+    _require(_real(angle) % 90 != 0)  # for which Pillow has other ways
+    _require((operations.width + operations.height) ** 2 < _MOST_PIXELS)
     centre = None if center is None else (_real(center[0]), _real(center[1]))
     size, fill = (operations.height, operations.width), _fillcolor(fillcolor, operations)
-    method = WARP_FILTERS[index(resample)]
+    method = _WARP_FILTERS[index(resample)]
     operations.effect(Effect.rotate(size, angle, bool(expand), centre, method, fill))
 
 
 def box_blur(operations: Operations, filter: Any) -> None:
-    require(type(filter) is ImageFilter.GaussianBlur and vars(filter).keys() == {"radius"})
-    require(_real(filter.radius) > 0)
+    _require(type(filter) is ImageFilter.GaussianBlur and vars(filter).keys() == {"radius"})
+    _require(0 < _real(filter.radius) <= _WIDEST_BLUR)
     operations.effect(Effect.box_blur(filter.radius))
 
 
-def blur(weights_of: Callable[..., torch.Tensor]) -> Callable[..., None]:
-    """`weights_of` is torchvision's own function, since v1 and v2 round theirs differently."""
-
-    options = (torch.float32, _CPU)[: weights_of.__code__.co_argcount - 2]  # 0.16 takes neither
-
-    def add(operations: Operations, kernel_size: Any, sigma: Any) -> None:
-        require(type(kernel_size) in (list, tuple) and type(sigma) in (list, tuple))
-        (columns, rows), (across, down) = map(index, kernel_size), map(_real, sigma)
-        require(columns % 2 == rows % 2 == 1 and min(columns, rows, across, down) > 0)
-        require(columns < 2 * operations.width and rows < 2 * operations.height)
-        if not sums_in_order(operations.channels, (columns, rows)):
-            raise _differs("torch adds up this blur in another order than C++")
-        horizontal = vertical = weights_of(columns, across, *options).tolist()
-        if (rows, down) != (columns, across):
-            vertical = weights_of(rows, down, *options).tolist()
-        operations.effect(Effect.blur(horizontal, vertical))
-
-    return add
+def blur(dialect: int, operations: Operations, kernel_size: Any, sigma: Any) -> None:
+    _require(type(kernel_size) in (list, tuple) and type(sigma) in (list, tuple))
+    (columns, rows), (across, down) = map(index, kernel_size), map(_real, sigma)
+    _require(columns % 2 == rows % 2 == 1 and min(columns, rows, across, down) > 1 / _MOST)
+    _require(columns < 2 * operations.width and rows < 2 * operations.height)
+    if not sums_in_order(operations.channels, (columns, rows)):
+        raise _differs("torch adds up this blur in another order than C++")
+    horizontal = vertical = blur_weights(columns, across, dialect)
+    if (rows, down) != (columns, across):
+        vertical = blur_weights(rows, down, dialect)
+    operations.effect(Effect.blur(horizontal, vertical))
 
 
 def brightness(operations: Operations, brightness_factor: float) -> None:
@@ -132,12 +126,12 @@ def sharpness(operations: Operations, sharpness_factor: float) -> None:
 
 
 def hue(operations: Operations, hue_factor: float) -> None:
-    require(operations.channels == 3 and abs(_real(hue_factor)) <= 0.5)
+    _require(operations.channels == 3 and abs(_real(hue_factor)) <= 0.5)
     operations.effect(Effect.hue(int(hue_factor * 255)))
 
 
 def grey(operations: Operations, num_output_channels: int) -> None:
-    require(type(num_output_channels) is int and num_output_channels in (1, 3))
+    _require(type(num_output_channels) is int and num_output_channels in (1, 3))
     operations.effect(Effect.grey(num_output_channels))
 
 
@@ -154,7 +148,7 @@ def invert(operations: Operations) -> None:
 
 
 def posterize(operations: Operations, bits: int) -> None:
-    require(type(bits) is int and 1 <= bits <= 8)
+    _require(type(bits) is int and 1 <= bits <= 8)
     operations.effect(Effect.posterize(bits))
 
 
@@ -163,7 +157,7 @@ def solarize(operations: Operations, threshold: float) -> None:
 
 
 def solarize_add(operations: Operations, add: int) -> None:
-    require(type(add) is int and 0 <= add <= 255)
+    _require(type(add) is int and 0 <= add <= 255)
     operations.effect(Effect.solarize_add(add, 128))
 
 
@@ -171,18 +165,18 @@ def sides_of(padding: Any) -> tuple[int, int, int, int]:
     """torchvision's padding, as left, top, right and bottom."""
     if type(padding) is int:
         return padding, padding, padding, padding
-    require(type(padding) in (list, tuple) and len(padding) in (1, 2, 4))
-    require(all(type(each) is int for each in padding))
+    _require(type(padding) in (list, tuple) and len(padding) in (1, 2, 4))
+    _require(all(type(each) is int for each in padding))
     left, top, right, bottom, *_ = padding * 4
     return left, top, right, bottom
 
 
-def colour_of(fill: Any, channels: int) -> Colour:
+def _colour_of(fill: Any, channels: int) -> Colour:
     """torchvision's fill, in which one number stands for all channels."""
     if fill is None:
         return _BLACK
     levels = fill if type(fill) in (list, tuple) else [fill]
-    require(len(levels) in (1, channels))
+    _require(len(levels) in (1, channels))
     return _colour([int(_real(each)) for each in levels])
 
 
@@ -191,12 +185,12 @@ def _fillcolor(fill: Any, operations: Operations) -> Colour:
     if fill is None:
         return _BLACK
     levels = fill if type(fill) is tuple else (fill,)
-    require(len(levels) == operations.channels)
+    _require(len(levels) == operations.channels)
     return _colour(list(map(index, levels)))
 
 
 def _colour(levels: list[int]) -> Colour:
-    require(min(levels) >= 0 and max(levels) <= 255)
+    _require(min(levels) >= 0 and max(levels) <= 255)
     red, green, blue, *_ = levels * 3
     return red, green, blue
 
@@ -205,10 +199,11 @@ def _real(value: Any) -> float:
     """Not a tensor or a narrow NumPy scalar, with which Python's arithmetic comes out otherwise."""
     if not isinstance(value, (int, float)):
         raise TypeError
+    _require(abs(value) <= _MOST)
     return value
 
 
-def require(condition: bool) -> None:
+def _require(condition: bool) -> None:
     if not condition:
         raise ValueError
 

@@ -1,5 +1,6 @@
-"""Whether torch's convolution adds up a blur as C++ does. That rests on the CPU and on flags."""
+"""torchvision's blur: its weights, and whether torch adds it up as C++ does."""
 
+import sys
 from functools import lru_cache
 
 import numpy as np
@@ -7,14 +8,34 @@ import torch
 from torch.backends import mkldnn
 
 from batchloom.torch._collate import has_a_mode
+from batchloom.torch._fused.trials import is_on_trial
 
+V1, V2 = 0, 1  # torchvision's two dialects, as C++ numbers them
+
+_WEIGHT_MODULES = {
+    V1: "torchvision.transforms._functional_tensor",
+    V2: "torchvision.transforms.v2.functional._misc",
+}
+_CPU = torch.device("cpu")
 _SIDE = 12  # of the trial's result
 _SMALL_KERNEL = 3  # with a side of no more, torch blurs small grey images without oneDNN
 
 
+def blur_weights(count: int, sigma: float, dialect: int) -> list[float]:
+    """Torchvision's own weights for one axis, which v1 and v2 round differently."""
+    make = sys.modules[_WEIGHT_MODULES[dialect]]._get_gaussian_kernel1d
+    # Older releases of v1 take neither a dtype nor a device.
+    return list(make(*(count, sigma, torch.float32, _CPU)[: make.__code__.co_argcount]).tolist())
+
+
 def sums_in_order(channels: int, kernel_size: tuple[int, int]) -> bool:
-    """Whether each sum is one chain of fused multiply-adds, row by row, under today's settings."""
-    if has_a_mode() or (channels == 1 and min(kernel_size) <= _SMALL_KERNEL):
+    """Whether each sum is one chain of fused multiply-adds, row by row.
+
+    That rests on the CPU and on flags.
+    """
+    if (has_a_mode() and not is_on_trial()) or (
+        channels == 1 and min(kernel_size) <= _SMALL_KERNEL
+    ):
         return False
     # torch 2.1 has neither this precision nor an argument for the device.
     precision = getattr(getattr(mkldnn, "conv", None), "fp32_precision", None)

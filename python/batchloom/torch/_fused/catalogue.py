@@ -1,6 +1,5 @@
 """The transforms that we know, in torchvision's two versions and in timm, and the way for each."""
 
-import sys
 from collections.abc import Callable, Hashable
 from functools import partial
 from importlib import import_module
@@ -8,21 +7,30 @@ from typing import Any
 
 from PIL import Image
 from torchvision import transforms as v1
+from torchvision.transforms import v2
 
-from batchloom.torch._fused import moves, shortcuts
+from batchloom.torch._fused import shortcuts
 from batchloom.torch._fused.canvas import Canvas
 from batchloom.torch._fused.kernels import DECLINED, KERNELS
-from batchloom.torch._fused.originals import V2, is_original
+from batchloom.torch._fused.originals import is_original
 from batchloom.torch._fused.routines import (
     CONVERTERS,
-    MOVES,
     OF_VALUES,
     SEQUENCES,
     compose,
     has_steps,
 )
 from batchloom.torch._fused.shortcuts import twin
-from batchloom.torch._fused.steps import WAYS, Run, Way, advance, call, passes, real
+from batchloom.torch._fused.steps import (
+    WAYS,
+    Run,
+    Way,
+    advance,
+    call,
+    has_usual_numbers,
+    passes,
+    real,
+)
 from batchloom.torch._fused.tensors import Conversion, dtype_settings, normalize_settings
 
 TIMM = "timm.data.auto_augment"
@@ -51,12 +59,11 @@ def learn_v1() -> None:
 
 
 def learn_v2() -> None:
-    v2 = sys.modules[V2]
     _learn_both_versions(v2)
     CONVERTERS.update(_learn(v2, "ToImage", Conversion))
     _learn_of_values(v2, "ToDtype", dtype_settings)
     _learn_of_values(v2, "ToPureTensor", lambda _: None)
-    _learn(v2, "Identity", lambda _, image: image, needs_canvas=False)
+    _learn(v2, "Identity", lambda _, canvas: canvas)
     always = partial(_in_v2, shortcuts.v2_transform, partial(v2.ColorJitter, 0.4, 0.4))
     by_chance = partial(_in_v2, shortcuts.v2_random_transform, v2.RandomHorizontalFlip)
     _learn(v2, f"{_ALWAYS} RandomResize RandomShortestSize ScaleJitter", always)
@@ -82,10 +89,6 @@ def _learn_both_versions(version: Any) -> None:
     _learn_of_values(version, "Normalize", normalize_settings)
     _learn_of_values(version, "ConvertImageDtype", dtype_settings)
     _learn(version, "RandomErasing", _erase, needs_canvas=False)
-    MOVES[version.RandomHorizontalFlip] = partial(moves.flip, 0)
-    MOVES[version.RandomVerticalFlip] = partial(moves.flip, 1)
-    MOVES[version.RandomCrop] = moves.random_crop
-    MOVES[version.RandomRotation] = moves.random_rotation
 
 
 def _learn(
@@ -129,7 +132,12 @@ def _in_v2(run: Run, trial: Callable[[], Any] | None, step: Any, canvas: Canvas)
     fill = step.__dict__.get("_fill")
     if fill is not None and (len(fill) > 1 or "others" not in fill):
         return step(canvas.real())
-    may = trial is not None and passes(run, trial) and Image.Image in step._transformed_types
+    may = (
+        trial is not None
+        and has_usual_numbers()
+        and passes(run, trial)
+        and Image.Image in step._transformed_types
+    )
     return run(step, canvas) if may else step(canvas)
 
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib import import_module
+from functools import cache, partial
 from typing import Any
 
 from PIL import Image, ImageFilter
-from torchvision.transforms import _functional_pil, _functional_tensor, functional
+from torchvision.transforms import _functional_pil, functional
 
 from batchloom import _core
 from batchloom.torch._fused import arguments
-from batchloom.torch._fused.originals import V2, bypassed
+from batchloom.torch._fused.blur import V1, V2
+from batchloom.torch._fused.originals import bypassed
 from batchloom.torch._fused.pillow import noise, painted
 from batchloom.torch._fused.tally import counting_in
 
@@ -105,10 +105,9 @@ KERNELS = {
     "posterize": Kernel(arguments.posterize, [(3,)]),
     "solarize": Kernel(arguments.solarize, [(100,), (170.5,)]),
     "solarize_add": Kernel(arguments.solarize_add, [(110,)]),
-    "blur": Kernel(
-        arguments.blur(_functional_tensor._get_gaussian_kernel1d), _BLURS, keeps_info=_never
-    ),
+    "blur": Kernel(partial(arguments.blur, V1), _BLURS, keeps_info=_never),
 }
+V2_BLUR = Kernel(partial(arguments.blur, V2), _BLURS, keeps_info=_never)
 
 # Where the libraries keep the function of each kernel. No program compares these with references
 # of its own or pickles them, as it may the functions of `transforms.functional` or `ImageOps`.
@@ -129,12 +128,6 @@ PLACES = {
         for name in ("pad", "equalize", "autocontrast", "invert", "posterize", "solarize")
     },
 }
-
-
-@cache
-def v2_blur() -> Kernel:
-    weights_of = import_module(f"{V2}.functional._misc")._get_gaussian_kernel1d
-    return Kernel(arguments.blur(weights_of), _BLURS, keeps_info=_never)
 
 
 def refusal(name: str, channels: int) -> str | None:

@@ -1,13 +1,13 @@
-"""Noticing that a program has replaced a function whose work we do without calling it."""
+"""Noticing that a program has replaced or hooked something whose work we do in its place."""
 
-import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
-from torchvision.transforms import _functional_pil, _functional_tensor, functional
+from torch.nn.modules import module
+from torchvision.transforms import _functional_pil, _functional_tensor, functional, v2
 
 from batchloom._util.origins import is_defined_in
 
@@ -22,9 +22,39 @@ _BYPASSED = [
     (functional, "convert_image_dtype erase normalize pil_to_tensor to_tensor"),
     (_functional_pil, "crop hflip pad rotate vflip"),
     (_functional_tensor, "convert_image_dtype gaussian_blur normalize"),
+    (v2.functional, "erase normalize pil_to_tensor to_dtype to_image"),
 ]
-_BYPASSED_IN_V2 = "erase normalize pil_to_tensor to_dtype to_image"
-V2 = "torchvision.transforms.v2"
+# A transform that runs on a canvas still calls these. One that has been read into steps does not.
+_IN_BOTH = "adjust_brightness adjust_contrast adjust_hue adjust_saturation adjust_sharpness affine"
+_IN_BOTH += " autocontrast equalize invert posterize rgb_to_grayscale solarize"
+_READ_PAST = [
+    (functional, f"{_IN_BOTH} center_crop resize resized_crop"),
+    (_functional_pil, "resize"),
+    (v2.functional, f"{_IN_BOTH} rotate"),
+]
+
+METHODS = (  # of a transform
+    *("__call__", "forward", "get_params", "make_params", "transform", "check_inputs"),
+    *("_augmentation_space", "_apply_image_or_video_transform", "_needs_transform_list"),
+)
+_OVERRIDES = frozenset((*METHODS, "_compiled_call_impl", "_transformed_types"))
+_GLOBAL_HOOKS, _GLOBAL_PRE_HOOKS = module._global_forward_hooks, module._global_forward_pre_hooks
+
+
+def has_global_hooks() -> bool:
+    return bool(_GLOBAL_HOOKS or _GLOBAL_PRE_HOOKS)
+
+
+def alteration(transform: Any) -> str | None:
+    """What makes this transform run otherwise than the rest of its class."""
+    own = transform.__dict__
+    if own.get("_forward_hooks") or own.get("_forward_pre_hooks"):
+        return f"{type(transform).__name__} has a hook"
+    if _GLOBAL_HOOKS or _GLOBAL_PRE_HOOKS:
+        return "every module has a forward hook"
+    if not own.keys().isdisjoint(_OVERRIDES):
+        return f"{type(transform).__name__} has a method of its own"
+    return None
 
 
 def is_original(function: Any, name: str) -> bool:
@@ -37,14 +67,12 @@ def is_original(function: Any, name: str) -> bool:
 class Originals:
     """Functions of some modules or classes. Quick to check for as long as none changes."""
 
-    def __init__(self) -> None:
+    def __init__(self, places: Iterable[tuple[Any, str]]) -> None:
         self._places: list[tuple[Any, str]] = []
         self._readers: list[Callable[[], object]] = []
         self._seen: tuple[object, str | None] = None, None
-
-    def watch(self, owner: Any, names: Iterable[str]) -> None:
-        """Names that this version of the library lacks are passed over."""
-        if names := [name for name in names if hasattr(owner, name.partition(".")[0])]:
+        for owner, listed in places:  # of which this version of the library may lack some
+            names = [name for name in listed.split() if hasattr(owner, name.partition(".")[0])]
             self._places += [(owner, name) for name in names]
             self._readers.append(partial(attrgetter(*names), owner))
 
@@ -64,10 +92,4 @@ class Originals:
         return None
 
 
-bypassed = Originals()
-for _owner, _names in _BYPASSED:
-    bypassed.watch(_owner, _names.split())
-
-
-def watch_v2() -> None:
-    bypassed.watch(sys.modules[V2].functional, _BYPASSED_IN_V2.split())
+bypassed, read_past = Originals(_BYPASSED), Originals(_READ_PAST)

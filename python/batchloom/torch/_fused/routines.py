@@ -1,38 +1,40 @@
 """The loop of a `Compose`.
 
-On a small image the transforms' own Python costs far more than the pixels. So a run of the plainest
-transforms is read once into a `Routine`, which serves for as long as they are unchanged.
+On a small image the transforms' own Python costs far more than the pixels. So a run of transforms
+is read once into a `Routine`, as those of a proven data set are, and C++ draws for them for as long
+as they are unchanged.
 """
 
-from collections.abc import Callable, Sequence
-from copy import deepcopy
-from enum import Enum
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import takewhile
-from threading import get_ident
 from typing import Any
 
 import torch
 from PIL import Image
 
-from batchloom._core import Operations
-from batchloom.torch._collate import has_a_mode
+from batchloom import _core
+from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._fused.canvas import Canvas, canvas_for
-from batchloom.torch._fused.kernels import DECLINED
-from batchloom.torch._fused.moves import Move
-from batchloom.torch._fused.pillow import noise
-from batchloom.torch._fused.steps import WAYS, advance, agree, compared, has_global_hooks
+from batchloom.torch._fused.pillow import CHANNELS, noise, painted
+from batchloom.torch._fused.steps import WAYS, advance, agree, compared, has_usual_numbers
 from batchloom.torch._fused.tally import Tally, counting_in, thread
-from batchloom.torch._fused.tensors import Conversion, Table
+from batchloom.torch._fused.tensors import Conversion, Table, tensor_settings
+from batchloom.torch._recognise.recognition import Recognition
+from batchloom.torch._recognise.spec import Unsupported
+from batchloom.torch._recognise.vision.builder import Builder
+from batchloom.torch._recognise.vision.guards import watch_calls, watch_transform
+from batchloom.torch._recognise.vision.oracle import NO_DRAWS, drawing
+from batchloom.torch._recognise.vision.transforms import read
 
 SEQUENCES = list, tuple, torch.nn.ModuleList
-MOVES: dict[type, Callable[[Any, Operations], Move]] = {}
 CONVERTERS: set[type] = set()  # which make a `Conversion`
 OF_VALUES: set[type] = set()  # which may add to one
 
 _MOST_PIXELS = 96 * 96
 _MOST_ROUTINES = 64
 _FIRST_WAIT, _LATER_WAIT = 16, 1000  # images without a routine, before their steps are read
-_DRAWS = torch._C._VariableFunctions.rand, torch._C._VariableFunctions.randint
 
 
 def has_steps(container: Any) -> bool:
@@ -46,10 +48,9 @@ def compose(steps: Sequence[Any], image: Any) -> Any:
     for place, step in enumerate(steps):
         if place < done:
             continue
-        kind = type(step)
-        if (kind in MOVES or kind in CONVERTERS) and type(steps) is list and _is_small(image):
-            canvas = image if type(image) is Canvas else canvas_for(image)
-            if canvas is not None and (routine := _routine_for(steps, place, canvas)):
+        if type(step) in WAYS and type(steps) is list and _is_small(image):
+            routine = _routine_for(steps, place, image)
+            if routine and (canvas := image if type(image) is Canvas else canvas_for(image)):
                 image, done = routine.run(canvas), place + len(routine.steps)
                 continue
         image = advance(step, image)
@@ -57,33 +58,38 @@ def compose(steps: Sequence[Any], image: Any) -> Any:
 
 
 class Routine:
-    """Some moves, and perhaps then the making of a tensor, for images of one size.
+    """Some work on pixels, and perhaps then the making of a tensor, for images like one.
 
     Attributes:
         steps: The transforms that it stands for. There may be none.
     """
 
-    def __init__(self, steps: list[Any], canvas: Canvas) -> None:
+    def __init__(self, steps: list[Any], like: Image.Image) -> None:
         self.steps: list[Any] = []
-        self._moves: list[Move] = []
+        self._kind = like.size, like.mode
         self._table: Table | None = None
-        plain = list(takewhile(_is_plain, steps))
-        image = noise(canvas.height, canvas.width, canvas.channels)
+        self._recipe: _core.VisionRecipe | None = None
+        self._draws = self._copies = False
+        self._checks: tuple[ChangeCheck, ...] = ()
+        if like.mode not in CHANNELS or not has_usual_numbers():
+            return
+        size, channels = (like.height, like.width), CHANNELS[like.mode]
+        builder = Builder(channels, size, Recognition((), in_worker=False))
         with counting_in(Tally()), torch.inference_mode(False):
-            self._read(plain, image)
-            if self.steps and not agree(self._run, self._as_written, image):
+            with suppress(Unsupported):
+                self._read(steps, builder)
+            # Or else the transforms might return the very image that they were given.
+            usable = self._table is not None or self._copies
+            image, python = noise(*size, channels), builder.uses_python
+            image.info.clear()
+            if not (usable and agree(self._run, self._as_written, image, uses_python=python)):
                 self.steps = []
-        self._methods = [WAYS[type(step)].methods for step in self.steps]
-        self._expected = deepcopy(list(map(vars, self.steps))), self._settings(canvas)
 
-    def holds(self, steps: list[Any], place: int, canvas: Canvas) -> bool:
+    def holds(self, steps: list[Any], place: int, image: Image.Image) -> bool:
         own = self.steps
-        if not own or steps[place : place + len(own)] != own:
+        if not own or (image.size, image.mode) != self._kind:
             return False
-        try:
-            return (list(map(vars, own)), self._settings(canvas)) == self._expected
-        except (ValueError, RuntimeError):  # an attribute has become an array
-            return False
+        return steps[place : place + len(own)] == own and not _core.has_changed(self._checks)
 
     def run(self, canvas: Canvas) -> Any:
         tally = thread.tally
@@ -93,16 +99,21 @@ class Routine:
         return compared(name, self._run, self._as_written, canvas, tally.differences)
 
     def _run(self, canvas: Canvas) -> Any:
-        operations, calls = canvas.operations, [*canvas.calls]
+        operations, source, table = canvas.operations, canvas.source, self._table
         # A file is decoded only once a step needs it, which may be between two draws.
-        if operations is None or not (calls or canvas.is_loaded()):
+        is_ready = canvas.calls or canvas.is_loaded()
+        # Only some operations carry an image's `info` along.
+        if operations is None or not is_ready or (table is None and source.info):
             return self._step_by_step(canvas)
-        for move in self._moves:
-            move(operations, calls)
         canvas.operations = None
-        if self._table is not None:
-            return self._table.paint(operations, canvas.source)
-        return Canvas(canvas.source, tuple(calls), operations)
+        if self._recipe is not None:
+            draw = partial(self._recipe.draw, operations)
+            drawing(draw) if self._draws else draw(*NO_DRAWS)
+        if table is not None:
+            return table.paint(operations, source)
+        if (tally := thread.tally) is not None:
+            tally.paintings += 1
+        return painted(operations, source)
 
     def _step_by_step(self, image: Any) -> Any:
         for step in self.steps:
@@ -114,32 +125,36 @@ class Routine:
             image = step(image)
         return image
 
-    def _settings(self, canvas: Canvas) -> object:
-        torchs = torch.rand, torch.randint, torch.get_default_dtype(), has_a_mode()
-        classes = list(map(type, self.steps)), [read() for read in self._methods]
-        return canvas.size, canvas.channels, torchs, classes, has_global_hooks()
-
-    def _read(self, steps: list[Any], image: Image.Image) -> None:
-        if has_a_mode() or (torch.rand, torch.randint) != _DRAWS:
-            return
-        operations = Operations(image.height, image.width, len(image.getbands()))
-        for step in takewhile(lambda step: type(step) in MOVES, steps):
-            try:
-                self._moves.append(MOVES[type(step)](step, operations))
-            except DECLINED:
+    def _read(self, steps: list[Any], builder: Builder) -> None:
+        """Takes on one step after another. What it has taken when one is refused holds good."""
+        checks = builder.recognition.checks
+        checks += [
+            ChangeCheck(has_usual_numbers, True),
+            ChangeCheck.of(tensor_settings, by_value=True),
+        ]
+        watch_calls(builder.recognition)
+        for step in takewhile(lambda step: type(step) not in CONVERTERS, steps):
+            read(builder, step)
+            if builder.size is None or builder.palette.is_tensor or builder.erased:
                 return
             self.steps.append(step)
-        rest = steps[len(self.steps) :]
-        if rest and type(rest[0]) in CONVERTERS:
+            self._recipe, self._checks = _core.VisionRecipe(builder.steps, None), tuple(checks)
+            self._draws, self._copies = builder.draws, builder.copies
+        if builder.size is not None and (rest := steps[len(self.steps) :]):
             rest[1:] = takewhile(lambda step: type(step) in OF_VALUES, rest[1:])
-            result: Any = noise(operations.height, operations.width, operations.channels)
-            try:
-                for step in rest:
-                    result = advance(step, result)
-            except Exception:  # which they will raise again, for the image
-                return
-            self._table = result.table() if type(result) is Conversion else None
-            self.steps += rest if self._table else []
+            for step in rest:
+                watch_transform(step, builder.recognition)
+            if table := _table_of(rest, noise(*builder.size, builder.channels)):
+                self.steps, self._table, self._checks = self.steps + rest, table, tuple(checks)
+
+
+def _table_of(steps: list[Any], image: Any) -> Table | None:
+    try:
+        for step in steps:
+            image = advance(step, image)
+    except Exception:  # which they will raise again, for a real image
+        return None
+    return image.table() if type(image) is Conversion else None
 
 
 class _Slot:
@@ -151,20 +166,20 @@ class _Slot:
         self.wait = _FIRST_WAIT
 
 
-_slots: dict[tuple[int, int], _Slot] = {}  # by thread and first step
+_slots: dict[int, _Slot] = {}  # by first step
 
 
-def _routine_for(steps: list[Any], place: int, canvas: Canvas) -> Routine | None:
-    key = get_ident(), id(steps[place])
-    if (slot := _slots.get(key)) is None:
+def _routine_for(steps: list[Any], place: int, image: Image.Image) -> Routine | None:
+    if (slot := _slots.get(id(steps[place]))) is None:
         if len(_slots) >= _MOST_ROUTINES:
             _slots.clear()
-        slot = _slots[key] = _Slot(steps[place])
-    if slot.routine is not None and slot.routine.holds(steps, place, canvas):
-        return slot.routine
+        slot = _slots[id(steps[place])] = _Slot(steps[place])
+    if (routine := slot.routine) is not None and routine.holds(steps, place, image):
+        return routine
     slot.wait -= 1
     if slot.wait <= 0:
-        slot.routine, slot.wait = Routine(steps[place:], canvas), _LATER_WAIT
+        slot.wait = _LATER_WAIT
+        slot.routine = Routine(steps[place:], image)
     return None
 
 
@@ -172,18 +187,4 @@ def _is_small(image: Any) -> bool:
     if not isinstance(image, Image.Image):
         return False
     width, height = image.size
-    return width * height <= _MOST_PIXELS
-
-
-def _is_plain(step: Any) -> bool:
-    """Whether we know the step, and a comparison with a copy shows any edit of it."""
-    way = WAYS.get(type(step))
-    return way is not None and way.refusal(step) is None and _is_value(vars(step))
-
-
-def _is_value(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(map(_is_value, value.values()))
-    if isinstance(value, (list, tuple, set)):
-        return all(map(_is_value, value))
-    return value is None or isinstance(value, (int, float, str, Enum, torch.dtype))
+    return 0 < width * height <= _MOST_PIXELS

@@ -6,25 +6,25 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial, wraps
-from importlib import import_module
 from operator import setitem
 from typing import Any
 
 import torch
 from PIL import Image
 from torchvision import transforms as v1
-from torchvision.transforms import _functional_tensor, functional
+from torchvision.transforms import _functional_tensor, functional, v2
 
 from batchloom._util.origins import is_defined_in
-from batchloom.torch._fused import catalogue, originals
+from batchloom.torch._fused import catalogue
 from batchloom.torch._fused.canvas import Canvas, canvas_for
-from batchloom.torch._fused.kernels import KERNELS, PLACES, Function, Kernel, v2_blur
+from batchloom.torch._fused.kernels import KERNELS, PLACES, V2_BLUR, Function, Kernel
 from batchloom.torch._fused.routines import compose, has_steps
 from batchloom.torch._fused.steps import real
 from batchloom.torch._fused.tally import thread
 from batchloom.torch._fused.tensors import Conversion
 
 _LEAST_PIXELS = 128 * 128  # for one operation to pay for its own trip to C++
+_CONTIGUOUS = torch.contiguous_format
 
 
 class Seams:
@@ -33,7 +33,10 @@ class Seams:
     def __init__(self) -> None:
         catalogue.learn_v1()
         self._seams = list(_in_v1())
-        self._awaited = {originals.V2: self._add_v2, catalogue.TIMM: catalogue.learn_timm}
+        with suppress(AttributeError):  # a release with other insides
+            self._seams += list(_in_v2())
+            catalogue.learn_v2()
+        self._awaits_timm = True
         self._lock = threading.Lock()
         self._threads: list[int] = []  # that are inside, once for each time
         self.follow_imports()
@@ -52,16 +55,10 @@ class Seams:
             self._remove_if_idle()
 
     def follow_imports(self) -> None:
-        for name in [name for name in self._awaited if name in sys.modules]:
-            import_module(name)  # which waits, if another thread is still importing it
-            if learn := self._awaited.pop(name, None):
-                with suppress(ImportError, AttributeError):  # a release with other insides
-                    learn()
-
-    def _add_v2(self) -> None:
-        originals.watch_v2()
-        self._seams = [*self._seams, *_in_v2()]
-        catalogue.learn_v2()
+        if self._awaits_timm and catalogue.TIMM in sys.modules:
+            self._awaits_timm = False
+            with suppress(ImportError, AttributeError):
+                catalogue.learn_timm()
 
     def _remove_if_idle(self) -> None:
         if not self._threads:
@@ -122,13 +119,12 @@ def _in_v1() -> Iterator[_Seam]:
 
 def _in_v2() -> Iterator[_Seam]:
     """Its functions look their kernels up in tables, which hold some of v1's."""
-    v2 = sys.modules[originals.V2]
     yield _Seam(v2.Compose, "forward", _compose)
     ours = {(home.__name__, attribute): KERNELS[name] for name, (home, attribute) in PLACES.items()}
     for function, table in v2.functional._utils._KERNEL_REGISTRY.items():
         theirs = table.get(Image.Image)
         kernel = ours.get((getattr(theirs, "__module__", ""), getattr(theirs, "__name__", "")))
-        kernel = v2_blur() if function is v2.functional.gaussian_blur else kernel
+        kernel = V2_BLUR if function is v2.functional.gaussian_blur else kernel
         if kernel is not None:
             yield _Seam(table, Image.Image, partial(_operate, kernel))
 
@@ -167,7 +163,7 @@ def _blur_tensor(original: Function, given: tuple[Any, ...], options: dict[str, 
     if _is_from_pillow(given[0]) and (canvas := canvas_for(functional.to_pil_image(given[0]))):
         result = canvas.then(KERNELS["blur"], functional.gaussian_blur, given[1:], options)
         if result is not None:
-            return functional.pil_to_tensor(result.real()).contiguous()
+            return functional.pil_to_tensor(result.real()).clone(memory_format=_CONTIGUOUS)
     return original(*given, **options)
 
 

@@ -39,7 +39,7 @@ def color_jitter(step: Any, canvas: Canvas) -> Any:
 
 def policy(step: Any, canvas: Canvas) -> Any:
     """`RandAugment` and its kin make all their tables of magnitudes anew for each image."""
-    tables = partial(_tables, step.__class__, torch.get_default_dtype())
+    tables = partial(_tables, step.__class__)
     return twin(step, _augmentation_space=tables).forward(canvas)
 
 
@@ -50,7 +50,7 @@ def auto_augment(step: Any, canvas: Canvas) -> Any:
         chosen, chances, signs = step.get_params(policies)
         return chosen, chances.numpy()[:, None], signs.tolist()  # rows compare in float32
 
-    tables = partial(_arrays, step.__class__, torch.get_default_dtype())
+    tables = partial(_arrays, step.__class__)
     return twin(step, _augmentation_space=tables, get_params=draw).forward(canvas)
 
 
@@ -67,11 +67,11 @@ def v2_random_transform(step: Any, canvas: Canvas) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _tables(kind: Any, dtype: torch.dtype, *given: Any) -> Any:
+def _tables(kind: Any, *given: Any) -> Any:
     return kind._augmentation_space(None, *given)
 
 
 @lru_cache(maxsize=256)
-def _arrays(kind: Any, dtype: torch.dtype, *given: Any) -> Any:
+def _arrays(kind: Any, *given: Any) -> Any:
     tables = kind._augmentation_space(None, *given)
     return {name: (values.numpy(), signed) for name, (values, signed) in tables.items()}

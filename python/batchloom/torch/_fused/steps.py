@@ -1,32 +1,29 @@
 """One step of a `Compose`: on a canvas if we know the transform, and otherwise on a real image."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from operator import attrgetter
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import torch
 from PIL import Image
-from torch.nn.modules import module
 
 from batchloom._workers import generators
+from batchloom.torch._collate import has_a_mode
 from batchloom.torch._compare import describe
 from batchloom.torch._fused.canvas import Canvas, canvas_for
-from batchloom.torch._fused.originals import is_original
+from batchloom.torch._fused.originals import METHODS, alteration, is_original
 from batchloom.torch._fused.pillow import noise
 from batchloom.torch._fused.tally import Tally, counting_in, leave, thread
 from batchloom.torch._fused.tensors import Conversion
+from batchloom.torch._fused.trials import on_trial
 
 Run = Callable[[Any, Any], Any]  # takes a transform and an image
 Work = Callable[[Any], Any]  # takes an image
 
-_METHODS = (
-    *("__call__", "forward", "get_params", "_augmentation_space"),
-    *("make_params", "transform", "check_inputs", "_needs_transform_list"),
-)
-_OVERRIDES = frozenset((*_METHODS, "_compiled_call_impl", "_transformed_types"))
-_GLOBAL_HOOKS, _GLOBAL_PRE_HOOKS = module._global_forward_hooks, module._global_forward_pre_hooks
+_FUNCTIONS = FunctionType, BuiltinFunctionType, MethodType
 _TRIALS = 4
 
 
@@ -52,21 +49,18 @@ class Way:
     ) -> None:
         self.run, self.needs_canvas = run, needs_canvas
         self._kind, self._trial = kind, trial
-        self._names = [name for name in _METHODS if hasattr(kind, name)]
-        self.methods = partial(attrgetter(*self._names), kind)
+        self._names = [name for name in METHODS if hasattr(kind, name)]
+        self._methods = partial(attrgetter(*self._names), kind)
         self._reviewed: object = None
         self._refusal: str | None = None
 
     def refusal(self, step: Any) -> str | None:
         """Why this one has to be treated as a transform that we do not know."""
-        own = step.__dict__
-        if own.get("_forward_hooks") or own.get("_forward_pre_hooks"):
-            return f"{self._kind.__name__} has a hook"
-        if has_global_hooks():
-            return "every module has a forward hook"
-        if not own.keys().isdisjoint(_OVERRIDES):
-            return f"{self._kind.__name__} has a method of its own"
-        if (methods := self.methods()) != self._reviewed:
+        if reason := alteration(step):
+            return reason
+        if self._trial is not None and not has_usual_numbers():
+            return f"{self._kind.__name__} runs under another default dtype or device"
+        if (methods := self._methods()) != self._reviewed:
             self._refusal, self._reviewed = self._review(), methods
         return self._refusal
 
@@ -112,11 +106,12 @@ def _as_it_is(step: Any, image: Any, reason: str) -> Any:
 
 
 def _name(step: Any) -> str:
-    return step.__name__ if type(step) is type(call) else type(step).__name__
+    return step.__name__ if type(step) in _FUNCTIONS else type(step).__name__
 
 
-def has_global_hooks() -> bool:
-    return bool(_GLOBAL_HOOKS or _GLOBAL_PRE_HOOKS)
+def has_usual_numbers() -> bool:
+    """Whether torch makes float32 on the CPU, which our own ways to draw take for granted."""
+    return torch.get_default_dtype() is torch.float32 and not has_a_mode()
 
 
 def compared(name: str, ours: Work, theirs: Work, canvas: Canvas, differences: list[str]) -> Any:
@@ -124,9 +119,9 @@ def compared(name: str, ours: Work, theirs: Work, canvas: Canvas, differences: l
     expected = None
     # If it fails, ours has to fail too.
     with counting_in(None), generators.borrowing(generators.LIBRARIES), suppress(Exception):
-        expected = _outcome(theirs(canvas.painted()))
+        expected = _value(theirs(canvas.painted())), generators.fingerprints(generators.LIBRARIES)
     result = ours(canvas)
-    if expected != _outcome(result):
+    if expected != (_value(result), generators.fingerprints(generators.LIBRARIES)):
         differences.append(f"the fused {name} gives another result, or draws otherwise")
     return result
 
@@ -138,24 +133,23 @@ def passes(run: Run, trial: Callable[[], Any]) -> bool:
     return agree(partial(run, step), step, noise(10, 13, 3))
 
 
-def agree(ours: Work, theirs: Work, image: Image.Image) -> bool:
-    """Whether our way, on a canvas, does what the installed library does. It draws nothing."""
+def agree(ours: Work, theirs: Work, image: Image.Image, *, uses_python: bool = False) -> bool:
+    """Whether our way, on a canvas, does what the installed library does."""
 
-    def outcomes(work: Callable[[], Any], tally: Tally | None) -> object:
-        torch.default_generator.manual_seed(0)
+    def outcome(work: Callable[[], Any], tally: Tally | None) -> object:
         with counting_in(tally):
-            return [_outcome(work(), ["torch"]) for _ in range(_TRIALS)]
+            return on_trial(
+                lambda: [_value(work()) for _ in range(_TRIALS)], uses_python=uses_python
+            )
 
-    with generators.borrowing(["torch"]):
-        try:
-            expected = outcomes(partial(theirs, image), None)
-            return outcomes(lambda: ours(canvas_for(image)), Tally()) == expected
-        except Exception:
-            return False
+    try:
+        expected = outcome(partial(theirs, image), None)
+        return outcome(lambda: ours(canvas_for(image)), Tally()) == expected
+    except Exception:
+        return False
 
 
-def _outcome(result: Any, libraries: Iterable[str] = generators.LIBRARIES) -> object:
-    """Of some work, in a form that can be compared. A canvas stays one."""
+def _value(result: Any) -> object:
+    """In a form that can be compared. A canvas stays one."""
     image = result.painted() if type(result) is Canvas else real(result)
-    value = describe(image) if isinstance(image, torch.Tensor) else image
-    return value, generators.fingerprints(libraries)
+    return describe(image) if isinstance(image, torch.Tensor) else image

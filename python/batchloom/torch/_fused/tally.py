@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _MOST_REASONS = 6
 
@@ -28,6 +29,7 @@ class Tally:
 
 class _Thread(threading.local):
     tally: Tally | None = None  # None if the libraries are to behave as they were written
+    generator: Any = None  # that stands in for torch's, during a trial
 
 
 thread = _Thread()

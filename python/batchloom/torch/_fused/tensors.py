@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from PIL import Image
+from torchvision.tv_tensors import _torch_function_helpers
 
 from batchloom import _core
 from batchloom.torch._collate import has_a_mode
@@ -45,7 +46,7 @@ class Conversion:
         self.canvas, self.steps = canvas, [step]
         # With a side of one pixel, torch has several strides to choose from.
         self.paintable = (canvas.calls or canvas.load_source()) and 1 not in canvas.size
-        self.key: tuple[Any, ...] = canvas.channels, torch.get_default_dtype(), type(step)
+        self.key: tuple[Any, ...] = canvas.channels, tensor_settings(), type(step)
 
     def add(self, step: Any, settings: Hashable) -> None:
         """`settings` is all that the result of `step` depends on."""
@@ -105,6 +106,11 @@ class Conversion:
         if describe(tensor) != describe(self._by_torch(self.canvas.replayed())):
             names = ", ".join(type(step).__name__ for step in self.steps)
             differences.append(f"the transforms that are fused with {names} give another tensor")
+
+
+def tensor_settings() -> Hashable:
+    """The global ones on which a table depends. `tv_tensors.set_return_type` sets the second."""
+    return torch.get_default_dtype(), _torch_function_helpers._must_return_subclass()
 
 
 def normalize_settings(step: Any) -> Hashable:

@@ -16,7 +16,8 @@ from batchloom._util.origins import is_defined_in
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 
-_LIBRARIES = ("torch", "torchvision", "datasets", "transformers", "torch_geometric")
+# With our own, for the seams that stand in torchvision while a batch is fetched.
+_LIBRARIES = ("torch", "torchvision", "datasets", "transformers", "torch_geometric", "batchloom")
 _COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values()}
 
 

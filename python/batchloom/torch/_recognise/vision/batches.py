@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -18,7 +18,7 @@ from batchloom._batcher.targets.torch import TARGET
 from batchloom._schema.fields import Field
 from batchloom._util.cores import available_threads
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.vision.oracle import Oracle, uniform_rule
+from batchloom.torch._recognise.vision.oracle import NO_DRAWS, drawing
 from batchloom.torch._recognise.vision.parts import (
     ImageFiles,
     ImageSet,
@@ -32,7 +32,6 @@ from batchloom.torch._recognise.vision.parts import (
 
 _MOST_THREADS = 16
 _NO_FILES: Any = [], 0, None, 1
-_NO_DRAWS = np.empty(0, np.uint8), (False, False), None
 
 
 class ImageBatches:
@@ -67,23 +66,11 @@ class ImageBatches:
         else:
             parts = self._starts.searchsorted(rows, "right") - 1
             rows = rows - self._starts[parts]
-        images = self._drawing(parts, rows) if self._draws else self._images(parts, rows, _NO_DRAWS)
+        make = partial(self._images, parts, rows)
+        images = drawing(make, *self._kind) if self._draws else make(*NO_DRAWS)
         return [images, self._labels(parts, rows)]
 
-    def _drawing(self, parts: Rows, rows: Rows) -> Any:
-        generator = torch.default_generator
-        before = generator.get_state()
-        state = before.clone()
-        draws = state.numpy(), uniform_rule(), Oracle(state, *self._kind)
-        try:
-            return self._images(parts, rows, draws)
-        finally:
-            # If another thread has drawn meanwhile, this would give it the same numbers again.
-            if torch.equal(generator.get_state(), before):
-                generator.set_state(state)
-
-    def _images(self, parts: Rows, rows: Rows, draws: tuple[Any, Any, Any]) -> Any:
-        """`draws` has the state of torch's generator, its rule for `uniform_`, and an oracle."""
+    def _images(self, parts: Rows, rows: Rows, *draws: Any) -> Any:
         sources = [
             (
                 each.pipeline.recipe,

@@ -8,21 +8,17 @@ import torch
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
-from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._core import Step
+from batchloom.torch._fused.blur import V1, V2
 from batchloom.torch._fused.kernels import refusal
-from batchloom.torch._fused.originals import bypassed
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
 from batchloom.torch._recognise.vision.options import Size
-from batchloom.torch._recognise.vision.oracle import V1, V2, uniform_rule
+from batchloom.torch._recognise.vision.oracle import uniform_rule
 from batchloom.torch._recognise.vision.palette import PaletteMaker
 
 ON_THE_RIGHT = [0, 0, 1, 0]  # a padding
-
-# That the program has replaced none of the functions whose work the kernels do.
-_UNREPLACED = ChangeCheck(bypassed.refusal, None)
 
 
 class Builder:
@@ -36,7 +32,8 @@ class Builder:
         self.size = size  # if it is the same for every image
         self.largest_crop = 0
         self.description: list[str] = []
-        self.draws = False
+        self.draws = self.uses_python = False  # from torch's generator, and from Python's
+        self.copies = False  # whether the transforms surely make a new image
         self.optional = False  # whether the present transform is inside a random one
         self.erased = self.noisy = False
 
@@ -65,8 +62,6 @@ class Builder:
         for name in names:
             if reason := refusal(name, self.channels):
                 raise Unsupported(f"cannot be trusted to C++: {reason}")
-        if not any(check is _UNREPLACED for check in self.recognition.checks):
-            self.recognition.checks.append(_UNREPLACED)
 
     def fill_of(self, transform: Any) -> Any:
         """A transform's `fill`, as C++ takes it."""

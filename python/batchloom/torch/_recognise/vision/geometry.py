@@ -8,6 +8,8 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from batchloom._core import Step
+from batchloom.torch._fused.arguments import PAD_MODES
+from batchloom.torch._fused.blur import V1, V2
 from batchloom.torch._fused.resizing import pass_order
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
@@ -19,9 +21,7 @@ from batchloom.torch._recognise.vision.builder import (
     dialect_of,
 )
 from batchloom.torch._recognise.vision.options import Bounds, Sides, Size
-from batchloom.torch._recognise.vision.oracle import V1, V2
 
-_PAD_MODES = ("constant", "edge", "reflect", "symmetric")  # as C++ numbers them
 _MOST_DEGREES = 3600
 
 
@@ -77,6 +77,7 @@ def _random_resized_crop(builder: Builder, transform: Any) -> None:
         raise Unsupported(f"has ratio={transform.ratio}, with which a crop can be empty")
     builder.size = options.size_of(transform.size)
     resampling, log_ratio = _filter(builder, transform), _log_ratio(transform)
+    builder.copies |= not builder.optional
     builder.add_random(Step.random_resized_crop(builder.size, resampling, scale, log_ratio, ratio))
 
 
@@ -168,7 +169,8 @@ def _add_padding(builder: Builder, transform: Any, sides: Sides, at_least: Size 
     elif mode in ("reflect", "symmetric"):
         raise Unsupported(f"has padding_mode={mode!r}, for images whose size is not yet fixed")
     fill = builder.fill_of(transform) if mode == "constant" else [0, 0, 0]
-    builder.add(Step.pad(sides, at_least, _PAD_MODES.index(mode), fill))
+    builder.copies |= any(sides) and not builder.optional
+    builder.add(Step.pad(sides, at_least, PAD_MODES[mode], fill))
 
 
 READERS: dict[str, Read] = {

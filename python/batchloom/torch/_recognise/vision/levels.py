@@ -6,11 +6,10 @@ from typing import Any
 
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._core import Effect, Step
-from batchloom.torch._fused.blur import sums_in_order
+from batchloom.torch._fused.blur import V1, blur_weights, sums_in_order
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
 from batchloom.torch._recognise.vision.builder import Builder, Read, chance_below, dialect_of
-from batchloom.torch._recognise.vision.oracle import V1, blur_weights
 from batchloom.torch._recognise.vision.palette import PaletteMaker
 
 _MOST = 1e6  # of a factor or a threshold

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from batchloom.torch._fused import arguments
+from batchloom.torch._fused.pillow import FILTERS
 from batchloom.torch._recognise.spec import Unsupported
 
 Size = tuple[int, int]  # height and width
@@ -11,7 +13,6 @@ Bounds = tuple[float, float]
 Sides = tuple[int, int, int, int]  # left, top, right and bottom
 
 INTERPOLATIONS = ("nearest", "bilinear", "bicubic", "lanczos", "box", "hamming")  # as in C++
-_PILLOW_FILTERS = dict(enumerate(["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]))
 LONGEST_SIDE = 8192  # larger crops would meet Pillow's limit on pixels
 
 
@@ -30,8 +31,7 @@ def size_of(value: Any) -> Size:
 
 
 def sides_of(padding: Any) -> Sides:
-    left, top, right, bottom = (lengths("padding", padding, (1, 2, 4), 0) * 4)[:4]
-    return left, top, right, bottom
+    return arguments.sides_of(lengths("padding", padding, (1, 2, 4), 0))
 
 
 def number(name: str, value: Any, minimum: float, maximum: float) -> float:
@@ -59,7 +59,8 @@ def bounds(name: str, value: Any, minimum: float, maximum: float) -> Bounds:
 
 def interpolation_of(transform: Any, allowed: tuple[str, ...]) -> int:
     mode = transform.interpolation
-    name = _PILLOW_FILTERS.get(mode) if isinstance(mode, int) else getattr(mode, "value", mode)
+    is_pillows = isinstance(mode, int) and mode in FILTERS
+    name = INTERPOLATIONS[FILTERS[mode]] if is_pillows else getattr(mode, "value", mode)
     name = "nearest" if name == "nearest-exact" else name  # Pillow has only that
     if name not in allowed:
         raise Unsupported(f"has interpolation={mode}, not one of {', '.join(allowed)}")

@@ -1,7 +1,8 @@
-"""The few numbers of a batch that only torch itself, or Python's generator, can give."""
+"""Lending torch's generator to C++, and the few numbers that only torch or Python can give."""
 
 import random
-import sys
+import zlib
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 from typing import Any
@@ -9,17 +10,35 @@ from typing import Any
 import numpy as np
 import torch
 
-V1, V2 = 0, 1  # the dialects, as C++ numbers them
+from batchloom.torch._fused.blur import V2, blur_weights
+from batchloom.torch._fused.tally import thread
 
-_WEIGHT_MODULES = {
-    V1: "torchvision.transforms._functional_tensor",
-    V2: "torchvision.transforms.v2.functional._misc",
-}
-_CPU = torch.device("cpu")
+NO_DRAWS: tuple[Any, Any, Any] = np.empty(0, np.uint8), (False, False), None
+
+_SEED_BYTES = 8  # at the start of a generator's state
+
+
+def drawing(work: Callable[..., Any], channels: int = 3, dtype: torch.dtype = torch.float32) -> Any:
+    """Lets C++ draw from torch's generator, for images of these channels and this dtype.
+
+    `work` is given the generator's state, its rule for `uniform_`, and an oracle.
+    """
+    generator = thread.generator or torch.default_generator
+    state = generator.get_state()
+    words = state.numpy()
+    before = words.tobytes()
+    try:
+        return work(words, uniform_rule(), Oracle(state, channels, dtype))
+    finally:
+        if (now := generator.get_state().numpy().tobytes()) != before:
+            # Another thread has drawn. From its state or ours, one of us would repeat numbers.
+            fresh = torch.Generator().manual_seed(zlib.crc32(now + words.tobytes())).get_state()
+            state[_SEED_BYTES:] = fresh[_SEED_BYTES:]
+        generator.set_state(state)
 
 
 class Oracle:
-    """Answers C++ while it draws one batch.
+    """Answers C++ while it draws one batch, or one image.
 
     Args:
         state: That of torch's generator, which C++ keeps up to date whenever it asks.
@@ -67,13 +86,6 @@ class Oracle:
         drawn: torch.Tensor = draw(*arguments, generator=generator)
         self._state.copy_(generator.get_state())
         return drawn
-
-
-def blur_weights(count: int, sigma: float, dialect: int) -> list[float]:
-    """Torchvision's own weights for one axis of a blur, which v1 and v2 round differently."""
-    make = sys.modules[_WEIGHT_MODULES[dialect]]._get_gaussian_kernel1d
-    # Older releases of v1 take neither a dtype nor a device.
-    return list(make(*(count, sigma, torch.float32, _CPU)[: make.__code__.co_argcount]).tolist())
 
 
 @cache

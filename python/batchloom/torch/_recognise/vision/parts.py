@@ -26,6 +26,7 @@ class Pipeline(NamedTuple):
     channels: int
     dtype: torch.dtype
     draws: bool
+    uses_python: bool  # its generator too
     largest_crop: int  # of those that an image can be too small for, along either axis
     description: tuple[str, ...]  # equal for transforms that do the same
 

@@ -9,12 +9,12 @@ from torchvision import transforms as v1
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._core import Effect, Step
 from batchloom._util.origins import is_defined_in
+from batchloom.torch._fused.blur import V1, V2
 from batchloom.torch._recognise.guards import watch_functions
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision import options
 from batchloom.torch._recognise.vision.builder import Builder, Read, chance_up_to, dialect_of
 from batchloom.torch._recognise.vision.options import Size
-from batchloom.torch._recognise.vision.oracle import V1, V2
 
 # The operations that have a magnitude, as C++ numbers them, and those that have none.
 _SIGNED = (

@@ -4,10 +4,10 @@ This proves nothing about a pipeline, which `transforms` has done. It notices a 
 torchvision or Pillow that behaves otherwise than those for which the kernels were written.
 """
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,8 +18,8 @@ import torchvision
 from PIL import Image
 from torch.utils.data import default_collate
 
-from batchloom._workers import generators
-from batchloom.torch._compare import Description, describe
+from batchloom.torch._compare import describe
+from batchloom.torch._fused.trials import on_trial
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.batches import ImageBatches
 from batchloom.torch._recognise.vision.parts import ImageFiles, ImageSet, StoredImages
@@ -78,18 +78,20 @@ def _in_files(dataset: Any, part: ImageSet) -> Iterator[tuple[Any, ImageSet]]:
 def _same_samples(dataset: Any, part: ImageSet) -> bool:
     batches = ImageBatches(part.pipeline)
     batches.append(part)
-    ours = _outcomes(lambda row: batches([row]), part.rows)
-    return ours == _outcomes(lambda row: default_collate([dataset[row]]), part.rows)
+
+    def outcome(make_batch: Callable[[int], Any]) -> object:
+        work = partial(_described, make_batch, part.rows)
+        return on_trial(work, uses_python=part.pipeline.uses_python)
+
+    ours = outcome(lambda row: batches([row]))
+    return ours == outcome(lambda row: default_collate([dataset[row]]))
 
 
-def _outcomes(make_batch: Callable[[int], Any], rows: int) -> Description:
-    """Transforms take no generator, so the global ones are borrowed."""
+def _described(make_batch: Callable[[int], Any], rows: int) -> object:
     batches = []
-    with generators.borrowing(["torch", "python"]):
-        generators.seed({"torch": 0, "python": 0})
-        for number in range(_SAMPLES):
-            try:
-                batches.append(make_batch(number % rows))
-            except ValueError:  # as for a crop that fits the user's images, but not these
-                batches.append(None)
-        return describe([batches, torch.get_rng_state(), random.random()])
+    for number in range(_SAMPLES):
+        try:
+            batches.append(make_batch(number % rows))
+        except ValueError:  # as for a crop that fits the user's images, but not these
+            batches.append(None)
+    return describe(batches)

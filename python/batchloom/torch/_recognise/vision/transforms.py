@@ -8,6 +8,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from batchloom._core import Step, VisionRecipe
+from batchloom.torch._fused.blur import V1
 from batchloom.torch._recognise.guards import watch_attributes
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
@@ -19,9 +20,13 @@ from batchloom.torch._recognise.vision.builder import (
     chance_up_to,
     dialect_of,
 )
-from batchloom.torch._recognise.vision.guards import watch_settings, watch_transform
+from batchloom.torch._recognise.vision.guards import (
+    watch_calls,
+    watch_kernels,
+    watch_settings,
+    watch_transform,
+)
 from batchloom.torch._recognise.vision.options import Size
-from batchloom.torch._recognise.vision.oracle import V1
 from batchloom.torch._recognise.vision.parts import Pipeline
 
 
@@ -36,18 +41,22 @@ def read_pipeline(
     watch_settings(recognition)
     builder = Builder(channels, size, recognition)
     if transform is not None:
-        _read(builder, transform)
+        read(builder, transform)
+    watch_calls(recognition)
+    watch_kernels(recognition)
     return Pipeline(
         VisionRecipe(builder.steps, builder.palette.items(recognition)),
         builder.channels,
         builder.palette.dtype,
         builder.draws,
+        builder.uses_python,
         builder.largest_crop,
         tuple(builder.description),
     )
 
 
-def _read(builder: Builder, transform: Any) -> None:
+def read(builder: Builder, transform: Any) -> None:
+    """Adds one transform, or raises Unsupported."""
     kind = type(transform)
     if kind not in _READERS:
         name = getattr(transform, "__name__", kind.__name__)
@@ -68,7 +77,7 @@ def _read(builder: Builder, transform: Any) -> None:
 
 def _compose(builder: Builder, transform: Any) -> None:
     for each in _members(builder, transform):
-        _read(builder, each)
+        read(builder, each)
 
 
 def _random_apply(builder: Builder, transform: Any) -> None:
@@ -84,6 +93,7 @@ def _random_choice(builder: Builder, transform: Any) -> None:
     if len(weights) != len(members) or not any(weights):
         raise Unsupported(f"has p={transform.p}, not a weight for each transform")
     branches = _branches(builder, [[each] for each in members])
+    builder.uses_python |= dialect_of(transform) == V1
     builder.steps.append(Step.random_choice(branches, weights, dialect_of(transform)))
 
 
@@ -104,7 +114,7 @@ def _branches(builder: Builder, branches: Sequence[Sequence[Any]]) -> list[list[
     for branch in branches:
         builder.steps, builder.optional, builder.size = [], True, size
         for each in branch:
-            _read(builder, each)
+            read(builder, each)
         found.append(builder.steps)
         sizes.add(builder.size)
     builder.steps, builder.optional = outer
