@@ -77,10 +77,6 @@ class Canvas(Image.Image):
         # Pillow's conversions and fills take heed of these two.
         return same and "transparency" not in source.info and source.palette is None
 
-    def is_loaded(self) -> bool:
-        """Whether the source has no file left to decode, and is one that we can paint."""
-        return getattr(self.source, "fp", None) is None and self.load_source()
-
     def real(self) -> Image.Image:
         if not self.calls:
             return self.source

@@ -9,6 +9,8 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torch.nn.modules import module
 from torchvision.transforms import _functional_pil, _functional_tensor, functional, v2
 
+from batchloom import _core
+from batchloom._arrays.keepalive import ChangeCheck
 from batchloom._util.origins import is_defined_in
 
 _LIBRARIES = ("PIL", "torch", "torchvision", "timm", "batchloom")
@@ -70,19 +72,23 @@ class Originals:
     def __init__(self, places: Iterable[tuple[Any, str]]) -> None:
         self._places: list[tuple[Any, str]] = []
         self._readers: list[Callable[[], object]] = []
-        self._seen: tuple[object, str | None] = None, None
+        self._seen: tuple[tuple[ChangeCheck, ...], str | None] = (), None
         for owner, listed in places:  # of which this version of the library may lack some
             names = [name for name in listed.split() if hasattr(owner, name.partition(".")[0])]
             self._places += [(owner, name) for name in names]
             self._readers.append(partial(attrgetter(*names), owner))
 
+    def checks(self) -> tuple[ChangeCheck, ...]:
+        """That they stay what they are now."""
+        return tuple(ChangeCheck.of(read, by_value=True) for read in self._readers)
+
     def refusal(self) -> str | None:
+        if self._seen[0] and not _core.has_changed(self._seen[0]):
+            return self._seen[1]
         try:
-            now = [read() for read in self._readers]
+            self._seen = self.checks(), self._first_replaced()
         except AttributeError as error:
             return str(error)
-        if now != self._seen[0]:
-            self._seen = now, self._first_replaced()
         return self._seen[1]
 
     def _first_replaced(self) -> str | None:

@@ -48,12 +48,11 @@ def compose(steps: Sequence[Any], image: Any) -> Any:
     for place, step in enumerate(steps):
         if place < done:
             continue
-        if type(step) in WAYS and type(steps) is list and _is_small(image):
-            routine = _routine_for(steps, place, image)
-            if routine and (canvas := image if type(image) is Canvas else canvas_for(image)):
-                image, done = routine.run(canvas), place + len(routine.steps)
-                continue
-        image = advance(step, image)
+        # Not a subclass, which may have a file to decode between two draws.
+        if type(image) is Image.Image and (routine := _routine_for(steps, place, image)):
+            image, done = routine.run(image), place + len(routine.steps)
+        else:
+            image = advance(step, image)
     return image
 
 
@@ -66,59 +65,56 @@ class Routine:
 
     def __init__(self, steps: list[Any], like: Image.Image) -> None:
         self.steps: list[Any] = []
-        self._kind = like.size, like.mode
+        self._kind = like.size, like.mode, None
         self._table: Table | None = None
         self._recipe: _core.VisionRecipe | None = None
         self._draws = self._copies = False
         self._checks: tuple[ChangeCheck, ...] = ()
+        self._shape = like.height, like.width, CHANNELS.get(like.mode, 0)
         if like.mode not in CHANNELS or not has_usual_numbers():
             return
-        size, channels = (like.height, like.width), CHANNELS[like.mode]
-        builder = Builder(channels, size, Recognition((), in_worker=False))
+        builder = Builder(
+            CHANNELS[like.mode], (like.height, like.width), Recognition((), in_worker=False)
+        )
         with counting_in(Tally()), torch.inference_mode(False):
             with suppress(Unsupported):
                 self._read(steps, builder)
             # Or else the transforms might return the very image that they were given.
             usable = self._table is not None or self._copies
-            image, python = noise(*size, channels), builder.uses_python
+            image, python = noise(*self._shape), builder.uses_python
             image.info.clear()
-            if not (usable and agree(self._run, self._as_written, image, uses_python=python)):
+            if not (usable and agree(self._on_canvas, self._as_written, image, uses_python=python)):
                 self.steps = []
 
-    def holds(self, steps: list[Any], place: int, image: Image.Image) -> bool:
+    def holds(self, steps: Sequence[Any], place: int, image: Image.Image) -> bool:
         own = self.steps
-        if not own or (image.size, image.mode) != self._kind:
+        if not own or (image.size, image.mode, image.palette) != self._kind:
+            return False
+        # Only some operations carry an image's `info` along, and some heed a transparent colour.
+        if image.info and (self._table is None or "transparency" in image.info):
             return False
         return steps[place : place + len(own)] == own and not _core.has_changed(self._checks)
 
-    def run(self, canvas: Canvas) -> Any:
+    def run(self, image: Image.Image) -> Any:
         tally = thread.tally
-        if tally is None or tally.differences is None:
-            return self._run(canvas)
+        if tally is None or tally.differences is None or (canvas := canvas_for(image)) is None:
+            return self._run(image)
         name = ", ".join(type(step).__name__ for step in self.steps)
-        return compared(name, self._run, self._as_written, canvas, tally.differences)
+        return compared(name, self._on_canvas, self._as_written, canvas, tally.differences)
 
-    def _run(self, canvas: Canvas) -> Any:
-        operations, source, table = canvas.operations, canvas.source, self._table
-        # A file is decoded only once a step needs it, which may be between two draws.
-        is_ready = canvas.calls or canvas.is_loaded()
-        # Only some operations carry an image's `info` along.
-        if operations is None or not is_ready or (table is None and source.info):
-            return self._step_by_step(canvas)
-        canvas.operations = None
+    def _run(self, image: Image.Image) -> Any:
+        operations = _core.Operations(*self._shape)
         if self._recipe is not None:
             draw = partial(self._recipe.draw, operations)
             drawing(draw) if self._draws else draw(*NO_DRAWS)
-        if table is not None:
-            return table.paint(operations, source)
+        if self._table is not None:
+            return self._table.paint(operations, image)
         if (tally := thread.tally) is not None:
             tally.paintings += 1
-        return painted(operations, source)
+        return painted(operations, image)
 
-    def _step_by_step(self, image: Any) -> Any:
-        for step in self.steps:
-            image = advance(step, image)
-        return image
+    def _on_canvas(self, canvas: Canvas) -> Any:
+        return self._run(canvas.source)
 
     def _as_written(self, image: Any) -> Any:
         for step in self.steps:
@@ -169,22 +165,19 @@ class _Slot:
 _slots: dict[int, _Slot] = {}  # by first step
 
 
-def _routine_for(steps: list[Any], place: int, image: Image.Image) -> Routine | None:
-    if (slot := _slots.get(id(steps[place]))) is None:
+def _routine_for(steps: Sequence[Any], place: int, image: Image.Image) -> Routine | None:
+    first = steps[place] if type(steps) is list else None
+    slot = _slots.get(id(first))
+    if slot and (routine := slot.routine) and routine.holds(steps, place, image):
+        return routine
+    if type(first) not in WAYS or not 0 < image.width * image.height <= _MOST_PIXELS:
+        return None
+    if slot is None:
         if len(_slots) >= _MOST_ROUTINES:
             _slots.clear()
-        slot = _slots[id(steps[place])] = _Slot(steps[place])
-    if (routine := slot.routine) is not None and routine.holds(steps, place, image):
-        return routine
+        slot = _slots[id(first)] = _Slot(first)
     slot.wait -= 1
     if slot.wait <= 0:
         slot.wait = _LATER_WAIT
-        slot.routine = Routine(steps[place:], image)
+        slot.routine = Routine(list(steps[place:]), image)
     return None
-
-
-def _is_small(image: Any) -> bool:
-    if not isinstance(image, Image.Image):
-        return False
-    width, height = image.size
-    return 0 < width * height <= _MOST_PIXELS

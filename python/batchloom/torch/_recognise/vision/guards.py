@@ -19,6 +19,14 @@ from batchloom.torch._recognise.guards import watch_attributes, watch_methods
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
 
+# What every module has, and no call of a transform depends on.
+_BOOKKEEPING = vars(torch.nn.Module()).keys() - {
+    "_forward_hooks",
+    "_forward_pre_hooks",
+    "_modules",
+    "_buffers",
+    "_parameters",
+}
 _DRAWS = attrgetter("rand", "randint", "randperm", "empty")
 
 
@@ -28,31 +36,27 @@ def watch_transform(transform: Any, recognition: Recognition) -> str:
     if reason := alteration(transform):
         raise Unsupported(reason)
     watch_methods(transform, kind, METHODS, recognition)
-    shown = {
-        n: v for n, v in watch_attributes(transform, recognition).items() if not n.startswith("_")
-    }
+    expected = watch_attributes(transform, recognition)
+    # The very same object is the quickest to compare.
+    expected.update((name, vars(transform)[name]) for name in _BOOKKEEPING & expected.keys())
+    shown = {name: value for name, value in expected.items() if not name.startswith("_")}
     return f"{kind.__module__}.{kind.__name__}({shown})"
 
 
 def watch_calls(recognition: Recognition) -> None:
     """What the transforms would call, if they ran."""
-    if reason := read_past.refusal():
+    if reason := bypassed.refusal() or read_past.refusal():
         raise Unsupported(reason)
     torchs = _DRAWS(torch._C._VariableFunctions)
     if _DRAWS(torch) != torchs:
         raise Unsupported("one of torch's random functions has been replaced")
     recognition.checks += [
-        ChangeCheck(read_past.refusal, None),
+        # Not the very functions, since seams come and go around some of them.
+        ChangeCheck(bypassed.refusal, None),
+        *read_past.checks(),
         ChangeCheck(partial(_DRAWS, torch), torchs, by_value=True),
         ChangeCheck(has_global_hooks, False),
     ]
-
-
-def watch_kernels(recognition: Recognition) -> None:
-    """That the program has replaced none of the functions whose work the kernels do."""
-    if reason := bypassed.refusal():
-        raise Unsupported(reason)
-    recognition.checks.append(ChangeCheck(bypassed.refusal, None))
 
 
 def watch_settings(recognition: Recognition) -> None:

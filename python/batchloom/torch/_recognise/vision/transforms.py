@@ -22,7 +22,6 @@ from batchloom.torch._recognise.vision.builder import (
 )
 from batchloom.torch._recognise.vision.guards import (
     watch_calls,
-    watch_kernels,
     watch_settings,
     watch_transform,
 )
@@ -43,7 +42,6 @@ def read_pipeline(
     if transform is not None:
         read(builder, transform)
     watch_calls(recognition)
-    watch_kernels(recognition)
     return Pipeline(
         VisionRecipe(builder.steps, builder.palette.items(recognition)),
         builder.channels,
