@@ -1,4 +1,7 @@
-"""The drop-in DataLoader on a user's own dataset class, with the common recipes of augmentation."""
+"""The drop-in DataLoader with the common recipes of augmentation.
+
+Each runs in a user's own dataset class, and in one of torchvision's, which is proven.
+"""
 
 import random
 from functools import partial
@@ -15,7 +18,12 @@ from harness.race import OURS, Target
 v1 = pytest.importorskip("torchvision.transforms")
 from torchvision.transforms import functional, v2
 
+from workloads.bench_torchvision import folder_of, passes
+from workloads.user_datasets import tutorial_set
+
 SEED = 5
+
+pytestmark = pytest.mark.usefixtures("one_core")
 
 
 class Photos(torch.utils.data.Dataset):
@@ -45,8 +53,8 @@ def finish(v):
     return [*tensor, v.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
 
 
-def two_views(v, blur):
-    view = v.Compose(
+def contrastive(v, blur):
+    return v.Compose(
         [
             v.RandomResizedCrop(224),
             v.RandomHorizontalFlip(),
@@ -56,6 +64,10 @@ def two_views(v, blur):
             *finish(v),
         ]
     )
+
+
+def two_views(v, blur):
+    view = contrastive(v, blur)
     return lambda image: [view(image), view(image)]
 
 
@@ -107,31 +119,17 @@ ON_THUMBNAILS = {
     "auto_augment": (lambda: of_thumbnails(v1, v1.AutoAugment(v1.AutoAugmentPolicy.CIFAR10)), 4.5),
     "unknown_steps": (of_unknown_steps, 0.97),
 }
-
-
-def passes(kind, dataset, batch_size):
-    loader = kind(dataset, batch_size, shuffle=True)
-
-    def begin():
-        for seed in (torch.manual_seed, random.seed, np.random.seed):
-            seed(SEED)
-        return iter(loader)
-
-    return begin
-
-
-@pytest.fixture(autouse=True)
-def _on_one_thread():
-    """As in a worker. The time is then CPU time."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+PROVEN_ON_PHOTOS = {
+    "resize": (ON_PHOTOS["resize"][0], 2.3),
+    "simclr": (lambda: contrastive(v1, v1.GaussianBlur(23)), 6),  # two views would take a wrapper
+    "rand_augment": (ON_PHOTOS["rand_augment"][0], 2.5),
+    "trivial_augment": (ON_PHOTOS["trivial_augment"][0], 2.5),
+}
 
 
 def against_torch(race, dataset, batch_size, times):
     ours, theirs = (
-        partial(passes, kind, dataset, batch_size)
+        partial(passes, kind, dataset, batch_size, 0)
         for kind in (DataLoader, torch.utils.data.DataLoader)
     )
     expected = list(islice(theirs()(), 3))
@@ -162,3 +160,16 @@ def test_own_class_of_thumbnails(race, recipe):
     shape = 128 * 20 * race.scale, 32, 32, 3
     pixels = np.random.default_rng(SEED).integers(0, 256, shape, np.uint8)
     against_torch(race, Thumbnails(pixels, make()), 128, times)
+
+
+@pytest.mark.parametrize("recipe", PROVEN_ON_PHOTOS)
+def test_augmented_folder(race, reference, tmp_path, recipe):
+    make, times = PROVEN_ON_PHOTOS[recipe]
+    against_torch(race, folder_of(reference, tmp_path, 4 * race.scale, make()), 16, times)
+
+
+@pytest.mark.parametrize("recipe", ["rotation", "auto_augment"])
+def test_augmented_cifar(race, tmp_path, recipe):
+    dataset = tutorial_set("CIFAR10", tmp_path, 128 * 20 * race.scale)
+    dataset.transform = ON_THUMBNAILS[recipe][0]()
+    against_torch(race, dataset, 128, 20)

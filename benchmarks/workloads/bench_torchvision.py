@@ -1,5 +1,6 @@
 """The drop-in DataLoader on torchvision's own data sets, with the transforms that tutorials use."""
 
+import random
 from functools import partial
 from itertools import islice
 
@@ -19,40 +20,14 @@ SEED = 5
 
 CROP = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
 FINISH = [transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
-ERASE = [transforms.RandomErasing(0.1)]
-BILINEAR = transforms.InterpolationMode.BILINEAR
-SIMCLR = [
-    transforms.RandomApply([transforms.ColorJitter(0.8, 0.8, 0.8, 0.2)], p=0.8),
-    transforms.RandomGrayscale(p=0.2),
-    transforms.RandomApply([transforms.GaussianBlur(23)], p=0.5),
-]
-MOVES = [
-    transforms.RandomCrop(32, padding=4),
-    transforms.RandomHorizontalFlip(),
-    transforms.RandomRotation(15),
-]
-
-# Each with how many times as fast as under torch's loader it must be.
-ON_PHOTOS = {
-    "resize": ([transforms.Resize((224, 224)), *FINISH], 2.3),
-    "simclr": (CROP + SIMCLR + FINISH, 6),  # one view: it takes a wrapper to make two
-    "rand_augment": ([*CROP, transforms.RandAugment(interpolation=BILINEAR), *FINISH, *ERASE], 2.5),
-    "trivial_augment": (
-        [*CROP, transforms.TrivialAugmentWide(interpolation=BILINEAR), *FINISH, *ERASE],
-        2.5,
-    ),
-}
-ON_THUMBNAILS = {
-    "rotation": MOVES + FINISH,
-    "auto_augment": [*MOVES, transforms.AutoAugment(transforms.AutoAugmentPolicy.CIFAR10), *FINISH],
-}
 
 
 def passes(kind, dataset, batch_size, workers):
     loader = kind(dataset, batch_size, shuffle=True, num_workers=workers)
 
     def begin():
-        torch.manual_seed(SEED)
+        for seed in (torch.manual_seed, random.seed, np.random.seed):
+            seed(SEED)
         return iter(loader)
 
     return begin
@@ -98,33 +73,19 @@ def test_torchvision_in_memory(race, tmp_path, name):
     )
 
 
-def folder_of(reference, root, copies, recipe):
+def folder_of(reference, root, copies, transform):
     (root / "class").mkdir()
     photos = sorted(reference.glob("data/images/coco/*/*/*.jpg"))
     for number, photo in enumerate(photos * copies):
         (root / f"class/{number}.jpg").symlink_to(photo)
-    return ImageFolder(root, transforms.Compose(recipe))
+    return ImageFolder(root, transform)
 
 
 def test_torchvision_folder(race, reference, tmp_path):
-    dataset = folder_of(reference, tmp_path, 40 * race.scale, CROP + FINISH)
+    dataset = folder_of(reference, tmp_path, 40 * race.scale, transforms.Compose(CROP + FINISH))
     paths = [path for path, _ in dataset.samples]
     rewritten = {
         name: partial(peers.OF_FILES[name], paths, "train", 20)
         for name in ("DALI", "simplejpeg with OpenCV")
     }
     against_torch(race, dataset, 20, workers=2, times=2.5, rewritten=rewritten)
-
-
-@pytest.mark.parametrize("name", ON_PHOTOS)
-def test_augmented_folder(race, reference, tmp_path, one_core, name):
-    recipe, times = ON_PHOTOS[name]
-    dataset = folder_of(reference, tmp_path, 4 * race.scale, recipe)
-    against_torch(race, dataset, 16, workers=0, times=times, rewritten={})
-
-
-@pytest.mark.parametrize("name", ON_THUMBNAILS)
-def test_augmented_cifar(race, tmp_path, one_core, name):
-    dataset = tutorial_set("CIFAR10", tmp_path, 128 * 20 * race.scale)
-    dataset.transform = transforms.Compose(ON_THUMBNAILS[name])
-    against_torch(race, dataset, 128, workers=0, times=20, rewritten={})

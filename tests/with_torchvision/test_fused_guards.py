@@ -231,19 +231,19 @@ def first_uses(vision_set):
 
 @pytest.mark.parametrize("which", [0, 1], ids=["fused", "proven"])
 def test_trials_leave_the_generators_to_other_threads(vision_set, monkeypatch, which):
-    """Another thread draws, as a model's dropout would, whenever torchvision does some work."""
+    """Another thread draws, as a model's dropout would, whenever Pillow makes an image."""
     dataset, drawn = first_uses(vision_set)[which], []
 
     def draw():
         drawn.append((torch.rand(1).item(), random.random()))
 
-    def meanwhile(_):
+    def meanwhile(*given, new=Image.Image._new):
         other = threading.Thread(target=draw)
         other.start()
         other.join()
+        return new(*given)
 
-    monkeypatch.setattr(v2.functional._geometry, "_log_api_usage_once", meanwhile)
-    monkeypatch.setattr(functional, "_log_api_usage_once", meanwhile)
+    monkeypatch.setattr(Image.Image, "_new", meanwhile)
     loader = DataLoader(dataset, 4, generator=torch.Generator())
     torch.manual_seed(1), random.seed(1)
     list(loader)

@@ -15,7 +15,8 @@ from batchloom.torch._fused.tally import thread
 
 NO_DRAWS: tuple[Any, Any, Any] = np.empty(0, np.uint8), (False, False), None
 
-_SEED_BYTES = 8  # at the start of a generator's state
+# A generator's state begins with its seed. Its place and its first word then tell it from others.
+_SEED_BYTES, _TELLING = 8, slice(32)
 
 
 def drawing(work: Callable[..., Any], channels: int = 3, dtype: torch.dtype = torch.float32) -> Any:
@@ -26,11 +27,11 @@ def drawing(work: Callable[..., Any], channels: int = 3, dtype: torch.dtype = to
     generator = thread.generator or torch.default_generator
     state = generator.get_state()
     words = state.numpy()
-    before = words.tobytes()
+    before = words[_TELLING].tobytes()
     try:
         return work(words, uniform_rule(), Oracle(state, channels, dtype))
     finally:
-        if (now := generator.get_state().numpy().tobytes()) != before:
+        if (now := generator.get_state().numpy()[_TELLING].tobytes()) != before:
             # Another thread has drawn. From its state or ours, one of us would repeat numbers.
             fresh = torch.Generator().manual_seed(zlib.crc32(now + words.tobytes())).get_state()
             state[_SEED_BYTES:] = fresh[_SEED_BYTES:]
