@@ -73,6 +73,7 @@ nav:
       - guide/distributed.md
       - guide/shards.md
       - guide/large-data.md
+      - guide/remote.md
       - guide/bottlenecks.md
   - Existing programs:
       - migration/torch.md

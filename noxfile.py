@@ -212,13 +212,18 @@ def baseline(session: nox.Session) -> None:
 
 
 @nox.session
-@nox.parametrize("peers", ["peers", "mxnet-peers"], ids=["peers", "mxnet"])
+@nox.parametrize(
+    "peers", ["peers", "mxnet-peers", "remote-peers"], ids=["peers", "mxnet", "remote"]
+)
 def bench(session: nox.Session, peers: str) -> None:
     """Every workload beside its peers, at its own size and at ten times that."""
-    (install if peers == "peers" else install_with_mxnet)(session, peers)
+    (install_with_mxnet if peers == "mxnet-peers" else install)(session, peers)
     RESULTS.mkdir(parents=True, exist_ok=True)
-    workloads = "benchmarks" if peers == "peers" else MXNET_WORKLOADS
+    apart = {"mxnet-peers": MXNET_WORKLOADS, "remote-peers": "benchmarks/workloads/bench_remote.py"}
+    workloads = apart.get(peers, "benchmarks")
     runs = {"plain": [], "scaled": ["--scale=10", "-m", "not unscaled"]}
+    if peers == "remote-peers":
+        del runs["scaled"]
     for name, options in ({"chosen": session.posargs} if session.posargs else runs).items():
         results = f"--benchmark-json={RESULTS}/{name}-{peers}.json"
         # A missed target fails its benchmark, but does not stop the others.

@@ -6,6 +6,10 @@ torchrun --standalone --nproc-per-node 2 examples/pretrain.py run --batch-size 4
 torchrun --standalone --nproc-per-node 1 examples/pretrain.py run --batch-size 8
 
 For your own files, add --data 3 web_text_document 1 books_text_document --vocabulary 50304
+
+For a column `tokens` in an object store, of which each node then fetches only its share, add
+--data 1 s3://bucket/corpus --cache /scratch/shards. It then trains for at most one epoch, and
+resumes at the same batch size with the lines that it has not seen.
 """
 
 import argparse
@@ -14,6 +18,7 @@ import signal
 import struct
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,28 +56,38 @@ def make_up_corpus(prefix: Path, documents: int, step: int, vocabulary: int) -> 
     Path(f"{prefix}.idx").write_bytes(header + b"".join(table.tobytes() for table in tables))
 
 
+def read_tokens(place: str, cache: bl.io.Cache | None) -> Any:
+    corpus = bl.io.read(place, cache=cache) if "://" in place else read_megatron(place)
+    return corpus["tokens"].replace(dtype="int64")
+
+
 def make_loader(arguments: argparse.Namespace) -> bl.Loader:
-    corpora = [read_megatron(prefix)["tokens"] for prefix in arguments.data[1::2]]
-    tokens = bl.Concat([corpus.replace(dtype="int64") for corpus in corpora])
-    plan = bl.Chunks(
-        arguments.batch_size,
-        arguments.length,
-        segments=True,
-        mix=[float(weight) for weight in arguments.data[::2]],
-        num_batches=arguments.steps * distributed.get_world_size(),
-    )
-    return bl.Loader({"tokens": tokens, "labels": tokens.replace(shift=1)}, plan, to="torch")
+    places = list(map(str, arguments.data[1::2]))
+    cache = arguments.cache and bl.io.Cache(arguments.cache, max_bytes=arguments.cache_bytes)
+    tokens = bl.Concat([read_tokens(place, cache) for place in places])
+    data = {"tokens": tokens, "labels": tokens.replace(shift=1, pad_value=-100)}
+    sizes, mix = (arguments.batch_size, arguments.length), list(map(float, arguments.data[::2]))
+    if any("://" in place for place in places):
+        plan = bl.Chunks(*sizes, segments=True, mix=mix if len(mix) > 1 else None)
+        return bl.Loader(data, bl.ByShard(plan, window=arguments.window), to="torch")
+    batches = arguments.steps * distributed.get_world_size()
+    plan = bl.Chunks(*sizes, segments=True, mix=mix, num_batches=batches)
+    return bl.Loader(data, plan, to="torch")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the checkpoint, which is continued from")
     parser.add_argument("--data", nargs="+", metavar="WEIGHT PREFIX", help="default: made up")
+    parser.add_argument("--cache", type=Path, help="this node's folder for the shards of a URL")
+    parser.add_argument("--cache-bytes", type=int, default=2**36)
+    parser.add_argument("--window", type=int, default=8, help="the shards that a node mixes")
     parser.add_argument("--vocabulary", type=int, default=32)
     parser.add_argument("--batch-size", type=int, default=4, help="of each rank")
     parser.add_argument("--length", type=int, default=32)
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--crash-at", type=int, help="kill every rank in this step")
+    parser.add_argument("--keep-lines", action="store_true", help="save those of each step")
     return parser.parse_args()
 
 
@@ -106,17 +121,20 @@ def main() -> None:
             os.kill(os.getpid(), signal.SIGKILL)
         logits = parallel(batch["tokens"], batch["position_ids"])
         loss = nn.functional.cross_entropy(logits.flatten(0, 1), batch["labels"].flatten())
+        is_real = "valid" not in batch or bool(batch["valid"].any())  # or filler, at the very end
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        (loss * is_real).backward()  # type: ignore[no-untyped-call]
         optimiser.step()
 
-        lines = [torch.empty_like(batch["tokens"]) for _ in range(ranks)]
-        distributed.all_gather(lines, batch["tokens"])
+        lines: list[Any] = [None] * ranks
+        distributed.all_gather_object(lines, batch["tokens"][: None if is_real else 0].clone())
         mean_loss = loss.detach() / ranks
         distributed.all_reduce(mean_loss)
         if first_rank:  # the loader's state is the same on every rank
             digest = zlib.crc32(torch.cat(lines).numpy().tobytes())
             print(f"step {step}: lines {digest:08x}, loss {mean_loss:.4f}", flush=True)
+            if arguments.keep_lines:
+                np.save(arguments.folder / f"lines-{step}.npy", torch.cat(lines).numpy())
             state = {
                 "model": model.state_dict(),
                 "optimiser": optimiser.state_dict(),

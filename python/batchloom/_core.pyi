@@ -329,7 +329,7 @@ class ThreadSetup:
 class BatchMaker:
     def __init__(
         self,
-        kernels: Sequence[tuple[Kernel, _Counts | None]],
+        kernels: Sequence[tuple[Kernel, _Counts | None, Sequence[tuple[int, int, int]]]],
         exporters: Sequence[Exporter],
         borrowed: object,
         as_list: bool,
@@ -356,6 +356,7 @@ class StreamSource(BatchSource):
         self,
         epoch: Epoch,
         first_step: int,
+        end_step: int,
         maker: BatchMaker,
         policy: ThreadPolicy,
         checks: _Checks,

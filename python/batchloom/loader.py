@@ -29,6 +29,7 @@ from batchloom.columns._table import Table
 from batchloom.plans._plan import Plan, checked_plan, limits_of, traits_of
 
 if TYPE_CHECKING:
+    from batchloom._batcher.fetching import Fetching
     from batchloom._batcher.maps import MapColumns, MapPass
     from batchloom._measure.meter import Meter
 
@@ -274,12 +275,20 @@ class Loader:
             )
         return self._batchers[key]
 
+    def _fetching(self, run: EpochRun) -> "Fetching":
+        from batchloom._batcher.fetching import Fetching  # which imports much
+
+        by_shard = traits_of(self._sampler.plan).by_shard
+        needs = run.epoch.needs(run.rank, run.cursor.step) if by_shard else None
+        return Fetching(self._table.data_sizes.shards.sources, needs, run.epoch.steps)
+
     def _batches(self, other_target: Target | None) -> Iterator[Any]:
         run, options = EpochRun(), self._options
         maps: MapPass | None = None  # which outlives a source, and so a batch that fails
+        remote: Batcher | None = None  # likewise
 
         def open_source() -> AnyBatchSource | None:
-            nonlocal maps
+            nonlocal maps, remote
             if self._configured is None:
                 configure = find_target(options.to).configured
                 self._configured = configure(pin_memory=options.pin_memory, device=options.device)
@@ -289,6 +298,8 @@ class Loader:
             batcher = self._batcher(run.world_size, target)
             if run.epoch.steps == 0:
                 return None
+            if batcher.is_remote:
+                batcher = remote = remote or batcher.for_pass(self._fetching(run))
             epoch, step, transform = run.epoch, run.cursor.step, self._transform
             whole = (
                 None if transfer else self._timed(TRANSFORMS, transform.whole(epoch, run.cursor))

@@ -98,16 +98,16 @@ def test_a_draft_whose_lock_tells_nothing_is_kept_for_a_day(name):
 
 @pytest.mark.parametrize(
     "url",
-    ["s3://bucket/set", Path("gs://bucket/set"), "HF://a/b", "simplecache::s3://b/s", "file:///a"],
+    [Path("memory://bucket/set"), "simplecache::memory://bucket/set"],
     ids=str,
 )
-def test_a_url_is_never_a_local_folder(url, capsys):
+def test_what_is_left_of_a_url_is_never_a_local_folder(url, capsys):
     for use in (lambda: bl.save(url, {"x": [1]}), lambda: bl.load(url)):
-        with pytest.raises(ValueError, match=r"is a URL, .* use a local or mounted one"):
+        with pytest.raises(ValueError, match=r"expected a local folder; .* as a string"):
             use()
     Path("x.csv").write_text("x\n1\n")
     assert cli.main(["convert", "x.csv", str(url)]) != 0
-    assert "is a URL" in capsys.readouterr().err
+    assert "expected a local folder" in capsys.readouterr().err
     assert os.listdir() == ["x.csv"]  # noqa: PTH208
 
 

@@ -11,7 +11,7 @@ from support import ROOT
 # From the bottom up. Those in one layer do not import each other.
 PYTHON_LAYERS = [
     {"_core", "_util"},
-    {"_arrays", "_config", "_listing", "_measure"},
+    {"_arrays", "_config", "_listing", "_measure", "_remote"},
     {"_schema"},
     {"_stored", "augment"},
     {"plans", "columns"},

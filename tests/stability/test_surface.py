@@ -12,6 +12,7 @@ from batchloom._batcher.spec import KeySpec
 from batchloom._sampler import report
 from batchloom.cli import _COMMANDS
 from batchloom.columns._arrow.column import ArrowColumn
+from batchloom.io._remote.column import RemoteColumn
 from support import ROOT
 
 PINNED = (ROOT / "tests/stability/surface.txt").read_text().splitlines()
@@ -53,9 +54,9 @@ def result_lines():
     kinds = [
         kind for kind in vars(report).values() if isinstance(kind, type) and is_dataclass(kind)
     ]
-    kinds = [*(kind for kind in kinds if kind is not bl.Report), ArrowColumn, KeySpec]
+    kinds = [*(kind for kind in kinds if kind is not bl.Report), ArrowColumn, RemoteColumn, KeySpec]
     lines = (line for kind in kinds for line in surface.describe(kind.__name__, kind))
-    return [line for line in lines if not line.startswith("ArrowColumn(")]
+    return [line for line in lines if not line.startswith(("ArrowColumn(", "RemoteColumn("))]
 
 
 def command_lines():

@@ -25,7 +25,9 @@ def _magnitudes_are_rounded_once():
 
 
 def apply(image, name, magnitude):
-    return transforms.autoaugment._apply_op(image, name, float(np.float32(magnitude)), BILINEAR, None)
+    return transforms.autoaugment._apply_op(
+        image, name, float(np.float32(magnitude)), BILINEAR, None
+    )
 
 
 def outcomes(image, name, space, at):

@@ -28,24 +28,27 @@ void Assembler::View::apply(const Selection& selection, Selection& view) const {
     __builtin_prefetch(&(*row_map)[selection.rows[i]]);
   view = selection;
   if (unpadded && view.fixed()) view.rows.resize(view.unpadded_size);
-  if (!row_map) return;
-  for (int64_t& row : view.rows) row = (*row_map)[row];
-  for (Stretch& stretch : view.stretches) stretch.row = (*row_map)[stretch.row];
+  const auto renumber = [&](const auto& numbers) {
+    for (int64_t& row : view.rows) row = numbers[row];
+    for (Stretch& stretch : view.stretches) stretch.row = numbers[stretch.row];
+  };
+  if (row_map) renumber(*row_map);
+  if (resident) renumber(*resident);
 }
 
 bool Assembler::View::operator==(const View& other) const {
   const auto first = [](const View& view) { return view.row_map ? view.row_map->data() : nullptr; };
-  return first(*this) == first(other) && unpadded == other.unpadded;
+  return first(*this) == first(other) && resident == other.resident && unpadded == other.unpadded;
 }
 
 Assembler::Assembler(std::span<const TableKernel> kernels, std::vector<Output> outputs,
                      bool fixed_shapes, std::shared_ptr<const FileGuard> files)
     : outputs_(std::move(outputs)), files_(std::move(files)) {
   int64_t arrays = 0;
-  for (const auto& [kernel, map] : kernels) {
+  for (const auto& [kernel, map, resident] : kernels) {
     Entry entry{kernel, kAsSelected, {arrays, arrays + kernel->array_count()}};
-    if (const View view{map, fixed_shapes && kernel->pads_itself()};
-        view.row_map || view.unpadded) {
+    if (const View view{map, resident, fixed_shapes && kernel->pads_itself()};
+        view.moves_rows() || view.unpadded) {
       entry.view = std::ranges::find(views_, view) - views_.begin();
       if (entry.view == std::ssize(views_)) views_.push_back(view);
     }
@@ -118,7 +121,7 @@ void Assembler::finish(const Batch& batch) const {
 void Assembler::read_ahead(std::span<const Range> rows) const {
   for (const Entry& entry : kernels_) {
     // Neighbours in a subset need not be neighbours in the file.
-    if (entry.view != kAsSelected && views_[entry.view].row_map) continue;
+    if (entry.view != kAsSelected && views_[entry.view].moves_rows()) continue;
     for (const Range run : rows) entry.kernel->read_ahead(run);
   }
 }

@@ -6,6 +6,7 @@
 
 #include "batchloom/core/file_guard.h"
 #include "batchloom/gather/kernel.h"
+#include "batchloom/run/resident_rows.h"
 
 namespace batchloom {
 
@@ -33,6 +34,7 @@ using RowMap = std::span<const int64_t>;
 struct TableKernel {
   std::shared_ptr<const Kernel> kernel;
   std::optional<RowMap> row_map;
+  std::optional<ResidentRows> resident;  // unless the kernel holds all of the column
 };
 
 // The stages from a selection to a finished batch. Safe to use from several threads.
@@ -75,8 +77,10 @@ class Assembler {
 
   struct View {
     std::optional<RowMap> row_map;
+    std::optional<ResidentRows> resident;
     bool unpadded;
 
+    bool moves_rows() const { return row_map || resident; }
     void apply(const Selection& selection, Selection& view) const;
     bool operator==(const View& other) const;
   };

@@ -27,17 +27,17 @@ std::exception_ptr run_unlocked(std::unique_lock<std::mutex>& lock, const Task& 
 
 }  // namespace
 
-Stream::Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, int64_t first_step,
+Stream::Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, Range steps,
                ThreadPolicy policy, Allocator allocator)
     : epoch_(std::move(epoch)),
       assembler_(assembler),
       allocator_(std::move(allocator)),
-      end_(epoch_->steps()),
-      setup_(choose_thread_setup(*epoch_, assembler_, {first_step, end_}, policy)),
+      end_(steps.end),
+      setup_(choose_thread_setup(*epoch_, assembler_, steps, policy)),
       slots_(setup_.depth),
-      head_(first_step),
-      unclaimed_(first_step),
-      limit_(first_step + (setup_.look_ahead ? std::min(setup_.depth, end_ - first_step) : 0)) {
+      head_(steps.begin),
+      unclaimed_(steps.begin),
+      limit_(steps.begin + (setup_.look_ahead ? std::min(setup_.depth, steps.size()) : 0)) {
   assembler_.keep_idle(setup_.depth + kBatchesHeldByCaller);
   workers_.reserve(setup_.workers);
   try {

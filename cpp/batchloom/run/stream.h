@@ -23,7 +23,7 @@ class Stream {
   using Allocator = std::function<std::exception_ptr(Batch&)>;
 
   // An allocator is called only inside `poll`, and so only by the caller.
-  Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, int64_t first_step,
+  Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, Range steps,
          ThreadPolicy policy, Allocator allocator = nullptr);
   ~Stream() { stop(); }
 

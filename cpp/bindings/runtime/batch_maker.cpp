@@ -93,16 +93,21 @@ py::object BatchMaker::make(Batch& batch, int64_t threads) const {
 }
 
 void bind_batch_maker(py::module_& module) {
-  using KernelAndMap = std::pair<std::shared_ptr<const Kernel>, py::object>;
+  using Runs = std::vector<std::tuple<int64_t, int64_t, int64_t>>;
+  using KernelAndRows = std::tuple<std::shared_ptr<const Kernel>, py::object, Runs>;
   py::classh<BatchMaker>(module, "BatchMaker")
-      .def(py::init([](const std::vector<KernelAndMap>& given, BatchMaker::Exporters exporters,
+      .def(py::init([](const std::vector<KernelAndRows>& given, BatchMaker::Exporters exporters,
                        py::object borrowed, bool as_list, bool fixed_shapes,
                        std::shared_ptr<const FileGuard> files) {
         std::vector<TableKernel> kernels;
         kernels.reserve(given.size());
-        for (const auto& [kernel, map] : given) {
+        for (const auto& [kernel, map, runs] : given) {
+          std::vector<ResidentRows::Run> resident;
+          resident.reserve(runs.size());
+          for (const auto& [begin, end, held_at] : runs) resident.push_back({begin, end, held_at});
           kernels.push_back(
-              {kernel, map.is_none() ? std::nullopt : std::optional(borrow<int64_t>(map))});
+              {kernel, map.is_none() ? std::nullopt : std::optional(borrow<int64_t>(map)),
+               runs.empty() ? std::nullopt : std::optional(ResidentRows(std::move(resident)))});
         }
         return std::make_shared<BatchMaker>(kernels, std::move(exporters), std::move(borrowed),
                                             as_list, fixed_shapes, std::move(files));

@@ -16,8 +16,9 @@ namespace {
 class StreamSource final : public BatchSource {
  public:
   // `checks` are asked before each batch. `transform` is None, or is called on each batch.
-  StreamSource(const py::object& epoch, int64_t first_step, std::shared_ptr<const BatchMaker> maker,
-               ThreadPolicy policy, py::tuple checks, py::object transform)
+  StreamSource(const py::object& epoch, int64_t first_step, int64_t end_step,
+               std::shared_ptr<const BatchMaker> maker, ThreadPolicy policy, py::tuple checks,
+               py::object transform)
       : epoch_(epoch),
         maker_(std::move(maker)),
         checks_(std::move(checks)),
@@ -27,8 +28,8 @@ class StreamSource final : public BatchSource {
     if (maker_->exporters_allocate()) allocator = [this](Batch& batch) { return allocate(batch); };
     const auto native = epoch.cast<std::shared_ptr<const Epoch>>();
     const auto start = [&] {
-      stream_ =
-          std::make_unique<Stream>(native, maker_->assembler(), first_step, policy, allocator);
+      stream_ = std::make_unique<Stream>(native, maker_->assembler(), Range{first_step, end_step},
+                                         policy, allocator);
     };
     // It measures a few batches, which reads their offsets but no Python object.
     maker_->assembler().mapped() ? without_gil(start) : start();
@@ -119,8 +120,8 @@ void bind_stream_source(py::module_& module) {
       .def_readonly("look_ahead", &ThreadSetup::look_ahead);
 
   py::classh<StreamSource, BatchSource>(module, "StreamSource")
-      .def(py::init<const py::object&, int64_t, std::shared_ptr<const BatchMaker>, ThreadPolicy,
-                    py::tuple, py::object>())
+      .def(py::init<const py::object&, int64_t, int64_t, std::shared_ptr<const BatchMaker>,
+                    ThreadPolicy, py::tuple, py::object>())
       .def_property_readonly("thread_setup",
                              [](const StreamSource& self) { return self.thread_setup(); });
 }

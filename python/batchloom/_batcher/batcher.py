@@ -1,5 +1,6 @@
 from collections.abc import Callable, Container, Sequence
-from typing import Any, NamedTuple
+from copy import copy
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck, KeepAlive
@@ -8,9 +9,12 @@ from batchloom._batcher.iterator import BatchIterator
 from batchloom._batcher.targets import find_target
 from batchloom._batcher.targets.target import Target
 from batchloom._batcher.threads import Threads
-from batchloom._schema.fields import BuildContext, Kernel
+from batchloom._schema.fields import BuildContext, Kernel, Resident
 from batchloom._util.checks import naming
 from batchloom.columns._table import Table
+
+if TYPE_CHECKING:
+    from batchloom._batcher.fetching import Fetching, Stretch
 
 Batch = dict[str, Any]
 
@@ -65,6 +69,8 @@ class Batcher:
         ]
         self._kernels += [(each.outputs[0].name, each, table.source_rows) for each in generated]
         self._built: _Built | None = None
+        self.is_remote = any(kernel.resident for _, kernel, _ in self._kernels)
+        self._fetching: Fetching | None = None
         self._fixed_shapes = fixed_shapes
         # By key, the kernels whose first axis depends on which rows a batch has.
         self.varying = {f.name: k for _, k, _ in self._kernels if k.largest for f in k.outputs}
@@ -77,6 +83,12 @@ class Batcher:
         ]
         self.exporters = self._new_exporters()
 
+    def for_pass(self, fetching: "Fetching") -> "Batcher":
+        """A batcher for one pass over remote columns, which shares this one's pools."""
+        own = copy(self)
+        own._fetching = fetching
+        return own
+
     def maker(self) -> _core.BatchMaker:
         """For use at once, or for good if the table has no tensors."""
         return self._build().maker
@@ -84,13 +96,18 @@ class Batcher:
     def source(
         self, epoch: _core.Epoch, first_step: int, transform: Callable[[Any], Any] | None = None
     ) -> _core.StreamSource:
-        """The batches of an epoch, from this step on. `transform` replaces the batcher's own."""
-        maker, look_ahead, checks, _, files = self._build()
+        """The batches of an epoch, from this step on. `transform` replaces the batcher's own.
+
+        Of remote columns they end where other shards are needed.
+        """
+        stretch = self._fetching.stretch(first_step) if self._fetching else None
+        maker, look_ahead, checks, _, files = self._build(stretch)
         if files is not None:
             files.check()
         policy = _core.ThreadPolicy(self._threads.limit, self._threads.use_all, look_ahead)
         transform = self._transform if transform is None else transform
-        return _core.StreamSource(epoch, first_step, maker, policy, checks, transform)
+        end = stretch.end if stretch else epoch.steps
+        return _core.StreamSource(epoch, first_step, end, maker, policy, checks, transform)
 
     def batches(self, epoch: _core.Epoch, first_step: int) -> BatchIterator:
         """The same, with a count of steps of their own."""
@@ -122,20 +139,35 @@ class Batcher:
                 )
         return list(exporters.values())
 
-    def _build(self) -> _Built:
-        if self._built is not None and not _core.has_changed(self._built.pass_checks):
+    def _build(self, stretch: "Stretch | None" = None) -> _Built:
+        """With no stretch, a remote column's kernels know only the shapes of a batch."""
+        if (
+            not stretch
+            and self._built is not None
+            and not _core.has_changed(self._built.pass_checks)
+        ):
             return self._built
         alive = KeepAlive(
             look_ahead=self._threads.look_ahead, tensors_checked=self._tensors_checked
         )
         context, kernels = BuildContext(alive, {}), []
+        exporters = {f.name: each for f, each in zip(self.fields, self.exporters, strict=True)}
         for name, kernel, row_map in self._kernels:
             with naming(f"column {name!r}"):
-                kernels.append((kernel.build(context), alive.keep(row_map)))
+                own, runs = Resident(kernel, ())
+                if stretch and kernel.resident:
+                    own, runs = alive.keep(kernel.resident(stretch.opened))
+                    for field in own.outputs:
+                        if field.finish:  # which looks its values up in these shards
+                            exporters[field.name] = find_target("numpy").exporter(field)
+                kernels.append((own.build(context), alive.keep(row_map), runs))
+        alive.keep(stretch)
         files = alive.guard()
         maker = _core.BatchMaker(
-            kernels, self.exporters, alive.owners, self._as_list, self._fixed_shapes, files
+            kernels, [*exporters.values()], alive.owners, self._as_list, self._fixed_shapes, files
         )
         checks = tuple(alive.batch_checks), tuple(alive.pass_checks)
-        self._built = _Built(maker, alive.look_ahead, *checks, files)
-        return self._built
+        built = _Built(maker, alive.look_ahead, *checks, files)
+        if not stretch:  # which would keep its shards in the cache
+            self._built = built
+        return built

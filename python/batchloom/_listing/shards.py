@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchloom._listing.folder import AUDIO_EXTENSIONS, EXTENSIONS
-from batchloom._listing.tar import Member, list_samples
+from batchloom._listing.tar import Member, Sample, list_samples
 
 Record = tuple[str, tuple[str, dict[str, Member]]]  # a sample's key, its tar and its members
 Members = tuple[str, NDArray[np.int64]]  # a tar, and a `Member` in each row
@@ -25,9 +25,11 @@ _PARSERS: dict[str, Any] = {"txt": bytes.decode, "json": json.loads, LABEL: int}
 class Shards:
     """The samples of some tars, and the extensions that their files have."""
 
-    def __init__(self, paths: Iterable[Path]) -> None:
+    def __init__(
+        self, paths: Iterable[Path], samples_of: Callable[[str], list[Sample]] = list_samples
+    ) -> None:
         self._tars = tars = [str(path.absolute()) for path in paths]
-        found = [(key, (tar, members)) for tar in tars for key, members in list_samples(tar)]
+        found = [(key, (tar, members)) for tar in tars for key, members in samples_of(tar)]
         with_media = [members for _, (_, members) in found if any(map(kind_of, members))]
         usual = with_media or [members for _, (_, members) in found]
         self.extensions = list(dict.fromkeys(name for members in usual for name in members))

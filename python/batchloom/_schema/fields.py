@@ -1,6 +1,6 @@
 """The keys of a batch, and the kernels that fill them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from batchloom import _core
@@ -37,3 +37,12 @@ class Kernel(NamedTuple):
     # If the first axis of its outputs depends on which rows a batch has: the most for so many rows.
     largest: Callable[[int], int] | None = None
     along: tuple[str, str] | None = None  # the column and that axis, as plans' budgets name them
+    # If its rows are remote: what takes its place while these shards are open.
+    resident: Callable[[Mapping[Any, Any]], "Resident"] | None = None
+
+
+class Resident(NamedTuple):
+    """A kernel that holds only some runs of its column's rows."""
+
+    kernel: Kernel
+    runs: Sequence[tuple[int, int, int]]  # a first row, an end, and the kernel's first row

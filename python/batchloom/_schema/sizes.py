@@ -39,12 +39,20 @@ class Sequences:
         self._lengths, self._chunks = lengths, chunks
         self.pad_multiple, self.time_major, self.shift = pad_multiple, time_major, shift
         self.pad_left, self.estimated = pad_left, estimated
+        self._rows: Counts | None = None
         # If equal for two columns, so are their lengths.
         self._source: object = object() if chunks is None else [offsets for offsets, _ in chunks]
 
-    @cached_property
+    @property
     def lengths(self) -> Counts:
-        return self._lengths() if callable(self._lengths) else self._lengths
+        # Until Python 3.12, all objects would share the lock of a cached_property during a fetch.
+        if callable(self._lengths):
+            self._lengths = self._lengths()
+        return self._lengths
+
+    @lengths.setter
+    def lengths(self, lengths: Counts) -> None:
+        self._lengths = lengths
 
     @cached_property
     def longest(self) -> int:
@@ -85,7 +93,7 @@ class Sequences:
     def subset(self, rows: Counts) -> "Sequences":
         options = self.pad_multiple, self.time_major, self.shift, self.pad_left
         subset = Sequences(lambda: self.lengths[rows], *options, estimated=self.estimated)
-        subset._source = self._source, id(rows)  # the function keeps `rows` alive
+        subset._source, subset._rows = (self._source, id(rows)), rows  # which that keeps alive
         subset.at_hand = self.at_hand
         return subset
 

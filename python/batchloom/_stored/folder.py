@@ -9,20 +9,27 @@ from pathlib import Path
 from typing import BinaryIO
 
 from batchloom._stored.drafts import new_draft, reclaim_drafts
-from batchloom._stored.manifest import MANIFEST
+from batchloom._stored.manifest import INDEX, MANIFEST
 
-_ONE_RANK = "Save from one rank while the others wait, or give each its own folder"
+ONE_RANK = "Save from one rank while the others wait, or give each its own folder"
+SAVED_NAME = re.compile(
+    rf"\d+-.*\.npy|shard-\d+-[0-9a-f]{{8}}-.*|{re.escape(MANIFEST)}|{re.escape(INDEX)}"
+)
 # As in s3://bucket, in the s3:/bucket that pathlib makes of it, and in simplecache::s3://bucket.
 _URL = re.compile(r"([a-z][a-z0-9+.-]*::)*[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
 
-def local_folder(given: str | os.PathLike[str]) -> Path:
-    """The absolute path of a data set's folder. A URL would pass for a relative one."""
+def is_url(given: object) -> bool:
     # A path of a cloud library names its URL as a string, and may download it as a path.
-    if _URL.match(str(given)) or _URL.match(os.fspath(given)):
+    return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", str(given)) is not None
+
+
+def local_folder(given: str | os.PathLike[str]) -> Path:
+    """The absolute path of a folder. What is left of a URL would pass for a relative one."""
+    if _URL.match(str(given)):
         raise ValueError(
-            f"{given} is a URL, but a data set is a local folder; use a local or mounted one, and "
-            "copy it with the store's own tool"
+            "expected a local folder; where a URL will do, give it as a string such as "
+            "'s3://bucket/corpus', with no pathlib.Path around it and no '::' before it"
         )
     return Path(given).expanduser().resolve()
 
@@ -67,7 +74,7 @@ def draft_of(target: Path, *, overwrite: bool) -> Iterator[Path]:
             kept = f". What it held before is in {previous}" if previous.exists() else ""
             raise FileExistsError(
                 f"another process wrote to {target} during this save, which has been given up so "
-                f"as not to destroy that data. {_ONE_RANK}{kept}"
+                f"as not to destroy that data. {ONE_RANK}{kept}"
             )
         if inside:  # the working directory is now a folder that will be removed
             os.chdir(target)
@@ -93,12 +100,11 @@ def _replaceable(target: Path, overwrite: bool) -> tuple[int, int] | None:
         return None
     if not names:
         return None
-    ours = re.compile(rf"\d+-.*\.npy|{re.escape(MANIFEST)}")
-    saved = MANIFEST in names and all(map(ours.fullmatch, names))
+    saved = (MANIFEST in names or INDEX in names) and all(map(SAVED_NAME.fullmatch, names))
     if not (saved and overwrite):
         raise FileExistsError(
             f"{target} is not empty; overwrite=True replaces a saved data set, but nothing else"
-            + (f". Has another process just saved there? {_ONE_RANK}" if saved else "")
+            + (f". Has another process just saved there? {ONE_RANK}" if saved else "")
         )
     return stamp
 

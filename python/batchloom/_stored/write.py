@@ -32,6 +32,11 @@ class DataSetWriter:
             self._columns[name] = concat, [PartWriter(f"{prefix}.{n}") for n in range(count)]
         return self._columns[name][1]
 
+    @property
+    def bytes(self) -> int:
+        """Of the rows so far."""
+        return sum(part.bytes for _, parts in self._columns.values() for part in parts)
+
     def finish(self, rows: int) -> None:
         import json  # slow to import
 
@@ -48,7 +53,7 @@ class PartWriter:
     """Appends rows to the files of one part of a column."""
 
     def __init__(self, prefix: str) -> None:
-        self._prefix, self._stored_rows = prefix, 0
+        self._prefix, self._stored_rows, self.bytes = prefix, 0, 0
         self._entry: dict[str, Any] = {}
         self._files: dict[str, NpyWriter] = {}
         self._totals: dict[str, int] = {}  # the last of each role's offsets
@@ -84,8 +89,10 @@ class PartWriter:
                 self._files[role] = file
             if is_offsets:
                 self._append_offsets(role, array)
+                self.bytes += 8 * len(array)
             else:
                 self._files[role].append(array)
+                self.bytes += array.array().nbytes
 
     def _append_offsets(self, role: str, offsets: Offsets) -> None:
         for first in range(0, len(offsets), _ROWS_AT_ONCE):

@@ -11,22 +11,30 @@ _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
 def expanded(pattern: str) -> Iterator[Path]:
     """The paths of `a-*.csv`, or of WebDataset's `{0..9}.tar`, `{a,b}.tar` and `a.tar::b.tar`."""
-    path, braces = Path(pattern).expanduser(), _BRACES.search(pattern)
-    if path.exists() or not (braces or "::" in pattern or "*" in pattern or "?" in pattern):
+    path = Path(pattern).expanduser()
+    if path.exists() or not re.search(rf"{_BRACES.pattern}|::|[*?]", pattern):
         yield path
-    elif "::" in pattern:
-        yield from (each for part in pattern.split("::") for each in expanded(part))
-    elif braces:
-        first, last, choices = braces.groups()
-        if first and int(first) > int(last):
-            raise ValueError(f"the numbers in {pattern} must rise")
-        numbers = range(int(first), int(last) + 1) if first else ()
-        for text in choices.split(",") if choices else (f"{n:0{len(first)}}" for n in numbers):
-            yield from expanded(pattern.replace(braces[0], text, 1))
+    elif (choices := list(alternatives(pattern))) != [pattern]:
+        yield from (each for choice in choices for each in expanded(choice))
     elif found := glob.glob(str(path), recursive=True):  # noqa: PTH207, for absolute patterns
         yield from map(Path, sorted(found, key=with_padded_numbers))
     else:
         raise FileNotFoundError(f"no file matches {pattern}")
+
+
+def alternatives(pattern: str) -> Iterator[str]:
+    """What its braces and its `::` stand for."""
+    if "::" in pattern:
+        yield from (each for part in pattern.split("::") for each in alternatives(part))
+    elif braces := _BRACES.search(pattern):
+        first, last, choices = braces.groups()
+        if first and int(first) > int(last):
+            raise ValueError(f"the numbers in {braces[0]} must rise")
+        numbers = range(int(first), int(last) + 1) if first else ()
+        for text in choices.split(",") if choices else (f"{n:0{len(first)}}" for n in numbers):
+            yield from alternatives(pattern.replace(braces[0], text, 1))
+    else:
+        yield pattern
 
 
 def is_visible(name: str) -> bool:

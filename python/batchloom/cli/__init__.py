@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 
 from batchloom._core import version
-from batchloom.cli import _bench, _convert, _plan, _run
+from batchloom.cli import _bench, _convert, _list, _plan, _run
 
 __all__ = ["main"]
 
-_COMMANDS = {"bench": _bench, "convert": _convert, "plan": _plan, "run": _run}
+_COMMANDS = {"bench": _bench, "convert": _convert, "list": _list, "plan": _plan, "run": _run}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

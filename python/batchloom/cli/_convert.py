@@ -11,12 +11,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from batchloom._stored.folder import draft_of, local_folder
+from batchloom._remote.store import public
+from batchloom._stored.folder import is_url, local_folder
 from batchloom._util.terminal import StatusLine, format_bar, format_bytes, format_count
 from batchloom.cli import _file_options
 from batchloom.cli._describe import describe_columns
 from batchloom.io._files import Files
-from batchloom.io._saved import load, write_chunks
+from batchloom.io._saved import load, save_chunks
 from batchloom.io._values import Mixed, as_column
 
 _REDRAW_SECONDS = 0.2
@@ -24,38 +25,44 @@ _REDRAW_SECONDS = 0.2
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help="files or a folder")
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="where to write the data set")
+    parser.add_argument(
+        "folder", metavar="FOLDER", help="where to write the data set; may be a URL"
+    )
     _file_options.add_columns_argument(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace a saved data set there")
+    parser.add_argument(
+        "--shard-bytes", type=int, metavar="N", help="cut it into shards (default at a URL: 64 MiB)"
+    )
     _file_options.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    folder = local_folder(arguments.folder)
+    folder, shown = arguments.folder, public(arguments.folder)
     for source in arguments.sources:
-        if Path(source).expanduser().resolve().is_relative_to(folder):
-            raise ValueError(f"{arguments.folder} holds the source {source}; choose another folder")
+        if _place(source).is_relative_to(_place(folder)):
+            raise ValueError(f"{shown} holds the source {public(source)}; choose another folder")
     notes: dict[str, None] = {}
     with closing(Files(arguments.sources, _file_options.options_of(arguments))) as files:
         columns = _file_options.chosen_columns(arguments.columns, files.names)
+        tables = (each.items() for each in files.chunks(columns))
+        chunks = ({n: _savable(n, c, notes) for n, c in each} for each in tables)
         try:
-            with (
-                draft_of(folder, overwrite=arguments.overwrite) as draft,
-                _progress_bar(draft, files.progress),
-            ):
-                chunks = (each.items() for each in files.chunks(columns))
-                write_chunks(
-                    draft, ({n: _savable(n, c, notes) for n, c in each} for each in chunks)
-                )
+            with _progress_bar(files.progress) as watch:
+                save_chunks(folder, chunks, arguments.overwrite, arguments.shard_bytes, watch=watch)
         except FileExistsError as error:
             raise FileExistsError(str(error).replace("overwrite=True", "--overwrite")) from None
     for text in [*(note.text for note in files.notes), *notes]:
         print(text, file=sys.stderr)
     saved = load(folder)
     rows = format_count(len(next(iter(saved.values()))), "row")
-    print(f"wrote {rows}, {format_bytes(_bytes_in(folder))}, to {arguments.folder}")
+    size = "" if is_url(folder) else f", {format_bytes(_bytes_in(local_folder(folder)))},"
+    print(f"wrote {rows}{size} to {shown}")
     print(*(f"  {name}: {kind}" for name, kind in describe_columns(saved).items()), sep="\n")
     return 0
+
+
+def _place(given: str) -> Path:
+    return Path(public(given)) if is_url(given) else Path(given).expanduser().resolve()
 
 
 def _savable(name: str, column: Any, notes: dict[str, None]) -> Any:
@@ -79,25 +86,26 @@ def _as_text(name: str, value: object) -> str:
 
 
 @contextmanager
-def _progress_bar(draft: Path, share_of: Callable[[int], float]) -> Iterator[None]:
-    """Drawn by a thread, since one chunk may be a whole mapped file."""
+def _progress_bar(share_of: Callable[[int], float]) -> Iterator[Callable[[Path], None]]:
+    """Drawn by a thread, since one chunk may be a whole mapped file. It is told the draft."""
     finished = threading.Event()
+    drafts: list[Path] = []
 
     def draw(status: StatusLine) -> None:
         while not finished.wait(_REDRAW_SECONDS):
             with suppress(OSError):  # a file was replaced as it was measured
-                written = _bytes_in(draft)
+                written = sum(map(_bytes_in, drafts))
                 status.show(f"{format_bar(share_of(written))}  {format_bytes(written)} written")
 
     with StatusLine() as status:
         thread = threading.Thread(target=draw, args=[status])
         thread.start()
         try:
-            yield
+            yield drafts.append
         finally:
             finished.set()
             thread.join()
 
 
 def _bytes_in(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.iterdir())
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())

@@ -6,6 +6,7 @@ import numpy as np
 
 from batchloom.columns import Audio, Graphs, Images, Objects, Ragged, Sparse
 from batchloom.columns._concat import as_chunked
+from batchloom.io._remote.column import model_of
 
 _NAMES = {
     Audio: "audio",
@@ -25,6 +26,7 @@ def _describe(column: Any) -> str:
     if isinstance(column, np.ndarray):
         return f"{column.dtype}{list(column.shape[1:])}"
     first: Any = as_chunked(column).chunks[0]
+    first = model_of(first)
     if isinstance(first, Objects) and len(first) and isinstance(first[0], str):
         return "strings"
     for kind, name in _NAMES.items():

@@ -29,12 +29,9 @@ def copy_rows(chunks: Sequence[Description], rows: Rows) -> Iterator[Description
         yield from map(_trimmed, chunks)
         return
     model, alive = chunks[0], KeepAlive()
-    lengths = {
-        role: np.concatenate([chunk.arrays[role].lengths for chunk in chunks])[rows]
-        for role in set(model.cut_by.values())
-    }
+    lengths = {role: _lengths_of(chunks, role)[rows] for role in set(model.cut_by.values())}
     sources = {role: each for role, each in model.arrays.items() if role not in lengths}
-    kernels = [(_kernel(chunks, role, alive), None) for role in sources]
+    kernels = [(_kernel(chunks, role, alive), None, ()) for role in sources]
     exporters = [
         _core.Exporter(role, each.dtype.numpy, len(each.shape), None, None, None)
         for role, each in sources.items()
@@ -65,6 +62,11 @@ def rows_by_chunk(chunks: Sequence[Sized], rows: Rows) -> list[Rows]:
     starts = list(accumulate(sizes[:-1], initial=0))
     shares = zip(np.split(rows, rows.searchsorted(starts[1:])), starts, sizes, strict=True)
     return [range(size) if len(own) == size else own - start for own, start, size in shares]
+
+
+def _lengths_of(chunks: Sequence[Description], role: str) -> Counts:
+    own: list[Counts] = [chunk.arrays[role].lengths for chunk in chunks]
+    return own[0] if len(own) == 1 else np.concatenate(own)
 
 
 def _trimmed(chunk: Description) -> Description:

@@ -3,15 +3,17 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from batchloom._stored.folder import is_url
 from batchloom._util.checks import naming
 from batchloom._util.paths import expanded, files_under
+from batchloom.io._cache import Cache
 from batchloom.io._combined import combine
 from batchloom.io._detect import detect
 from batchloom.io._folders import Found, choose_among, contents_of
@@ -22,17 +24,35 @@ from batchloom.io._source import Asked, Columns, Note, Options, Source, Table
 from batchloom.io._tables import Shards
 from batchloom.io._values import as_column
 
+if TYPE_CHECKING:
+    from batchloom.io._remote.table import RemoteFiles
+
 
 class Files:
     """The sources at some paths, and what was guessed or left out in reading them."""
 
-    def __init__(self, paths: Sequence[str | os.PathLike[str]], options: Options) -> None:
+    def __init__(
+        self,
+        paths: Sequence[str | os.PathLike[str]],
+        options: Options,
+        cache: Cache | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
         if not paths:
             raise ValueError("the list of paths is empty")
         self._options = options
         self._notes: list[Note] = []
         self._table: Table | None = None
         self._partitioned = False  # a file that is named may lie in runs/lr=0.1 by chance
+        self.remote: RemoteFiles | None = None  # if they are read a shard at a time
+        if any(map(is_url, paths)):
+            from batchloom.io._remote import table
+
+            remote = table.RemoteFiles(paths, options, self._choose, cache, storage_options)
+            if remote.is_sharded:
+                self.remote, self._notes, paths = remote, remote.notes, []
+            else:
+                self._notes, self._partitioned, paths = [], False, remote.local_copies()
         with ExitStack() as self._scratch:
             self._found = [each for path in paths for each in self._found_at(os.fsdecode(path))]
             self.sources = self._open()
@@ -43,6 +63,8 @@ class Files:
 
     @property
     def names(self) -> list[str]:
+        if self.remote:
+            return self.remote.names
         return list(dict.fromkeys(name for source in self.sources for name in source.names))
 
     @property
@@ -71,6 +93,9 @@ class Files:
     def _combined(self, columns: Asked) -> Table:
         if columns is not None and not (columns and all(isinstance(n, str) for n in columns)):
             raise ValueError(f"columns must name at least one column, not be {columns!r:.60}")
+        if self.remote:
+            self._table = self.remote
+            return self.remote
         try:
             self._table = combine(self.sources, columns, partitioned=self._partitioned)
         except NothingPairedError:
@@ -122,6 +147,11 @@ class Files:
                 found.append(Found(self._copied(path) if path.is_fifo() else path))
         is_plain = len(found) == 1 and not (self._partitioned and found[0].path.is_file())
         return [(each, given if is_plain else str(each.path)) for each in found]
+
+    def _choose(self, given: str) -> tuple[list[Path], list[Note]]:
+        """The files that a folder or a pattern stands for, and what that leaves out."""
+        self._notes = []
+        return [found.path for found, _ in self._found_at(given)], self._notes
 
     def _copied(self, pipe: Path) -> Path:
         """A pipe's contents as a file, since text is read more than once and arrays are mapped."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from batchloom._listing.folder import AUDIO_EXTENSIONS, EXTENSIONS
-from batchloom._stored.manifest import MANIFEST
+from batchloom._stored.manifest import INDEX, MANIFEST
 from batchloom._util.paths import files_under, with_padded_numbers
 from batchloom._util.terminal import format_count, listed
 from batchloom.io._formats import array_files, audio, images
@@ -49,7 +49,8 @@ class Found(NamedTuple):
 def contents_of(folder: Path, wanted: str | None) -> tuple[list[Found], list[Note]]:
     """Finds what to read in a folder. `wanted` is the kind of file, if the user has named one."""
     names = {each.name for each in folder.iterdir()}
-    if MANIFEST in names and any(name.endswith(".npy") for name in names):
+    is_sharded = INDEX in names and any(name.endswith("-sizes.npz") for name in names)
+    if is_sharded or (MANIFEST in names and any(name.endswith(".npy") for name in names)):
         return [Found(folder, SavedSource)], []
     if {"state.json", "dataset_info.json"} <= names:
         return [Found(folder, HuggingFaceFolder)], []

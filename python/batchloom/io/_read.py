@@ -1,9 +1,10 @@
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
+from batchloom.io._cache import Cache
 from batchloom.io._source import Options
 
 _Path = str | os.PathLike[str]
@@ -20,6 +21,8 @@ def read(
     encoding: str | None = None,
     format: str | None = None,
     on: str | None = None,
+    cache: Cache | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Reads files or folders as a dict of columns, mapped where the format allows.
 
@@ -34,6 +37,8 @@ def read(
         path: A file, a folder or a pattern such as `data/train-*.parquet`, or a list of them.
             Shards lie end to end, each as a part of a `Concat`. Images, audio and utterances are
             paired with a table by name. Other files with other columns lie side by side.
+            At a URL, saved sets, Parquet files and tars are fetched a shard at a time as a loader
+            needs them, and other files whole and now.
         columns: The names to read, in this order. By default, all.
         separator: The character between the cells of a table in text. A space stands for any run
             of spaces and tabs.
@@ -45,6 +50,8 @@ def read(
             "csv", in which quotes enclose cells; "tsv", in which they are text; "json", "jsonl",
             "parquet", "arrow", "npy", "npz", "images" or "audio".
         on: The column that names each row's file. By default, the one column that does.
+        cache: Where the files of a URL are kept.
+        storage_options: For a URL, what fsspec passes to its file system.
 
     Example:
         >>> np.savez("digits.npz", x_train=np.ones((60, 8)), x_test=np.ones((10, 8)))
@@ -58,7 +65,7 @@ def read(
     if isinstance(columns, str):
         raise TypeError(f"columns must be a list of names, as in [{columns!r}]")
     options = Options(separator, skip, header, decimal, encoding, format, on)
-    with closing(Files(paths, options)) as files:
+    with closing(Files(paths, options, cache, storage_options)) as files:
         table = files.read(None if columns is None else list(columns))
     for note in files.notes:
         level = logging.INFO if note.routine else logging.WARNING

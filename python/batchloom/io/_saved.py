@@ -1,23 +1,19 @@
-"""Columns to and from a saved data set, whose format is in `_stored/`."""
+"""`save` and `load`: of a folder or a URL, whole or in shards."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import batchloom.columns
 from batchloom._arrays.libraries import refuse_dataset
-from batchloom._stored.folder import draft_of, local_folder
-from batchloom._stored.read import SavedPart, read_data_set
-from batchloom._stored.write import DataSetWriter
-from batchloom._util.checks import flag, naming
-from batchloom.columns import Concat, Take
+from batchloom._stored.folder import draft_of, is_url, local_folder
+from batchloom._stored.manifest import INDEX
+from batchloom._util.checks import flag, optional_integer
 from batchloom.columns._arrow import from_arrow, is_arrow_table
-from batchloom.columns._column import restored
-from batchloom.columns._concat import require_alike
-from batchloom.columns._dense import Dense
-from batchloom.columns._table import Table
-from batchloom.columns._view import saved_rows
+from batchloom.io._cache import Cache
+from batchloom.io._data_set import read_folder, write_chunks
+
+_REMOTE_SHARD_BYTES = 64 << 20
 
 
 def save(
@@ -25,16 +21,21 @@ def save(
     data: Mapping[str, Any] | Iterable[Mapping[str, Any]],
     *,
     overwrite: bool = False,
+    shard_bytes: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> None:
-    """Writes columns as .npy files, for `load` to map. The folder appears whole or not at all.
+    """Writes columns as .npy files, for `load` to map. The set appears whole or not at all.
 
     Of several processes that save to one folder at once, all but one get a FileExistsError.
 
     Args:
-        folder: Where the data set goes. A URL is refused.
+        folder: Where the data set goes: a folder, or a URL such as `s3://bucket/corpus`.
         data: Columns by name, or a table that `from_arrow` takes. For data larger than memory, an
             iterable of those, whose rows are appended.
         overwrite: Whether to replace a data set that was saved there before.
+        shard_bytes: About the size of the shards that the rows are cut into, for `ByShard`. By
+            default 64 MiB at a URL, and a folder is not cut.
+        storage_options: For a URL, what fsspec passes to its file system.
 
     Example:
         >>> bl.save("corpus", {"words": bl.Ragged.from_list([[4, 8], [15]]), "label": [0, 1]})
@@ -47,51 +48,58 @@ def save(
     if not isinstance(data, Iterable) or (hasattr(data, "shape") and not hasattr(data, "items")):
         raise TypeError(f"data must map names to columns, not be a {type(data).__name__}")
     chunks: Iterable[Any] = [data] if hasattr(data, "items") else data
-    with draft_of(local_folder(folder), overwrite=flag("overwrite", overwrite)) as draft:
-        write_chunks(draft, chunks)
+    save_chunks(folder, chunks, flag("overwrite", overwrite), shard_bytes, storage_options)
 
 
-def load(folder: str | os.PathLike[str]) -> dict[str, Any]:
+def save_chunks(
+    folder: str | os.PathLike[str],
+    chunks: Iterable[Any],
+    overwrite: bool,
+    shard_bytes: int | None,
+    storage_options: Mapping[str, Any] | None = None,
+    watch: Callable[[Path], None] = lambda _: None,
+) -> None:
+    """`watch` is told the local folder that is being written."""
+    shard_bytes = optional_integer("shard_bytes", shard_bytes, minimum=1)
+    if is_url(folder):
+        from batchloom.io._remote.upload import upload
+
+        shard_bytes = shard_bytes or _REMOTE_SHARD_BYTES
+        upload(str(folder), chunks, shard_bytes, overwrite, storage_options, watch)
+        return
+    with draft_of(local_folder(folder), overwrite=overwrite) as draft:
+        watch(draft)
+        if shard_bytes is None:
+            write_chunks(draft, chunks)
+        else:
+            from batchloom.io._sharded import write_shards
+
+            write_shards(draft, chunks, shard_bytes)
+
+
+def load(
+    folder: str | os.PathLike[str],
+    *,
+    cache: Cache | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
     """The columns that `save` wrote, mapped read-only, so that processes share their pages.
 
     Nothing is unpickled. A file that is short, or differs from the manifest, raises OSError.
     While another process overwrites the folder, the result is one whole save, or an OSError.
+
+    Args:
+        folder: A folder, or a URL. Of that only the index is read now, and a loader fetches the
+            shards as it needs them.
+        cache: Where the shards of a URL are kept.
+        storage_options: For a URL, what fsspec passes to its file system.
     """
-    for name in batchloom.columns.__all__:  # a kind is known once its class has been imported
-        getattr(batchloom.columns, name)
-    return read_data_set(folder, _column_of)
+    if is_url(folder):
+        from batchloom.io._remote.saved import load_url
 
+        return load_url(str(folder), cache, storage_options)
+    if (local_folder(folder) / INDEX).exists():
+        from batchloom.io._sharded import read_shards
 
-def write_chunks(folder: Path, chunks: Iterable[Any]) -> None:
-    """Saves tables end to end, in a folder that is empty."""
-    writer, first, rows = DataSetWriter(folder), None, 0
-    for number, chunk in enumerate(chunks):
-        with naming(f"chunk {number}"):
-            table = Table(chunk)
-            first = first or table.columns
-            if first.keys() != table.columns.keys():
-                raise ValueError(f"its columns are {list(table.columns)}, not {list(first)}")
-        rows += table.rows
-        for name, column in table.columns.items():
-            with naming(f"column {name!r} of chunk {number}"):
-                parts = writer.parts(name, len(column.parts), concat=column.has_parts)
-                if len(column.parts) != len(parts):
-                    raise ValueError(
-                        f"it has {len(column.parts)} parts, but had {len(parts)} in chunk 0"
-                    )
-                require_alike(first[name], column, "chunk 0")
-                for own, part in zip(parts, column.parts, strict=True):
-                    for stored, order in saved_rows(part):
-                        own.append(stored, order)
-    if first is None:
-        raise ValueError("there is nothing to save: data gave no chunks")
-    writer.finish(rows)
-
-
-def _column_of(saved: list[SavedPart], concat: bool) -> Any:
-    parts = []
-    for description, order in saved:
-        column = restored(description)
-        plain = description.arrays["values"] if type(column) is Dense else column
-        parts.append(plain if order is None else Take(column, order))
-    return Concat(parts) if concat else parts[0]
+        return read_shards(local_folder(folder))
+    return read_folder(folder)

@@ -143,7 +143,8 @@ class KeyedSource(Source):
 class Table(Protocol):
     """Any number of sources as one."""
 
-    names: list[str]
+    @property
+    def names(self) -> list[str]: ...
 
     @property
     def progress(self) -> float | None: ...

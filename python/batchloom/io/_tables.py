@@ -1,12 +1,15 @@
 """Tables in text, JSON, Parquet and Arrow. Shards and partitions read as one file would."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
+
+import numpy as np
 
 from batchloom._util.checks import naming
 from batchloom._util.optional import require
@@ -59,20 +62,36 @@ class Shards:
 
     A block is converted as soon as it is parsed. If a later one widens a type, as a NaN does among
     integers, the blocks before it are read again.
+
+    Args:
+        known: What `read` starts from, if these files are some among others.
+        constants: For such files, their value of each column that partitions them.
     """
 
-    def __init__(self, files: Sequence[TableFile], *, partitioned: bool) -> None:
+    def __init__(
+        self,
+        files: Sequence[TableFile],
+        *,
+        partitioned: bool,
+        known: dict[str, ColumnType] | None = None,
+        constants: Mapping[str, Any] | None = None,
+    ) -> None:
         self._files, self.current = files, files[0]  # the file of the latest block
         stored = dict.fromkeys(name for each in files for name in each.names)
-        found = _partition_columns([each.path for each in files]) if partitioned else {}
+        found = partition_columns([each.path for each in files]) if partitioned else {}
+        for name, value in (constants or {}).items():
+            own = [value] * len(files)
+            found[name] = own if isinstance(value, str | None) else np.array(own)
+        self._known = known or {}
         self._partitions = {name: each for name, each in found.items() if name not in stored}
-        self._types: dict[str, ColumnType] = defaultdict(ColumnType)
+        self.types: dict[str, ColumnType] = defaultdict(ColumnType)
         self.names = [*stored, *self._partitions]
         self.progress: float | None = None
         self._surveyed = False
 
     def read(self, columns: Sequence[str] | None) -> Columns:
-        self._types.clear()
+        asked = {name: each for name, each in self._known.items() if is_asked_for(name, columns)}
+        self.types = defaultdict(ColumnType, deepcopy(asked))
         blocks = list(self._convert(columns, whole=True))
         while stale := [at for at, each in enumerate(blocks) if each.forms != self._forms()]:
             count = stale[-1] + 1
@@ -89,7 +108,7 @@ class Shards:
 
     def chunks(self, columns: Sequence[str] | None, most_rows: int = 1 << 62) -> Iterator[Columns]:
         """The files are first read for their types alone."""
-        self._types.clear()
+        self.types.clear()
         first, self._surveyed = None, False
         while first != self._forms():
             blocks = self._convert(columns, whole=False)
@@ -105,7 +124,7 @@ class Shards:
     ) -> Iterator[_Converted]:
         for name in self.names:
             if is_asked_for(name, columns) and name not in self._partitions:
-                self._types.setdefault(name, ColumnType())
+                self.types.setdefault(name, ColumnType())
         rows_before = 0
         for number, file in enumerate(self._files):
             self.current = file
@@ -113,9 +132,9 @@ class Shards:
                 for rows, given in file.blocks(columns, whole=whole):
                     share = (number + file.progress) / len(self._files)
                     self.progress = (self._surveyed + share) / 2
-                    for name in [n for n in given if n not in self._types]:
+                    for name in [n for n in given if n not in self.types]:
                         if is_asked_for(name, columns):
-                            file.convert(name, file.nulls(min(rows_before, 1)), self._types[name])
+                            file.convert(name, file.nulls(min(rows_before, 1)), self.types[name])
                     for first in range(0, rows or 1, most_rows):
                         own = self._block(number, given, slice(first, min(first + most_rows, rows)))
                         yield _Converted(file, own, self._forms())
@@ -124,7 +143,7 @@ class Shards:
     def _block(self, number: int, given: dict[str, Any], rows: slice) -> Columns:
         file, count = self._files[number], rows.stop - rows.start
         block: Columns = {}
-        for name, seen in self._types.items():
+        for name, seen in self.types.items():
             values = given[name][rows] if name in given else file.nulls(count)
             column = file.convert(name, values, seen)
             block.update(column if isinstance(column, dict) else {name: column})
@@ -134,11 +153,11 @@ class Shards:
         return block
 
     def _forms(self) -> dict[str, object]:
-        return {name: seen.form for name, seen in self._types.items()}
+        return {name: seen.form for name, seen in self.types.items()}
 
     def _final_names(self, block: Columns, columns: Sequence[str] | None) -> list[str]:
         first, names = self._files[0], list(block)
-        for name, seen in self._types.items():
+        for name, seen in self.types.items():
             if name in first.unnamed and not (seen.kinds or columns) and len(names) > 1:
                 names.remove(name)
             elif seen.missing and seen.dtype:
@@ -157,7 +176,7 @@ def is_asked_for(name: str, columns: Sequence[str] | None) -> bool:
     return not columns or any(dotted.startswith(f"{c}.") or c.startswith(dotted) for c in columns)
 
 
-def _partition_columns(paths: Sequence[Path]) -> Columns:
+def partition_columns(paths: Sequence[Path]) -> Columns:
     """What folders such as year=2024 say, with a value for each file. Types are as in CSV."""
     folders = [partition_folders(path) for path in paths]
     if not all(folders):

@@ -80,7 +80,7 @@ def _read(arguments: argparse.Namespace) -> Columns:
             columns = _file_options.chosen_columns(arguments.columns, files.names)
             if apart and columns and not (columns := [n for n in columns if n in files.names]):
                 continue
-            table = files.read(columns)
+            table = files.remote.first_shard(columns) if files.remote else files.read(columns)
         data |= {f"{own[0]}:{name}" if name in data else name: table[name] for name in table}
         for note in files.notes:
             print(note.text, file=sys.stderr)

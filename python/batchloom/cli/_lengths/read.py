@@ -1,4 +1,5 @@
 import re
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
@@ -7,18 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from batchloom._remote.store import public
 from batchloom._util.checks import naming
 from batchloom.cli._lengths import names as about
 from batchloom.cli._lengths.cells import read_cells
 from batchloom.cli._lengths.choice import choose, lengths_of
 from batchloom.cli._lengths.units import Numbers, Request, in_frames
-from batchloom.columns import Audio
+from batchloom.columns import Audio, Ragged
 from batchloom.columns._audio.column import seconds_of
 from batchloom.columns._concat import as_chunked
 from batchloom.io._csv.source import CsvFile
 from batchloom.io._files import Files
 from batchloom.io._formats.audio import AudioFiles
 from batchloom.io._formats.json import VALUE
+from batchloom.io._remote.column import model_of
 from batchloom.io._source import Options, plain_name
 from batchloom.io._text import TextReader, open_bytes
 from batchloom.io._values import all_rows, as_column
@@ -41,19 +44,19 @@ def read_lengths(
     unit: str | None = None,
     options: Options = Options(),  # noqa: B008, since it is frozen
 ) -> Lengths:
-    notes = []
+    notes, label = [], public(str(path))
     numbers = None if column or options != Options() else _plain_list(Path(path))
     if numbers is None:
         with closing(Files([path], options)) as files:
-            numbers = _numbers_in(files, column, str(path))
+            numbers = _numbers_in(files, column, label)
         notes = [note.text for note in files.notes]
         if any(isinstance(each, CsvFile) and each.ends_in_total for each in files.sources):
-            numbers = _without_total(numbers, str(path))
-    with naming(str(path)):
+            numbers = _without_total(numbers, label)
+    with naming(label):
         if len(numbers.values) == 0:
             raise ValueError("it holds no lengths")
         values, conversion = in_frames(numbers, Request(frame_rate, unit))
-    return Lengths(values, ", ".join(filter(None, [str(path), numbers.origin, conversion])), notes)
+    return Lengths(values, ", ".join(filter(None, [label, numbers.origin, conversion])), notes)
 
 
 def _plain_list(path: Path) -> Numbers | None:
@@ -92,7 +95,12 @@ def _numbers_in(files: Files, column: str | None, label: str) -> Numbers:
         return Numbers(seconds_of(files.read(["audio"])["audio"]), "audio", _HEADERS, "seconds")
     names = choose(files, column, label)
     name = names[-1] if about.words_of(names[-1]) and names[-1] != VALUE else stem
-    found = [[_numbers(chunk[n], name, label) for n in names] for chunk in files.chunks(names)]
+    chunks: Iterable[Any] = files.chunks(names)
+    if files.remote and not about.is_shape(name):  # whose lengths may be stored, unlike its values
+        whole = files.read(names)
+        models = (model_of(as_chunked(each).chunks[0]) for each in whole.values())
+        chunks = [whole] if all(isinstance(each, Ragged) for each in models) else chunks
+    found = [[_numbers(chunk[n], name, label) for n in names] for chunk in chunks]
     *start, values = (np.concatenate([own[at][0] for own in found]) for at in range(len(names)))
     _, unit, remark = found[0][-1]
     if start and not (unit or about.unit_of(name)) and (values != np.rint(values)).any():

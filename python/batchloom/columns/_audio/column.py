@@ -222,6 +222,14 @@ def seconds_of(column: Any) -> NDArray[np.float64]:
     return seconds if chunked.order is None else seconds[chunked.order]
 
 
+def headers_of(column: Any) -> NDArray[np.int64]:
+    """The frames, sample rate and channels of each row of a column of `Audio`."""
+    chunked = as_chunked(column)
+    chunks: Any = chunked.chunks
+    headers: NDArray[np.int64] = np.concatenate(read_headers([chunk._clips for chunk in chunks]))
+    return headers if chunked.order is None else headers[chunked.order]
+
+
 def files_of(column: Any, count: int) -> list[str | bytes]:
     """The first rows of a column of `Audio`, each as the path or the bytes of a whole file."""
     chunked = as_chunked(column)

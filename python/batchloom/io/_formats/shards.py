@@ -11,6 +11,7 @@ from batchloom._listing.shards import (
     members_of,
     values_of,
 )
+from batchloom._listing.tar import Sample, list_samples
 from batchloom.columns import Audio
 from batchloom.columns._audio.clips import Clips
 from batchloom.columns._encoded.sources import tar_members
@@ -31,14 +32,17 @@ class TarShards(KeyedSource):
     """
 
     def open(self) -> list[str]:
-        self._shards = Shards(self.files)
+        self._shards = Shards(self.files, self.samples_of)
         extensions = self._shards.extensions
-        self._media: dict[str, str] = {}  # each such column's kind
+        media: list[str] = []
         for kind in ANY_IMAGE, ANY_AUDIO:
             own = [name for name in extensions if kind_of(name) == kind]
             counts = (len(members.keys() & own) for _, (_, members) in self._shards.records)
-            self._media |= dict.fromkeys([kind] if own[1:] and max(counts) == 1 else own, kind)
-        return [_KEY, *self._media, *(name for name in extensions if not kind_of(name))]
+            media += [kind] if own[1:] and max(counts) == 1 else own
+        return [_KEY, *media, *(name for name in extensions if not kind_of(name))]
+
+    def samples_of(self, tar: str) -> list[Sample]:
+        return list_samples(tar)
 
     def records(self) -> list[Record]:
         return self._shards.records
@@ -46,9 +50,9 @@ class TarShards(KeyedSource):
     def columns_of(self, records: Sequence[Record], names: Sequence[str]) -> Columns:
         columns: Columns = {_KEY: [key for key, _ in records]}
         for name in set(names) - {_KEY}:
-            if name in self._media:
+            if medium := medium_of(name):
                 members = members_of(records, name)
-                if self._media[name] == ANY_IMAGE:
+                if medium == ANY_IMAGE:
                     columns[name] = fitted_images(in_tars(members))
                 else:
                     columns[name] = Audio(Clips(tar_members(members)))
@@ -61,3 +65,8 @@ class TarShards(KeyedSource):
             if None in values:
                 self.note(f"some samples have no {name} file, so their value is missing")
         return columns
+
+
+def medium_of(name: str) -> str | None:
+    """Whether the column of this name holds images or audio."""
+    return name if name in (ANY_IMAGE, ANY_AUDIO) else kind_of(name)

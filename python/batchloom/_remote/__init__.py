@@ -1,0 +1,1 @@
+"""Files in an object store, and their copies in a host's cache. It knows no format or column."""
