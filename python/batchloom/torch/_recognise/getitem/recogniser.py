@@ -15,6 +15,7 @@ from batchloom.torch._recognise.getitem.batched import Program, split
 from batchloom.torch._recognise.getitem.collation import require_stacked
 from batchloom.torch._recognise.getitem.columns import rows_of, view
 from batchloom.torch._recognise.getitem.refusal import Refusal
+from batchloom.torch._recognise.getitem.rules.of_numpy import GEOMETRY
 from batchloom.torch._recognise.getitem.rules.of_torch import TORCH
 from batchloom.torch._recognise.getitem.tracer import (
     TracedBranch,
@@ -46,7 +47,7 @@ def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
     checks = tuple(ChangeCheck(*guard) for guard in proof.guards)
     if _core.has_changed(checks):  # older pandas rearranges a frame when it is first read
         raise Unsupported(f"{type(dataset).__name__} changed while it was being read")
-    recognition.checks += checks
+    recognition.checks += map(_quicker, checks)
     return samples.limited(proof.index_types)
 
 
@@ -54,6 +55,15 @@ def recognise_subclass(dataset: Any, recognition: Recognition) -> Samples | None
     """Of TensorDataset, with a `__getitem__` of its own."""
     overrides = isinstance(dataset, TensorDataset) and not indexes_like(dataset, TensorDataset)
     return recognise(dataset, recognition) if overrides else None
+
+
+def _quicker(check: ChangeCheck) -> ChangeCheck:
+    """C++ reads an array's geometry without making tuples of it. The tracer itself has no C++."""
+    read: Any = check.read
+    if read.func is not GEOMETRY:
+        return check
+    (array,) = read.args
+    return ChangeCheck.of(partial(_core.array_layout, array, array.dtype), by_value=True)
 
 
 class _Columns:

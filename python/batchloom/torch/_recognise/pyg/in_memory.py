@@ -47,7 +47,6 @@ class GraphsInMemory(WatchingStage):
         return separate(Data, whole, 0, self._source.slices, decrement=False)
 
     def _recognise(self, recognition: Recognition) -> None:
-        watch_pyg(recognition)
         source, self._subsets = self._dataset, []
         while indexes_like(source, Subset):
             watch_methods(source, Subset, _INDEXING, recognition)
@@ -57,6 +56,7 @@ class GraphsInMemory(WatchingStage):
         if type(source) in (list, tuple):
             first = next(iter(source), None)
         elif isinstance(source, InMemoryDataset):
+            watch_pyg(recognition)
             watch_methods(
                 source, InMemoryDataset, (*_INDEXING, "get", "len", "indices"), recognition
             )

@@ -14,7 +14,7 @@ from batchloom.torch._recognise.getitem.sandbox.value import Value
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.dtypes import NUMBERS
 
-_GEOMETRY = attrgetter("shape", "strides", "dtype")
+GEOMETRY = attrgetter("shape", "strides", "dtype")
 _SCALARS = {np.dtype(code).type for code in "?bBhHiIlLqQefd"}
 
 
@@ -23,7 +23,7 @@ def _stored(trace: Trace, real: Any) -> Value:
         what = f"an array of dtype {real.dtype}"
         trace.guards.attribute(real, "dtype")
         return Unreadable(trace, real, what, "store numbers, in the machine's byte order")
-    trace.guards.equal(_GEOMETRY, real)
+    trace.guards.equal(GEOMETRY, real)
     return Array(trace, real, build.whole(real))
 
 
