@@ -120,7 +120,7 @@ def _auto_augment(builder: Builder, transform: Any) -> None:
             raise Unsupported(f"has a policy with the operation {name} at magnitude {place}")
         return Step.random_apply(chance_up_to(chance), space.steps(name, place))
 
-    policies = transform.policies if space.dialect == V1 else transform._policies
+    policies = transform.policies if space.dialect == V1 else vars(transform)["_policies"]
     branches = [[part(*each) for each in policy] for policy in policies]
     if not branches or any(len(parts) != 2 for parts in branches):
         raise Unsupported("has policies that are not pairs of operations")
