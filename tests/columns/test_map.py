@@ -168,13 +168,6 @@ def test_pinned_memory_gets_a_copy(monkeypatch):
     assert batch["data"].tolist() == [[1, 2], [3, 0]]
 
 
-@pytest.mark.parametrize("lengths", [None, [2, 2]])
-def test_a_function_may_refill_one_buffer(lengths):
-    buffer = np.empty(2, np.int64)
-    batch = batch_of([1, 2], function=lambda n, rng: np.add(n, 0, out=buffer), lengths=lengths)
-    assert batch["data"].tolist() == [[1, 1], [2, 2]]
-
-
 def test_a_side_table_is_made_for_each_row_that_looks_it_up():
     side = bl.Map([1, 2], lambda n, rng: np.full(n, rng.random()), lengths=[1, 2])
     (batch,) = bl.Loader({"x": bl.Take(side, [1, 0, 1])}, bl.Sequential(3), rows=[2, 1, 0])
@@ -290,3 +283,24 @@ def test_what_a_map_cannot_do_is_refused_by_name(tmp_path):
         bl.Loader(column, bl.Sequential(1)).spec()
     with pytest.raises(ValueError, match="collate gets whole rows"):
         bl.Loader(column.replace(collate=list), bl.Packed(1, 4))
+
+
+@pytest.mark.parametrize("container", [np.zeros(6, np.int64), [0] * 6], ids=["array", "list"])
+@pytest.mark.parametrize(
+    ("plan", "lengths"),
+    [(bl.Sequential(4), None), (bl.Sequential(4), [6] * 8), (bl.Lanes(2, 4), [6] * 8)],
+    ids=["unknown lengths", "known lengths", "lanes"],
+)
+def test_a_function_may_refill_one_buffer(container, plan, lengths):
+    def refilled(item, rng):
+        container[:] = range(item, item + 6)
+        return {"x": container}
+
+    def fresh(item, rng):
+        return {"x": np.arange(item, item + 6)}
+
+    def batches(function):
+        loader = bl.Loader(bl.Map(range(8), function, lengths={"x": lengths}), plan)
+        return [batch["x"].tolist() for batch in loader]
+
+    assert batches(refilled) == batches(fresh)

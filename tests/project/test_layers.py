@@ -24,7 +24,7 @@ PYTHON_LAYERS = [
     {"__init__", "__main__"},
 ]
 CPP_LAYERS = [{"core"}, {"order", "gather"}, {"plan"}, {"run"}, {"compat"}]
-ALSO_IN_OTHER_LIBRARIES = {"_indices", "_data", "_mmap", "_store"}
+ALSO_IN_OTHER_LIBRARIES = {"_policies", "_indices", "_data", "_mmap", "_store"}
 
 PACKAGE = ROOT / "python/batchloom"
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}

@@ -79,7 +79,9 @@ def _samples(
     for name in kept.keys() - last_entries.keys():
         del kept[name]
     for entry, (name, row, seed) in enumerate(zip(names, rows, task.seeds, strict=False)):
+        goes_on = in_lanes or entry < last_entries[name]
         if name not in kept:
             generators.seed(seed)
-            kept[name] = column.make(row, new_rng(seed))
-        yield kept[name] if in_lanes or entry < last_entries[name] else kept.pop(name)
+            sample = column.make(row, new_rng(seed))
+            kept[name] = column.kept(sample) if goes_on else sample
+        yield kept[name] if goes_on else kept.pop(name)

@@ -64,7 +64,7 @@ class Stacker:
 
     def add(self, entry: int, value: Any) -> None:
         if self._waiting or not (entry or _is_array(value)):
-            self._waiting.append(value)
+            self._waiting.append(own_copy(value))
         else:
             self._put(entry, value)
 
@@ -121,7 +121,7 @@ class Padder:
         if self._layout and _is_array(value) and len(value):
             self._put(self._layout, entry, *_as_array(value, self._rows[entry]))
         else:
-            self._waiting[entry] = value
+            self._waiting[entry] = own_copy(value)
 
     def finish(self) -> tuple[Stacked, Stacked]:
         """The padded values, and their lengths."""
@@ -148,6 +148,13 @@ class Padder:
             self._model = _Model(self._rows[entry], array.shape, dtype)
         self._model.require_like(self._rows[entry], array, dtype, padded=True)
         layout.put(entry, array, self._pad_item, self._out.values)
+
+
+def own_copy(value: Any) -> Any:
+    """A value to keep while later rows are made, since the user's function may refill it."""
+    if isinstance(value, np.ndarray) or type(value) is list:
+        return value.copy()
+    return value.clone() if is_tensor(value) else value
 
 
 def _empty(pool: _core.BytePool, dtype: DType, shape: list[int]) -> Stacked:

@@ -14,7 +14,7 @@ from batchloom import _core
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
 from batchloom.columns._column import joined
-from batchloom.columns._map.collate import Padder, Stacked, Stacker
+from batchloom.columns._map.collate import Padder, Stacked, Stacker, own_copy
 from batchloom.columns._map.column import Map
 
 WHOLE = ""  # the name, in a table, of a Map that is all of a loader's data
@@ -54,6 +54,14 @@ class MapRows:
         except Exception as error:
             subject = f"column {self.name!r}: row {row:,}{self._about(chunk, row)}"
             raise _renamed(error, subject) from error
+
+    def kept(self, sample: Any) -> Any:
+        """A row in the form in which it may serve later entries."""
+        if self.collate is not None:
+            return sample
+        if isinstance(sample, Mapping):
+            return {key: own_copy(value) for key, value in sample.items()}
+        return tuple(map(own_copy, sample)) if isinstance(sample, tuple) else own_copy(sample)
 
     def collated(self, samples: list[Any], rows: list[int]) -> Any:
         """What the user's `collate` returns."""
