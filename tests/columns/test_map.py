@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,8 @@ def test_every_plan_gives_the_batches_of_the_same_rows_in_native_columns(name, o
         options = {}
     native, mapped = (bl.Loader(each, plan, **options) for each in (data, with_maps(data)))
     assert_same(list(mapped), list(native))
-    assert str(mapped.report()) == str(native.report())
+    reports = (replace(each.report(), host_bytes=()) for each in (mapped, native))
+    assert len(set(map(str, reports))) == 1
 
 
 @pytest.mark.parametrize("name", ["buckets-two-budgets", "packed-split", "lanes", "chunks-mix"])

@@ -214,10 +214,11 @@ def test_a_trial_that_can_show_nothing_is_not_passed():
         loader_for(tiny.dataset(5), PACKED, tokenizer=tiny.byte_tokenizer(), model=model)
 
 
-@pytest.mark.parametrize("static", [False, True])
-def test_chunks_keep_sequences_apart(static):
+@pytest.mark.parametrize(("static", "by_shard"), [(False, False), (True, False), (False, True)])
+def test_chunks_keep_sequences_apart(static, by_shard):
     model, rows = tiny.flat_model().eval(), tiny.sequences(8)
     plan = bl.Chunks(2, 16, shuffle=False)
+    plan = bl.ByShard(plan) if by_shard else plan
     loader = loader_for({"input_ids": rows}, plan, tokenizer=None, model=model, static=static)
     stream, ends = np.concatenate(rows), np.cumsum([len(ids) for ids in rows])
     cuts = np.union1d(ends[:-1], np.arange(16, len(stream), 16))

@@ -142,9 +142,9 @@ def test_a_resumed_run_leaves_finished_shards_alone(name, later):
     for loader in resumed:
         next(iter(loader))
         wanted.update(shard for shard, _, _ in needs(loader)[0])
-    # A window may have given all of the little that it had of a shard.
     assert unfinished <= wanted
-    assert len(wanted) <= len(unfinished) + 4 < 32
+    # Buckets finish a window's shards together, though its last batches may lack one.
+    assert len(wanted) <= len(unfinished) + 4 * (name == "buckets") < 32
 
 
 def test_sorted_labels_are_as_varied_as_the_windows_allow():
@@ -288,6 +288,14 @@ def test_a_hundred_thousand_shards_on_512_hosts(monkeypatch):
     assert len(column.read) <= 9
 
 
+def test_a_resumed_window_reads_the_lengths_of_unfinished_shards_alone():
+    sampler = sampler_over(column := Fetched(), 8, bl.Chunks(2, 7), 1)
+    epoch = sampler.epoch(Position(), 0, 1)
+    rows, _ = epoch.rows(epoch.steps - 1, 0)
+    wanted = {shard for shard, _, _ in epoch.needs(0, epoch.steps - 1)}
+    assert set(column.read) == wanted == {row // 100 for row in rows}
+
+
 def test_lengths_that_differ_from_the_listing_are_refused():
     epoch = sampler_over(Fetched(frames=6), 1, bl.Chunks(2, 16), 1).epoch(Position(), 0, 1)
     with pytest.raises(ValueError, match="listed with 700 frames, but now has 600"):
@@ -299,7 +307,8 @@ def test_columns_that_share_a_source_count_it_once():
         def _shards(self):
             return [Shard(4, 100, "first"), Shard(4, 50, "second")]
 
-    data = {"a": Stored(range(8)), "b": Stored(range(8)), "c": np.zeros(8, np.uint8)}
+    local = bl.Ragged(np.zeros(8, np.uint8), np.arange(9))
+    data = {"a": Stored(range(8)), "b": Stored(range(8)), "c": local, "d": local.replace(shift=1)}
     (loader, _) = job(data, bl.ByShard(bl.Sequential(2)), 2)
     assert loader.report().host_bytes == (104, 54)
 
@@ -338,3 +347,13 @@ def test_next_to_no_rows(name, sizes):
     loaders = job(corpus(sizes, 3), bl.ByShard(PLANS[name]), 3)
     assert [len(list(loader)) for loader in loaders] == [sum(sizes)] * 3
     assert loaders[0].report().steps == sum(sizes)
+
+
+def test_a_batch_samplers_parts_are_its_shards():
+    pytest.importorskip("torch")
+    from batchloom.torch import BatchSampler
+
+    plan, options = bl.ByShard(bl.Shuffled(5)), {"parts": [10] * 4, "world_size": 4}
+    samplers = [BatchSampler(plan, 40, rank=rank, **options) for rank in range(4)]
+    shards = [{row // 10 for batch in sampler for row in batch} for sampler in samplers]
+    assert sorted(map(list, shards)) == [[0], [1], [2], [3]]

@@ -82,16 +82,11 @@ void ByShard::Deal::add(int64_t batch, int64_t part, Range turns, Selection& sel
       const Range stretch = turns_of(positions_of(batches_beside(batch)), part);
       window = tape.open(tape.window_at(stretch, turns.begin));
     }
-    const int64_t first = turns.begin - window->turns.begin;
-    const int64_t count =
-        std::min<int64_t>({turns.size(), window->turns.size() - first, std::ssize(buffer)});
-    const std::span units = std::span(buffer).first(count);
-    std::iota(units.begin(), units.end(), first);
-    if (const auto& order = window->order; order && first < order->size()) {
-      order->read(first, units.first(std::min(count, order->size() - first)));
-    }
+    const int64_t count = std::min(turns.end, window->turns.end) - turns.begin;
+    const auto units = std::span(buffer).first(std::min<int64_t>(count, buffer.size()));
+    window->read(turns.begin, units);
     window->write(units, selection);
-    turns.begin += count;
+    turns.begin += std::ssize(units);
   }
 }
 
@@ -127,8 +122,8 @@ std::vector<ShardUse> ByShard::Deal::uses(Range batches) const {
         allow_interrupt(std::ssize(uses) << 6 | 63);
         const Range window = tapes_[part].window_at(stretch, turns.begin);
         const Range used{batch_with(turns.begin), batch_with(window.end - 1) + 1};
-        for (const ShardPiece& piece : tapes_[part].pieces(window)) {
-          uses.push_back({piece.shard, used});
+        for (const int64_t shard : tapes_[part].shards_read(window, turns.begin)) {
+          uses.push_back({shard, used});
         }
         turns.begin = window.end;
       }

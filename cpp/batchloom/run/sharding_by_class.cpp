@@ -26,7 +26,8 @@ void Sharder::arrange_by_class(Hosts hosts, int64_t least_steps) {
   hosts_ = hosts;
   const int64_t ranks = ranks_ = hosts.count * hosts.ranks;
   std::erase_if(tail_, [](const Portion& portion) { return portion.lines.size() == 0; });
-  if (uses_) std::ranges::stable_sort(tail_, {}, &Portion::batch);
+  const auto start = [](const Portion& each) { return std::pair(each.batch, each.lines.begin); };
+  if (uses_) std::ranges::sort(tail_, {}, start);
   if (ranks == 1) return;
 
   struct Pile {

@@ -94,15 +94,15 @@ std::vector<ShardUse> Sharder::needs(int64_t rank, int64_t first_step) const {
                        first_step + divide_up(batches.end + lead, hosts_.ranks)}});
     }
   }
-  const auto start = [](const ShardUse& use) { return use.during.begin; };
-  std::ranges::stable_sort(uses, {}, start);
+  std::ranges::sort(uses, {},
+                    [](const ShardUse& use) { return std::pair(use.during.begin, use.shard); });
 
   // Uses of one shard that touch become one.
   std::vector<ShardUse> needs;
   std::unordered_map<int64_t, size_t> latest;
   for (const ShardUse& use : uses) {
     const auto known = latest.find(use.shard);
-    if (known != latest.end() && needs[known->second].during.end >= start(use)) {
+    if (known != latest.end() && needs[known->second].during.end >= use.during.begin) {
       int64_t& end = needs[known->second].during.end;
       end = std::max(end, use.during.end);
     } else {

@@ -162,7 +162,8 @@ class Report:
             lines.append([f"largest batch of {name}", largest])
         if self.host_bytes:
             lines.append(["hosts", f"{len(self.host_bytes):,}"])
-            lines.append(["bytes a host", f"{min(self.host_bytes):,} to {max(self.host_bytes):,}"])
+            extremes = sorted({min(self.host_bytes), max(self.host_bytes)})
+            lines.append(["bytes a host", " to ".join(map(_shown, extremes))])
         tables = [lines]
         if self.parts:
             columns = (f"{_unit(each.real)} of {name}" for name, each in self.frames.items())

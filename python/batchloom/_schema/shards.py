@@ -13,6 +13,7 @@ class Shard(NamedTuple):
     rows: int
     bytes: int
     source: Hashable | None = None  # what must be fetched for them. Columns may share one.
+    memory: Hashable | None = None  # or else which memory they lie in, if columns may share that
 
 
 class Shards(NamedTuple):
@@ -22,10 +23,6 @@ class Shards(NamedTuple):
     local_bytes: NDArray[np.int64]  # of the columns that need no fetch
     sources: Sequence[tuple[Hashable, ...]]  # of all other columns
     source_bytes: Mapping[Hashable, int]
-
-    @staticmethod
-    def single(rows: int) -> "Shards":
-        return Shards(np.array([rows], np.int64), np.zeros(1, np.int64), [()], {})
 
     def bytes_in(self, shards: Iterable[int]) -> int:
         """The bytes that these shards read, each counted once."""

@@ -142,11 +142,15 @@ class DataSizes:
         self.graphs: dict[str, GraphSizes] = {}
         self.part_sizes: dict[str, list[int]] = {}  # of each Concat
         self.subset: Counts | None = None  # the source rows, if the caller chose some
-        self.find_shards: Callable[[], Shards] = lambda: Shards.single(rows)
+        self.find_shards: Callable[[], Shards] | None = None
 
     @cached_property
     def shards(self) -> Shards:
-        return self.find_shards()
+        """Where there is no table to tell them, the parts are the shards."""
+        if self.find_shards is not None:
+            return self.find_shards()
+        rows = np.array(next(iter(self.part_sizes.values()), [self.rows]), np.int64)
+        return Shards(rows, np.zeros_like(rows), [()] * len(rows), {})
 
     def per_row(self, *, sequences: bool = True) -> Iterator[Counts]:
         """Every array that has a size for each row."""

@@ -98,14 +98,13 @@ class Column(ABC):
 
     def _shards(self) -> Sequence[Shard]:
         """The pieces in which its rows are stored, for `ByShard`. It reads and fetches nothing."""
-        own, size = self._describe(), 0
+        own, sizes = self._describe(), {}
         for role, array in own.arrays.items():
             if isinstance(array, BorrowedArray) and len(array):
-                first, end = (
-                    own.arrays[own.cut_by[role]].ends() if role in own.cut_by else (0, len(array))
-                )
-                size += array.values.nbytes // len(array) * (end - first)
-        return [Shard(len(self), size)]
+                cut = own.arrays[own.cut_by[role]] if role in own.cut_by else None
+                first, end = (0, len(array)) if cut is None else cut.ends()
+                sizes[id(array), first, end] = array.values.nbytes // len(array) * (end - first)
+        return [Shard(len(self), sum(sizes.values()), memory=tuple(sizes) or None)]
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         """Descriptions of these rows, which rise, for `save`: some at a time, and at least one.

@@ -17,6 +17,7 @@ from batchloom._arrays.strings import (
 )
 from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Field, Kernel
+from batchloom._schema.shards import Shard
 from batchloom.columns._column import Column, checked_row
 from batchloom.columns._copy_rows import Rows, copy_rows, rows_by_chunk
 
@@ -73,6 +74,10 @@ class Objects(Column):
     def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
         own = arrays["chunks"].values() if "chunks" in arrays else [arrays]
         self._chunks = [each if isinstance(each, tuple) else EncodedStrings(**each) for each in own]
+
+    def _shards(self) -> Sequence[Shard]:
+        ends = [each.offsets.ends() for each in self._chunks if isinstance(each, EncodedStrings)]
+        return [Shard(len(self), sum(end - first for first, end in ends))]
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         for chunk, own in zip(self._chunks, rows_by_chunk(self._chunks, rows), strict=True):

@@ -48,14 +48,15 @@ class TableShards:
             rows = np.bincount(leading.shard_of(np.arange(self._rows)), minlength=count)
         local = np.zeros(count)
         sources: list[dict[Hashable, None]] = [{} for _ in range(count)]
-        source_bytes = {}
+        source_bytes, counted = {}, set()
         for column in self._columns:
             for ours, theirs, shared in self._overlaps(rows.cumsum(), column):
                 own = column.shards[theirs]
-                if own.source is None:
-                    local[ours] += own.bytes * min(shared / own.rows, 1)
-                else:
+                if own.source is not None:
                     sources[ours][own.source], source_bytes[own.source] = None, own.bytes
+                elif own.memory is None or (ours, own.memory) not in counted:
+                    counted.add((ours, own.memory))
+                    local[ours] += own.bytes * min(shared / own.rows, 1)
         return Shards(rows, local.round().astype(np.int64), list(map(tuple, sources)), source_bytes)
 
     def _overlaps(self, ends: Counts, column: _ColumnShards) -> list[list[int]]:

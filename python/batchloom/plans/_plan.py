@@ -165,6 +165,20 @@ def arguments_of(plan: Plan) -> tuple[type[Plan], dict[str, Any]]:
     return kind, {name: getattr(plan, name) for name in _defaults(kind)}
 
 
+def batching_plan(plan: Plan) -> Plan:
+    """The plan inside a `ByShard`, or else the plan itself."""
+    inner: Plan = arguments_of(plan)[1].get("plan", plan)
+    return inner
+
+
+def with_arguments(plan: Plan, **changes: Any) -> Plan:
+    """A plan like this one, whose `batching_plan` has these arguments."""
+    kind, given = arguments_of(plan)
+    if "plan" in given:
+        changes = {"plan": with_arguments(given["plan"], **changes)}
+    return kind(**{**given, **changes})
+
+
 @lru_cache  # each `state_dict` asks, and reading a signature is slow
 def _defaults(kind: type) -> dict[str, object]:
     return {name: each.default for name, each in inspect.signature(kind).parameters.items()}

@@ -13,7 +13,7 @@ from batchloom._sampler.sampler import Sampler
 from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
-from batchloom.plans._plan import Plan, arguments_of
+from batchloom.plans._plan import Plan, arguments_of, batching_plan, with_arguments
 from batchloom.transformers._inputs import Batch
 
 _PAIR = ("chosen_input_ids", "rejected_input_ids")  # which CPO and ORPO join into one tensor
@@ -32,10 +32,10 @@ class Budgets:
     def __init__(
         self, plan: Plan, collator: Callable[[list[Any]], Batch], sample: Batch, main_input: str
     ) -> None:
-        self._kind, self._arguments = arguments_of(plan)
+        self._plan, (_, arguments) = plan, arguments_of(batching_plan(plan))
         self._collator = collator
         known = [key for key, value in sample.items() if torch.is_tensor(value) and value.ndim > 1]
-        by, budgets = self._arguments["by"], self._arguments["max_tokens"] or {}
+        by, budgets = arguments["by"], arguments["max_tokens"] or {}
         self._joins_pair = by is None and main_input not in known and {*_PAIR} <= {*known}
         by = _PAIR if self._joins_pair else by or main_input
         self._by = (by,) if isinstance(by, str) else by
@@ -63,7 +63,7 @@ class Budgets:
         budgets = {key: budget // lines[key] for key, budget in self._budgets.items()}
         most = max(lines.values())
         with naming(f"with {most} sequences for each row") if most > 1 else nullcontext():
-            plan = self._kind(**{**self._arguments, "by": self._by, "max_tokens": budgets or None})
+            plan = with_arguments(self._plan, by=self._by, max_tokens=budgets or None)
             return Sampler(plan, sizes, seed, ranks)
 
     def require_kept(self, batch: Batch) -> None:

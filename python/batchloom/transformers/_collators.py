@@ -5,7 +5,7 @@ from typing import Any
 
 import transformers
 
-from batchloom.plans._plan import Plan, traits_of
+from batchloom.plans._plan import Plan, batching_plan, traits_of
 from batchloom.transformers._columns import IGNORED
 
 # By name, so as not to import TRL. All that they do is pad or flatten, and make labels.
@@ -43,7 +43,7 @@ def beyond_padding(collator: Any) -> str | None:
 
 def require_only_rows(plan: Plan, extra: str) -> None:
     """Under a collator that does `extra`, a plan can only choose rows."""
-    if not traits_of(plan).whole_rows or getattr(plan, "pad_to", None) == "boundary":
+    if not traits_of(plan).whole_rows or getattr(batching_plan(plan), "pad_to", None) == "boundary":
         raise ValueError(
             f"{plan!r} cuts, joins or pads rows in place of data_collator, but {extra}; use a "
             "plan that only chooses rows, such as Buckets(max_tokens=...)"

@@ -4,7 +4,14 @@ from typing import Any
 
 from batchloom.loader import Loader
 from batchloom.plans import Buckets
-from batchloom.plans._plan import Plan, arguments_of, checked_plan, traits_of
+from batchloom.plans._plan import (
+    Plan,
+    arguments_of,
+    batching_plan,
+    checked_plan,
+    traits_of,
+    with_arguments,
+)
 from batchloom.transformers import _models
 from batchloom.transformers._columns import (
     LOSS_MASKS,
@@ -159,9 +166,9 @@ def _require_packable(data: Tokenised, model: Any, *, causal: bool) -> None:
 
 def _completed(plan: Plan) -> Plan:
     """The plan, with the settings that go without saying here."""
-    kind, given = arguments_of(plan)
+    kind, given = arguments_of(batching_plan(plan))
     if kind is Buckets and given["by"] is None:
-        plan = kind(**{**given, "by": "input_ids"})
+        plan = with_arguments(plan, by="input_ids")
     elif given.get("segments") is False:  # without which the seams would be unknown
-        plan = kind(**{**given, "segments": True})
+        plan = with_arguments(plan, segments=True)
     return plan

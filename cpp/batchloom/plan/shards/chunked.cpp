@@ -1,5 +1,6 @@
 #include "batchloom/plan/shards/chunked.h"
 
+#include <atomic>
 #include <memory>
 
 #include "batchloom/plan/chunks/line.h"
@@ -27,6 +28,27 @@ struct OpenShard {
   Indices index;
 };
 
+// Made when a line first needs it, so that a resumed window leaves finished shards alone. Threads
+// may both make it, since one that waited for the other could be holding the GIL.
+class LazyShard {
+ public:
+  LazyShard() = default;
+  LazyShard(const LazyShard&) = delete;
+  LazyShard& operator=(const LazyShard&) = delete;
+  ~LazyShard() { delete shard_.load(); }
+
+  template <class Make>
+  const OpenShard& get(const Make& make) {
+    const OpenShard* known = shard_.load();
+    if (known) return *known;
+    std::unique_ptr<const OpenShard> made = make();
+    return *(shard_.compare_exchange_strong(known, made.get()) ? made.release() : known);
+  }
+
+ private:
+  std::atomic<const OpenShard*> shard_ = nullptr;
+};
+
 }  // namespace
 
 ShardChunks::ShardChunks(std::string column, std::span<const int64_t> rows,
@@ -40,12 +62,7 @@ ShardChunks::ShardChunks(std::string column, std::span<const int64_t> rows,
       read_offsets_(std::move(read_offsets)) {}
 
 ShardContents::Writer ShardChunks::open(ShardWindow window) const {
-  std::vector<std::shared_ptr<const OpenShard>> shards;
-  shards.reserve(window.pieces.size());
-  for (const ShardPiece& piece : window.pieces) {
-    shards.push_back(
-        std::make_shared<OpenShard>(column_, read_offsets_(piece.shard), block_, piece.key));
-  }
+  auto shards = std::make_shared<std::vector<LazyShard>>(window.pieces.size());
   return [this, window = std::move(window), shards = std::move(shards)](
              std::span<const int64_t> units, Selection& selection) {
     selection.line_length = line_.length;
@@ -54,13 +71,17 @@ ShardContents::Writer ShardChunks::open(ShardWindow window) const {
       const int64_t end = line_.length + line_.after;
       LineCutter line{selection, line_.before || line_.after,
                       std::max(-line_.before, window.pieces[0].at - start)};
-      for (size_t i = window.find(start + line.at); i < shards.size() && line.at < end; ++i) {
+      for (size_t i = window.find(start + line.at); i < shards->size() && line.at < end; ++i) {
         const ShardPiece& piece = window.pieces[i];
         const int64_t frame = piece.own.begin + start + line.at - piece.at;
         const Range wanted{frame, std::min(piece.own.end, frame + end - line.at)};
-        shards[i]->pass.walk(
-            Pass::find(shards[i]->index, frame), wanted,
-            [&](int64_t row, Range frames) { line.add(first_rows_[piece.shard] + row, frames); });
+        const OpenShard& shard = (*shards)[i].get([&] {
+          return std::make_unique<OpenShard>(column_, read_offsets_(piece.shard), block_,
+                                             piece.key);
+        });
+        shard.pass.walk(Pass::find(shard.index, frame), wanted, [&](int64_t row, Range frames) {
+          line.add(first_rows_[piece.shard] + row, frames);
+        });
       }
     }
   };

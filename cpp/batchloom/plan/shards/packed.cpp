@@ -24,6 +24,7 @@ ShardPacking::ShardPacking(std::span<const int64_t> lengths, OverlongPolicy poli
 
 ShardContents::Writer ShardPacking::open(ShardWindow window) const {
   std::vector<Positions> contents;
+  contents.reserve(window.pieces.size());
   for (const auto& [shard, key, own, at] : window.pieces) {
     contents.push_back(lines_[shard].fill(key ? std::optional(key->child(kContents)) : key));
   }

@@ -2,7 +2,9 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <mutex>
+#include <numeric>
 
 namespace batchloom {
 namespace {
@@ -84,10 +86,24 @@ Range Tape::window_at(Range stretch, int64_t turn) const {
   return {start_of(next - 1), start_of(next)};
 }
 
-std::vector<ShardPiece> Tape::pieces(Range turns) const {
-  const int64_t origin = turns.begin * unit_.length;
+void Tape::Order::read(int64_t first_turn, std::span<int64_t> units) const {
+  const int64_t first = first_turn - turns.begin;
+  std::iota(units.begin(), units.end(), first);
+  if (!mixed || first >= mixed->size()) return;
+  mixed->read(first, units.first(std::min<int64_t>(std::ssize(units), mixed->size() - first)));
+}
+
+Tape::Order Tape::order_of(Range window) const {
+  if (!settings_.shuffle) return {window, std::nullopt};
+  const int64_t pass = window.begin * unit_.length / size_;
+  const int64_t whole = std::min(window.end, (pass + 1) * size_ / unit_.length) - window.begin;
+  return {window, Permutation(whole, key_.child(pass).child(kUnitOrder).child(window.begin))};
+}
+
+ShardWindow Tape::pieces_of(Range window) const {
+  const int64_t origin = window.begin * unit_.length;
   const int64_t end =
-      std::min(turns.end * unit_.length + unit_.after, settings_.endless ? INT64_MAX : size_);
+      std::min(window.end * unit_.length + unit_.after, settings_.endless ? INT64_MAX : size_);
   std::vector<ShardPiece> pieces;
   for (int64_t at = std::max<int64_t>(origin - unit_.before, 0); at < end;) {
     const auto pass = layout(at / size_);
@@ -100,7 +116,31 @@ std::vector<ShardPiece> Tape::pieces(Range turns) const {
         {shard, settings_.shuffle ? std::optional(key) : std::nullopt, own, at - origin});
     at += own.size();
   }
-  return pieces;
+  return {std::move(pieces), key_.child(origin / size_).child(kWindows).child(window.begin)};
+}
+
+std::vector<int64_t> Tape::shards_read(Range window, int64_t first_turn) const {
+  Range turns{first_turn, window.end};
+  const ShardWindow all = pieces_of(window);
+  // Batches trade their rows, so any of them may read any shard.
+  const bool whole = turns.size() == window.size() || contents_->holds_batches();
+  std::vector<bool> read(all.pieces.size(), whole);
+  const Order order = order_of(window);
+  std::array<int64_t, 256> buffer;
+  while (turns.size() > 0 && std::ranges::find(read, false) != read.end()) {
+    const auto units = std::span(buffer).first(std::min<int64_t>(turns.size(), buffer.size()));
+    order.read(turns.begin, units);
+    for (const int64_t unit : units) {
+      const size_t last = all.find((unit + 1) * unit_.length + unit_.after - 1);
+      for (size_t i = all.find(unit * unit_.length - unit_.before); i <= last; ++i) read[i] = true;
+    }
+    turns.begin += std::ssize(units);
+  }
+  std::vector<int64_t> shards;
+  for (size_t i = 0; i < read.size(); ++i) {
+    if (read[i]) shards.push_back(all.pieces[i].shard);
+  }
+  return shards;
 }
 
 std::shared_ptr<const Tape::Open> Tape::recent(int64_t turn) const {
@@ -110,12 +150,7 @@ std::shared_ptr<const Tape::Open> Tape::recent(int64_t turn) const {
 }
 
 std::shared_ptr<const Tape::Open> Tape::open(Range window) const {
-  const int64_t pass = window.begin * unit_.length / size_;
-  const Key key = key_.child(pass);
-  Open made{window, std::nullopt,
-            contents_->open({pieces(window), key.child(kWindows).child(window.begin)})};
-  const int64_t whole = std::min(window.end, (pass + 1) * size_ / unit_.length) - window.begin;
-  if (settings_.shuffle) made.order.emplace(whole, key.child(kUnitOrder).child(window.begin));
+  Open made{order_of(window), contents_->open(pieces_of(window))};
   return keep(windows_, std::make_shared<const Open>(std::move(made)));
 }
 

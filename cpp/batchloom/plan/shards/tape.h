@@ -19,10 +19,16 @@ class Tape {
     bool endless;  // or else it has one pass
   };
 
-  // A window that is ready to be read.
-  struct Open {
+  // Which unit of a window each of its turns gives.
+  struct Order {
     Range turns;
-    std::optional<Permutation> order;  // of its first units; any other runs over a pass's end
+    std::optional<Permutation> mixed;  // of the first units; any other runs over a pass's end
+
+    void read(int64_t first_turn, std::span<int64_t> units) const;
+  };
+
+  // A window that is ready to be read.
+  struct Open : Order {
     ShardContents::Writer write;
   };
 
@@ -32,8 +38,8 @@ class Tape {
   // The turns of the window that has `turn`, for a host that takes `stretch`.
   Range window_at(Range stretch, int64_t turn) const;
 
-  // What these turns read.
-  std::vector<ShardPiece> pieces(Range turns) const;
+  // The shards that a window reads from this turn on. It opens nothing.
+  std::vector<int64_t> shards_read(Range window, int64_t first_turn) const;
 
   // The window that has this turn, if it is among the few that were opened last. Otherwise null.
   std::shared_ptr<const Open> recent(int64_t turn) const;
@@ -52,6 +58,8 @@ class Tape {
   };
 
   std::shared_ptr<const Layout> layout(int64_t pass) const;
+  Order order_of(Range window) const;
+  ShardWindow pieces_of(Range window) const;
 
   const ShardContents* contents_;
   ShardContents::Unit unit_;

@@ -75,7 +75,8 @@ class BatchSharding:
             array = np.pad(array, (0, -len(array) % self.split.devices), "edge")
         if first + int(array.max(initial=0)) > np.iinfo(array.dtype).max:
             raise ValueError(f"{field.name!r} does not fit {array.dtype}; use smaller batches")
-        return array + first
+        moved: NDArray[Any] = array + first
+        return moved
 
     def _parts(self, names: str | tuple[str, ...] | None) -> int:
         names = (names,) if isinstance(names, str) else names or ()
