@@ -168,7 +168,8 @@ class FrameDraws {
   }
 
   void guess() {
-    if (++unguessed_ > kPatience && unguessed_ % kRetry != 0) return;
+    ++unguessed_;
+    if (unguessed_ > kPatience && unguessed_ % kRetry != 0) return;
     try {
       auto own = std::make_unique<Guess>();
       Batch& batch = own->batch;
