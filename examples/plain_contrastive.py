@@ -68,9 +68,8 @@ def contrastive_loss(first: Tensor, second: Tensor, temperature: float = 0.2) ->
     return nn.functional.cross_entropy(likeness, torch.arange(len(points)).roll(len(first)))
 
 
-def fit(folder: Path, epochs: int, workers: int) -> nn.Module:
-    loader = DataLoader(Photos(folder / "train", TwoViews(128)), 16, True, num_workers=workers)
-    model = nn.Sequential(
+def make_model() -> nn.Module:
+    return nn.Sequential(
         nn.Conv2d(3, 16, 8, stride=8),
         nn.BatchNorm2d(16),
         nn.ReLU(),
@@ -80,6 +79,11 @@ def fit(folder: Path, epochs: int, workers: int) -> nn.Module:
         nn.Flatten(),
         nn.Linear(32, 16),
     )
+
+
+def fit(folder: Path, epochs: int, workers: int) -> nn.Module:
+    loader = DataLoader(Photos(folder / "train", TwoViews(128)), 16, True, num_workers=workers)
+    model = make_model()
     optimiser = torch.optim.AdamW(model.parameters(), lr=0.003)
     for epoch in range(epochs):
         total = 0.0

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from harness.race import OURS
 from reporting.page import as_dicts
-from reporting.tables import CONTENDERS, PROGRAMS, TARGETS, number
+from reporting.tables import CONTENDERS, PROGRAMS, SLEEPING, TARGETS, number
 
 PROGRAM_LABELS = {
     "mnist": "MNIST with torchvision, a small CNN",
@@ -13,6 +13,10 @@ PROGRAM_LABELS = {
     "forecast": "forecasting from sliding windows",
     "skorch": "skorch, an MLP on a table",
     "tabnet": "TabNet on a table",
+    "detection": "detection, with boxes",
+    "volumes": "patches of 3-D scans",
+    "contrastive": "two views of each photo",
+    "padded_text": "padded text",
 }
 # A workload, the start of the name of the loader that it replaces, and its label.
 LOADERS = [
@@ -29,11 +33,19 @@ _USUAL, _OURS, _RIVAL = "#b4b9c0", "#1f6fb5", "#e08a1e"
 
 
 def draw(tables, path):
-    figure = Figure(figsize=(8, 6.6), layout="constrained")
-    above, below = figure.subplots(2, height_ratios=[1, 1.05])
-    _draw_programs(above, as_dicts(tables[PROGRAMS]))
+    programs = as_dicts(tables[PROGRAMS])
+    groups = {
+        "unmodified programs, the same weights": [r for r in programs if not _sleeps(r)],
+        "each step replaced by a sleep, as on a GPU": [r for r in programs if _sleeps(r)],
+    }
+    groups = {title: rows for title, rows in groups.items() if rows}
+    heights = [count + 1 for count in (*map(len, groups.values()), len(LOADERS))]
+    figure = Figure(figsize=(8.4, 0.36 * sum(heights) + 0.5 * len(heights)), layout="constrained")
+    *above, below = panels = figure.subplots(len(heights), height_ratios=heights)
+    for axes, (title, rows) in zip(above, groups.items(), strict=True):
+        _draw_programs(axes, title, rows)
     _draw_loaders(below, as_dicts(tables[CONTENDERS]), as_dicts(tables[TARGETS]))
-    for axes in (above, below):
+    for axes in panels:
         axes.invert_yaxis()
         axes.tick_params(axis="y", length=0)
         axes.spines[["top", "right"]].set_visible(False)
@@ -41,15 +53,26 @@ def draw(tables, path):
     figure.savefig(path, dpi=110)
 
 
-def _draw_programs(axes, rows):
+def _sleeps(row):
+    return SLEEPING in row["program"]
+
+
+def _label(row):
+    name, _, sleep = row["program"].partition(SLEEPING)
+    return PROGRAM_LABELS[name] + f"; {sleep} a step" * bool(sleep)
+
+
+def _draw_programs(axes, title, rows):
     rows = sorted(rows, key=lambda row: -_figure(row["gain"]))
     plain, ours = ([_figure(row[key]) for row in rows] for key in ("python", "batchloom run"))
     _bars(axes, -0.2, plain, [row["python"] for row in rows], "python", _USUAL)
     texts = [f"{row['batchloom run']}, {row['gain']} as fast" for row in rows]
     _bars(axes, 0.2, ours, texts, "batchloom run", _OURS)
-    axes.set_yticks(range(len(rows)), [PROGRAM_LABELS[row["program"]] for row in rows])
-    axes.set(xlim=(0, 1.3 * max(plain)), xlabel="seconds from start to exit; shorter is better")
-    axes.set_title("Unmodified programs, with the same results", loc="left", weight="bold")
+    axes.set_yticks(range(len(rows)), map(_label, rows))
+    axes.set_xlim(0, 1.7 * max(*plain, *ours))  # with room for the legend
+    axes.set_xlabel("seconds from start to exit, imports included; shorter is better")
+    lengths = f"Whole runs of {min(plain):.0f} to {max(plain):.0f} s"
+    axes.set_title(f"{lengths}:\n{title}", loc="left", weight="bold")
 
 
 def _draw_loaders(axes, contenders, targets):

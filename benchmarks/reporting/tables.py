@@ -8,6 +8,7 @@ from batchloom._util.terminal import format_table
 from harness.race import OURS
 
 PROGRAMS, TARGETS, CONTENDERS = "Whole programs", "Targets", "Every contender"
+SLEEPING = ", each step a sleep of "  # after a program's name, and before the time
 
 
 def plain_text(workloads):
