@@ -104,8 +104,8 @@ class Meter:
         return reading
 
     def add(self, reading: Reading) -> None:
-        totals: Any
-        for totals, more in zip((self.seconds, self.spots, self.usage), reading[:3], strict=True):
+        pairs: Any = zip((self.seconds, self.spots, self.usage), reading[:3], strict=True)
+        for totals, more in pairs:
             for key, value in more.items():
                 totals[key] += value
         self.ways = reading.ways or self.ways

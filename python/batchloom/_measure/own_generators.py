@@ -95,7 +95,7 @@ def _generators_in(source: object) -> Iterator[tuple[str, Any]]:
     torch = sys.modules.get("torch")
     kinds = random.Random, np.random.Generator, np.random.RandomState
     kinds += (torch.Generator,) if torch else ()  # type: ignore[assignment]
-    everybodys = random._inst, np.random.mtrand._rand, torch and torch.default_generator  # type: ignore[attr-defined]
+    everybodys = random._inst, np.random.mtrand._rand, torch and torch.default_generator
     seen = set(map(id, everybodys))
     queue = deque([("", source)])
     while queue and len(seen) < _MOST_OBJECTS:

@@ -19,8 +19,8 @@ from typing import Any, NamedTuple
 
 from batchloom._measure.stacks import spot_of, stack_of
 
-_PERIOD, _PERIOD_FOR_LINES = 0.02, 0.005  # seconds between two looks, on average
-_MOST_COST = 0.01  # of a core; on a machine where looks are slow, there are fewer
+# Seconds between two looks, and the share of a core past which there are fewer.
+_FOR_STAGES, _FOR_LINES = (0.02, 0.005), (0.005, 0.01)
 _PROMPT = 25e-6  # the switch interval during a stage; at less, a thread that waits for it spins
 _ON_TIME = 3e-4  # seconds that a thread may take to wake
 _IDLE_LOOKS = 100  # after which the thread ends
@@ -50,9 +50,8 @@ class _Sampler:
         thread = _thread.get_ident()
         outer = self._sections.get(thread)
         if outer is None:
-            if not section.meter.runs_python:
-                return None
             self._starts[thread] = section.start
+        if outer is None and section.meter.runs_python:
             if not self._running:
                 self._running = True
                 with suppress(RuntimeError):  # at exit, or at a limit on threads
@@ -81,11 +80,11 @@ class _Sampler:
     def _watch(self, profile: bool) -> None:
         with suppress(OSError):  # or Linux would add 50 µs to each wait
             Path(f"/proc/{_thread.get_native_id()}/timerslack_ns").write_text("1")
-        period = _PERIOD_FOR_LINES if profile else _PERIOD
+        period, most_cost = _FOR_LINES if profile else _FOR_STAGES
         jitter = random.Random(os.getpid())  # so that it never keeps step with a loop
         idle, begun = 0, perf_counter()
         while idle < _IDLE_LOOKS:
-            pause = max(period, begun + thread_time() / _MOST_COST - perf_counter())
+            pause = max(period, begun + thread_time() / most_cost - perf_counter())
             delay = pause * jitter.uniform(0.5, 1.5)
             due = perf_counter() + delay
             sleep(delay)

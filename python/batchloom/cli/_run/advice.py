@@ -114,6 +114,6 @@ def _reason(site: Site, forecast: Forecast, count: int) -> tuple[str, str]:
     if count == workers:
         return "persistent workers", f"{starting}, for each of {forecast.passes:,} passes"
     if count:
-        return "fewer workers", f"{starting}, and more than {count} add little"
+        return "fewer workers", f"{starting}, and more than {count} would add little"
     each_pass = forecast.work / forecast.passes
     return "no workers", f"{starting}, and the batches of a pass take {each_pass:,.2f} s to make"

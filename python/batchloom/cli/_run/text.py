@@ -9,7 +9,7 @@ from batchloom._util.terminal import format_count
 
 _WIDTH = 100
 _MOST_LINES, _LEAST_SHARE = 5, 0.03  # of the lines that are shown
-_MUCH_WAITING = 0.1  # of the run
+_SOME_WAITING, _MUCH_WAITING = 0.01, 0.1  # of the run
 
 
 def format_report(findings: dict[str, Any], *, profile: bool) -> str:
@@ -34,15 +34,10 @@ def _about(loader: dict[str, Any], seconds: float) -> Iterator[str]:
     share = f"{loader['waited'] / seconds:.0%} of the run, for {_batches(loader['batches'])}"
     yield _row("waited", loader["waited"], f"{share} in {passes}")
     if loader["workers"]:
-        yield _row("  at the ends", loader["waited_at_ends"], "for each pass to begin and to stop")
-    work = sum(stage["seconds"] for stage in loader["stages"].values())
-    for name, stage in loader["stages"].items():
-        if stage["by"] or (name == TRANSFORMS and stage["seconds"]):
-            yield _row(name, stage["seconds"] if work else None, stage["by"] or "as written")
-    for line in (loader["lines"] or [])[:_MOST_LINES]:
-        if line["seconds"] >= _LEAST_SHARE * work:
-            where = f"{line['seconds'] / work:.0%} at {line['place']}"
-            yield _row("  line", line["seconds"], f"{where}: {line['source']}")[:_WIDTH]
+        yield _row(
+            "  of that", loader["waited_at_ends"], "for first batches, and for workers to stop"
+        )
+    yield from _stages(loader, with_lines=loader["waited"] >= _SOME_WAITING * seconds)
     if (check := loader["check"]) and check["difference"]:
         yield f"  CHECK FAILED, {check['difference']}"
     elif check and check["equal"]:
@@ -52,6 +47,24 @@ def _about(loader: dict[str, Any], seconds: float) -> Iterator[str]:
         yield from wrap(
             advice["text"], _WIDTH, initial_indent="  > ", subsequent_indent="    ", **options
         )
+
+
+def _stages(loader: dict[str, Any], *, with_lines: bool) -> Iterator[str]:
+    work = sum(stage["seconds"] for stage in loader["stages"].values())
+    lines = (loader["lines"] or [])[: _MOST_LINES * with_lines]
+    for name, stage in loader["stages"].items():
+        if stage["by"] or (name == TRANSFORMS and stage["seconds"]):
+            yield _row(name, stage["seconds"] if work else None, stage["by"] or "as written")
+        for line in lines:
+            if line["stage"] == name and line["seconds"] >= _LEAST_SHARE * work:
+                words = f"at {line['place']}: {line['source']}".removesuffix(": ")
+                row = _row(f"  {line['seconds'] / work:.0%}", line["seconds"], words)
+                yield row if len(row) <= _WIDTH or not line["source"] else _cut(row, line["source"])
+
+
+def _cut(row: str, source: str) -> str:
+    """It keeps the place whole."""
+    return row[: max(_WIDTH - 3, len(row) - len(source) + 20)] + "..."
 
 
 def _setup(loader: dict[str, Any]) -> str:
