@@ -212,6 +212,17 @@ def test_a_forecasting_script_ends_on_the_same_weights(tmp_path):
     assert second < first
 
 
+def test_torchdatas_loader_is_sped_up_when_it_is_the_only_one(tmp_path):
+    if not importlib.util.find_spec("torchdata"):
+        pytest.skip("needs torchdata")
+    (script := tmp_path / "train.py").write_text(
+        "import torch, torchdata.stateful_dataloader as stateful\n"
+        "for n in 1, 0: list(stateful.StatefulDataLoader(torch.arange(6), 2, num_workers=n))"
+    )
+    found = [(each["batches"], ways_of(each)[:11]) for each in reported(script).loaders]
+    assert found == [(3, "C++ gathers")] * 2
+
+
 def test_tabnet_and_skorch_end_on_the_same_weights(tmp_path):
     if not all(map(importlib.util.find_spec, ["pytorch_tabnet", "skorch"])):
         pytest.skip("needs pytorch-tabnet and skorch")

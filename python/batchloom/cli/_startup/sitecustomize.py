@@ -67,29 +67,38 @@ def _noting(method: Any, note: Callable[[Any], object]) -> Any:
     return noting
 
 
+@cache
+def _torch_loaders() -> Any:
+    try:
+        from batchloom.cli._run.torch_loaders import TorchLoaders
+    except ImportError as error:  # the program may have launched another Python
+        print(f"batchloom run: {sys.executable} runs unchanged: {error}", file=sys.stderr)
+        return None
+    return TorchLoaders(_watcher(), _CHECK, _mark_failure)
+
+
+def _hook_init(kind: Any) -> None:
+    kind.__init__ = _noting(
+        kind.__init__, lambda made: (each := _torch_loaders()) and each.note(made)
+    )
+
+
 def _hook_torch(module: ModuleType) -> None:
     kind, iterate = module.DataLoader, module.DataLoader.__iter__
 
-    @cache
-    def loaders() -> Any:
-        if kind.__iter__ is first_iter:
-            kind.__iter__ = iterate
-        try:
-            from batchloom.cli._run.torch_loaders import TorchLoaders
-        except ImportError as error:  # the program may have launched another Python
-            print(f"batchloom run: {sys.executable} runs unchanged: {error}", file=sys.stderr)
-            return None
-        return TorchLoaders(_watcher(), _CHECK, _mark_failure)
-
     @wraps(iterate)
-    def first_iter(self: Any) -> Any:
+    def starting(self: Any) -> Any:
         """For a loader that was unpickled, and so never initialised."""
-        in_force = kind.__iter__ is first_iter
-        loaders()
-        return kind.__iter__(self) if in_force else iterate(self)
+        in_force = kind.__iter__ is starting
+        wrapped_just_now = _torch_loaders() and in_force
+        try:
+            return kind.__iter__(self) if wrapped_just_now else iterate(self)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
 
-    kind.__init__ = _noting(kind.__init__, lambda loader: loaders() and loaders().note(loader))
-    kind.__iter__ = first_iter
+    _hook_init(kind)
+    kind.__iter__ = starting
 
 
 def _hook_native(module: ModuleType) -> None:
@@ -102,7 +111,14 @@ def _hook_native(module: ModuleType) -> None:
         setattr(module.Loader, name, _noting(getattr(module.Loader, name), note))
 
 
-_HOOKS = {"torch.utils.data.dataloader": _hook_torch, "batchloom.loader": _hook_native}
+_HOOKS: dict[str, Callable[[ModuleType], None]] = {
+    "torch.utils.data.dataloader": _hook_torch,
+    # Its loader calls neither torch's `__init__` nor its `__iter__`.
+    "torchdata.stateful_dataloader.stateful_dataloader": lambda it: _hook_init(
+        it.StatefulDataLoader
+    ),
+    "batchloom.loader": _hook_native,
+}
 
 
 def _mark_failure() -> None:
