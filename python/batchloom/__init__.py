@@ -19,18 +19,18 @@ from batchloom.plans import (
     Lanes,
     Mixture,
     Packed,
+    Permutation,
     Sequential,
     Shuffled,
     Weighted,
     Windows,
 )
-from batchloom.plans._permutation import Permutation
 
 if TYPE_CHECKING:
     from batchloom import augment, io
     from batchloom._config import build_config
     from batchloom.columns import Audio, Images, from_arrow
-    from batchloom.io._saved import load, save
+    from batchloom.io._internal import load, save
 
 __version__: str = _core.version
 
@@ -76,8 +76,8 @@ _ON_DEMAND = {
     "build_config": "batchloom._config",
     "from_arrow": "batchloom.columns",
     "io": "batchloom.io",
-    "load": "batchloom.io._saved",
-    "save": "batchloom.io._saved",
+    "load": "batchloom.io._internal",
+    "save": "batchloom.io._internal",
 }
 
 import_on_demand(globals(), _ON_DEMAND)

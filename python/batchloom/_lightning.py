@@ -14,8 +14,7 @@ from batchloom._sampler.ranks import Ranks
 from batchloom._sampler.sampler import Restored, Sampler
 from batchloom._schema.sizes import DataSizes
 from batchloom._util.callers import locals_of_caller
-from batchloom.plans._lines import Origin
-from batchloom.plans._plan import Plan
+from batchloom.plans import Origin, Plan
 
 _TRAINERS = ("lightning.pytorch.trainer.trainer", "pytorch_lightning.trainer.trainer")
 _FIT_LOOPS = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")

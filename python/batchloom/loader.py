@@ -23,10 +23,8 @@ from batchloom._schema.generated import INDEX, VALID
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 from batchloom._util.checks import flag, integer
-from batchloom.columns._inputs import table_of
-from batchloom.columns._row_order import checked_rows
-from batchloom.columns._table import Table
-from batchloom.plans._plan import Plan, checked_plan, limits_of, traits_of
+from batchloom.columns import Table, checked_rows, table_of
+from batchloom.plans import Plan, checked_plan, limits_of, traits_of
 
 if TYPE_CHECKING:
     from batchloom._batcher.fetching import Fetching

@@ -12,10 +12,14 @@ _EVERYWHERE = [
 ]
 # For each environment of CI, the reasons that its tests may give. Each is a regular expression.
 EXPECTED = {
-    "main": [],
-    "mxnet": [],
-    "vision": [],
-    "sanitize": [],
+    "main": [
+        "could not import '(mxnet|torchvision|timm)",  # these have environments of their own
+        "could not import '(graph_nets|ROOT)'",
+        "needs DeePKS-L",
+    ],
+    "mxnet": ["could not import", "needs torch", "no libjpeg"],
+    "vision": ["could not import '(datasets|transformers|pandas|lightning|skorch|accelerate)"],
+    "sanitize": ["could not import 'mxnet'"],
 }
 
 

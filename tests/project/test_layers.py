@@ -1,8 +1,9 @@
-"""Imports run only downwards, and no package uses another's private members."""
+"""Imports run only downwards, never in a circle, and reach only what a package offers."""
 
 import ast
 import re
 from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 
 import pytest
 
@@ -24,7 +25,7 @@ PYTHON_LAYERS = [
     {"__init__", "__main__"},
 ]
 CPP_LAYERS = [{"core"}, {"order", "gather"}, {"plan"}, {"run"}, {"compat"}]
-ALSO_IN_OTHER_LIBRARIES = {"_policies", "_indices", "_data", "_mmap", "_store"}
+ALSO_IN_OTHER_LIBRARIES = {"_indices", "_data", "_mmap", "_store"}
 
 PACKAGE = ROOT / "python/batchloom"
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
@@ -74,6 +75,47 @@ def upward_imports(trees):
     ]
 
 
+def module_of(path):
+    return path.with_suffix("").parts[: -1 if path.stem == "__init__" else None]
+
+
+def offered_in(tree):
+    assignments = (node for node in tree.body if isinstance(node, ast.Assign))
+    lists = (node.value for node in assignments if ast.unparse(node.targets[0]) == "__all__")
+    return {name for each in lists for name in ast.literal_eval(each)}
+
+
+def unoffered_imports(trees):
+    """A package offers what is in its `__all__`, and a public one also that of its `_internal`."""
+    offers = {module_of(path): offered_in(tree) for path, tree in trees.items()}
+    packages = {path.parts[0] for path in trees if len(path.parts) > 1}
+    found = []
+    for path, tree in trees.items():
+        for package, *rest in imports_in(tree):
+            if package in packages - {package_of(path)} and rest:
+                door = (package, rest.pop(0)) if rest[0] == "_internal" else (package,)
+                if rest[0] not in offers[door]:
+                    found.append(f"{path} imports {package}.{rest[0]}")
+    return found
+
+
+def circles(trees):
+    modules = {module_of(path): tree for path, tree in trees.items()}
+
+    def holder(name):
+        return name if name in modules else name[:-1]
+
+    graph = {
+        module: {holder(tuple(name)) for name in imports_in(tree)} - {()}
+        for module, tree in modules.items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return [error.args[1]]
+    return []
+
+
 def private_uses(trees):
     owners = defaultdict(set)  # another library's names have none
     for path, tree in trees.items():
@@ -96,6 +138,14 @@ def test_python_imports_run_only_downwards():
     assert upward_imports(TREES) == []
 
 
+def test_nothing_reaches_past_what_a_package_offers():
+    assert unoffered_imports(TREES) == []
+
+
+def test_no_files_import_each_other():
+    assert circles(TREES) == []
+
+
 def test_no_package_uses_the_private_members_of_another():
     assert private_uses(TREES) == []
 
@@ -105,12 +155,16 @@ def test_no_package_uses_the_private_members_of_another():
     [
         (upward_imports, "from batchloom.columns import Ragged"),
         (upward_imports, "def late():\n    import batchloom.loader"),
+        (unoffered_imports, "from batchloom._arrays.tensor import BorrowedTensor"),
+        (unoffered_imports, "from batchloom.columns._ragged import Ragged"),
+        (unoffered_imports, "from batchloom.io._internal import read"),
+        (circles, "from batchloom.plans import Shuffled"),
         (private_uses, "column._pad_item"),
         (private_uses, "from batchloom._arrays.tensor import _keeper"),
     ],
 )
 def test_the_checks_can_fail(check, source):
-    path = (PACKAGE / "plans/_new.py").relative_to(PACKAGE)
+    path = (PACKAGE / "plans/_weighted.py").relative_to(PACKAGE)
     assert len(check({**TREES, path: ast.parse(source)})) == 1
 
 

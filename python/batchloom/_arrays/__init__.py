@@ -4,7 +4,26 @@ from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._arrays.convert import as_rows
 from batchloom._arrays.libraries import is_tensor
 
-__all__ = ["borrow", "is_tensor"]
+__all__ = [
+    "borrow",
+    "borrowed",
+    "convert",
+    "csr",
+    "dtype",
+    "exact",
+    "frames",
+    "is_tensor",
+    "keepalive",
+    "libraries",
+    "mapped_file",
+    "memmap",
+    "numbers",
+    "offsets",
+    "portable",
+    "strings",
+    "torch_files",
+    "vectors",
+]
 
 
 def borrow(values: object, *, rounds: bool = False) -> BorrowedArray:

@@ -11,7 +11,7 @@ from batchloom._batcher.targets.target import Target
 from batchloom._batcher.threads import Threads
 from batchloom._schema.fields import BuildContext, Kernel, Resident
 from batchloom._util.checks import naming
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 
 if TYPE_CHECKING:
     from batchloom._batcher.fetching import Fetching, Stretch

@@ -12,7 +12,7 @@ from batchloom import _core
 from batchloom._measure.meter import Meter
 from batchloom._measure.stages import COLLATING, LOADING
 from batchloom._util.seeds import FOR_COLLATE, GlobalGenerators, new_rng, with_global_generators
-from batchloom.columns._map.rows import MapRows
+from batchloom.columns import MapRows
 
 _Kept = dict[int, Any]  # rows that have been made, by the first word of their seed
 

@@ -15,10 +15,8 @@ from batchloom._schema.fields import Field
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
 from batchloom._workers.processes import TASKS_AHEAD, ResultLostError, WorkerDiedError, Workers
-from batchloom.columns._map.collate import Stacked
-from batchloom.columns._map.rows import WHOLE, MapRows
-from batchloom.columns._table import Table
-from batchloom.plans._plan import Traits
+from batchloom.columns import WHOLE, MapRows, Stacked, Table
+from batchloom.plans import Traits
 
 
 class MapColumns:

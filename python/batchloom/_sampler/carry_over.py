@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 from batchloom import _core
 from batchloom._sampler.position import Position, StepsAtWorldSize
 from batchloom._util.checks import choice, flag, integer, naming, optional_integer
-from batchloom.plans._checks import checked_weights
-from batchloom.plans._lines import Batching, Lines, Mixing, Origin
-from batchloom.plans._parts import SPREAD
+from batchloom.plans import SPREAD, Batching, Lines, Mixing, Origin, checked_weights
 
 
 class StoredLines(NamedTuple):

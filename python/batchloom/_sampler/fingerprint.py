@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from batchloom._schema.sizes import DataSizes
-from batchloom.plans._plan import BoundPlan, Plan, Traits, identity_of, traits_of
+from batchloom.plans import BoundPlan, Plan, Traits, identity_of, traits_of
 
 
 class StateKey(NamedTuple):

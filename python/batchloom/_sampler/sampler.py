@@ -12,9 +12,9 @@ from batchloom._schema.sizes import DataSizes, FixedShape
 from batchloom._stored import migrate
 from batchloom._util.checks import flag, integer, naming, random_seed
 from batchloom._util.limits import MAX_COUNT
-from batchloom.plans._lines import Origin
-from batchloom.plans._plan import (
+from batchloom.plans import (
     BoundPlan,
+    Origin,
     Plan,
     across_ranks,
     arguments_of,

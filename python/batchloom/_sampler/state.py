@@ -11,8 +11,7 @@ from batchloom._sampler.sampler import Restored, Sampler
 from batchloom._stored import migrate
 from batchloom._util.checks import checked_fields, flag, integer, naming, random_seed
 from batchloom._util.limits import MAX_WORLD_SIZE
-from batchloom.plans._lines import Origin
-from batchloom.plans._plan import across_ranks
+from batchloom.plans import Origin, across_ranks
 
 _VERSION = 3
 _KEYS = ("version", "epoch", "step", "world_size", "earlier", "seed", "rows", "plan", "fingerprint")

@@ -2,3 +2,5 @@
 
 Writers write only the newest format, and only `migrate` knows that there were others.
 """
+
+__all__ = ["folder", "manifest", "migrate", "npy", "pickles", "read", "write"]

@@ -7,3 +7,5 @@ channel      the queue that carries parcels
 processes    workers of our own, for Map; the drop-in keeps torch's
 generators   the state of the global random generators, as JSON
 """
+
+__all__ = ["channel", "generators", "inbox", "outbox", "processes"]

@@ -16,9 +16,7 @@ from batchloom._stored.folder import is_url, local_folder
 from batchloom._util.terminal import StatusLine, format_bar, format_bytes, format_count
 from batchloom.cli import _file_options
 from batchloom.cli._describe import describe_columns
-from batchloom.io._files import Files
-from batchloom.io._saved import load, save_chunks
-from batchloom.io._values import Mixed, as_column
+from batchloom.io._internal import Files, Mixed, as_column, load, save_chunks
 
 _REDRAW_SECONDS = 0.2
 

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from batchloom.columns import Audio, Graphs, Images, Objects, Ragged, Sparse
-from batchloom.columns._concat import as_chunked
-from batchloom.io._remote.column import model_of
+from batchloom.columns import Audio, Graphs, Images, Objects, Ragged, Sparse, as_chunked
+from batchloom.io._internal import model_of
 
 _NAMES = {
     Audio: "audio",

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Collection
 from dataclasses import fields
 
-from batchloom.io._source import FORMATS, Options
+from batchloom.io._internal import FORMATS, Options
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 

@@ -5,8 +5,7 @@ from contextlib import closing
 
 from batchloom._util.terminal import format_count
 from batchloom.cli import _file_options
-from batchloom.io._files import Files
-from batchloom.io._source import Options
+from batchloom.io._internal import Files, Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

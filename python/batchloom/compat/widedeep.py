@@ -9,7 +9,7 @@ from torch.utils.data import Dataset, default_collate
 
 from batchloom._util.checks import choice, mapping
 from batchloom.columns import Sparse
-from batchloom.torch._recognise.spec import MappedColumn
+from batchloom.torch._internal import MappedColumn
 
 __all__ = ["WideDeepLoader"]
 

@@ -9,12 +9,7 @@ import batchloom.columns
 from batchloom._stored.read import SavedPart, read_data_set
 from batchloom._stored.write import DataSetWriter
 from batchloom._util.checks import naming
-from batchloom.columns import Concat, Take
-from batchloom.columns._column import restored
-from batchloom.columns._concat import require_alike
-from batchloom.columns._dense import Dense
-from batchloom.columns._table import Table
-from batchloom.columns._view import saved_rows
+from batchloom.columns import Concat, Dense, Table, Take, require_alike, restored, saved_rows
 
 
 def read_folder(folder: str | os.PathLike[str]) -> dict[str, Any]:

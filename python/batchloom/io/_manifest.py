@@ -11,9 +11,7 @@ import numpy as np
 
 from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
-from batchloom.columns import Audio, Concat, Objects
-from batchloom.columns._audio.decoder import fits
-from batchloom.columns._concat import as_chunked
+from batchloom.columns import Audio, Concat, Objects, as_chunked, fits
 from batchloom.io._formats.audio import Clip, Span, clips_of, is_audio
 from batchloom.io._source import Asked, Columns, chosen, matching
 from batchloom.io._tables import Shards, TableFile

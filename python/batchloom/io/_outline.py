@@ -9,10 +9,7 @@ import numpy as np
 from batchloom._schema.description import Description
 from batchloom._schema.sizes import Counts, Sequences
 from batchloom._stored.manifest import INDEX_VERSION
-from batchloom.columns import Audio, Objects, Ragged, Take
-from batchloom.columns._audio.column import headers_of
-from batchloom.columns._column import Column, restored
-from batchloom.columns._concat import as_chunked
+from batchloom.columns import Audio, Column, Objects, Ragged, Take, as_chunked, headers_of, restored
 
 Outline = Mapping[str, Any]  # as a manifest describes a part of a column, less the files
 

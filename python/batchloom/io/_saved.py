@@ -9,7 +9,7 @@ from batchloom._arrays.libraries import refuse_dataset
 from batchloom._stored.folder import draft_of, is_url, local_folder
 from batchloom._stored.manifest import INDEX
 from batchloom._util.checks import flag, optional_integer
-from batchloom.columns._arrow import from_arrow, is_arrow_table
+from batchloom.columns import from_arrow, is_arrow_table
 from batchloom.io._cache import Cache
 from batchloom.io._data_set import read_folder, write_chunks
 

@@ -15,8 +15,7 @@ from batchloom._stored.folder import flush
 from batchloom._stored.manifest import INDEX, INDEX_VERSION
 from batchloom._stored.write import DataSetWriter
 from batchloom._util.checks import checked_fields, naming
-from batchloom.columns import Concat, Take
-from batchloom.columns._table import Table
+from batchloom.columns import Concat, Table, Take
 from batchloom.io._data_set import alike_tables, append, read_folder
 from batchloom.io._outline import Summary, compact, index_of, packed, summary_of
 

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from batchloom._util.limits import MAX_DEPTH
-from batchloom.columns import Objects, Ragged
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._dense import Dense
+from batchloom.columns import Dense, Objects, Ragged, as_chunked
 from batchloom.loader import Loader
 from batchloom.plans import Sequential
 

@@ -9,7 +9,7 @@ import numpy as np
 from batchloom._batcher.batcher import Batcher
 from batchloom._batcher.targets.mxnet import TARGET
 from batchloom._util.checks import choice, integer
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 from batchloom.mxnet._memory import address_of, view_of
 
 Named = list[tuple[str, Any]]

@@ -29,8 +29,8 @@ class Grouped(Plan):
         short: What to do with a class that has fewer than `per_class` rows: "error", "drop" the
             class, or "repeat" its rows.
         drop_last: Whether to leave out batches that do not fill the last step of several ranks. If
-            not, the last batches are split between classes, and so have fewer. With a `per_class` of
-            two or more they are only halved, if the epoch has enough of them.
+            not, the last batches are split between classes, and so have fewer. With a `per_class`
+            of two or more they are only halved, if the epoch has enough of them.
 
     Example:
         >>> labels = ["cat", "dog", "owl"] * 4

@@ -18,7 +18,7 @@ from batchloom._stored.pickles import pack, unpack
 from batchloom._util.callers import locals_of_caller
 from batchloom._util.checks import integer
 from batchloom._util.limits import MAX_LENGTH
-from batchloom.plans._plan import Plan, checked_plan, traits_of
+from batchloom.plans import Plan, checked_plan, traits_of
 
 _ACCELERATE_SHARDS = ("_iter_with_split", "_iter_with_no_split")
 

@@ -13,7 +13,7 @@ from batchloom._sampler.sampler import Sampler
 from batchloom._schema.sizes import Counts, DataSizes, Sequences
 from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
-from batchloom.plans._plan import Plan, arguments_of, batching_plan, with_arguments
+from batchloom.plans import Plan, arguments_of, batching_plan, with_arguments
 from batchloom.transformers._inputs import Batch
 
 _PAIR = ("chosen_input_ids", "rejected_input_ids")  # which CPO and ORPO join into one tensor

@@ -23,7 +23,7 @@ from batchloom._util.seeds import (
     with_global_generators,
 )
 from batchloom._util.terminal import StatusLine
-from batchloom.plans._plan import Plan, traits_of
+from batchloom.plans import Plan, traits_of
 from batchloom.transformers._batches import Inputs
 from batchloom.transformers._budgets import Budgets
 from batchloom.transformers._inputs import Batch

@@ -5,7 +5,7 @@ from typing import Any
 
 import transformers
 
-from batchloom.plans._plan import Plan, batching_plan, traits_of
+from batchloom.plans import Plan, batching_plan, traits_of
 from batchloom.transformers._columns import IGNORED
 
 # By name, so as not to import TRL. All that they do is pad or flatten, and make labels.

@@ -9,10 +9,15 @@ import numpy as np
 
 from batchloom._schema.sizes import Sequences
 from batchloom._util.checks import naming
-from batchloom.columns import Cast, Concat, Ragged
-from batchloom.columns._arrow import from_arrow, is_arrow_table
-from batchloom.columns._arrow.tables import open_table
-from batchloom.columns._concat import as_chunked
+from batchloom.columns import (
+    Cast,
+    Concat,
+    Ragged,
+    as_chunked,
+    from_arrow,
+    is_arrow_table,
+    open_table,
+)
 
 IGNORED = -100  # the label that losses leave out
 _LABEL_NAMES = ("label", "label_ids")  # which transformers' collators rename

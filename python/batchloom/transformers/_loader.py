@@ -3,8 +3,8 @@ from dataclasses import replace
 from typing import Any
 
 from batchloom.loader import Loader
-from batchloom.plans import Buckets
-from batchloom.plans._plan import (
+from batchloom.plans import (
+    Buckets,
     Plan,
     arguments_of,
     batching_plan,

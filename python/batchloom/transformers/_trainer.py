@@ -12,8 +12,7 @@ from accelerate.utils import recursively_apply
 from batchloom._sampler.ranks import RankInfo
 from batchloom._schema.sizes import Counts
 from batchloom.loader import Loader
-from batchloom.plans import Sequential
-from batchloom.plans._plan import Plan, checked_plan, traits_of
+from batchloom.plans import Plan, Sequential, checked_plan, traits_of
 from batchloom.transformers import _models, _trl
 from batchloom.transformers._batches import (
     EvaluationBatches,

@@ -9,14 +9,20 @@ from numpy.typing import NDArray
 
 from batchloom._arrays.offsets import Offsets
 from batchloom._util.optional import require
-from batchloom.columns import Audio, Cast, Graphs, Images, Objects, Ragged, Sparse
-from batchloom.columns._audio.column import files_of
-from batchloom.columns._audio.resampling import require_soxr
-from batchloom.columns._chunked import ChunkedColumn
-from batchloom.columns._concat import as_chunked
-from batchloom.io._errors import require_memory
-from batchloom.io._formats.images import IMAGE_SIZE
-from batchloom.io._values import all_rows
+from batchloom.columns import (
+    Audio,
+    Cast,
+    ChunkedColumn,
+    Graphs,
+    Images,
+    Objects,
+    Ragged,
+    Sparse,
+    as_chunked,
+    files_of,
+    require_soxr,
+)
+from batchloom.io._internal import IMAGE_SIZE, all_rows, require_memory
 
 Rows = NDArray[np.int64]
 Fields = dict[str, Any]  # by what a batch's key has after the column's name

@@ -8,7 +8,7 @@ import numpy as np
 
 from batchloom.cli._bench.by_hand import ByHand, Indexed, Pictures, Recordings, Rows
 from batchloom.loader import Loader
-from batchloom.plans._permutation import Permutation
+from batchloom.plans import Permutation
 
 _MOST_BYTES = 1 << 30
 _MOST_ROWS_ONE_BY_ONE = 50_000

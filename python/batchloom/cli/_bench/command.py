@@ -19,10 +19,7 @@ from batchloom.cli._bench.check import WrongBatchError, check
 from batchloom.cli._bench.peers import Contender
 from batchloom.cli._bench.timing import race
 from batchloom.cli._describe import describe_columns
-from batchloom.io._errors import require_equal_rows
-from batchloom.io._files import Files
-from batchloom.io._formats.images import IMAGE_SIZE
-from batchloom.io._source import Columns, chosen
+from batchloom.io._internal import IMAGE_SIZE, Columns, Files, chosen, require_equal_rows
 from batchloom.loader import Loader
 from batchloom.plans import Shuffled
 

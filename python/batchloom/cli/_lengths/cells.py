@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from batchloom.cli._lengths.names import is_shape, is_tokens, speaks_of_lengths, unit_of
-from batchloom.io._csv.cells import is_word
+from batchloom.io._internal import is_word
 
 _CLOCK = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)", re.A)
 _SHAPE = re.compile(r"[(\[]?(\d{1,15})(?:(?: ?[,x] ?[1-9]\d*)+|,?)[)\]]?", re.A)  # as in 161,80

@@ -8,10 +8,8 @@ import numpy as np
 from batchloom._util.checks import naming
 from batchloom.cli._lengths import names as about
 from batchloom.cli._lengths.cells import holds_lengths
-from batchloom.columns._table import Table
-from batchloom.io._files import Files
-from batchloom.io._source import Columns
-from batchloom.io._values import all_rows, as_column
+from batchloom.columns import Table
+from batchloom.io._internal import Columns, Files, all_rows, as_column
 
 _MOST_CLASSES = 20
 

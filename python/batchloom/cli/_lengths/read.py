@@ -14,17 +14,20 @@ from batchloom.cli._lengths import names as about
 from batchloom.cli._lengths.cells import read_cells
 from batchloom.cli._lengths.choice import choose, lengths_of
 from batchloom.cli._lengths.units import Numbers, Request, in_frames
-from batchloom.columns import Audio, Ragged
-from batchloom.columns._audio.column import seconds_of
-from batchloom.columns._concat import as_chunked
-from batchloom.io._csv.source import CsvFile
-from batchloom.io._files import Files
-from batchloom.io._formats.audio import AudioFiles
-from batchloom.io._formats.json import VALUE
-from batchloom.io._remote.column import model_of
-from batchloom.io._source import Options, plain_name
-from batchloom.io._text import TextReader, open_bytes
-from batchloom.io._values import all_rows, as_column
+from batchloom.columns import Audio, Ragged, as_chunked, seconds_of
+from batchloom.io._internal import (
+    VALUE,
+    AudioFiles,
+    CsvFile,
+    Files,
+    Options,
+    TextReader,
+    all_rows,
+    as_column,
+    model_of,
+    open_bytes,
+    plain_name,
+)
 
 # A number, perhaps after a key as in utt2num_frames.
 _PLAIN_LINE = re.compile(r'\s*(?![\d.]+\s+\S|(?i:total))([^\s,;|"[{#]+\s+)?(\d+(?:\.\d+)?)\s*')

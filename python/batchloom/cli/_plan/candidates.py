@@ -12,8 +12,7 @@ from batchloom._sampler.sampler import Sampler
 from batchloom._schema.sizes import DataSizes, Sequences
 from batchloom._util.limits import MAX_PACKED_FRAMES
 from batchloom._util.terminal import StatusLine, format_count
-from batchloom.plans import Buckets, Packed, Shuffled
-from batchloom.plans._plan import Plan
+from batchloom.plans import Buckets, Packed, Plan, Shuffled
 
 _BUCKET_COUNTS = [2, 5, 10, 20, 30, 50, 80, 128]
 EXTRA_STEPS = 1.1  # more buckets pad less, but leave more batches part empty

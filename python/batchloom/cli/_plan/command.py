@@ -13,7 +13,7 @@ from batchloom.cli import _file_options
 from batchloom.cli._lengths import UNITS, read_lengths
 from batchloom.cli._plan.candidates import Candidate, Comparison, compare
 from batchloom.cli._plan.plot import draw
-from batchloom.plans._overlong import Overlong
+from batchloom.plans import Overlong
 
 _DEFAULT_BATCH_SIZE = 32
 

@@ -14,10 +14,7 @@ from batchloom._measure.stages import STARTING, Ways
 from batchloom.cli._run.sites import Setup, Site, Stopwatch, hide_our_frames
 from batchloom.cli._run.watcher import Watcher
 from batchloom.torch import install
-from batchloom.torch._check import Verdict
-from batchloom.torch._fast_path import DISABLED, FastPath, is_disabled
-from batchloom.torch._iterators import ADVANCING
-from batchloom.torch._worker_start import StartedBy
+from batchloom.torch._internal import ADVANCING, DISABLED, FastPath, StartedBy, Verdict, is_disabled
 
 _STOPWATCH = "_batchloom_stopwatch"  # of an iterator
 

@@ -11,9 +11,8 @@ import numpy as np
 from batchloom._arrays.exact import require_unmasked
 from batchloom._arrays.numbers import is_float, number_dtype
 from batchloom._util.checks import choice, flag, integer, naming
-from batchloom.augment._erase import Erase
-from batchloom.augment._step import as_dict, as_steps
-from batchloom.augment._values import colour
+from batchloom.augment import Erase
+from batchloom.augment._internal import as_dict, as_steps, colour
 
 SCALE = (0.08, 1.0)
 RATIO = (3 / 4, 4 / 3)

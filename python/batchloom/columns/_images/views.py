@@ -6,8 +6,7 @@ from batchloom import _core
 from batchloom._arrays.numbers import number_dtype
 from batchloom._schema.fields import Field
 from batchloom._util.checks import naming
-from batchloom.augment._step import Frame, as_steps, native_step
-from batchloom.augment._values import levels_of
+from batchloom.augment._internal import Frame, as_steps, levels_of, native_step
 from batchloom.columns._images.options import resize_of
 
 _PASSED_ON = (

@@ -9,7 +9,7 @@ import numpy as np
 from batchloom import _core
 from batchloom._batcher.batcher import Batcher
 from batchloom._batcher.targets.torch import TARGET
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 from batchloom.compat.deepks._draws import thread_count, watch
 from batchloom.compat.deepks._readers import Reader
 from batchloom.compat.deepks._system import System

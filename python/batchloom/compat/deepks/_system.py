@@ -12,11 +12,11 @@ from batchloom import _core
 from batchloom._batcher.batcher import Batch, Batcher
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._util.checks import checked_fields, flag, integer, naming
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 from batchloom.compat.deepks._batches import DATA_SHAPE, as_task_batch, with_data_shape
 from batchloom.compat.deepks._draws import endless_batches, note_change, thread_count
 from batchloom.compat.deepks._files import Array, FrameArray, SystemFiles, mapped, note
-from batchloom.io._text import numbered_lines
+from batchloom.io._internal import numbered_lines
 
 PICKLE_VERSION = 1
 _CHUNK_BYTES = 16 << 20

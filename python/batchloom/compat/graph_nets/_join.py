@@ -7,7 +7,7 @@ import numpy as np
 
 from batchloom._arrays.exact import common_dtype, require_exact_floats
 from batchloom._util.checks import integer, naming
-from batchloom.columns._lists import join_rows
+from batchloom.columns import join_rows
 from batchloom.compat.graph_nets._fields import (
     COUNTS,
     FEATURES,

@@ -9,13 +9,12 @@ from batchloom._batcher.targets import TargetName, find_target
 from batchloom._batcher.threads import choose_threads
 from batchloom._util.checks import choice, flag, integer
 from batchloom._util.limits import MAX_LANES
-from batchloom.columns import Ragged
-from batchloom.columns._table import Table
+from batchloom.columns import Ragged, Table
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
 from batchloom.compat.speech._rnn_states import FRAMEWORKS, zero_states
 from batchloom.compat.speech._utterances import Utterances, delayed_labels, flat, read_utterances
-from batchloom.plans._overlong import split_into_windows
+from batchloom.plans import split_into_windows
 
 
 class _Bucketed(_base.SpeechIter):

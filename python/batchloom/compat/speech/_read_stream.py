@@ -7,10 +7,13 @@ import numpy as np
 
 from batchloom._util.checks import choice, flag, integer
 from batchloom.compat.speech._base import Array
-from batchloom.io._htk import read_htk_file
-from batchloom.io._kaldi.read import kaldi_records
-from batchloom.io._text import numbered_lines
-from batchloom.io._utterances import locate, report_repeats
+from batchloom.io._internal import (
+    kaldi_records,
+    locate,
+    numbered_lines,
+    read_htk_file,
+    report_repeats,
+)
 
 _KEYS = (
     "lst_file",

@@ -31,7 +31,7 @@ class LaneResetter:
         self._to, self._time_major = to, time_major
         self._writer = None
         if to == "mxnet" and states and states[0].context.device_type == "cpu":
-            from batchloom.mxnet._lane_writer import LaneWriter
+            from batchloom.mxnet._internal import LaneWriter
 
             self._writer = LaneWriter(states, list(map(self._lane_axis, states)))
 

@@ -11,7 +11,7 @@ from batchloom._batcher.threads import choose_threads
 from batchloom._schema.generated import RESET, VALID
 from batchloom._util.checks import choice, integer
 from batchloom._util.limits import MAX_LANES, MAX_LENGTH
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 from batchloom.compat.speech import _base
 from batchloom.compat.speech._base import Array, Shapes, SimpleBatch
 from batchloom.compat.speech._rnn_states import FRAMEWORKS, LaneResetter, zero_states

@@ -11,9 +11,7 @@ import numpy as np
 
 from batchloom._arrays.mapped_file import watch_region
 from batchloom._util.optional import require
-from batchloom.columns import Audio, from_arrow
-from batchloom.columns._arrow.buffers import is_list
-from batchloom.columns._audio.column import options_of_feature
+from batchloom.columns import Audio, from_arrow, is_list, options_of_feature
 from batchloom.io._errors import reading, require_memory
 from batchloom.io._formats.images import fitted_images
 from batchloom.io._source import CHUNK_BYTES

@@ -10,9 +10,7 @@ import numpy as np
 from batchloom._listing.folder import AUDIO_EXTENSIONS
 from batchloom._util.paths import files_under
 from batchloom._util.terminal import StatusLine
-from batchloom.columns import Audio, Ragged
-from batchloom.columns._audio.clips import Clips, read_headers
-from batchloom.columns._encoded.chunks import ListedFiles
+from batchloom.columns import Audio, Clips, ListedFiles, Ragged, read_headers
 from batchloom.io._errors import require_memory
 from batchloom.io._formats.media import MediaFiles
 from batchloom.io._source import Columns, Record, plain_name

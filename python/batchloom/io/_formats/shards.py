@@ -12,10 +12,7 @@ from batchloom._listing.shards import (
     values_of,
 )
 from batchloom._listing.tar import Sample, list_samples
-from batchloom.columns import Audio
-from batchloom.columns._audio.clips import Clips
-from batchloom.columns._encoded.sources import tar_members
-from batchloom.columns._images.sources import in_tars
+from batchloom.columns import Audio, Clips, in_tars, tar_members
 from batchloom.io._formats.images import fitted_images
 from batchloom.io._source import Columns, KeyedSource, Record
 from batchloom.io._values import ColumnType, Mixed, from_values

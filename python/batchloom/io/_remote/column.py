@@ -12,12 +12,19 @@ from batchloom._schema.description import Description
 from batchloom._schema.fields import Kernel, Resident
 from batchloom._schema.shards import Shard
 from batchloom._schema.sizes import Counts, GraphSizes, Sequences
-from batchloom.columns import Audio, Take
-from batchloom.columns._audio.resampling import resampled_length
-from batchloom.columns._chunked import ChunkedColumn
-from batchloom.columns._column import Column, checked_row, joined, restored
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._copy_rows import Rows, rows_by_chunk
+from batchloom.columns import (
+    Audio,
+    ChunkedColumn,
+    Column,
+    Rows,
+    Take,
+    as_chunked,
+    checked_row,
+    joined,
+    resampled_length,
+    restored,
+    rows_by_chunk,
+)
 from batchloom.io._cache import Cache
 from batchloom.io._outline import blank_row, sizes_of
 from batchloom.io._remote.shard_set import ShardSet

@@ -16,11 +16,15 @@ from batchloom._remote.store import File, Store
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
 from batchloom._util.terminal import format_bytes
-from batchloom.columns import Take
-from batchloom.columns._chunked import ChunkedColumn
-from batchloom.columns._column import Column, restored
-from batchloom.columns._concat import as_chunked, require_alike
-from batchloom.columns._copy_rows import copy_rows
+from batchloom.columns import (
+    ChunkedColumn,
+    Column,
+    Take,
+    as_chunked,
+    copy_rows,
+    require_alike,
+    restored,
+)
 from batchloom.io._cache import Cache, folder_of
 from batchloom.io._outline import blank_row, packed, sizes_of
 from batchloom.io._remote.readers import Reader, list_tar, reader_for, summaries_of

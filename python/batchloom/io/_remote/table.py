@@ -11,10 +11,7 @@ from batchloom._stored.folder import is_url
 from batchloom._util.checks import naming
 from batchloom._util.paths import alternatives
 from batchloom._util.terminal import format_bytes
-from batchloom.columns import Concat, Objects
-from batchloom.columns._chunked import ChunkedColumn
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._dense import Dense
+from batchloom.columns import ChunkedColumn, Concat, Dense, Objects, as_chunked
 from batchloom.io._cache import Cache, folder_of
 from batchloom.io._remote.column import columns_of
 from batchloom.io._remote.find import Choose, files_at, is_pattern, sharded_format

@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset
 
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 from batchloom.torch._recognise import device_tensors
 from batchloom.torch._recognise.guards import watch_items, watch_methods
 from batchloom.torch._recognise.recognition import Recognition, indexes_like

@@ -5,10 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.columns import Concat
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._dense import Dense
-from batchloom.columns._sparse import Sparse, dense_row_checks
+from batchloom.columns import Concat, Dense, Sparse, as_chunked, dense_row_checks
 from batchloom.torch._recognise.guards import watch_items
 from batchloom.torch._recognise.recognition import Recognition, indexes_like
 from batchloom.torch._recognise.spec import MappedColumn, Unsupported

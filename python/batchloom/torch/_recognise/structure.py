@@ -7,7 +7,7 @@ from itertools import count, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 from batchloom.torch._recognise.routes import Direct, Route
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._row_numbers import bits_of

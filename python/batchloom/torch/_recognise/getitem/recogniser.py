@@ -9,7 +9,7 @@ from torch.utils.data import TensorDataset, default_collate
 
 from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
-from batchloom.columns._cast import Cast
+from batchloom.columns import Cast
 from batchloom.torch._recognise import structure
 from batchloom.torch._recognise.getitem.batched import Program, split
 from batchloom.torch._recognise.getitem.collation import require_stacked

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
-from batchloom.columns._table import Table
+from batchloom.columns import Table
 from batchloom.torch._recognise.huggingface.features import Feature
 from batchloom.torch._recognise.structure import Leaf, Samples, group_of
 

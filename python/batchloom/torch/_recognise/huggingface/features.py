@@ -9,11 +9,7 @@ import numpy as np
 
 from batchloom._arrays import borrow
 from batchloom._schema.sizes import Counts
-from batchloom.columns import Cast
-from batchloom.columns._arrow import from_arrow
-from batchloom.columns._chunked import ChunkedColumn
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._joined import NODE, Joined, JoinedField
+from batchloom.columns import NODE, Cast, ChunkedColumn, Joined, JoinedField, as_chunked, from_arrow
 from batchloom.torch._recognise.huggingface.conversions import conversions_of
 from batchloom.torch._recognise.spec import Unsupported
 

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._table import Table
+from batchloom.columns import Table, as_chunked
 from batchloom.torch._recognise.huggingface.features import Feature, end_to_end
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 
 from batchloom import _core
-from batchloom.columns._concat import as_chunked
-from batchloom.columns._table import Table
+from batchloom.columns import Table, as_chunked
 from batchloom.torch._recognise import datasets, guards
 from batchloom.torch._recognise.gatherer import gatherer_for
 from batchloom.torch._recognise.huggingface.default import as_numpy_gives
