@@ -84,6 +84,7 @@ class Mosaic:
                 return {"x": decode(sample["x"]), "y": sample["y"]}
 
         dataset = Decoded(remote=url, local=cache, shuffle=True, batch_size=size)
+        dataset.streams[0]._downloader.clean_up()  # or workers share its connection, and mix shards
         return DataLoader(dataset, size, num_workers=workers)
 
 

@@ -17,7 +17,7 @@ import batchloom as bl
 from batchloom._remote import cache as cache_module
 from batchloom._remote.cache import CacheFolder
 from remote_sets import cached_bytes
-from support import epoch_rows
+from support import epoch_rows, run_python
 
 SHARD = 4096 + 800 + 400  # bytes at most: a header, 100 rows and a manifest
 PLAN = bl.ByShard(bl.Shuffled(25), window=2)
@@ -146,7 +146,7 @@ def test_what_is_in_use_is_never_evicted_and_the_oldest_goes_first(tmp_path, mon
         ours.hold([(key, 10)])
         time.sleep(0.02)  # for the file system's clock
     assert entries() == "abd"
-    assert ours.hold_ahead("e", 20) is None
+    assert ours.hold_ahead([("e", 20)]) == []
     with pytest.raises(OSError, match="beside the shards that others use"):
         ours.hold([("e", 15), ("f", 15)])
     del held
@@ -167,3 +167,25 @@ def test_what_is_in_use_is_never_evicted_and_the_oldest_goes_first(tmp_path, mon
 def test_bad_arguments(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_python_exits_without_fetching_what_lay_ahead(s3):
+    code = RANK.rpartition("print")[0] + "batches = iter(loader); next(batches)"
+    url, shards = numbers(s3, 40), set()
+
+    def delay_those_ahead(method, path):
+        shards.update(path.split("/")[3:-1])
+        time.sleep(len(shards) > 2)
+
+    s3.proxy.fault = delay_those_ahead
+    assert run_python("-c", code, url, "0") == ""
+    assert len(shards) <= 5
+    assert not list(Path("cache/holds").iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork")
+def test_workers_fork_while_shards_are_on_their_way(s3):
+    data = {**bl.load(numbers(s3, 6), cache=cache_of(4)), "y": bl.Map(range(600))}
+    batches = list(bl.Loader(data, PLAN, workers=2))
+    assert sorted(epoch_rows(batches)) == list(range(600))
+    assert all((batch["x"] == batch["y"]).all() for batch in batches)

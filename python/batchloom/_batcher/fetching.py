@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from batchloom._remote.shard import Opening, RemoteShard, begin, begin_ahead, finish
+from batchloom._remote.shard import Opening, RemoteShard, begin, finish
 from batchloom._util.terminal import format_bytes
 
 
@@ -59,11 +59,7 @@ class Fetching:
         if not needed.keys() <= {each.shard for each in self._kept}:  # then all room goes to those
             self._kept = [each for each in self._kept if each.shard in needed]
         openings = begin(list(needed))
-        ahead = []
-        for need in coming:
-            if (opening := begin_ahead(need.shard)) is None:
-                break
-            ahead.append(opening)
+        ahead = begin([need.shard for need in coming], ahead=True)
         self._kept = [*openings, *ahead]
         finish(openings)
 

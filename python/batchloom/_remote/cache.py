@@ -74,7 +74,7 @@ class CacheFolder:
         """Makes room for all these keys and their bytes at once, so that no two ranks starve."""
         deadline = time.monotonic() + PATIENCE
         needed = sum(dict(entries).values())
-        while (holds := self._try_to_hold(entries, self.max_bytes)) is None:
+        while len(holds := self._try_to_hold(entries, self.max_bytes, len(entries))) < len(entries):
             if needed > self.max_bytes or time.monotonic() > deadline:
                 others = "" if needed > self.max_bytes else " beside the shards that others use"
                 raise OSError(
@@ -84,10 +84,9 @@ class CacheFolder:
             time.sleep(_POLL)
         return holds
 
-    def hold_ahead(self, key: str, size: int) -> Hold | None:
-        """The same for a shard that is not needed yet, if there is room to spare."""
-        holds = self._try_to_hold([(key, size)], int(self.max_bytes * _AHEAD_SHARE))
-        return holds[0] if holds else None
+    def hold_ahead(self, entries: Sequence[tuple[str, int]]) -> list[Hold]:
+        """The same for shards that are not needed yet: the first few, as there is room to spare."""
+        return self._try_to_hold(entries, int(self.max_bytes * _AHEAD_SHARE), least=0)
 
     def note(self, key: str, make: Callable[[], bytes]) -> bytes:
         """What `make` gives, which one process of the host calls, once."""
@@ -97,7 +96,7 @@ class CacheFolder:
                 with suppress(FileNotFoundError):
                     return (entry / "whole/note").read_bytes()
             data = make()
-            for hold in self._try_to_hold([(_NOTE + key, len(data))], self.max_bytes) or ():
+            for hold in self._try_to_hold([(_NOTE + key, len(data))], self.max_bytes, 1):
                 with suppress(OSError):  # it can be made again
                     hold.fill(lambda folder: write_through(folder / "note", data, 0), lambda: None)
             return data
@@ -106,18 +105,27 @@ class CacheFolder:
         return _bytes_of({each.name for each in self._entries.glob("*")})
 
     def _prepare(self) -> None:
+        if self._holders.exists():
+            return
         for folder in self.path, self._entries, self._holds, self._holders:
             folder.mkdir(0o700 if folder is self.path else 0o777, parents=True, exist_ok=True)
 
-    def _try_to_hold(self, entries: Sequence[tuple[str, int]], limit: int) -> list[Hold] | None:
-        """None if more than `limit` bytes would then be held."""
-        names = [f"{key}.{size}" for key, size in entries]
+    def _try_to_hold(
+        self, entries: Sequence[tuple[str, int]], limit: int, least: int
+    ) -> list[Hold]:
+        """As many of the first as keep all that is held within `limit`, or none if too few do."""
         self._prepare()
         with _locked(self.path / "lock"):
-            held = self._held()
-            if not held.issuperset(names) and _bytes_of(held.union(names)) > limit:
-                return None
-            self._evict(held.union(names))
+            held, names = self._held(), []
+            room = limit - _bytes_of(held)
+            for key, size in entries:
+                if (name := f"{key}.{size}") not in held and (room := room - size) < 0:
+                    break
+                held.add(name)
+                names.append(name)
+            if len(names) < max(least, 1):
+                return []
+            self._evict(held)
             holder = self._holder
             if not (holder and holder.process == os.getpid() and holder.path.exists()):
                 holder = self._holder = _Holder(self._holders)

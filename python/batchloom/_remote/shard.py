@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -138,23 +139,15 @@ def _under_way(shard: RemoteShard) -> Opening | None:
     return found if found and (found.is_ready or not found.future.done()) else None
 
 
-def begin(shards: Sequence[RemoteShard]) -> list[Opening]:
-    """Starts to open shards that are needed now, all together."""
+def begin(shards: Sequence[RemoteShard], *, ahead: bool = False) -> list[Opening]:
+    """Starts to open these shards, or if they are wanted `ahead`, the first few that have room."""
     found = {shard: _under_way(shard) for shard in shards}
     absent = [shard for shard, opening in found.items() if opening is None]
     for cache in dict.fromkeys(shard.cache for shard in absent):
         own = [shard for shard in absent if shard.cache is cache]
-        holds = cache.hold([(shard.key, shard.room) for shard in own])
-        found.update(zip(own, map(Opening, own, holds), strict=True))
-    return [opening for opening in found.values() if opening]
-
-
-def begin_ahead(shard: RemoteShard) -> Opening | None:
-    """Starts to open a shard, if the cache has room to spare."""
-    if found := _under_way(shard):
-        return found
-    hold = shard.cache.hold_ahead(shard.key, shard.room)
-    return Opening(shard, hold) if hold else None
+        holds = (cache.hold_ahead if ahead else cache.hold)([(s.key, s.room) for s in own])
+        found.update(zip(own, map(Opening, own, holds), strict=False))
+    return list(filter(None, takewhile(bool, map(found.get, shards))))
 
 
 def finish(openings: Sequence[Opening]) -> list[Any]:

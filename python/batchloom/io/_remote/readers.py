@@ -4,7 +4,6 @@ import base64
 import json
 import tempfile
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +16,6 @@ from batchloom._remote.shard import (
     Opening,
     RemoteShard,
     begin,
-    begin_ahead,
     finish,
 )
 from batchloom._util.optional import require
@@ -104,15 +102,10 @@ class ParquetReader:
 
 def each_opened(shards: Sequence[RemoteShard]) -> Iterator[Any]:
     """What each shard's reader makes of it, to be used until the next is asked for."""
-    ahead: deque[Opening] = deque()
+    ahead: list[Opening] = []
     for number, shard in enumerate(shards):
         current = begin([shard])
-        if ahead:
-            ahead.popleft()
-        for later in shards[number + 1 + len(ahead) : number + SHARDS_AT_ONCE]:
-            if (opening := begin_ahead(later)) is None:
-                break
-            ahead.append(opening)
+        ahead[:] = begin(shards[number + 1 : number + SHARDS_AT_ONCE], ahead=True)
         yield finish(current)[0]
         del current
 

@@ -58,6 +58,7 @@ class ShardSet:
             for number, entry in enumerate(self.entries)
         ]
         self._sizes: dict[str, Counts] = {}
+        self._blanks = {name: blank_row(index["columns"][name], {}) for name in names}
         self._first_rows: dict[str, Column] = {}
         # What a pickle holds, in which nothing is secret.
         self.state = {"base": base, "index": index, "names": names, "cache": cache}
@@ -128,7 +129,7 @@ class ShardSet:
             found = None if frames is None or sizes is None else sizes.sum()
             if (len(column), found) != (entry["rows"], frames):
                 raise OSError(f"its column {name!r} has other rows than were listed")
-            if (blank := blank_row(self.index["columns"][name], {})) is not None:
+            if (blank := self._blanks[name]) is not None:
                 with naming(f"column {name!r}"):
                     require_alike(blank, column, "the other shards")
             columns[name] = column
