@@ -105,7 +105,9 @@ class Litdata:
     @staticmethod
     def open(kind, url, cache, workers):
         from litdata import StreamingDataLoader, StreamingDataset, TokensLoader
+        from litdata.streaming import downloader
 
+        downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # the local server has no TLS
         decode, loader = decoder(kind), TokensLoader(LENGTH) if kind == "tokens" else None
 
         def transform(sample):

@@ -48,7 +48,7 @@ def server(monkeypatch, tmp_path):
     command = [sys.executable, object_store.__file__, str(DELAY)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         server = Server(process)
-        own = {"AWS_ALLOW_HTTP": "true", "PYTHONPATH": str(Path(__file__).parents[1])}
+        own = {"PYTHONPATH": str(Path(__file__).parents[1])}
         for name, value in (object_store.environment(server.port) | NO_CALLS_HOME | own).items():
             monkeypatch.setenv(name, value)
         yield server
