@@ -39,7 +39,7 @@ def shards_of(rows):
 
 
 class Batchloom:
-    MODULES = ("s3fs",)
+    MODULES = ("s3fs", "batchloom.io._remote.saved")
 
     @staticmethod
     def write(kind, rows, folder):
