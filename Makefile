@@ -49,7 +49,7 @@ clean:
 # A stamp file says how far the environment has been set up.
 .venv/.nox:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements/dev.txt nox
+	$(BIN)/pip install --quiet nox
 	@touch $@
 
 .venv/.base: requirements/build.txt .venv/.nox
