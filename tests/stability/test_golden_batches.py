@@ -101,7 +101,7 @@ PINNED = {
     "batches": ("cce3f1310811", "39089f03faad"),
     "shards": ("afc4feea7320", "f433137681f8"),
     "shards-in-order": ("bc0eba287889", "c9867cee0e3a"),
-    "shards-mixture": ("52320bd86c28", "f48f83da6a67"),
+    "shards-mixture": ("6f1c07ebf6ff", "f48f83da6a67"),
     "shards-chunks": ("33fa58933926", "dec1ce2bae00"),
     "shards-chunks-mix": ("de4755e3f555", "ce566afcf120"),
     "shards-packed": ("ac27762b047c", "2f56a75bef53"),

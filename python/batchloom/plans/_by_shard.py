@@ -77,9 +77,12 @@ class ByShard(Plan):
                 _sums(contents.entries, edges).tolist(), draws, contents.noun
             )
             _checks.require_room(min(contents.batch_size, draws), getattr(plan, "length", 1))
-            shares = _shares_of_units(contents, parts, edges).tolist()
-            batching = Batching(contents.batch_size, draws, False, shares, STEADY_MIXING)
-            blend = batching.blend(None, shuffle=shuffle)
+            if isinstance(plan, Mixture):
+                blend = plan._blend(draws, plan._spread(draws))
+            else:
+                shares = _shares_of_units(contents, parts, edges).tolist()
+                batching = Batching(contents.batch_size, draws, False, shares, STEADY_MIXING)
+                blend = batching.blend(None, shuffle=shuffle)
 
         def make(native: _core.ShardContents) -> _core.Plan:
             settings = contents.batch_size, self.window, shuffle, getattr(plan, "drop_last", False)

@@ -61,11 +61,13 @@ class Mixture(Plan):
             weights, batch_size = self.weights, self.batch_size
             if not self.mixed:
                 return _core.MixedBatches(sizes, weights, draws, batch_size, spread)
-            blend = _core.Blend(weights, draws, max(draws, 1), batch_size, spread, True, None)
-            order = _core.BlendedRows(blend, sizes, True, None)
+            order = _core.BlendedRows(self._blend(draws, spread), sizes, True, None)
             return _core.FixedBatches(order, batch_size, False)
 
         return BoundPlan(make(self._spread(draws)), parts.inputs, parts=reported, remake=make)
+
+    def _blend(self, draws: int, spread: str) -> _core.Blend:
+        return _core.Blend(self.weights, draws, max(draws, 1), self.batch_size, spread, True, None)
 
     def _spread(self, draws: int) -> str:
         """How the parts take turns. They meet within a hand, or within a batch if that is larger.
