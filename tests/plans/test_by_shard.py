@@ -147,6 +147,23 @@ def test_a_resumed_run_leaves_finished_shards_alone(name, later):
     assert len(wanted) <= len(unfinished) + 4 * (name == "buckets") < 32
 
 
+@pytest.mark.parametrize(
+    ("environment", "hosts"),
+    [
+        ({}, 8),
+        ({"GROUP_WORLD_SIZE": "2", "SLURM_STEP_NUM_NODES": "1", "SLURM_STEP_NUM_TASKS": "8"}, 2),
+        ({"GROUP_WORLD_SIZE": "3"}, 8),
+        ({"CROSS_SIZE": "4"}, 4),
+        ({"SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_NUM_TASKS": "8"}, 2),
+        ({"SLURM_STEP_NUM_NODES": "1", "SLURM_STEP_NUM_TASKS": "1"}, 8),  # mpirun's second node
+    ],
+)
+def test_the_launcher_tells_the_hosts(environment, hosts, monkeypatch):
+    monkeypatch.setattr("os.environ", environment)
+    loader = bl.Loader(corpus([5] * 8), bl.ByShard(bl.Shuffled(2)), rank=0, world_size=8)
+    assert len(loader.report().host_bytes) == hosts
+
+
 def test_sorted_labels_are_as_varied_as_the_windows_allow():
     data = {"label": bl.Concat([np.full(256, label) for label in range(128)])}
     loaders = job(data, bl.ByShard(bl.Shuffled(64)), 4)
@@ -197,6 +214,16 @@ def test_a_mix_keeps_its_shares_and_goes_through_each_part_in_passes(plan):
     assert np.bincount(firsts // 10**6) / len(firsts) == pytest.approx([0.25, 0.75], abs=0.05)
 
 
+@pytest.mark.parametrize("weights", [[1, 2, 3, 10], [1, 1, 500, 70]])
+@pytest.mark.parametrize("batch_size", [5, 200])
+def test_a_mixtures_parts_take_the_turns_that_they_take_without_shards(weights, batch_size):
+    data = [{"part": bl.Concat([np.full(30, part)] * 8)} for part in range(4)]
+    plan = bl.Mixture(batch_size, weights)
+    ours, plain = bl.Loader(data, bl.ByShard(plan, window=2)), bl.Loader(data, plan)
+    for _ in range(2):
+        assert snapshots(ours) == snapshots(plain)
+
+
 def test_drop_last_drops_other_rows_each_epoch():
     loaders, dropped = job(corpus([13] * 9), bl.ByShard(bl.Shuffled(5, drop_last=True)), 3), set()
     for _ in range(4):
@@ -240,9 +267,7 @@ def test_tars_are_shards(tmp_path):
                     member = tarfile.TarInfo(f"{shard}-{row}.{suffix}")
                     member.size = len(content)
                     tar.addfile(member, BytesIO(content))
-    data = bl.io.read(tmp_path)
-    label = next(name for name, column in data.items() if not isinstance(column, bl.Images))
-    assert shards_by_rank(data, "cls" if "cls" in data else label) == [[0], [1], [2], [3]]
+    assert shards_by_rank(bl.io.read(tmp_path), "cls") == [[0], [1], [2], [3]]
 
 
 class Fetched(Sequences):

@@ -1,6 +1,5 @@
 """Which share of the data this process takes, and of how many."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -8,9 +7,6 @@ from typing import Any, NamedTuple
 from batchloom._sampler.meshes import data_parallel_place
 from batchloom._util.checks import optional_integer
 from batchloom._util.limits import MAX_WORLD_SIZE
-
-# Where torchrun, DeepSpeed and srun put the number of nodes. Each is the same on all of them.
-_NODE_COUNTS = ("GROUP_WORLD_SIZE", "CROSS_SIZE", "SLURM_STEP_NUM_NODES")
 
 
 class RankInfo(NamedTuple):
@@ -102,13 +98,6 @@ class Ranks:
             return everyone
         told = self.ask_trainer() or _megatron_ranks() or data_parallel_place(everyone.world_size)
         return RankInfo(*(told or everyone))
-
-
-def count_hosts(world_size: int) -> int:
-    """How many hosts have equal runs of these ranks. In doubt each rank counts as one."""
-    nodes = next(filter(None, map(os.environ.get, _NODE_COUNTS)), "")
-    even = nodes.isdecimal() and int(nodes) > 0 and world_size % int(nodes) == 0
-    return int(nodes) if even else world_size
 
 
 def torch_rank_info() -> RankInfo:

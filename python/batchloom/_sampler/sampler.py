@@ -5,9 +5,10 @@ from typing import NamedTuple
 from batchloom import _core
 from batchloom._sampler.ahead import EpochRequest, EpochsAhead
 from batchloom._sampler.fingerprint import Fingerprints, StateKey, require_same
+from batchloom._sampler.hosts import count_hosts
 from batchloom._sampler.position import EpochRun, Position, StepsAtWorldSize
 from batchloom._sampler.progress import showing_progress
-from batchloom._sampler.ranks import Ranks, count_hosts
+from batchloom._sampler.ranks import Ranks
 from batchloom._schema.sizes import DataSizes, FixedShape
 from batchloom._stored import migrate
 from batchloom._util.checks import flag, integer, naming, random_seed
