@@ -107,8 +107,8 @@ ADDRESS_TESTS = """audio augment batches blocks buckets budget by_shard cast cha
     hostile_input image_effects image_resizing image_shards image_sources images lanes map megatron
     mix packed parser_fuzz pool process_faults ragged ragged_options saved_images shapes shared_pool
     sparse speech tensors windows"""
-THREAD_TESTS = """augment chunks deepks_threads epochs every_plan graphs image_threads images
-    planning pool process_faults ragged shared_pool threads"""
+THREAD_TESTS = """augment by_shard chunks deepks_threads epochs every_plan graphs image_threads
+    images planning pool process_faults ragged shared_pool threads"""
 # These take long, on native paths that other tests take too.
 REPETITIVE = "each_value_of_a_manifest or resume_at_every_step or the_same_stream or torch_gets"
 SLOW_UNDER_THREAD = "a_jpeg_crop or a_signal or every_real"

@@ -46,7 +46,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: pip install --constraint requirements/dev.txt cibuildwheel
+      - run: pip install "$(grep ^cibuildwheel requirements/dev.txt)"
       - run: cibuildwheel
       - uses: actions/upload-artifact@v6
         with:

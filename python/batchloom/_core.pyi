@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -693,7 +693,8 @@ class Effect:
     def size_after(self, size: tuple[int, int], /) -> tuple[int, int]: ...
     def apply(self, pixels: NDArray[np.uint8], /) -> NDArray[np.uint8]: ...
 
-_Fill: TypeAlias = int | Sequence[int]  # one of a palette's extra items, or three levels
+# One of a palette's extra items, or three levels.
+_Fill = int | Sequence[int]
 
 class Palette:
     def __init__(self, items: NDArray[Any], /) -> None: ...

@@ -31,7 +31,7 @@ def test_numbered_files_lie_in_the_order_of_their_numbers(caplog):
         ("parquet-parts", "plot.png"),
         ("parquet-parts", "empty.parquet"),
         ("sounds", "cover.jpg"),
-        ("sounds", "d.mp3"),
+        ("sounds", "d.m4a"),
         ("photos", "cat/3.gif"),
         ("photos", "empty.csv"),
         ("shards", "more.json"),

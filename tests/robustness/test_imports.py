@@ -26,6 +26,7 @@ before = set(sys.modules)
 import batchloom
 print(*{name.partition(".")[0] for name in set(sys.modules) - before})"""
     small = {"batchloom", "numpy", "copy", "dataclasses", "errno", "gc", "mmap", "threading"}
+    small |= {"bisect", "_bisect"}
     small |= {"typing", "_typing"}  # which NumPy 1 does without
     small |= {"importlib"}  # for the finder of an editable install
     assert set(run_python("-c", script).split()) <= small

@@ -317,17 +317,15 @@ def test_indices_of_another_kind():
 
 
 def test_a_dataset_as_a_column():
-    from batchloom.torch import BatchSampler
-
     dataset = torch.utils.data.Subset([5, 6, 7], [2, 0])
     with advises(
-        "give it to a DataLoader, with batchloom.torch.BatchSampler for a plan, or if its rows "
+        "give a loader Map(dataset), which calls it for each batch, or if its rows "
         "never change, list them: [dataset[i] for i in range(len(dataset))]"
     ):
         bl.Loader({"x": dataset}, bl.Sequential(2))
-    (batch,) = DataLoader(dataset, batch_sampler=BatchSampler(bl.Sequential(2), len(dataset)))
+    (batch,) = bl.Loader(bl.Map(dataset), bl.Sequential(2))
     (listed,) = bl.Loader({"x": [dataset[i] for i in range(len(dataset))]}, bl.Sequential(2))
-    assert batch.tolist() == listed["x"].tolist() == [7, 5]
+    assert batch["data"].tolist() == listed["x"].tolist() == [7, 5]
 
 
 def test_a_batch_sampler_that_would_be_sharded_twice():

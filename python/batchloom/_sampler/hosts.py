@@ -1,6 +1,5 @@
 """Among how many hosts `ByShard` deals its shards. Ranks that differed here would lose rows."""
 
-import multiprocessing
 import os
 import sys
 from functools import cache
@@ -16,9 +15,12 @@ def count_hosts(world_size: int) -> int:
         nodes = _count("SLURM_STEP_NUM_NODES")
     hosts = nodes if nodes and world_size % nodes == 0 else world_size
     processes = torch_rank_info().world_size
-    # A DataLoader's worker must leave its parent's connection to the store alone.
-    if min(world_size, processes) > 1 and not multiprocessing.current_process().daemon:
-        _require_agreement(hosts, world_size, processes)
+    if min(world_size, processes) > 1:
+        from multiprocessing import current_process  # which would slow `import batchloom` down
+
+        # A DataLoader's worker must leave its parent's connection to the store alone.
+        if not current_process().daemon:
+            _require_agreement(hosts, world_size, processes)
     return hosts
 
 
