@@ -135,3 +135,21 @@ def test_program_contrastive(compare, reference, tmp_path, sleep_ms):
 def test_program_padded_text(compare, reference, sleep_ms):
     program = [PROGRAMS / "padded_text.py", reference / "data/text/shakespeare.txt", "--epochs=4"]
     compare("torch", program, sleep_ms=sleep_ms, **UNPROVEN)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_cost_of_the_report(race, reference, workers):
+    """Against `install()` alone, on light samples and without a step, where it shows most."""
+    program = [PROGRAMS / "timed_passes.py", reference / "data/text/shakespeare.txt", workers, 10]
+    launchers = LAUNCHERS | {"profile": [*LAUNCHERS["ours"], "--profile"]}
+    seconds = {name: [] for name in launchers}
+
+    def in_turns():
+        for name in [*launchers] * race.rounds(5):
+            command = map(str, [*launchers[name], *program])
+            seconds[name] += json.loads(subprocess.check_output([*command]))
+
+    race.measure(in_turns)
+    for name, what in {"ours": "batchloom run", "profile": "batchloom run --profile"}.items():
+        cost = np.median(seconds[name]) / np.median(seconds["plain"])
+        race.record(f"time of a pass under {what}, against install()", cost, at_most=1.03, unit="x")

@@ -23,7 +23,24 @@ ADVISED = {
     "starts_for_nothing": "no workers",
 }
 STAGED = {f"{kind} {n}": {"workers": n} for kind in ("stages", "map_stages") for n in (0, 2)}
-LISTED = {"Listed": 200_000, "FromFiles": 20_000, "Heavy": 512}
+LISTED = {"Listed": 200_000, "FromFiles": 20_000, "Mapped": 100_000, "Heavy": 512}
+UNDISTURBED = """
+import gc, itertools, os, signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # for the threads of libraries
+import torch
+signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+class Looking(torch.utils.data.Dataset):
+    def __getitem__(self, row):
+        time.sleep(0.001)
+        return all(gc.isenabled() for _ in range(50_000))
+print(all(torch.utils.data.DataLoader(Looking(), sampler=range(100))))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(0.1)
+print(signal.SIGTERM in signal.sigpending())
+loader = torch.utils.data.DataLoader(torch.arange(1000))
+list(loader), list(itertools.islice(loader, 17))
+"""
 
 
 def run(cases, *options):
@@ -140,6 +157,21 @@ def test_the_switch_interval_is_the_programs_own_between_stages():
     with pytest.raises(ZeroDivisionError):
         meter.batch(meter.run, "collating", divmod, 1, 0)
     assert (sys.getswitchinterval(), threading.enumerate()) == (usual, threads)
+
+
+def test_a_switch_interval_that_the_program_sets_in_a_stage_stays():
+    usual = sys.getswitchinterval()
+    Meter(profile=True).batch(sys.setswitchinterval, 0.25)
+    found = sys.getswitchinterval()
+    sys.setswitchinterval(usual + 5e-7)
+    assert found == pytest.approx(0.25)
+
+
+def test_the_program_keeps_its_signals_and_its_collector_and_each_small_batch_counts(tmp_path):
+    (script := tmp_path / "train.py").write_text(UNDISTURBED)
+    result = reported("--profile", script, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    assert result.stdout.split() == ["True", "True"]
+    assert (result.loaders[1]["passes"], result.loaders[1]["batches"]) == (2, 1000 + 17)
 
 
 def test_a_report_overwrites_nothing_else(tmp_path, capsys):

@@ -269,6 +269,19 @@ def test_a_hand_written_dataset(advice):
 
 
 @pytest.mark.parametrize(
+    ("body", "members"),
+    [
+        ("return np.load(self.x[i])", ""),
+        ("return self.row(self.x[i])", "def row(self, path): return [open(path) for _ in 'ab']"),
+        ("return self.y[self.x[i]]", f"y = [np.memmap({__file__!r}, mode='r')]"),
+    ],
+)
+def test_a_dataset_that_reads_files_is_advised_nothing(body, members):
+    explained = DataLoader(made(body, x=[{}] * 6, members=members), 2).explain()
+    assert explained.endswith(", and it reads files; C++ collates them")
+
+
+@pytest.mark.parametrize(
     ("setting", "advice"),
     [
         (lambda: np.errstate(all="raise"), "undo np.seterr()"),

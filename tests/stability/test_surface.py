@@ -60,7 +60,8 @@ def result_lines():
 
 
 def command_lines():
-    return [line for each in _COMMANDS.items() for line in surface.of_command(*each)]
+    commands = {name: import_module(f"batchloom.cli._{name}") for name in _COMMANDS}
+    return [line for each in commands.items() for line in surface.of_command(*each)]
 
 
 def test_what_results_hold():

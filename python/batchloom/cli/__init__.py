@@ -4,13 +4,13 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from batchloom._core import version
-from batchloom.cli import _bench, _convert, _list, _plan, _run
 
 __all__ = ["main"]
 
-_COMMANDS = {"bench": _bench, "convert": _convert, "list": _list, "plan": _plan, "run": _run}
+_COMMANDS = "bench", "convert", "list", "plan", "run"  # each has a module `_name`
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,7 +18,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="batchloom", description="Try batchloom on your data.")
     parser.add_argument("--version", action="version", version=f"batchloom {version}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
+    argv = sys.argv[1:] if argv is None else argv
+    # Only the one that is named, since a program under `run` waits for every import.
+    for name in [each for each in _COMMANDS if each in argv[:1]] or _COMMANDS:
+        command = import_module(f"batchloom.cli._{name}")
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)

@@ -149,8 +149,17 @@ class Listed(Dataset):
 
 
 class FromFiles(Listed):
+    contents = Path(__file__).read_bytes  # whose name does not give it away
+
     def __getitem__(self, row):
-        return self.rows[row], len(Path(__file__).read_bytes())
+        return self.rows[row], len(self.contents())
+
+
+class Mapped(Listed):
+    memory = np.memmap(__file__, mode="r")
+
+    def __getitem__(self, row):
+        return self.rows[row], self.memory[0]
 
 
 class Heavy(Listed):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from batchloom._measure.meter import Meter
 from batchloom._measure.stacks import LIBRARY, USER, Line, stack_of
-from batchloom._measure.stages import STARTING, Ways
+from batchloom._measure.stages import LOADING, STARTING, TRANSFER, Ways
 
 _BETWEEN_LOOKS = 0.01  # seconds; the CPU clock is too slow to read for each small batch
 
@@ -84,36 +84,61 @@ class Stopwatch:
 
     def __init__(self, site: Site, *, makes_batches: bool) -> None:
         self._site, self._makes_batches = site, makes_batches
+        self._running = False
         self.restart()
 
     def restart(self) -> None:
         self._clocks: tuple[float, float] | None = None
+        self._brief_until = 0.0
 
     def next(self, advance: Callable[[Any], Any], iterator: Any) -> Any:
-        site, start = self._site, perf_counter()
+        """A batch from C++ may take a microsecond, so most of those get only two clock readings."""
+        start = perf_counter()
+        if start >= self._brief_until:
+            return advance(iterator) if self._running else self._in_full(advance, iterator)
+        site = self._site
+        try:
+            batch = advance(iterator)
+        except BaseException:
+            self._settle(start, at_an_end=True)
+            raise
+        taken, waits, meter = perf_counter() - start, site.waits, site.meter
+        waits.waited += taken
+        meter.seconds[LOADING] += taken
+        waits.batches[meter.ways] += 1  # type: ignore[index]
+        return batch
+
+    def _in_full(self, advance: Callable[[Any], Any], iterator: Any) -> Any:
+        site, meter, start = self._site, self._site.meter, perf_counter()
         at_an_end = self._clocks is None
-        if self._clocks is None:
+        if at_an_end:
             site.begin_pass()
             self._clocks = start, process_time()
+        self._running = True  # an iterator's `__next__` may call that of its base class
         try:
-            batch = (
-                site.meter.batch(advance, iterator) if self._makes_batches else advance(iterator)
-            )
+            batch = meter.batch(advance, iterator) if self._makes_batches else advance(iterator)
         except StopIteration:
             at_an_end = True
-            site.meter.seconds[STARTING] += (perf_counter() - start) * bool(site.setup.workers)
+            meter.seconds[STARTING] += (perf_counter() - start) * bool(site.setup.workers)
             raise
         finally:
-            waits, end = site.waits, perf_counter()
-            waits.waited += end - start
-            waits.at_ends += (end - start) * at_an_end
-            wall, cpu = self._clocks or (end, process_time())
-            if at_an_end or end - wall > _BETWEEN_LOOKS:
-                self._clocks = end, process_time()
-                waits.elapsed += end - wall
-                waits.cpu += self._clocks[1] - cpu
-        waits.batches[site.meter.ways] += 1  # type: ignore[index]
+            self._running = False
+            self._settle(start, at_an_end=at_an_end)
+        site.waits.batches[meter.ways] += 1  # type: ignore[index]
+        if self._makes_batches and not meter.runs_python and TRANSFER not in meter.seconds:
+            self._brief_until = start + _BETWEEN_LOOKS
         return batch
+
+    def _settle(self, start: float, *, at_an_end: bool) -> None:
+        """Counts the wait that ends now."""
+        waits, end = self._site.waits, perf_counter()
+        waits.waited += end - start
+        waits.at_ends += (end - start) * at_an_end
+        wall, cpu = self._clocks or (end, process_time())
+        if at_an_end or end - wall > _BETWEEN_LOOKS:
+            self._clocks = end, process_time()
+            waits.elapsed += end - wall
+            waits.cpu += self._clocks[1] - cpu
 
 
 def hide_our_frames(error: BaseException) -> None:

@@ -75,7 +75,7 @@ class TorchLoaders:
             site, workers = self.note(own), own.num_workers
             site.setup = site.setup._replace(workers=workers)  # which a program may set later
             site.meter.runs_python &= not workers
-            vars(iterator)[_STOPWATCH] = Stopwatch(site, makes_batches=not workers)
+            setattr(iterator, _STOPWATCH, Stopwatch(site, makes_batches=not workers))
             initialise(iterator, loader, *arguments, **options)
 
         return noting
@@ -83,17 +83,13 @@ class TorchLoaders:
 
 def _timed_next(advance: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def timed(iterator: Any) -> Any:
-        # Taken away meanwhile, since one of these methods may call another.
-        stopwatch = vars(iterator).pop(_STOPWATCH, None)
+        stopwatch = getattr(iterator, _STOPWATCH, None)
         try:
             return advance(iterator) if stopwatch is None else stopwatch.next(advance, iterator)
         except BaseException as error:
             if not isinstance(error, StopIteration):
                 hide_our_frames(error)
             raise
-        finally:
-            if stopwatch is not None:
-                vars(iterator)[_STOPWATCH] = stopwatch
 
     return timed
 

@@ -14,6 +14,7 @@ from batchloom.torch._recognise import structure
 from batchloom.torch._recognise.getitem.batched import Program, split
 from batchloom.torch._recognise.getitem.collation import require_stacked
 from batchloom.torch._recognise.getitem.columns import rows_of, view
+from batchloom.torch._recognise.getitem.files import reads_files
 from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.rules.of_numpy import GEOMETRY
 from batchloom.torch._recognise.getitem.rules.of_torch import TORCH
@@ -43,7 +44,8 @@ def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
             require_stacked(proof.sample)
             samples = _Columns(dataset, recognition, proof.rows).of(proof.sample, ())
     except Refusal as refusal:
-        raise Unsupported(f"{type(dataset).__name__}: {refusal}") from None
+        why = f"{refusal.cause}, and it reads files" if reads_files(dataset) else refusal
+        raise Unsupported(f"{type(dataset).__name__}: {why}") from None
     checks = tuple(ChangeCheck(*guard) for guard in proof.guards)
     if _core.has_changed(checks):  # older pandas rearranges a frame when it is first read
         raise Unsupported(f"{type(dataset).__name__} changed while it was being read")

@@ -13,6 +13,10 @@ class Refusal(Exception):
         self.places.append(f"{function} ({file}, line {line})")
         return self
 
-    def __str__(self) -> str:
+    @property
+    def cause(self) -> str:
         ends = self.places[:1] + self.places[1:][-1:]
-        return f"{', through '.join(ends) or 'the dataset'} {self.operation}; {self.advice}"
+        return f"{', through '.join(ends) or 'the dataset'} {self.operation}"
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.advice}"
