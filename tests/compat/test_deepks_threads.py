@@ -3,6 +3,7 @@
 import copy
 import os
 import time
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice, repeat
 
@@ -152,3 +153,10 @@ def test_another_bit_generator_is_not_rehearsed(path):
     finally:
         np.random.set_bit_generator(usual)
     assert right_guesses(reader) == 0
+
+
+def test_chances_in_another_kind_of_dict_give_the_same_batches(path):
+    usual, ordered = (deepks.GroupReader([path] * 2, 2, 3) for _ in range(2))
+    ordered.group_prob = OrderedDict(ordered.group_prob)
+    assert history(ordered, BETWEEN_STEPS["nothing"]) == history(usual, BETWEEN_STEPS["nothing"])
+    assert ordered._draws == {True: None}

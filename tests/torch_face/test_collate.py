@@ -132,20 +132,32 @@ def test_usual_samples_need_none_of_torchs_functions(monkeypatch):
 
 
 @pytest.mark.skipif(not TENSORS.works, reason="this torch shows C++ no tensors")
-@pytest.mark.parametrize("shortcut", [_shortcut(), None])
-def test_c_plus_plus_views_only_plain_tensors(shortcut):
-    assert _shortcut() is not None
-    reader, learned = _core.TensorReader(torch.Tensor, shortcut), torch.ones(2, requires_grad=True)
+def test_c_plus_plus_views_only_plain_tensors():
+    learned = torch.ones(2, requires_grad=True)
     with torch.inference_mode():
         plain = [torch.ones(2)]
     plain += [torch.ones(2), torch.ones(3)[1:], learned.detach(), torch.ones(2, dtype=torch.cfloat)]
     odd = [learned, learned[1:], learned * 2, torch._neg_view(torch.ones(2)), plain[-1].conj()]
-    assert [reader.layout_of(each) is None for each in plain + odd] == [False] * 5 + [True] * 5
+    odd += [torch._efficientzerotensor(3)[1:], torch._to_functional_tensor(torch.ones(3)[1:])]
+    assert [TENSORS.layout_of(each) is None for each in plain + odd] == [False] * 5 + [True] * 7
+
+
+@pytest.mark.skipif(not TENSORS.works, reason="this torch shows C++ no tensors")
+@pytest.mark.parametrize("place", ["rank", "memory"])
+def test_torch_stacks_tensors_whose_layout_is_not_as_we_found_it(monkeypatch, place):
+    found = _shortcut()
+    wrong = found._replace(**{place: getattr(found, place) + 1})
+    monkeypatch.setattr("batchloom.torch._tensor_reader._places", lambda: wrong)
+    reader = _core.TensorReader(torch.Tensor, _shortcut())
+    assert not reader.works
+    assert reader.layout_of(torch.ones(2)) is None
+    monkeypatch.setattr("batchloom.torch._collate.TENSORS", reader)
+    assert_collates_alike(lambda row: torch.full((2,), row), 3)
 
 
 @pytest.mark.skipif(not TENSORS.works, reason="this torch shows C++ no tensors")
 def test_a_tensor_that_is_read_directly_is_as_torch_describes_it():
-    asked, direct = _core.TensorReader(torch.Tensor, None).layout_of, TENSORS.layout_of
+    asked, direct = TENSORS.stated_layout_of, TENSORS.layout_of
     dtypes = [each for each in vars(torch).values() if isinstance(each, torch.dtype)]
     plain = [each for each in dtypes if not any(map(str(each).__contains__, ("qint", "quint")))]
     for dtype in plain:

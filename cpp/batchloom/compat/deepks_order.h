@@ -27,6 +27,14 @@ struct FrameQueue {
     used += batch_size;
   }
 
+  // A queue whose next `draws` are the same. The whole order is copied only if it runs out.
+  FrameQueue copy_for(int64_t draws) const {
+    const int64_t wanted = draws * batch_size;
+    if (used + wanted > std::ssize(order)) return *this;
+    const auto next = order.begin() + used;
+    return {frames, {next, next + wanted}, 0, batch_size, cumulative};
+  }
+
   void reshuffle(const NumpyRandom& random) {
     if (!cumulative) {
       order.resize(frames);
@@ -56,7 +64,8 @@ struct SystemGroup {
     choose(random, count);
     for (const int64_t system : chosen) {
       const FrameQueue* queue = queues[system].get();
-      copies.try_emplace(queue, *queue).first->second.draw(random, first_rows[system], rows);
+      if (!copies.contains(queue)) copies[queue] = queue->copy_for(std::ssize(chosen));
+      copies[queue].draw(random, first_rows[system], rows);
     }
   }
 

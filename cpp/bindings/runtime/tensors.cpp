@@ -12,8 +12,6 @@
 namespace batchloom {
 namespace {
 
-constexpr std::uint8_t kComplex = 5;  // as DLPack numbers the kinds of dtype
-
 // The words of a description that follow the rank. With more axes, the sizes lie elsewhere.
 constexpr int64_t kAxesInPlace = 5;
 constexpr int64_t kSizesAt = 1;
@@ -36,8 +34,7 @@ py::object packed(const Head& head, const Size* shape, const Size* strides, int6
 }
 
 // Equal for as long as the tensor has the same memory, dtype, shape and strides, and is plain.
-py::object layout_of(const TensorReader& reader, const py::handle& tensor) {
-  const auto view = reader.view(tensor);
+py::object layout_of(const std::optional<dlpack::Tensor>& view) {
   if (!view) return py::none();
   const std::array<uint64_t, 2> head{reinterpret_cast<std::uintptr_t>(view->data),
                                      std::bit_cast<uint32_t>(view->dtype)};
@@ -97,9 +94,7 @@ py::object tensor_in(Buffer buffer, const dlpack::Exchange& exchange, dlpack::Da
 TensorReader::TensorReader(const py::handle& tensor_type, std::optional<Shortcut> shortcut)
     : type_(py::reinterpret_borrow<py::object>(tensor_type)),
       shortcut_(shortcut),
-      exchange_(exchange_of(tensor_type)),
-      is_neg_(tensor_type.attr("is_neg")),
-      is_conj_(tensor_type.attr("is_conj")) {
+      exchange_(exchange_of(tensor_type)) {
   PyObject* name = requires_grad_.release().ptr();
   PyUnicode_InternInPlace(&name);  // which lets the type's cache of attributes find it
   requires_grad_ = py::reinterpret_steal<py::str>(name);
@@ -107,13 +102,17 @@ TensorReader::TensorReader(const py::handle& tensor_type, std::optional<Shortcut
 
 std::optional<dlpack::Tensor> TensorReader::view(const py::handle& tensor) const {
   if (auto found = read_directly(tensor)) return found;
-  const auto found = locate(tensor);
-  if (!found || !is_plain(tensor, found->dtype.code == kComplex)) return std::nullopt;
-  if (const std::byte* own = description_of(tensor)) {
-    const size_t number = word_at<uint16_t>(own, shortcut_->rank + kDtypeAt);
-    const bool whole_bytes = found->dtype.lanes == 1 && found->dtype.bits % 8 == 0;
-    if (whole_bytes && number < dtypes_.size()) dtypes_[number] = found->dtype;
+  const std::byte* own = description_if_plain(tensor);
+  if (!own) return std::nullopt;
+  if (word_at<uint64_t>(own, shortcut_->autograd) != 0 &&
+      py::getattr(tensor, requires_grad_).ptr() != Py_False) {
+    return std::nullopt;
   }
+  const auto found = locate(tensor);
+  if (!found) return std::nullopt;
+  const size_t number = word_at<uint16_t>(description_of(tensor), shortcut_->rank + kDtypeAt);
+  const bool whole_bytes = found->dtype.lanes == 1 && found->dtype.bits % 8 == 0;
+  if (whole_bytes && number < dtypes_.size()) dtypes_[number] = found->dtype;
   return found;
 }
 
@@ -146,7 +145,7 @@ std::vector<dlpack::Tensor> TensorReader::views(std::span<PyObject* const> tenso
 
 // Each step is done for all tensors before the next, so that their cache misses overlap.
 void TensorReader::prefetch(std::span<PyObject* const> tensors) const {
-  if (!shortcut_) return;
+  if (!works()) return;
   for (PyObject* tensor : tensors) __builtin_prefetch(tensor);
   const int64_t bytes = shortcut_->keys * int64_t{sizeof(uint64_t)} + kCacheLine;
   for (const py::handle tensor : tensors) {
@@ -162,12 +161,8 @@ void TensorReader::prefetch(std::span<PyObject* const> tensors) const {
 
 // Declines whatever is out of the ordinary, for torch to judge.
 inline std::optional<dlpack::Tensor> TensorReader::read_directly(const py::handle& tensor) const {
-  if (!shortcut_ || !py::type::handle_of(tensor).is(type_)) return std::nullopt;
-  const std::byte* own = description_of(tensor);
-  if (word_at<uint64_t>(own, shortcut_->keys) != shortcut_->plain_keys ||
-      word_at<uint64_t>(own, shortcut_->autograd) != 0) {
-    return std::nullopt;
-  }
+  const std::byte* own = description_if_plain(tensor);
+  if (!own || word_at<uint64_t>(own, shortcut_->autograd) != 0) return std::nullopt;
   auto* words = const_cast<int64_t*>(reinterpret_cast<const int64_t*>(own)) + shortcut_->rank;
   const size_t number = word_at<uint16_t>(words, kDtypeAt);
   const auto* storage = word_at<const std::byte*>(own, shortcut_->storage);
@@ -188,7 +183,7 @@ inline std::optional<dlpack::Tensor> TensorReader::read_directly(const py::handl
 }
 
 std::optional<dlpack::Tensor> TensorReader::locate(const py::handle& tensor) const {
-  if (!works() || !py::type::handle_of(tensor).is(type_)) return std::nullopt;
+  if (!description_if_plain(tensor)) return std::nullopt;
   dlpack::Tensor found{};
   if (exchange_->view(tensor.ptr(), &found) != 0) {
     PyErr_Clear();
@@ -199,18 +194,17 @@ std::optional<dlpack::Tensor> TensorReader::locate(const py::handle& tensor) con
   return found;
 }
 
-bool TensorReader::is_plain(const py::handle& tensor, bool is_complex) const {
-  const auto holds = [](const py::object& answer) { return answer.ptr() != Py_False; };
+// torch gives an address also for a tensor that has no memory of its own, so only its dispatch keys
+// can tell that it is dense, on the CPU, and neither lazy nor a wrapper. Null if it is not.
+inline const std::byte* TensorReader::description_if_plain(const py::handle& tensor) const {
+  if (!works() || !py::type::handle_of(tensor).is(type_)) return nullptr;
   const std::byte* own = description_of(tensor);
-  const bool eager = own && word_at<uint64_t>(own, shortcut_->keys) == shortcut_->plain_keys;
-  const bool unrecorded = own && word_at<uint64_t>(own, shortcut_->autograd) == 0;
-  return (unrecorded || !holds(py::getattr(tensor, requires_grad_))) &&
-         (eager ||
-          !(holds(call(is_neg_, tensor)) || (is_complex && holds(call(is_conj_, tensor)))));
+  const auto keys = word_at<uint64_t>(own, shortcut_->keys);
+  return keys == shortcut_->plain_keys || keys == shortcut_->inference_keys ? own : nullptr;
 }
 
 const std::byte* TensorReader::description_of(const py::handle& tensor) const {
-  return shortcut_ ? word_at<const std::byte*>(tensor.ptr(), shortcut_->description) : nullptr;
+  return word_at<const std::byte*>(tensor.ptr(), shortcut_->description);
 }
 
 void bind_tensors(py::module_& module) {
@@ -218,19 +212,23 @@ void bind_tensors(py::module_& module) {
       "array_layout", "array_layout(arg0: object, arg1: object) -> object",
       [](const py::handle& array, const py::handle& dtype) { return array_layout(array, dtype); });
 
-  using Places = std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t, uint64_t, int64_t>;
+  using Places =
+      std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t, uint64_t, uint64_t, int64_t>;
   py::classh<TensorReader>(module, "TensorReader")
       .def(py::init([](const py::handle& type, const std::optional<Places>& found) {
         if (!found) return TensorReader(type, std::nullopt);
-        const auto [description, storage, autograd, rank, keys, plain_keys, memory] = *found;
-        return TensorReader(type,
-                            {{description, storage, autograd, rank, keys, plain_keys, memory}});
+        const auto gather = [](auto... each) { return TensorReader::Shortcut{each...}; };
+        return TensorReader(type, std::apply(gather, *found));
       }))
       .def_property_readonly("works", &TensorReader::works)
+      .def("stated_layout_of",
+           [](const TensorReader& self, const py::handle& tensor) {
+             return layout_of(self.locate(tensor));
+           })
       .def_property_readonly("layout_of", [](std::shared_ptr<const TensorReader> self) {
         return quick_function<1>("layout_of", nullptr,
                                  [self = std::move(self)](const py::handle& tensor) {
-                                   return layout_of(*self, tensor);
+                                   return layout_of(self->view(tensor));
                                  });
       });
 }

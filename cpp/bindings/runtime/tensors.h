@@ -33,29 +33,33 @@ class TensorReader {
     int64_t autograd;     // null unless the tensor may need gradients
     int64_t rank;         // which the sizes, strides, offset, count of items and dtype follow
     int64_t keys;
-    uint64_t plain_keys;  // what `keys` has for a dense tensor on the CPU that is not lazy
-    int64_t memory;       // in the storage
+    uint64_t plain_keys;      // what `keys` has for a dense tensor on the CPU that is not lazy
+    uint64_t inference_keys;  // and for one that was made in inference mode
+    int64_t memory;           // in the storage
   };
 
   TensorReader(const py::handle& tensor_type, std::optional<Shortcut> shortcut);
 
-  // False under a torch before 2.10, where `view` declines everything.
-  bool works() const { return exchange_ && exchange_->view; }
+  // False under a torch before 2.10, or with no shortcut. Then `view` declines everything.
+  bool works() const { return shortcut_ && exchange_ && exchange_->view; }
 
   // Valid until the tensor next changes. Declines subclasses, other devices and layouts, tensors
-  // that need gradients, and lazy conjugates and negations.
+  // that need gradients, lazy conjugates and negations, and wrappers. It cannot see a forward
+  // gradient.
   std::optional<dlpack::Tensor> view(const py::handle& tensor) const;
 
   // The same for many, and quicker where they have left the cache. Empty if it declines one.
   std::vector<dlpack::Tensor> views(std::span<PyObject* const> tensors) const;
+
+  // Where torch itself says that a plain tensor lies, whether or not it needs gradients.
+  std::optional<dlpack::Tensor> locate(const py::handle& tensor) const;
 
   // Only if it `works`.
   const dlpack::Exchange& exchange() const { return *exchange_; }
 
  private:
   std::optional<dlpack::Tensor> read_directly(const py::handle& tensor) const;
-  std::optional<dlpack::Tensor> locate(const py::handle& tensor) const;
-  bool is_plain(const py::handle& tensor, bool is_complex) const;
+  const std::byte* description_if_plain(const py::handle& tensor) const;
   void prefetch(std::span<PyObject* const> tensors) const;
   const std::byte* description_of(const py::handle& tensor) const;
 
@@ -63,8 +67,6 @@ class TensorReader {
   std::optional<Shortcut> shortcut_;
   const dlpack::Exchange* exchange_;
   py::str requires_grad_{"requires_grad"};
-  py::object is_neg_;
-  py::object is_conj_;
   // By torch's number, the dtypes that it has described so far. The GIL guards them.
   mutable std::array<dlpack::DataType, 64> dtypes_{};
 };

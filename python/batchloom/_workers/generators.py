@@ -64,11 +64,16 @@ class Tracker:
 
 
 def encode_torch(generator: torch.Generator) -> str:
-    return generator.get_state().numpy().tobytes().hex()
+    return _bytes_of(generator).hex()
 
 
 def decode_torch(text: str) -> torch.Tensor:
     return torch.frombuffer(bytearray.fromhex(text), dtype=torch.uint8)
+
+
+def _bytes_of(generator: torch.Generator) -> bytes:
+    state = generator.get_state()  # whose `numpy()` fails inside a transform of torch.func
+    return ctypes.string_at(state.data_ptr(), state.numel())
 
 
 def _get_numpy() -> Any:
@@ -117,7 +122,7 @@ _GENERATORS = {
         lambda: encode_torch(torch.default_generator),
         lambda state: torch.set_rng_state(decode_torch(state)),
         torch.default_generator.manual_seed,  # and not the GPUs', as `torch.manual_seed` would
-        lambda: torch.get_rng_state().numpy().tobytes(),
+        lambda: _bytes_of(torch.default_generator),
     ),
     "numpy": _Generator(
         _get_numpy,

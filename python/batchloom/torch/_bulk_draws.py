@@ -12,6 +12,7 @@ from torch.utils import data
 
 from batchloom._util.origins import is_defined_in
 from batchloom.torch._row_numbers import Rows, is_positional
+from batchloom.torch._tensor_reader import is_in_a_transform
 
 _DRAWS_AT_ONCE = 32  # as RandomSampler makes them with replacement
 # Where the pieces are ours to choose they start small, so that a first batch comes at once.
@@ -98,7 +99,7 @@ def _pieces(total: int) -> Iterator[range]:
 
 
 def _drawn(indices: torch.Tensor) -> Rows:
-    return indices.cpu().numpy()
+    return np.array(indices.tolist(), np.int64) if is_in_a_transform() else indices.cpu().numpy()
 
 
 def _sequential(sampler: Any) -> Iterator[Rows]:

@@ -14,7 +14,7 @@ from torch.utils.data._utils import collate as torchs
 from batchloom import _core
 from batchloom._util.origins import is_defined_in
 from batchloom.torch._stage import Stage
-from batchloom.torch._tensor_reader import TENSORS
+from batchloom.torch._tensor_reader import TENSORS, has_dual_level, is_in_a_transform
 
 _POOLED_FROM = 256 << 10  # bytes; below that, malloc recycles memory as well as a pool does
 _NUMBERS = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
@@ -28,7 +28,8 @@ def is_default_collate(function: object) -> bool:
 
 def has_a_mode() -> bool:
     """A mode, such as a default device, can change what any of torch's functions does."""
-    return bool(torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack())
+    pushed = torch._C._len_torch_function_stack() or torch._C._len_torch_dispatch_stack()
+    return bool(pushed) or has_dual_level() or is_in_a_transform()
 
 
 def new_stacker(*, in_worker: bool, pinned: bool) -> _core.Stacker:

@@ -21,17 +21,24 @@ from batchloom.torch._recognise.huggingface.collate import TrainersCollate, is_t
 from batchloom.torch._recognise.huggingface.samples import DatasetSamples, holds_a_dataset
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._stage import Stages
+from batchloom.torch._tensor_reader import is_in_a_transform
 
 ATTRIBUTE = "_batchloom"  # of a loader
-DISABLED = "BATCHLOOM_DISABLE is set"
 
 _MOST_THREADS = 8  # copying saturates memory by then
 # After a few attempts in vain, the next waits for so many times as long as the last one took.
 _FREE_ATTEMPTS, _PATIENCE = 3, 50
 
 
+def why_disabled() -> str | None:
+    """Why a pass that begins now is left to torch altogether, if it is."""
+    if os.environ.get("BATCHLOOM_DISABLE", "") not in ("", "0"):
+        return "BATCHLOOM_DISABLE is set"
+    return "the loader is used inside a transform of torch.func" if is_in_a_transform() else None
+
+
 def is_disabled() -> bool:
-    return os.environ.get("BATCHLOOM_DISABLE", "") not in ("", "0")
+    return why_disabled() is not None
 
 
 class Job(NamedTuple):
@@ -126,8 +133,8 @@ class FastPath:
         return self.proof
 
     def _proof(self, job: Job) -> Recognised:
-        if is_disabled():
-            raise Unsupported(DISABLED)
+        if why := why_disabled():
+            raise Unsupported(why)
         if isinstance(job.dataset, data.IterableDataset):
             raise Unsupported("the dataset is iterable")
         if not job.batched:
@@ -149,8 +156,8 @@ def explanation(
 
     `fused` is what has become of the transforms otherwise, if the dataset has any.
     """
-    if is_disabled():
-        return f"torch's own path: {DISABLED}"
+    if why := why_disabled():
+        return f"torch's own path: {why}"
     leaving = "; batches leave the workers in shared buffers" * job.in_worker
     if refusal is not None:
         return _in_stages(job, stages, refusal) + f"; {fused}" * bool(fused) + leaving

@@ -14,7 +14,7 @@ from batchloom._measure.stages import STARTING, Ways
 from batchloom.cli._run.sites import Setup, Site, Stopwatch, hide_our_frames
 from batchloom.cli._run.watcher import Watcher
 from batchloom.torch import install
-from batchloom.torch._internal import ADVANCING, DISABLED, FastPath, StartedBy, Verdict, is_disabled
+from batchloom.torch._internal import ADVANCING, FastPath, StartedBy, Verdict, why_disabled
 
 _STOPWATCH = "_batchloom_stopwatch"  # of an iterator
 
@@ -111,7 +111,7 @@ def _setup_of(loader: Any) -> Setup:
 def _untouched(loader: Any) -> Ways:
     """Until one of our fetchers says otherwise."""
     own_way = f"{type(loader).__name__} makes its iterators in a way of its own"
-    return Ways(f"torch's own path, since {DISABLED if is_disabled() else own_way}")
+    return Ways(f"torch's own path, since {why_disabled() or own_way}")
 
 
 def _wrap_method(kind: Any, name: str, wrap: Callable[[Any], Any]) -> None:

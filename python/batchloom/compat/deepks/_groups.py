@@ -53,6 +53,8 @@ def group_draws(
     count: int,
 ) -> _core.FrameDraws | None:
     """Draws of `count` systems a batch, or None if they have to be made in Python."""
+    if type(group_chances) is not dict or type(member_chances) is not dict:  # for a `Watch`
+        return None
     chosen = [(members_of[shape], member_chances[shape]) for shape in group_chances]
     for members, chances in chosen:
         dtypes = {tuple(array.dtype for array, _ in each._fields.values()) for each in members}

@@ -12,7 +12,7 @@ from batchloom import _core
 from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
-from batchloom.torch._tensor_reader import TENSORS
+from batchloom.torch._tensor_reader import TENSORS, is_a_wrapper
 
 # It returns None for a dataset that is not of its kind, and raises Unsupported to refuse one.
 Recogniser = Callable[[Any, "Recognition"], Samples | None]
@@ -64,6 +64,8 @@ class Recognition:
             raise Unsupported(f"a {type(values).__name__} is not a plain tensor or array")
         elif values.is_conj() or values.is_neg():
             raise Unsupported("a tensor is a lazy conjugate")
+        elif is_a_wrapper(values):
+            raise Unsupported("a tensor is more than the numbers in its memory")
         elif values.layout != torch.strided or values.is_nested:
             return values  # the column refuses it
         elif TENSORS.layout_of(values) is not None:

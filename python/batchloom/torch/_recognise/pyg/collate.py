@@ -39,7 +39,7 @@ class GraphCollate(KnownCollate):
     def _recognise(self, recognition: Recognition) -> None:
         watch_pyg(recognition)
         if not TENSORS.works:
-            raise Unsupported("C++ cannot read the tensors of a torch before 2.10")
+            raise Unsupported("C++ cannot read the tensors of this torch, as of any before 2.10")
         self._joiner = _core.GraphJoiner(TENSORS, Data, storage.GlobalStorage)
         self._empty = Batch(_base_cls=Data)
 

@@ -16,7 +16,7 @@ from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import Value
 from batchloom.torch._recognise.getitem.tree import build
 from batchloom.torch._recognise.getitem.tree.dtypes import NUMBERS, dtype_of
-from batchloom.torch._tensor_reader import TENSORS
+from batchloom.torch._tensor_reader import TENSORS, is_a_wrapper
 
 _layout_of = TENSORS.layout_of
 _TRAITS = attrgetter("shape", "dtype", "requires_grad")
@@ -65,6 +65,8 @@ def _fault_of(tensor: Any) -> tuple[str, str] | None:
         return "a tensor that is not a dense block of plain numbers", "store one that is"
     if tensor.is_conj() or tensor.is_neg():
         return "a lazy conjugate", "store .clone() of it"
+    if is_a_wrapper(tensor):
+        return "a tensor that is more than the numbers in its memory", "store a plain one"
     return None
 
 
