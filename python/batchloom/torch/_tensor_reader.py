@@ -15,6 +15,7 @@ from torch.autograd import forward_ad
 from batchloom import _core
 
 _internals: Any = torch._C
+_unpack_dual: Any = forward_ad.unpack_dual
 _WORD = ctypes.sizeof(ctypes.c_uint64)
 _MOST_WORDS, _MOST_IN_A_STORAGE = 32, 6
 _WORDS_FROM_RANK = 14  # that C++ reads
@@ -39,7 +40,7 @@ def is_a_wrapper(tensor: torch.Tensor) -> bool:
         _internals._functorch.is_functorch_wrapped_tensor(tensor)
         or torch._is_functional_tensor(tensor)
         or tensor._is_zerotensor()
-        or (has_dual_level() and forward_ad.unpack_dual(tensor).tangent is not None)
+        or (has_dual_level() and _unpack_dual(tensor).tangent is not None)
     )
 
 
