@@ -73,13 +73,20 @@ def kinds(loader):
     return [each["kind"] for each in loader["advice"]]
 
 
+def not_helped(before, names):
+    """The cases that got other advice than is due, or waited nearly as long after following it."""
+    due = {name: before[name][0] for name in names if kinds(*before[name]) == [ADVISED[name]]}
+    changes = {name: loader["advice"][0]["settings"] for name, loader in due.items()}
+    for settings in changes.values():
+        assert all(f"{key}={value}" in before["text"] for key, value in settings.items())
+    after = run(changes)
+    return names - {name for name in due if after[name][0]["waited"] < 0.8 * due[name]["waited"]}
+
+
 def test_following_each_kind_of_advice_helps(slow):
-    assert {name: kinds(*slow[name]) for name in ADVISED} == {k: [v] for k, v in ADVISED.items()}
-    changes = {name: slow[name][0]["advice"][0]["settings"] for name in ADVISED}
-    mended = run(changes)
-    for name, settings in changes.items():
-        assert mended[name][0]["waited"] < 0.8 * slow[name][0]["waited"], name
-        assert all(f"{key}={value}" in slow["text"] for key, value in settings.items())
+    # On a busy machine a worker can take seconds to start, so a case gets two more tries alone.
+    for name in not_helped(slow, ADVISED.keys()):
+        assert any(not not_helped(run({name: {}}), {name}) for _ in range(2)), slow[name]
 
 
 def test_a_loader_that_keeps_up_gets_no_advice(slow):
@@ -148,7 +155,7 @@ def test_generators_that_repeat_in_workers_are_pointed_out(profiled):
         for loader in profiled["draws"]
     ]
     copied = {"Noise.rng", "Augmented.python", "Augmented.torch", "Augmented.legacy"}
-    assert names == [copied, set(), {"Noise.rng"}, {"Noise.rng"}, set()]
+    assert names == [copied, set(), {"Noise.rng"}, {"Noise.rng"}, set(), set()]
 
 
 def test_the_switch_interval_is_the_programs_own_between_stages():

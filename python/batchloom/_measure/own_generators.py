@@ -33,7 +33,9 @@ class Spotter:
     """Watches the generators that a worker can reach from an object."""
 
     def __init__(self, source: object) -> None:
-        self._watched = [(name, each, _state(each)) for name, each in _generators_in(source)]
+        self._watched: list[tuple[str, Any, dict[str, Any]]] = []
+        with suppress(Exception):  # an odd object, such as a proxy, must not end the worker
+            self._watched += ((name, each, _state(each)) for name, each in _generators_in(source))
         self._left = _BATCHES
 
     def moved(self) -> list[Sighting]:

@@ -129,8 +129,7 @@ def _frames_of_others() -> dict[int, FrameType]:
     """
     call = methodcaller("__call__")
     steps = chain.from_iterable(map(_STEPS.__getitem__, map(call, [gc.isenabled])))
-    frames: dict[int, FrameType]
-    _, frames, _ = map(call, steps)
+    frames: dict[int, FrameType] = list(map(call, steps))[1]
     del frames[_thread.get_ident()]  # which would be a cycle, and keep the others alive
     return frames
 

@@ -206,6 +206,12 @@ class Augmented(Listed):
         return own + fine + torch.rand((), generator=self.torch)
 
 
+class Proxy:
+    @property
+    def __dict__(self):
+        raise RuntimeError("it stands for nothing yet")
+
+
 def seed_one(worker):
     get_worker_info().dataset.by_worker = np.random.default_rng(torch.initial_seed())
 
@@ -216,6 +222,8 @@ def draws():
     train(DataLoader(Rows(4, Noise()), 2, num_workers=1), passes=2)
     train(bl.Loader(bl.Map(range(4), Noise()), bl.Sequential(2), workers=2))
     train(bl.Loader(bl.Map(range(4), lambda _, rng: rng.normal()), bl.Sequential(2), workers=2))
+    (odd := Listed(range(4))).proxy = Proxy()
+    train(DataLoader(odd, 2, num_workers=1))
 
 
 if __name__ == "__main__":

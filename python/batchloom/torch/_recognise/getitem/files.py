@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from io import IOBase
 from itertools import islice
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, GetSetDescriptorType
 
 import numpy as np
 
@@ -22,7 +22,8 @@ _MOST_FUNCTIONS = 32
 def reads_files(dataset: object) -> bool:
     """A guess that runs none of its code, from what `__getitem__` and its helpers name."""
     classes = type(dataset).__mro__
-    own = object.__getattribute__(dataset, "__dict__") if type(dataset).__dictoffset__ else {}
+    holder = class_member(classes, "__dict__")
+    own = holder.__get__(dataset) if type(holder) is GetSetDescriptorType else {}
     functions = [class_member(classes, "__getitem__")]
     for function in islice(functions, _MOST_FUNCTIONS):
         for name in _names_in(function.__code__):
