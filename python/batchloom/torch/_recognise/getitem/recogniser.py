@@ -44,7 +44,7 @@ def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
             require_stacked(proof.sample)
             samples = _Columns(dataset, recognition, proof.rows).of(proof.sample, ())
     except Refusal as refusal:
-        why = f"{refusal.cause}, and it reads files" if reads_files(dataset) else refusal
+        why = f"{refusal.cause}, and it reads files" if reads_files(dataset) else str(refusal)
         raise Unsupported(f"{type(dataset).__name__}: {why}") from None
     checks = tuple(ChangeCheck(*guard) for guard in proof.guards)
     if _core.has_changed(checks):  # older pandas rearranges a frame when it is first read
