@@ -1,14 +1,19 @@
 """Loaders that stream from S3, each with a writer of its own format.
 
-`python -m peers.remote NAME KIND URL CACHE WORKERS` times one epoch, from opening the data on.
+`python -m peers.remote` times one epoch for each line `NAME KIND URL CACHE WORKERS` of its input,
+from opening the data on. Each runs in a fork, which has the imports but no connection or mapping.
 A row of the kind "tokens" is a line of uint16, and one of "jpeg" a file and its label.
 """
 
+import gc
 import io
 import json
+import multiprocessing
+import os
 import sys
 import time
 from importlib import import_module
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -39,7 +44,7 @@ def shards_of(rows):
 
 
 class Batchloom:
-    MODULES = ("s3fs", "batchloom.io._remote.saved")
+    MODULES = ("s3fs", "batchloom.io._internal", "batchloom.io._remote.saved")
 
     @staticmethod
     def write(kind, rows, folder):
@@ -193,19 +198,37 @@ def mosaic_order(shard_rows, hosts, batch_size):
     return rows[places.reshape(hosts, -1, batch_size)]
 
 
-def time_epoch(name, kind, url, cache, workers):
-    for module in LOADERS[name].MODULES:
-        import_module(module)
-    decoder(kind)  # for its imports
-    torch.set_num_threads(1)
+def installed():
+    return {name: each for name, each in LOADERS.items() if all(map(find_spec, each.MODULES))}
+
+
+def time_epoch(answers, name, kind, url, cache, workers):
     begun, cpu, first, rows = time.perf_counter(), time.process_time(), None, 0
     for batch in LOADERS[name].open(kind, url, cache, int(workers)):
         first = first or time.perf_counter() - begun
         rows += len(batch["x"])
     seconds, cpu = time.perf_counter() - begun, time.process_time() - cpu
     form = [str(batch["x"].dtype), *batch["x"].shape[1:]]
-    return {"seconds": seconds, "first": first, "cpu": cpu, "rows": rows, "form": form}
+    figures = {"seconds": seconds, "first": first, "cpu": cpu, "rows": rows, "form": form}
+    print(json.dumps(figures), file=answers, flush=True)
+
+
+def main():
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # for what the peers print
+    for loader in installed().values():
+        for module in loader.MODULES:
+            import_module(module)
+    decoder("jpeg")  # for its imports
+    torch.set_num_threads(1)
+    gc.freeze()
+    for line in sys.stdin:
+        fork = multiprocessing.get_context("fork").Process
+        (epoch := fork(target=time_epoch, args=(answers, *line.split()))).start()
+        epoch.join()
+        if epoch.exitcode:
+            sys.exit(f"failed: {line}")
 
 
 if __name__ == "__main__":
-    print(json.dumps(time_epoch(*sys.argv[1:])))
+    main()

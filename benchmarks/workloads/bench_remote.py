@@ -61,12 +61,17 @@ def share(request):
     return 1 / 16 if request.config.option.check else 1
 
 
-def epoch(name, kind, url, cache, workers=0):
-    """In a process of its own, so that it begins with no connection and no mapping."""
-    command = [sys.executable, "-m", "peers.remote", name, kind, url, str(cache), str(workers)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return json.loads(result.stdout.splitlines()[-1])
+@pytest.fixture
+def epoch(server):
+    """Times one, in a process of its own."""
+    command, pipe = [sys.executable, "-m", "peers.remote"], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+
+        def timed(name, kind, url, cache, workers=0):
+            print(name, kind, url, cache, workers, file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield timed
 
 
 def result_of(runs, batch_size):
@@ -82,29 +87,36 @@ def result_of(runs, batch_size):
 
 
 @pytest.mark.parametrize(("kind", "times"), [("tokens", 2), ("jpeg", 1.3)], ids=["tokens", "jpeg"])
-def test_remote(race, server, share, request, kind, times):
-    """An epoch from opening the data on. Peers run with no workers, and with one for each core."""
+def test_remote(race, server, epoch, share, request, kind, times):
+    """An epoch from opening the data on. Peers run with no workers, and with one for each core.
+
+    All run once, and the fastest of them twice more.
+    """
     if kind == "tokens":
         shape = int(2**17 * share), peers.LENGTH
         rows = list(map(bytes, np.random.default_rng(0).integers(50_000, size=shape, dtype="u2")))
         form = ["torch.int64", peers.LENGTH]
     else:
         photos = sorted(request.getfixturevalue("reference").glob("data/images/coco/*/*/*.jpg"))
-        rows = list(islice(cycle(map(Path.read_bytes, photos)), int(4096 * share)))
+        rows = list(islice(cycle(map(Path.read_bytes, photos)), int(2048 * share)))
         form = ["torch.float32", 3, peers.SIDE, peers.SIDE]
-    contenders, absent, caches = {}, {}, (Path(f"cache-{n}").absolute() for n in count())
-    for name, loader in peers.LOADERS.items():
-        if not all(map(find_spec, loader.MODULES)):
-            absent[name] = None
-            continue
+    contenders, caches = {}, (f"cache-{n}" for n in count())
+    absent = dict.fromkeys(peers.LOADERS.keys() - peers.installed().keys())
+    for name, loader in peers.installed().items():
         loader.write(kind, rows, Path(name).absolute())
         url = server.bucket.put_folder(name)
+        if name != OURS:
+            shutil.rmtree(name)
         for workers in [0] if name == OURS else [0, len(os.sched_getaffinity(0))]:
             contenders[f"{name}, {workers} workers" if workers else name] = name, url, workers
     runs = {label: [] for label in [*contenders, f"{OURS}, warm", f"{OURS}, local"]}
 
     def take_turns():
+        timed = {label: runs[label][0]["seconds"] for label in contenders if runs[label]}
+        fastest = min(timed.keys() - {OURS}, key=timed.get, default=OURS)
         for label, (name, url, workers) in contenders.items():
+            if timed and label not in (OURS, fastest):
+                continue
             runs[label].append(epoch(name, kind, url, cache := next(caches), workers))
             if name == OURS:
                 runs[f"{OURS}, warm"].append(epoch(name, kind, url, cache))

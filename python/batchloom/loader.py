@@ -23,6 +23,7 @@ from batchloom._schema.generated import INDEX, VALID
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
 from batchloom._util.checks import flag, integer
+from batchloom._util.limits import MAX_COUNT
 from batchloom.columns import Table, checked_rows, table_of
 from batchloom.plans import Plan, checked_plan, limits_of, traits_of
 
@@ -276,17 +277,21 @@ class Loader:
     def _fetching(self, run: EpochRun) -> "Fetching":
         from batchloom._batcher.fetching import Fetching  # which imports much
 
-        by_shard = traits_of(self._sampler.plan).by_shard
-        needs = run.epoch.needs(run.rank, run.cursor.step) if by_shard else None
-        return Fetching(self._table.data_sizes.shards.sources, needs, run.epoch.steps)
+        sampler, sources = self._sampler, self._table.data_sizes.shards.sources
+        if not traits_of(sampler.plan).by_shard:
+            return Fetching(sources, None, run.epoch.steps)
+        needs = run.epoch.needs(run.rank, run.cursor.step)
+        if run.start.epoch in (0, MAX_COUNT):  # many a run has one epoch, and would fetch in vain
+            return Fetching(sources, needs, run.epoch.steps)
+        return Fetching(sources, needs, run.epoch.steps, lambda: sampler.needs_after(run))
 
     def _batches(self, other_target: Target | None) -> Iterator[Any]:
         run, options = EpochRun(), self._options
         maps: MapPass | None = None  # which outlives a source, and so a batch that fails
-        remote: Batcher | None = None  # likewise
+        fetching: Fetching | None = None  # likewise
 
         def open_source() -> AnyBatchSource | None:
-            nonlocal maps, remote
+            nonlocal maps, fetching
             if self._configured is None:
                 configure = find_target(options.to).configured
                 self._configured = configure(pin_memory=options.pin_memory, device=options.device)
@@ -296,8 +301,9 @@ class Loader:
             batcher = self._batcher(run.world_size, target)
             if run.epoch.steps == 0:
                 return None
-            if batcher.is_remote:
-                batcher = remote = remote or batcher.for_pass(self._fetching(run))
+            if batcher.is_remote:  # here, where an error counts as no batch
+                fetching = fetching or self._fetching(run)
+                batcher = batcher.over(fetching.stretch(run.cursor.step))
             epoch, step, transform = run.epoch, run.cursor.step, self._transform
             whole = (
                 None if transfer else self._timed(TRANSFORMS, transform.whole(epoch, run.cursor))

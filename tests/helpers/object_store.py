@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 HOST = "127.0.0.1"
-_UNAVAILABLE = b"<Error><Code>ServiceUnavailable</Code><Message>Try again</Message></Error>"
+_ERRORS = {"503": b"ServiceUnavailable", "403": b"AccessDenied"}
 
 
 def environment(port):
@@ -43,7 +43,7 @@ class Request(NamedTuple):
 class Proxy(ThreadingHTTPServer):
     """`fault` is given a request's method and path, and may answer:
 
-    "503"; "cut", for half of the body; "lost", for no answer to a request that took effect;
+    "503"; "403"; "cut", for half of the body; "lost", for no answer to a request that took effect;
     "stall", for no answer until the client gives up; or "flip", for a wrong byte.
     """
 
@@ -93,8 +93,8 @@ class _Handler(BaseHTTPRequestHandler):
         time.sleep(proxy.delay)
         fault = proxy.fault(self.command, self.path)
         proxy.faults += fault is not None
-        if fault == "503":
-            return self._answer(503, [], _UNAVAILABLE)
+        if fault in _ERRORS:
+            return self._answer(int(fault), [], b"<Error><Code>%s</Code></Error>" % _ERRORS[fault])
         if fault == "stall":
             self.close_connection = True
             with suppress(ConnectionError):

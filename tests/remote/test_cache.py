@@ -3,6 +3,7 @@
 import gc
 import io
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -54,7 +55,7 @@ def test_the_bound_holds_for_data_of_ten_times_the_cache(s3):
     url, sizes = numbers(s3, 40), []
 
     def measure(method, path):  # as each request comes, when the most is on its way
-        entries = Path("cache/entries").glob("*")
+        entries = Path("cache").glob("*/entries/*")
         sizes.append(sum(int(each.suffix[1:]) for each in entries))
 
     s3.proxy.fault = measure
@@ -96,7 +97,22 @@ def test_the_next_window_is_fetched_while_the_caller_works(s3):
     eventually(lambda: len(fetched_shards(s3)) >= 4)
     assert len(fetched_shards(s3)) < 10
     del batches
-    eventually(lambda: not list(Path("cache/holds").iterdir()))
+    eventually(lambda: not list(Path("cache").glob("*/holds/*")))
+
+
+def test_from_the_second_epoch_on_the_next_is_fetched_ahead(s3):
+    url = numbers(s3, 8)
+    loader = bl.Loader(bl.load(url, cache=cache_of(6)), PLAN, rank=0, world_size=4)
+    loader.set_epoch(1)
+    own = {row // 100 for row in epoch_rows(loader)}
+    local = bl.Loader(bl.load("set"), PLAN, rank=0, world_size=4)
+    local.set_epoch(2)
+    expected = list(epoch_rows(local))
+    eventually(lambda: not list(Path("cache").glob("*/holds/*")))  # so that others find room
+    assert set(fetched_shards(s3)) == own | {row // 100 for row in expected} != own
+    s3.proxy.reset()
+    s3.proxy.fault = lambda method, path: "503"
+    assert list(epoch_rows(loader)) == expected
 
 
 def test_the_ranks_of_a_host_fetch_each_shard_once(s3, monkeypatch):
@@ -115,8 +131,8 @@ def test_a_kill_in_mid_fetch_leaves_a_cache_that_works(s3):
     with subprocess.Popen([sys.executable, "-c", RANK, url, "0"]) as rank:
         assert asked.wait(120)
         rank.kill()
-    assert list(Path("cache").glob("entries/*/partial"))
-    assert list(Path("cache/holds").iterdir())
+    assert list(Path("cache").glob("*/entries/*/partial"))
+    assert list(Path("cache").glob("*/holds/*"))
     s3.proxy.reset()
     loader = bl.Loader(bl.load(url, cache=cache_of(3)), PLAN)
     assert sorted(epoch_rows(loader)) == list(range(600))
@@ -139,7 +155,7 @@ def test_what_is_in_use_is_never_evicted_and_the_oldest_goes_first(tmp_path, mon
     ours, theirs = CacheFolder(tmp_path, 30), CacheFolder(tmp_path, 30)
 
     def entries():
-        return "".join(sorted(each.stem for each in tmp_path.glob("entries/*")))
+        return "".join(sorted(each.stem for each in tmp_path.glob("*/entries/*")))
 
     held = theirs.hold([("a", 10)])
     for key in "bcbd":
@@ -153,6 +169,24 @@ def test_what_is_in_use_is_never_evicted_and_the_oldest_goes_first(tmp_path, mon
     gc.collect()
     ours.hold([("e", 15), ("f", 15)])
     assert entries() == "ef"
+
+
+def test_other_users_can_neither_read_nor_plant_shards(tmp_path, monkeypatch):
+    tmp_path.chmod(0o777)
+    CacheFolder(tmp_path, 30).hold([("a", 10)])
+    (own,) = tmp_path.iterdir()
+    assert own.stat().st_mode & 0o777 == 0o700
+    own.chmod(0o777)
+    CacheFolder(tmp_path, 30).hold([("a", 10)])
+    assert own.stat().st_mode & 0o777 == 0o700
+
+    other = os.geteuid() + 1
+    own.rename(tmp_path / f"user-{other}")
+    own.symlink_to(tmp_path / f"user-{other}")
+    for user in os.geteuid(), other:
+        monkeypatch.setattr(os, "geteuid", lambda user=user: user)
+        with pytest.raises(PermissionError, match="is a link, or belongs to another user"):
+            CacheFolder(tmp_path, 30).hold([("a", 10)])
 
 
 @pytest.mark.parametrize(
@@ -180,7 +214,7 @@ def test_python_exits_without_fetching_what_lay_ahead(s3):
     s3.proxy.fault = delay_those_ahead
     assert run_python("-c", code, url, "0") == ""
     assert len(shards) <= 5
-    assert not list(Path("cache/holds").iterdir())
+    assert not list(Path("cache").glob("*/holds/*"))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork")

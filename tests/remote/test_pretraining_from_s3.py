@@ -16,7 +16,7 @@ TOKENS, SHARDS = 3000, 12
 
 
 def shards_in(cache):
-    return len(list(Path(cache).glob("entries/*/whole")))
+    return len(list(Path(cache).glob("*/entries/*/whole")))
 
 
 def test_killed_and_resumed_on_one_node_it_has_seen_each_line_once(s3):

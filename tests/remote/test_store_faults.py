@@ -4,6 +4,9 @@ import errno
 import gc
 import os
 import pickle
+import shutil
+import subprocess
+import sys
 import traceback
 from collections import Counter
 from itertools import count
@@ -16,7 +19,7 @@ import batchloom as bl
 from batchloom._remote import shard, store
 from object_store import HOST
 from remote_sets import tar_of
-from support import epoch_rows
+from support import epoch_rows, run_python
 
 PLAN = bl.ByShard(bl.Sequential(10), window=1)
 
@@ -63,6 +66,7 @@ def test_tries_are_bounded_and_an_outage_loses_no_batch(s3, url):
         (lambda s3, key: s3.delete(key), "is missing"),
         (lambda s3, key: s3.put(key, s3.get(key)[:-1] + b"\1"), "is corrupt"),
         (lambda s3, key: s3.put(key, s3.get(key)[:-8]), "has changed since it was listed"),
+        (lambda s3, key: s3.put(key, b""), "has changed since it was listed"),
         (lambda s3, key: setattr(s3.proxy, "fault", lambda _, p: "flip" if key in p else None), ""),
     ],
 )
@@ -74,6 +78,69 @@ def test_a_damaged_shard_is_an_error_in_its_turn(s3, url, damage, message):
     for _ in range(2):
         with pytest.raises(OSError, match=f"{s3.url}/{key} {message}"):
             next(batches)
+
+
+@pytest.mark.parametrize("beside", ["map", "device"])
+def test_a_shard_that_is_missing_for_a_while_loses_no_batch(s3, url, beside):
+    data, options = bl.load(url), {}
+    if beside == "map":
+        data["y"] = bl.Map(range(30))
+    else:
+        pytest.importorskip("torch")
+        options = {"to": "torch", "device": "cpu"}
+    loader = bl.Loader(data, bl.ByShard(bl.Sequential(5), window=1), **options)
+    (key,), batches = s3.keys("000001/0-x"), iter(loader)
+    kept = s3.get(key)
+    s3.delete(key)
+    seen = [next(batches), next(batches)]
+    state = loader.state_dict()
+    for _ in range(3):
+        with pytest.raises(FileNotFoundError, match=f"{key} is missing"):
+            next(batches)
+    assert loader.state_dict() == state
+    s3.put(key, kept)
+    seen += batches
+    for name in data:
+        assert [row for batch in seen for row in batch[name].tolist()] == list(range(30))
+
+
+def test_a_store_that_denies_what_is_absent(s3):
+    bl.save("whole", {"x": [1, 2]})
+    url = s3.put_folder("whole")
+    s3.put("table.csv", b"x\n1\n2\n")
+    allowed = {f"/{s3.name}/{key}" for key in s3.keys(".")}
+    s3.proxy.fault = lambda method, path: None if path in allowed else "403"
+    assert list(bl.load(url)["x"]) == list(bl.io.read(f"{s3.url}/table.csv")["x"]) == [1, 2]
+    for open_ in bl.load, bl.io.read:
+        with pytest.raises(PermissionError, match=f"cannot reach {s3.url}/other"):
+            open_(f"{s3.url}/other")
+
+
+def test_an_old_listing_does_not_hide_a_new_set(s3):
+    s3.put("set/notes.txt", b"x")
+    assert store.Store().listed(f"{s3.url}/set")
+    bl.save("set", {"x": [1]}, shard_bytes=100)
+    assert list(bl.load(s3.put_folder("set"))["x"]) == [1]
+
+
+def test_urls_that_differ_only_in_their_queries_are_not_taken_for_one(s3):
+    url = f"http://{HOST}:{s3.proxy.port}/{s3.name}/0.tar"
+    with pytest.raises(ValueError, match=r"0.tar is given with two different queries"):
+        bl.io.read([f"{url}?part=1", f"{url}?part=2"])
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://KEY:se/cr+et@bucket/a", "s3://bucket/a"),
+        ("HTTPS://me:se/cret@host/a?signature=x", "HTTPS://host/a"),
+        ("hdfs://host:8020/a@b", "hdfs://host:8020/a@b"),
+        ("hf://datasets/a/b@main/c:d@e", "hf://datasets/a/b@main/c:d@e"),
+        ("abfs://container@account/a", "abfs://container@account/a"),
+    ],
+)
+def test_what_is_shown_of_a_url(url, shown):
+    assert store.public(url) == shown
 
 
 def test_a_tar_that_changes_after_it_was_listed_is_refused(s3):
@@ -112,6 +179,35 @@ def test_a_full_disk_is_named(s3, url, monkeypatch):
         with pytest.raises(OSError, match=r"keep s3://.*-000000/.* in .*default: No space left"):
             next(batches)
     assert list(epoch_rows(batches)) == list(range(30))
+
+
+ON_A_SMALL_DISK = """
+import os, sys, batchloom as bl
+with open("disk/other", "wb") as other:
+    other.write(bytes(96 << 10))
+data = bl.load(sys.argv[1], cache=bl.io.Cache("disk/cache", max_bytes=2**30))
+batches = iter(bl.Loader(data, bl.Sequential(10_000)))
+try:
+    next(batches)
+except OSError as error:
+    print(error)
+print(sum(len(files) for folder, _, files in os.walk("disk") if "partial" in folder))
+os.remove("disk/other")
+print(next(batches)["x"].sum())
+"""
+
+
+def test_a_disk_that_is_really_full(s3):
+    Path("disk").mkdir()
+    mounted = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=128k none disk && "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*mounted, "true"]).returncode:
+        pytest.skip("no tmpfs can be mounted here")
+    bl.save(url := f"{s3.url}/set", {"x": np.arange(10_000)})
+    command = [*mounted, sys.executable, "-c", ON_A_SMALL_DISK, url]
+    error, left, total = subprocess.check_output(command, text=True).splitlines()
+    assert f"cannot keep {url}/shard-" in error
+    assert "disk/cache: No space left on device; make room" in error
+    assert (int(left), int(total)) == (0, sum(range(10_000)))
 
 
 def test_a_large_file_comes_in_pieces(s3, url, monkeypatch):
@@ -166,6 +262,14 @@ def test_overwriting_replaces_a_saved_set_and_nothing_else(s3):
         bl.save(url, {"x": [4]}, overwrite=True)
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_arrays_that_are_named_like_ours_are_not_replaced(s3, overwrite):
+    s3.put("set/2024-weights.npy", b"mine")
+    with pytest.raises(FileExistsError, match="but nothing else"):
+        bl.save(f"{s3.url}/set", {"x": [1]}, overwrite=overwrite)
+    assert s3.keys() == ["set/2024-weights.npy"]
+
+
 @pytest.mark.parametrize("is_there", [False, True])
 def test_of_two_saves_at_once_one_wins(s3, is_there):
     def chunks():
@@ -200,8 +304,6 @@ def test_no_secret_is_kept_or_shown(s3, form):
 
 
 def test_a_pickle_works_in_another_process_with_its_own_credentials(s3, url):
-    from support import run_python
-
     Path("loader").write_bytes(pickle.dumps(bl.Loader(bl.load(url), PLAN)))
     code = "import pickle; print(sum(b['x'].sum() for b in pickle.load(open('loader', 'rb'))))"
     assert run_python("-c", code) == "435\n"

@@ -14,7 +14,7 @@ from batchloom._util.checks import naming
 from batchloom.columns import Table
 
 if TYPE_CHECKING:
-    from batchloom._batcher.fetching import Fetching, Stretch
+    from batchloom._batcher.fetching import Stretch
 
 Batch = dict[str, Any]
 
@@ -70,7 +70,7 @@ class Batcher:
         self._kernels += [(each.outputs[0].name, each, table.source_rows) for each in generated]
         self._built: _Built | None = None
         self.is_remote = any(kernel.resident for _, kernel, _ in self._kernels)
-        self._fetching: Fetching | None = None
+        self._stretch: Stretch | None = None
         self._fixed_shapes = fixed_shapes
         # By key, the kernels whose first axis depends on which rows a batch has.
         self.varying = {f.name: k for _, k, _ in self._kernels if k.largest for f in k.outputs}
@@ -83,11 +83,16 @@ class Batcher:
         ]
         self.exporters = self._new_exporters()
 
-    def for_pass(self, fetching: "Fetching") -> "Batcher":
-        """A batcher for one pass over remote columns, which shares this one's pools."""
+    def over(self, stretch: "Stretch") -> "Batcher":
+        """A batcher of the remote shards that are open now, which shares this one's pools."""
         own = copy(self)
-        own._fetching = fetching
+        own._stretch, own._built = stretch, None
+        own._build()  # now, so that a shard's error is not taken for a batch's
         return own
+
+    def end(self, epoch: _core.Epoch) -> int:
+        """The step before which its batches end: the last, or where other shards are needed."""
+        return self._stretch.end if self._stretch else epoch.steps
 
     def maker(self) -> _core.BatchMaker:
         """For use at once, or for good if the table has no tensors."""
@@ -96,23 +101,19 @@ class Batcher:
     def source(
         self, epoch: _core.Epoch, first_step: int, transform: Callable[[Any], Any] | None = None
     ) -> _core.StreamSource:
-        """The batches of an epoch, from this step on. `transform` replaces the batcher's own.
-
-        Of remote columns they end where other shards are needed.
-        """
-        stretch = self._fetching.stretch(first_step) if self._fetching else None
-        maker, look_ahead, checks, _, files = self._build(stretch)
+        """The batches of an epoch, from this step on. `transform` replaces the batcher's own."""
+        maker, look_ahead, checks, _, files = self._build()
         if files is not None:
             files.check()
         policy = _core.ThreadPolicy(self._threads.limit, self._threads.use_all, look_ahead)
         transform = self._transform if transform is None else transform
-        end = stretch.end if stretch else epoch.steps
+        end = self.end(epoch)
         return _core.StreamSource(epoch, first_step, end, maker, policy, checks, transform)
 
     def batches(self, epoch: _core.Epoch, first_step: int) -> BatchIterator:
         """The same, with a count of steps of their own."""
         cursor = _core.Cursor()
-        cursor.step, cursor.end = first_step, epoch.steps
+        cursor.step, cursor.end = first_step, self.end(epoch)
         return BatchIterator(lambda: self.source(epoch, cursor.step), cursor)
 
     def run(self, plan: _core.Plan, *, seed: int = 0, epoch: int = 0) -> BatchIterator:
@@ -139,13 +140,9 @@ class Batcher:
                 )
         return list(exporters.values())
 
-    def _build(self, stretch: "Stretch | None" = None) -> _Built:
+    def _build(self) -> _Built:
         """With no stretch, a remote column's kernels know only the shapes of a batch."""
-        if (
-            not stretch
-            and self._built is not None
-            and not _core.has_changed(self._built.pass_checks)
-        ):
+        if self._built is not None and not _core.has_changed(self._built.pass_checks):
             return self._built
         alive = KeepAlive(
             look_ahead=self._threads.look_ahead, tensors_checked=self._tensors_checked
@@ -155,19 +152,17 @@ class Batcher:
         for name, kernel, row_map in self._kernels:
             with naming(f"column {name!r}"):
                 own, runs = Resident(kernel, ())
-                if stretch and kernel.resident:
-                    own, runs = alive.keep(kernel.resident(stretch.opened))
+                if self._stretch and kernel.resident:
+                    own, runs = alive.keep(kernel.resident(self._stretch.opened))
                     for field in own.outputs:
                         if field.finish:  # which looks its values up in these shards
                             exporters[field.name] = find_target("numpy").exporter(field)
                 kernels.append((own.build(context), alive.keep(row_map), runs))
-        alive.keep(stretch)
+        alive.keep(self._stretch)
         files = alive.guard()
         maker = _core.BatchMaker(
             kernels, [*exporters.values()], alive.owners, self._as_list, self._fixed_shapes, files
         )
         checks = tuple(alive.batch_checks), tuple(alive.pass_checks)
-        built = _Built(maker, alive.look_ahead, *checks, files)
-        if not stretch:  # which would keep its shards in the cache
-            self._built = built
-        return built
+        self._built = _Built(maker, alive.look_ahead, *checks, files)
+        return self._built

@@ -1,11 +1,11 @@
 """Which remote shards a pass has open at each step, and which it fetches ahead."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from batchloom._remote.shard import Opening, RemoteShard, begin, finish
+from batchloom._remote.shard import Opening, RemoteShard, begin, fetch_for_later, finish
 from batchloom._util.terminal import format_bytes
 
 
@@ -31,6 +31,7 @@ class Fetching:
     Args:
         sources: For each of the table's shards, the remote ones that it reads.
         needs: As `Epoch.needs` gives them, or None if any step may read any shard.
+        following: Gives the needs of the next epoch, whose first shards are then fetched ahead.
     """
 
     def __init__(
@@ -38,12 +39,13 @@ class Fetching:
         sources: Sequence[Sequence[Any]],
         needs: Iterable[tuple[int, int, int]] | None,
         end: int,
+        following: Callable[[], Iterable[tuple[int, int, int]]] = tuple,
     ) -> None:
         listed = [(number, 0, end) for number in range(len(sources))] if needs is None else needs
         self._later = deque(Need(s, *steps) for at, *steps in listed for s in sources[at])
         self._current: list[Need] = []
         self._kept: list[Opening] = []  # between one stretch and the next
-        self._end = end
+        self._sources, self._end, self._following = sources, end, following
         if needs is None:
             _require_room({need.shard for need in self._later})
 
@@ -72,6 +74,8 @@ class Fetching:
             openings.append(ahead[at])
         if end == self._end:
             self._kept = []
+            first = (at for at, step, _ in self._following() if step == 0)
+            fetch_for_later([shard for at in first for shard in self._sources[at]])
         return Stretch(end, {each.shard: each.future.result() for each in openings}, openings)
 
 

@@ -141,7 +141,7 @@ class MapBatches:
         transform: Callable[[Any], Any] | None,
     ) -> None:
         self._maps, self._batcher, self._transform = maps, batcher, transform
-        self._steps = iter(range(first_step, epoch.steps))
+        self._steps = iter(range(first_step, batcher.end(epoch)))
         self._native = batcher.batches(epoch, first_step) if batcher.fields else None
         self._hand_over = _HandOver(batcher.target)
 

@@ -1,5 +1,7 @@
 """The folder in which the processes of a host keep shards.
 
+All lies in a folder `user-ID`, which only that user can enter, wherever the cache is.
+
     entries/KEY.BYTES/whole/    a shard's files, which are renamed from partial/ once they are there
     holds/HOLDER.N.KEY.BYTES    says that a process uses that entry, which is then never evicted
     holders/HOLDER              locked for as long as that process lives
@@ -11,6 +13,7 @@ system releases a lock however its process ends, so a kill leaves nothing that n
 import fcntl
 import os
 import shutil
+import stat
 import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +34,7 @@ class Hold:
 
     def __init__(self, entry: Path, marker: Path, holder: "_Holder") -> None:
         self._entry, self._holder, self.whole = entry, holder, entry / "whole"
-        marker.touch()
+        os.close(os.open(marker, os.O_WRONLY | os.O_CREAT, 0o600))
         weakref.finalize(self, _remove_own, marker, os.getpid())
 
     def fill(self, write: Callable[[Path], object], check: Callable[[], None]) -> Path:
@@ -42,8 +45,11 @@ class Hold:
                     partial = self._entry / "partial"
                     shutil.rmtree(partial, ignore_errors=True)
                     partial.mkdir()
-                    write(partial)
-                    partial.rename(self.whole)
+                    try:
+                        write(partial)
+                        partial.rename(self.whole)
+                    finally:  # or it would keep a full disk full
+                        shutil.rmtree(partial, ignore_errors=True)
         return self.whole
 
     def bytes_there(self) -> int:
@@ -65,8 +71,9 @@ class _Holder:
 class CacheFolder:
     def __init__(self, path: Path, max_bytes: int) -> None:
         self.path, self.max_bytes = path, max_bytes
+        self._own = path / f"user-{os.geteuid()}"
         self._entries, self._holds, self._holders = (
-            path / name for name in ("entries", "holds", "holders")
+            self._own / name for name in ("entries", "holds", "holders")
         )
         self._holder: _Holder | None = None
 
@@ -91,7 +98,7 @@ class CacheFolder:
     def note(self, key: str, make: Callable[[], bytes]) -> bytes:
         """What `make` gives, which one process of the host calls, once."""
         self._prepare()
-        with _locked(self.path / f".{key}.lock"):
+        with _locked(self._own / f"{key}.lock"):
             for entry in self._entries.glob(f"{_NOTE}{key}.*"):
                 with suppress(FileNotFoundError):
                     return (entry / "whole/note").read_bytes()
@@ -105,17 +112,26 @@ class CacheFolder:
         return _bytes_of({each.name for each in self._entries.glob("*")})
 
     def _prepare(self) -> None:
-        if self._holders.exists():
-            return
-        for folder in self.path, self._entries, self._holds, self._holders:
-            folder.mkdir(0o700 if folder is self.path else 0o777, parents=True, exist_ok=True)
+        if not os.path.lexists(self._own):
+            self._own.mkdir(0o700, parents=True, exist_ok=True)
+        found = self._own.lstat()
+        if found.st_uid != os.geteuid() or not stat.S_ISDIR(found.st_mode):
+            raise PermissionError(
+                f"{self._own} is a link, or belongs to another user, who could change the shards "
+                "in it; give the cache another folder"
+            )
+        if found.st_mode & 0o077:
+            self._own.chmod(0o700)
+        if not self._holders.exists():
+            for folder in self._entries, self._holds, self._holders:
+                folder.mkdir(exist_ok=True)
 
     def _try_to_hold(
         self, entries: Sequence[tuple[str, int]], limit: int, least: int
     ) -> list[Hold]:
         """As many of the first as keep all that is held within `limit`, or none if too few do."""
         self._prepare()
-        with _locked(self.path / "lock"):
+        with _locked(self._own / "lock"):
             held, names = self._held(), []
             room = limit - _bytes_of(held)
             for key, size in entries:
@@ -132,8 +148,10 @@ class CacheFolder:
             holds = []
             for name in names:
                 entry, marker = self._entries / name, f"{holder.path.name}.{os.urandom(4).hex()}"
-                entry.mkdir(exist_ok=True)
-                os.utime(entry)
+                try:
+                    os.utime(entry)
+                except FileNotFoundError:
+                    entry.mkdir()
                 holds.append(Hold(entry, self._holds / f"{marker}.{name}", holder))
             return holds
 

@@ -6,7 +6,7 @@ import threading
 import weakref
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import takewhile
@@ -150,6 +150,13 @@ def begin(shards: Sequence[RemoteShard], *, ahead: bool = False) -> list[Opening
     return list(filter(None, takewhile(bool, map(found.get, shards))))
 
 
+def fetch_for_later(shards: Sequence[RemoteShard]) -> None:
+    """Brings the first few that have room into the cache, and keeps none from being evicted."""
+    for opening in begin(shards, ahead=True):
+        _unawaited[opening.future] = opening
+        opening.future.add_done_callback(lambda future: _unawaited.pop(future, None))
+
+
 def finish(openings: Sequence[Opening]) -> list[Any]:
     """What each shard's reader made of it. A terminal shows the progress of a long wait."""
     futures = [each.future for each in openings]
@@ -173,12 +180,13 @@ def finish(openings: Sequence[Opening]) -> list[Any]:
 
 
 def _reset() -> None:
-    global _threads, _openings
-    _threads, _openings = Threads(SHARDS_AT_ONCE), weakref.WeakValueDictionary()
+    global _threads, _openings, _unawaited
+    _threads, _openings, _unawaited = Threads(SHARDS_AT_ONCE), weakref.WeakValueDictionary(), {}
 
 
 _threads: Threads
 _openings: "weakref.WeakValueDictionary[int, Opening]"  # by the identity of the shard
+_unawaited: dict[Future[Any], Opening]  # which would be given up if nothing referred to them
 _reset()
 # A fork waits for this, or its child could inherit a lock that a reader's thread holds.
 _reading = threading.Lock()

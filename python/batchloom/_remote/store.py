@@ -4,6 +4,7 @@ fsspec's `exists`, `glob` and `find` may take a failed request for an absent fil
 few shards in silence. Only `info` and `ls` are used here.
 """
 
+import os
 import random
 import re
 import time
@@ -18,10 +19,17 @@ from batchloom._util.optional import require
 _T = TypeVar("_T")
 
 ATTEMPTS, FIRST_PAUSE = 6, 0.2  # seconds, which double
-_WEB = re.compile(r"(https?://)([^/]*@)?([^?]*)(\?.*)?", re.DOTALL)
-_LOGIN = re.compile(r"(.*?://)([^/]*:[^/]*@)?(.*)()", re.DOTALL)
+_SLASHED = r"[^/:@\[]*:(?!\d*/)[^@]*@"  # a login whose password has a slash, as AWS's keys do
+_WEB = re.compile(rf"(https?://)([^/]*@|{_SLASHED})?([^?]*)(\?.*)?", re.DOTALL | re.IGNORECASE)
+_LOGIN = re.compile(rf"(.*?://)([^/]*:[^/]*@|{_SLASHED})?(.*)()", re.DOTALL)
 _VERSIONS = ("ETag", "etag", "generation", "blob_id", "mtime", "last_modified", "Last-Modified")
 _FINAL = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError, ImportError)
+_BY_STATUS: dict[object, type[Exception]] = {
+    401: PermissionError,
+    403: PermissionError,
+    404: FileNotFoundError,
+}
+_BEYOND_THE_END = 416
 _SHORTEST_SECRET = 4
 _jitter = random.SystemRandom()  # not the global generator, which belongs to the program
 
@@ -51,25 +59,33 @@ class Store:
             raise TypeError(f"storage_options must be a dict, not a {type(options).__name__}")
         self._options = dict(options or {})
         self._secrets: dict[str, tuple[str, str]] = {}  # the login and the query, by URL and host
+        self._clients: dict[tuple[int, str], Any] = {}  # by process and host
 
     def admit(self, url: str) -> str:
         """The public form of a user's URL, whose secrets are kept for requests."""
         scheme, login, rest, query = _parts(url)
+        if self._secrets.setdefault(scheme + rest, (login, query)) != (login, query):
+            raise ValueError(
+                f"{scheme + rest} is given with two different queries or logins, which do not "
+                "count as part of a file's name; open each by itself"
+            )
         if login or query:
-            self._secrets[scheme + rest] = login, query
             self._secrets[scheme + rest.partition("/")[0]] = login, query
         return scheme + rest.rstrip("/")
 
     def call(self, url: str, request: Callable[[Any, str], _T]) -> _T:
         """What `request` makes of the URL's file system and path."""
         scheme, _, rest, _ = _parts(url)
-        of_host = self._secrets.get(scheme + rest.partition("/")[0], ("", ""))
-        login, query = self._secrets.get(url, of_host)
+        host = scheme + rest.partition("/")[0]
+        login, query = self._secrets.get(url) or self._secrets.get(host, ("", ""))
         locate = require("fsspec.core", f"opening {url}", "remote").url_to_fs
         for attempt in range(ATTEMPTS):
             time.sleep(attempt and FIRST_PAUSE * 2**attempt * _jitter.uniform(0.25, 0.75))
             try:
-                return request(*locate(scheme + login + rest + query, **self._options))
+                system, path = locate(scheme + login + rest + query, **self._options)
+                if system.async_impl:  # an older fsspec would connect anew for each thread
+                    system = self._clients.setdefault((os.getpid(), host), system)
+                return request(system, path)
             except ChangedError:
                 raise
             except Exception as error:
@@ -112,7 +128,7 @@ class Store:
 
     def read(self, file: File, start: int, end: int) -> bytes:
         def request(system: Any, path: str) -> bytes:
-            data: bytes = system.cat_file(path, start=start, end=end)
+            data = _bytes_in(system, path, start, end)
             if len(data) == end - start:
                 return data
             system.invalidate_cache(path)
@@ -127,8 +143,7 @@ class Store:
     def read_if_there(self, url: str) -> bytes | None:
         """All of a small file."""
         with suppress(FileNotFoundError):
-            data: bytes = self.call(url, lambda system, path: system.cat_file(path))
-            return data
+            return self.call(url, _bytes_in)
         return None
 
     def write(self, url: str, data: bytes, **options: Any) -> None:
@@ -151,7 +166,10 @@ class Store:
             self.call(url, lambda system, path: system.rm(path, recursive=True))
 
     def _scrubbed(self, text: str) -> str:
-        for secret in sorted(_strings_in([self._options, self._secrets]), key=len, reverse=True):
+        secrets = {*_strings_in([self._options, self._secrets])}
+        for login, _ in self._secrets.values():  # which a library may take apart
+            secrets.update(re.split("[:/@]", login))
+        for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
         return re.sub(r"(?<=://)[^/\s]*@|\?\S+", "", text)  # libraries spell URLs anew
@@ -161,6 +179,25 @@ def _parts(url: str) -> tuple[str, ...]:
     """Its scheme, login, host and path, and query."""
     match = _WEB.fullmatch(url) or _LOGIN.fullmatch(url)
     return match.groups("") if match else ("", "", url, "")
+
+
+def _bytes_in(system: Any, path: str, start: int = 0, end: int | None = None) -> bytes:
+    """With no `start`, s3fs would ask for the size first, and believe an old listing."""
+    try:
+        data: bytes = system.cat_file(path, start=start, end=end)
+    except Exception as error:
+        if _status_of(error) == _BEYOND_THE_END:
+            return b""
+        raise
+    return data
+
+
+def _status_of(error: Exception) -> object:
+    """Of the HTTP answer behind an error of aiohttp's or of botocore's."""
+    cause = error.__cause__ or error
+    if isinstance(answer := getattr(cause, "response", None), Mapping):
+        return answer.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return getattr(cause, "status", None)
 
 
 def _make_parent(system: Any, path: str) -> None:
@@ -183,8 +220,7 @@ def _kind_of(error: Exception) -> type[Exception]:
     cause = error.__cause__ or error
     # Over HTTP, `info` says that a file is missing whatever went wrong.
     if type(cause).__module__.startswith("aiohttp") or isinstance(cause, TimeoutError):
-        kinds = {401: PermissionError, 403: PermissionError, 404: FileNotFoundError}
-        return kinds.get(getattr(cause, "status", 0), TimeoutError)
+        return _BY_STATUS.get(_status_of(error), TimeoutError)
     if "Credential" in type(error).__name__:
         return PermissionError
     final = (*_FINAL, TypeError, ValueError)

@@ -134,6 +134,11 @@ class Sampler:
         # One statement with no call in it, which Python does not interrupt.
         self.latest, self.next, self.restored, run.begun = run, following, None, True
 
+    def needs_after(self, run: EpochRun) -> list[tuple[int, int, int]]:
+        """Which shards this rank reads in the epoch after that of `run`, and at which steps."""
+        request = self._request(Position(run.start.epoch + 1), run.rank, run.world_size)
+        return _core.Epoch(*request).needs(run.rank, 0)
+
     def set_epoch(self, epoch: int) -> None:
         epoch = integer("epoch", epoch)
         if epoch != self.next.epoch or self.latest is not None:

@@ -21,7 +21,8 @@ class Cache:
     or half of the room that is free there.
 
     Args:
-        folder: On a disk of this host. It is made when it is first needed.
+        folder: On a disk of this host. It is made when it is first needed. Each user gets a
+            private folder in it, to which the bound applies.
         max_bytes: The most that its shards take, those that are on their way included.
 
     Example:

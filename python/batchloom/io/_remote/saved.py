@@ -26,8 +26,15 @@ def load_url(given: str, cache: Cache | None, options: Mapping[str, Any] | None)
 
 def saved_index(store: Store, url: str) -> bytes | None:
     """The index of the saved set at this URL, if there is one. One that is not cut is one shard."""
-    if (text := store.read_if_there(f"{url}/{INDEX}")) is not None:
-        return text
+    try:
+        return store.read_if_there(f"{url}/{INDEX}") or _index_of_one(store, url)
+    except PermissionError:  # as a store says "missing" to those who cannot list it
+        if text := _index_of_one(store, url):
+            return text
+        raise
+
+
+def _index_of_one(store: Store, url: str) -> bytes | None:
     if (text := store.read_if_there(f"{url}/{MANIFEST}")) is None:
         return None
     try:
@@ -48,8 +55,7 @@ def saved_index(store: Store, url: str) -> bytes | None:
     files = in_parallel(store.info, [f"{url}/{name}" for name in names])
     shard = {"folder": "", "rows": rows, "frames": {}}
     shard["files"] = {name: file[1:] for name, file in zip(names, files, strict=True) if file}
-    older: dict[str, Any] = (
-        {"arrays": {}} if stored["version"] < VERSION else {}
-    )  # whose roles were others
+    # In an older version, the arrays had other roles.
+    older: dict[str, Any] = {"arrays": {}} if stored["version"] < VERSION else {}
     outlines = {name: {**parts[0], **older} for name, parts in columns.items()}
     return json.dumps({"version": INDEX_VERSION, "columns": outlines, "shards": [shard]}).encode()

@@ -104,13 +104,21 @@ class RemoteFiles:
         found: list[tuple[str, Any]] = []
         for url in self._urls:
             is_file = is_pattern(url) or sharded_format([url], None)
-            if is_file or (text := saved_index(self._store, url)) is None:
+            if is_file or (text := self._index_at(url)) is None:
                 if found:
                     raise ValueError(f"{url} is not a saved data set, but {found[0][0]} is")
                 break
             with reading_index(url, text) as index:
                 found.append((url, index))
         return found
+
+    def _index_at(self, url: str) -> bytes | None:
+        try:
+            return saved_index(self._store, url)
+        except PermissionError:  # which is what lies below a file, to one who may read only that
+            if self._store.info(url):
+                return None
+            raise
 
     def _sets(self, columns: Asked) -> list[tuple[str, Any, list[str]]]:
         """Each one's base, its index and the names to read."""

@@ -34,9 +34,8 @@ def upload(
     url, names = store.admit(given), []
     with suppress(FileNotFoundError):
         names = list(store.listed(url))
-    if not all(map(SAVED_NAME.fullmatch, names)) or (
-        {INDEX, MANIFEST} & {*names} and not overwrite
-    ):
+    is_set = {INDEX, MANIFEST} & {*names} and all(map(SAVED_NAME.fullmatch, names))
+    if not (all(map(_SAVE.match, names)) or (is_set and overwrite)):  # unfinished saves are no bar
         raise FileExistsError(
             f"{url} is not empty; overwrite=True replaces a saved data set, but nothing else"
         )
