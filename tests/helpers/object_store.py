@@ -50,24 +50,26 @@ class Proxy(ThreadingHTTPServer):
     request_queue_size = 256
 
     def __init__(self, delay=0):
-        from moto.server import ThreadedMotoServer
+        from moto.server import create_backend_app
+        from werkzeug.serving import make_server
 
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        self._moto = ThreadedMotoServer(HOST, 0, verbose=False)
-        self._moto.start()
-        self.upstream = self._moto.get_host_and_port()[1]
+        # S3 alone, since moto's search for the service would double the time of a request.
+        self._moto = make_server(HOST, 0, create_backend_app("s3"), threaded=True)
+        self.upstream = self._moto.port
         super().__init__((HOST, 0), _Handler)
         self.port, self.delay = self.server_address[1], delay
         self.reset()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        for server in self._moto, self:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
 
     def reset(self):
         self.fault, self.faults, self.requests = lambda method, path: None, 0, []
 
     def close(self):
-        self.shutdown()
-        self.server_close()
-        self._moto.stop()
+        for server in self, self._moto:
+            server.shutdown()
+            server.server_close()
 
     def fetched(self, part=""):
         """The requests for objects whose paths have this in them."""

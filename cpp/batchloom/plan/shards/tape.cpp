@@ -71,14 +71,14 @@ Range Tape::window_at(Range stretch, int64_t turn) const {
   const Range span{std::max(stretch.begin, divide_up(starts.front(), length)),
                    std::min(stretch.end, divide_up(starts.back(), length))};
 
-  // The shards that begin in the span fill its windows, but leave half a window for the last.
+  // The shards that begin in the span fill its windows, but leave the last at least a third full.
   const Range shards{pass->find(span.begin * length - 1) + 1,
                      pass->find(std::min(span.end * length, starts.back()) - 1) + 1};
   const int64_t windows = std::max<int64_t>(divide_up(shards.size(), settings_.window), 1);
   const auto start_of = [&](int64_t window) {
     if (window == 0 || window == windows) return window == 0 ? span.begin : span.end;
     const int64_t shard = std::min(shards.begin + window * settings_.window,
-                                   shards.end - divide_up(settings_.window, 2));
+                                   shards.end - divide_up(settings_.window, 3));
     const int64_t units = std::max<int64_t>((starts[shard] - unit_.after) / length - span.begin, 0);
     return span.begin + units - units % settings_.alignment;
   };
