@@ -139,7 +139,7 @@ def test_program_padded_text(compare, reference, sleep_ms):
 
 @pytest.mark.parametrize("workers", [0, 2])
 def test_cost_of_the_report(race, reference, workers):
-    """Against `install()` alone, on light samples and without a step, where it shows most."""
+    """On light samples and without a step, where it shows most."""
     program = [PROGRAMS / "timed_passes.py", reference / "data/text/shakespeare.txt", workers, 10]
     launchers = LAUNCHERS | {"profile": [*LAUNCHERS["ours"], "--profile"]}
     seconds = {name: [] for name in launchers}
@@ -150,6 +150,6 @@ def test_cost_of_the_report(race, reference, workers):
             seconds[name] += json.loads(subprocess.check_output([*command]))
 
     race.measure(in_turns)
-    for name, what in {"ours": "batchloom run", "profile": "batchloom run --profile"}.items():
-        cost = np.median(seconds[name]) / np.median(seconds["plain"])
-        race.record(f"time of a pass under {what}, against install()", cost, at_most=1.03, unit="x")
+    for name, what in {"ours": "batchloom run", "plain": "install()"}.items():
+        cost = np.median(seconds["profile"]) / np.median(seconds[name])
+        race.record(f"time of a pass under --profile, against {what}", cost, at_most=1.03, unit="x")

@@ -16,7 +16,8 @@ from batchloom._measure.stages import LOADING, Ways
 
 _Result = TypeVar("_Result")
 
-_BETWEEN_PROBES = 0.02  # seconds; a probe takes some tens of microseconds
+# Seconds, at first and in the end. With cold caches a probe takes a quarter of a millisecond.
+_BETWEEN_PROBES = 0.02, 0.5
 _MOST_SIGHTINGS = 64
 
 
@@ -48,7 +49,7 @@ class Meter:
         self.profile, self.runs_python = profile, True
         self.ways: Ways | None = None
         self._told: Ways | None = None
-        self._next_probe = 0.0
+        self._next_probe, self._between_probes = 0.0, _BETWEEN_PROBES[0]
         self._spotter: Spotter | None = None
         self.clear()
 
@@ -92,7 +93,8 @@ class Meter:
         if len(sys.modules) == modules:  # an import reads files too
             for name in before.keys() & after.keys():
                 self.usage[name] += after[name] - before[name] - _OWN_USAGE.get(name, 0)
-            self._next_probe = perf_counter() + _BETWEEN_PROBES
+            self._next_probe = perf_counter() + self._between_probes
+            self._between_probes = min(1.5 * self._between_probes, _BETWEEN_PROBES[1])
         return batch
 
     def take(self) -> Reading:
