@@ -1,10 +1,12 @@
 """Loaders that stream from S3, each with a writer of its own format.
 
-`python -m peers.remote` times one epoch for each line `NAME KIND URL CACHE WORKERS` of its input,
-from opening the data on. Each runs in a fork, which has the imports but no connection or mapping.
+`python -m peers.remote` times one epoch for each line `NAME KIND URL CACHE WORKERS SECONDS` of its
+input, from opening the data on and for at most so long. Each runs in a fork, which has the imports
+but no connection or mapping.
 A row of the kind "tokens" is a line of uint16, and one of "jpeg" a file and its label.
 """
 
+import atexit
 import gc
 import io
 import json
@@ -202,15 +204,19 @@ def installed():
     return {name: each for name, each in LOADERS.items() if all(map(find_spec, each.MODULES))}
 
 
-def time_epoch(answers, name, kind, url, cache, workers):
+def time_epoch(answers, name, kind, url, cache, workers, limit):
     begun, cpu, first, rows = time.perf_counter(), time.process_time(), None, 0
     for batch in LOADERS[name].open(kind, url, cache, int(workers)):
         first = first or time.perf_counter() - begun
         rows += len(batch["x"])
+        if time.perf_counter() - begun > float(limit):
+            break
     seconds, cpu = time.perf_counter() - begun, time.process_time() - cpu
     form = [str(batch["x"].dtype), *batch["x"].shape[1:]]
     figures = {"seconds": seconds, "first": first, "cpu": cpu, "rows": rows, "form": form}
     print(json.dumps(figures), file=answers, flush=True)
+    atexit._run_exitfuncs()  # as a fork does not, though Mosaic frees its shared memory there
+    os._exit(0)  # with no wait for the threads of an epoch that was cut short
 
 
 def main():

@@ -27,7 +27,7 @@ from remote_sets import Bucket, cached_bytes
 pytest.importorskip("moto")
 pytestmark = pytest.mark.unscaled
 
-DELAY, HOSTS, SHARDS = 0.02, 4, 256
+DELAY, HOSTS, SHARDS, HEAT_SECONDS = 0.02, 4, 256, 5
 NO_CALLS_HOME = {"HF_HUB_OFFLINE": "1", "LITDATA_DISABLE_VERSION_CHECK": "1"}
 
 
@@ -67,8 +67,8 @@ def epoch(server):
     command, pipe = [sys.executable, "-m", "peers.remote"], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
 
-        def timed(name, kind, url, cache, workers=0):
-            print(name, kind, url, cache, workers, file=process.stdin, flush=True)
+        def timed(name, kind, url, cache, workers=0, limit="inf"):
+            print(name, kind, url, cache, workers, limit, file=process.stdin, flush=True)
             return json.loads(process.stdout.readline())
 
         yield timed
@@ -90,7 +90,7 @@ def result_of(runs, batch_size):
 def test_remote(race, server, epoch, share, request, kind, times):
     """An epoch from opening the data on. Peers run with no workers, and with one for each core.
 
-    All run once, and the fastest of them twice more.
+    Each runs a heat of a few seconds, and the fastest then runs whole epochs in turn with ours.
     """
     if kind == "tokens":
         shape = int(2**17 * share), peers.LENGTH
@@ -109,23 +109,27 @@ def test_remote(race, server, epoch, share, request, kind, times):
             shutil.rmtree(name)
         for workers in [0] if name == OURS else [0, len(os.sched_getaffinity(0))]:
             contenders[f"{name}, {workers} workers" if workers else name] = name, url, workers
-    runs = {label: [] for label in [*contenders, f"{OURS}, warm", f"{OURS}, local"]}
+
+    def cold(label, limit="inf"):
+        name, url, workers = contenders[label]
+        found = {label: epoch(name, kind, url, cache := next(caches), workers, limit)}
+        if name == OURS:
+            found[f"{OURS}, warm"] = epoch(name, kind, url, cache)
+            found[f"{OURS}, local"] = epoch(name, kind, name, cache)
+        shutil.rmtree(cache, ignore_errors=True)
+        return found
 
     def take_turns():
-        timed = {label: runs[label][0]["seconds"] for label in contenders if runs[label]}
-        fastest = min(timed.keys() - {OURS}, key=timed.get, default=OURS)
-        for label, (name, url, workers) in contenders.items():
-            if timed and label not in (OURS, fastest):
-                continue
-            runs[label].append(epoch(name, kind, url, cache := next(caches), workers))
-            if name == OURS:
-                runs[f"{OURS}, warm"].append(epoch(name, kind, url, cache))
-                runs[f"{OURS}, local"].append(epoch(name, kind, name, cache))
-            shutil.rmtree(cache, ignore_errors=True)
+        heats = {label: cold(label, HEAT_SECONDS)[label] for label in contenders if label != OURS}
+        best = sorted(heats, key=lambda label: heats[label]["seconds"] / heats[label]["rows"])[:1]
+        turns = [cold(OURS) | (cold(*best) if best else {}) for _ in range(race.rounds(3))]
+        whole = {label: [turn[label] for turn in turns] for label in turns[0]}
+        assert all(run["rows"] >= 0.99 * len(rows) for own in whole.values() for run in own)
+        return {label: [run] for label, run in heats.items()} | whole
 
-    race.measure(lambda: [take_turns() for _ in range(race.rounds(3))])
+    runs = race.measure(take_turns)
     for label, own in runs.items():
-        assert all(run["form"] == form and run["rows"] >= 0.99 * len(rows) for run in own), label
+        assert all(run["form"] == form for run in own), label
     results = {label: result_of(own, peers.BATCH_SIZES[kind]) for label, own in runs.items()}
     race.note(contenders=results | absent, batch_bytes=None)
     ours = results[OURS]["seconds"]

@@ -301,17 +301,20 @@ class Loader:
             batcher = self._batcher(run.world_size, target)
             if run.epoch.steps == 0:
                 return None
-            if batcher.is_remote:  # here, where an error counts as no batch
-                fetching = fetching or self._fetching(run)
-                batcher = batcher.over(fetching.stretch(run.cursor.step))
             epoch, step, transform = run.epoch, run.cursor.step, self._transform
+            if self._maps is not None and maps is None:
+                seeds = self._sampler.seed, run.start.epoch
+                maps = self._maps.begin(epoch, *seeds, options.workers, self._meter)
+            if batcher.is_remote:  # here, where an error counts as no batch
+                if maps:  # first, or its forks would keep evicted shards on the disk
+                    maps.start(step)
+                fetching = fetching or self._fetching(run)
+                batcher = batcher.over(fetching.stretch(step))
             whole = (
                 None if transfer else self._timed(TRANSFORMS, transform.whole(epoch, run.cursor))
             )
             batches: Iterator[Any]
-            if self._maps is not None:
-                seeds = self._sampler.seed, run.start.epoch
-                maps = maps or self._maps.begin(epoch, *seeds, options.workers, self._meter)
+            if maps:
                 batches = maps.batches(batcher, step, whole)
             elif transfer is None:
                 return batcher.source(epoch, step, whole)

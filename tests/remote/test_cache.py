@@ -3,6 +3,7 @@
 import gc
 import io
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -218,8 +219,13 @@ def test_python_exits_without_fetching_what_lay_ahead(s3):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork")
-def test_workers_fork_while_shards_are_on_their_way(s3):
+def test_workers_keep_no_shard_on_the_disk(s3):
     data = {**bl.load(numbers(s3, 6), cache=cache_of(4)), "y": bl.Map(range(600))}
-    batches = list(bl.Loader(data, PLAN, workers=2))
+    batches = [next(later := iter(bl.Loader(data, PLAN, workers=2)))]
+    workers = multiprocessing.active_children()
+    assert len(workers) >= 2
+    for mapped in filter(Path.exists, (Path(f"/proc/{each.pid}/maps") for each in workers)):
+        assert str(Path("cache").resolve()) not in mapped.read_text()
+    batches += later
     assert sorted(epoch_rows(batches)) == list(range(600))
     assert all((batch["x"] == batch["y"]).all() for batch in batches)

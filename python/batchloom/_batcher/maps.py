@@ -93,17 +93,20 @@ class MapPass:
         """Whole batches from this step on. `batcher` makes the other columns' keys."""
         return MapBatches(self, batcher, self._epoch, first_step, transform)
 
-    def make(self, step: int) -> list[Any]:
-        """One value for each column. Workers go on to the steps after this one."""
-        if not self._count:
-            return self._job(self._task(step))
-        end = self._epoch.steps
-        if self._workers is None or not self._workers.usable:
-            self._count = min(self._count, end - step)
+    def start(self, step: int) -> Workers | None:
+        """Its workers, if it has any, for the steps from this one on."""
+        if self._count and (self._workers is None or not self._workers.usable):
+            self._count = min(self._count, self._epoch.steps - step)
             self._workers = Workers(self._job, self._count, self._job.meter)
+        return self._workers
+
+    def make(self, step: int, end: int) -> list[Any]:
+        """One value for each column. Workers go on to the later steps before `end`."""
+        if (workers := self.start(step)) is None:
+            return self._job(self._task(step))
         try:
-            self._submit(self._workers, range(step, min(step + self._count * TASKS_AHEAD + 1, end)))
-            made: list[Any] = self._workers.result(step)
+            self._submit(workers, range(step, min(step + self._count * TASKS_AHEAD + 1, end)))
+            made: list[Any] = workers.result(step)
         except ResultLostError:  # a later batch has ended the worker, and will say so in its turn
             made = self._job(self._task(step))
         except WorkerDiedError as error:
@@ -112,8 +115,8 @@ class MapPass:
                 "workers=0 to see whether a row crashes, and check for a lack of memory"
             ) from None
         finally:
-            if step + 1 == end:
-                self._workers.close()
+            if step + 1 == self._epoch.steps:
+                workers.close()
         return made
 
     def _submit(self, workers: Workers, steps: range) -> None:
@@ -141,7 +144,8 @@ class MapBatches:
         transform: Callable[[Any], Any] | None,
     ) -> None:
         self._maps, self._batcher, self._transform = maps, batcher, transform
-        self._steps = iter(range(first_step, batcher.end(epoch)))
+        self._end = batcher.end(epoch)
+        self._steps = iter(range(first_step, self._end))
         self._native = batcher.batches(epoch, first_step) if batcher.fields else None
         self._hand_over = _HandOver(batcher.target)
 
@@ -149,7 +153,8 @@ class MapBatches:
         return self
 
     def __next__(self) -> Any:
-        made = self._maps.make(next(self._steps))  # first, so that no thread runs as workers fork
+        # First, so that no thread runs as workers fork.
+        made = self._maps.make(next(self._steps), self._end)
         batch = self._joined(made, {} if self._native is None else next(self._native))
         return batch if self._transform is None else self._transform(batch)
 
