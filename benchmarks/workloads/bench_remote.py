@@ -11,6 +11,7 @@ import sys
 import time
 from importlib.util import find_spec
 from itertools import count, cycle, islice
+from math import inf
 from pathlib import Path
 from statistics import median
 from urllib.request import urlopen
@@ -27,7 +28,7 @@ from remote_sets import Bucket, cached_bytes
 pytest.importorskip("moto")
 pytestmark = pytest.mark.unscaled
 
-DELAY, HOSTS, SHARDS, HEAT_SECONDS = 0.02, 4, 256, 5
+DELAY, HOSTS, SHARDS = 0.02, 4, 256
 NO_CALLS_HOME = {"HF_HUB_OFFLINE": "1", "LITDATA_DISABLE_VERSION_CHECK": "1"}
 
 
@@ -67,7 +68,7 @@ def epoch(server):
     command, pipe = [sys.executable, "-m", "peers.remote"], subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
 
-        def timed(name, kind, url, cache, workers=0, limit="inf"):
+        def timed(name, kind, url, cache, workers=0, limit=inf):
             print(name, kind, url, cache, workers, limit, file=process.stdin, flush=True)
             return json.loads(process.stdout.readline())
 
@@ -90,7 +91,8 @@ def result_of(runs, batch_size):
 def test_remote(race, server, epoch, share, request, kind, times):
     """An epoch from opening the data on. Peers run with no workers, and with one for each core.
 
-    Each runs a heat of a few seconds, and the fastest then runs whole epochs in turn with ours.
+    A peer is stopped once it has taken longer than another's whole epoch, and that time is shown
+    as its least. The fastest then takes turns with ours.
     """
     if kind == "tokens":
         shape = int(2**17 * share), peers.LENGTH
@@ -107,10 +109,10 @@ def test_remote(race, server, epoch, share, request, kind, times):
         url = server.bucket.put_folder(name)
         if name != OURS:
             shutil.rmtree(name)
-        for workers in [0] if name == OURS else [0, len(os.sched_getaffinity(0))]:
+        for workers in [0] if name == OURS else [len(os.sched_getaffinity(0)), 0]:
             contenders[f"{name}, {workers} workers" if workers else name] = name, url, workers
 
-    def cold(label, limit="inf"):
+    def cold(label, limit=inf):
         name, url, workers = contenders[label]
         found = {label: epoch(name, kind, url, cache := next(caches), workers, limit)}
         if name == OURS:
@@ -120,20 +122,25 @@ def test_remote(race, server, epoch, share, request, kind, times):
         return found
 
     def take_turns():
-        heats = {label: cold(label, HEAT_SECONDS)[label] for label in contenders if label != OURS}
-        best = sorted(heats, key=lambda label: heats[label]["seconds"] / heats[label]["rows"])[:1]
-        turns = [cold(OURS) | (cold(*best) if best else {}) for _ in range(race.rounds(3))]
-        whole = {label: [turn[label] for turn in turns] for label in turns[0]}
-        assert all(run["rows"] >= 0.99 * len(rows) for own in whole.values() for run in own)
-        return {label: [run] for label, run in heats.items()} | whole
+        heats, best, limit = {}, None, inf
+        # Mosaic comes last, because it is slow on tokens, and the first has no limit.
+        for label in sorted([*contenders][1:], key=lambda label: label.startswith("mosaic")):
+            run = cold(label, limit)[label]
+            if run["seconds"] < limit:
+                best, limit = label, run["seconds"]
+            elif run["rows"] < len(rows):
+                label, run = f"{label}, at least", {**run, "rows": len(rows)}
+            heats[label] = [run]
+        turns = [cold(OURS) | (cold(best) if best else {}) for _ in range(race.rounds(3))]
+        return heats | {label: [turn[label] for turn in turns] for label in turns[0]}
 
     runs = race.measure(take_turns)
     for label, own in runs.items():
-        assert all(run["form"] == form for run in own), label
+        assert all(run["form"] == form and run["rows"] >= 0.99 * len(rows) for run in own), label
     results = {label: result_of(own, peers.BATCH_SIZES[kind]) for label, own in runs.items()}
     race.note(contenders=results | absent, batch_bytes=None)
     ours = results[OURS]["seconds"]
-    theirs = [each["seconds"] for label, each in results.items() if not label.startswith(OURS)]
+    theirs = [results[label]["seconds"] for label in [*contenders][1:] if label in results]
     fastest = None if absent else min(theirs) / ours
     race.record("cold cache, against the fastest peer", fastest, at_least=times, unit="x")
     # From the first batch on, since opening a URL takes a request and an import.

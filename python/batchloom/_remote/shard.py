@@ -109,7 +109,8 @@ class Opening:
 
     def __init__(self, shard: RemoteShard, hold: Hold) -> None:
         self.shard, self.hold, self.awaited = shard, hold, False
-        self.future = _threads.submit(partial(_open, shard, hold, weakref.ref(self)))
+        threads = _reader if hold.whole.exists() else _threads
+        self.future = threads.submit(partial(_open, shard, hold, weakref.ref(self)))
         _openings[id(shard)] = self
 
     @property
@@ -180,11 +181,13 @@ def finish(openings: Sequence[Opening]) -> list[Any]:
 
 
 def _reset() -> None:
-    global _threads, _openings, _unawaited
-    _threads, _openings, _unawaited = Threads(SHARDS_AT_ONCE), weakref.WeakValueDictionary(), {}
+    global _threads, _reader, _openings, _unawaited
+    _threads, _reader = Threads(SHARDS_AT_ONCE), Threads(1)
+    _openings, _unawaited = weakref.WeakValueDictionary(), {}
 
 
 _threads: Threads
+_reader: Threads  # of shards that are in the cache, which so wait for no fetch
 _openings: "weakref.WeakValueDictionary[int, Opening]"  # by the identity of the shard
 _unawaited: dict[Future[Any], Opening]  # which would be given up if nothing referred to them
 _reset()
