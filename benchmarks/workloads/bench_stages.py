@@ -1,6 +1,6 @@
 """The stages around a dataset's own code, each by itself and in one process, for the gate to count.
 
-bench_workers.py, bench_augmentations.py and bench_map.py race them in whole loaders.
+bench_workers.py, bench_augmentations.py, bench_map.py and bench_remote.py race them in whole loaders.
 """
 
 import pickle
@@ -111,3 +111,30 @@ def test_map_rows(race):
 
     # It seeds three generators for each row, which torch's loader does not.
     run(race, {OURS: ours, "torch DataLoader": theirs}, Target(0.1, "torch"))
+
+
+def test_warm_cache(race, tmp_path):
+    """Token lines from shards that are all in the cache, beside the same shards in a folder."""
+    pytest.importorskip("fsspec")
+    tokens = np.arange(BATCHES * 8 * 512, dtype=np.uint16)
+    documents = {"tokens": bl.Ragged(tokens, np.arange(0, len(tokens) + 1, 256))}
+    bl.save(tmp_path / "set", documents, shard_bytes=2**17)
+    bl.save(f"memory://{tmp_path.name}", documents, shard_bytes=2**17)
+
+    def lines(place, **options):
+        loader = bl.Loader(bl.load(place, **options), bl.ByShard(bl.Chunks(8, 512)), to="torch")
+
+        def epoch():
+            loader.set_epoch(0)
+            return iter(loader)
+
+        list(epoch())
+        return epoch
+
+    cache = bl.io.Cache(tmp_path / "cache", max_bytes=2**24)
+    builders = {
+        OURS: partial(lines, f"memory://{tmp_path.name}", cache=cache),
+        "a folder": partial(lines, tmp_path / "set"),
+    }
+    # Opening shards this small is most of an epoch.
+    run(race, builders, Target(0.1, "a folder"))
