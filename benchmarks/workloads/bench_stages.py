@@ -1,6 +1,6 @@
 """The stages around a dataset's own code, each by itself and in one process, for the gate to count.
 
-bench_workers.py, bench_augmentations.py, bench_map.py and bench_remote.py race them in whole loaders.
+The benchmarks of workers, augmentations, Map and remote shards race them in whole loaders.
 """
 
 import pickle

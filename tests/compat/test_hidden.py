@@ -28,7 +28,7 @@ def loaders(module, folder, size=(128, 128)):
     return module.get_data_loaders(SimpleNamespace(H=size[0], W=size[1]), options)
 
 
-@pytest.mark.skipif(not HAS_TORCHVISION, reason="needs torchvision, which `make bench` installs")
+@pytest.mark.skipif(not HAS_TORCHVISION, reason="needs torchvision")
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("size", [(128, 128), (501, 97)])
 @pytest.mark.parametrize("folder", ["coco/val", "awkward"])

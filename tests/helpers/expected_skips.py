@@ -15,7 +15,7 @@ EXPECTED = {
     "main": [
         "could not import '(mxnet|torchvision|timm)",  # these have environments of their own
         "could not import '(graph_nets|ROOT)'",
-        "needs DeePKS-L",
+        "needs (mxnet|torchvision|tensorflow|DeePKS-L|an older transformers)",
     ],
     "mxnet": ["could not import", "needs torch", "no libjpeg"],
     "vision": ["could not import '(datasets|transformers|pandas|lightning|skorch|accelerate)"],
