@@ -21,7 +21,18 @@ def taken(column):
     return bl.Take(bl.Concat([column, column]), np.arange(count) + np.arange(count) % 2 * count)
 
 
-@pytest.mark.parametrize("name", CASES)
+BY_SHARD = [name for name in CASES if name.startswith("shards")]
+
+
+@pytest.mark.parametrize("name", ["shards", "shards-in-order", "shards-buckets"])
+def test_by_shard_follows_the_shards_of_the_side_table(name):
+    plan, data, *_ = CASES[name]
+    loader = bl.Loader({key: taken(column) for key, column in data.items()}, plan, index=True)
+    rows = np.concatenate([batch["index"] for batch in loader])
+    assert sorted(rows) == list(range(len(next(iter(data.values())))))
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in BY_SHARD])
 def test_every_plan_sees_the_rows_that_are_taken(name):
     plan, data, *_ = CASES[name]
     options = {"index": True, "rank": 1, "world_size": 3}

@@ -280,7 +280,7 @@ def test_a_folder_in_place_of_files(tmp_path):
 
 def test_an_image_in_base64():
     text = base64.b64encode(encoded(Image.new("L", (64, 64), 7), "BMP")).decode()
-    with advises("if it is an image in base64, decode it"):
+    with advises("if it is a file in base64, decode it"):
         pixels([text])
     assert pixels([base64.b64decode(text)]) == [7, 7, 7]
 
@@ -358,6 +358,8 @@ def test_samples_with_two_images_or_no_label(tmp_path):
     with advises("batchloom.io.read gives a column for each"):
         pixels([write_tar(tmp_path / "a.tar")])
     assert sorted(bl.io.read(tmp_path / "a.tar")) == ["__key__", "mask.png", "png"]
+    for mask in tmp_path.glob("*.mask.png"):
+        mask.unlink()
     (tmp_path / "0.cls").write_text("3")
     with advises("add it, or choose other columns with batchloom.io.read"):
         pixels([write_tar(tmp_path / "a.tar")])

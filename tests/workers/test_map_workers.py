@@ -198,6 +198,8 @@ def test_what_cannot_be_pickled_is_an_error_and_no_hang():
 
 
 def test_ctrl_c_loses_no_batch(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+
     def row(item, rng):
         if item == 1 and not (tmp_path / "sent").exists():
             (tmp_path / "sent").touch()

@@ -141,7 +141,7 @@ def read_header(file: IO[bytes]) -> NpyHeader:
     size = int.from_bytes(file.read(2 if version == (1, 0) else 4), "little")
     if size > _LONGEST_HEADER:
         raise ValueError(f"its header has {size:,} bytes, and may have {_LONGEST_HEADER:,}")
-    text = file.read(size).decode("utf-8" if version > (2, 0) else "latin-1").rstrip()
+    text = file.read(size).decode("utf-8" if version > (2, 0) else "latin-1").rstrip(" \n")
     header = ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text))  # Python 2 wrote (10L, 3L)
     shape = tuple(integer("a size", each) for each in header["shape"])
     return NpyHeader(

@@ -250,6 +250,8 @@ def _checked_budgets(given: float | Mapping[str, float] | None) -> float | dict[
 
 def _checked_boundaries(given: Sequence[float]) -> tuple[float, ...]:
     values = copy_vector("boundaries", given, "iuf", "numbers").tolist()
+    if gaps := [at for at, each in enumerate(values) if math.isnan(each)]:
+        raise ValueError(f"boundaries[{gaps[0]}] is missing")
     if not values or any(low >= high for low, high in pairwise((0, *values))):
         raise ValueError(f"boundaries must be positive and rising, not {values!r:.80}")
     boundaries = tuple(_checked_length("a boundary", each) for each in values)

@@ -115,6 +115,10 @@ class PlainIterator(_SingleProcessDataLoaderIter, _Lean):
         return batch
 
 
+# Of each iterator with workers. In a cycle, the collector might close them before it stops those.
+_QUEUES: dict[int, object] = {}
+
+
 class WorkerIterator(_MultiProcessingDataLoaderIter, _Lean):
     """torch's iterator with workers, which `start` takes over."""
 
@@ -123,10 +127,12 @@ class WorkerIterator(_MultiProcessingDataLoaderIter, _Lean):
     def __init__(self, loader: Any, start: WorkerStart | None) -> None:
         self._start = start
         super().__init__(loader if start is None else StartedBy(loader, start))
+        _QUEUES[id(self)] = self._index_queues, self._worker_result_queue
         self._profile_name = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__"
 
     def _shutdown_workers(self) -> None:
         super()._shutdown_workers()
+        _QUEUES.pop(id(self), None)
         if self._start is not None and self._shutdown:
             self._start.inbox.close()
 

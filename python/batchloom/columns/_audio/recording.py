@@ -155,9 +155,10 @@ def open_recording(raw: Any, name: Callable[[], str], *, copy: bool = False) -> 
     With `copy`, bytes in memory first go to a file in memory, where the system has those.
     libsndfile then needs no callbacks, each of which takes the GIL and would swallow a Ctrl-C.
     """
-    soundfile, open_sound = _soundfile()
     with ExitStack() as files:
         start = files.enter_context(raw).read(_START_BYTES)
+        soundfile = require("soundfile", "reading audio", "audio")
+        open_sound = _without_lock(soundfile.SoundFile)
         # A WAV file that was streamed may say that it has no samples. The largest size means "all".
         if empty := _STREAMED.match(start):
             raw = io.BytesIO(
@@ -179,11 +180,10 @@ def open_recording(raw: Any, name: Callable[[], str], *, copy: bool = False) -> 
 
 
 @cache
-def _soundfile() -> tuple[Any, Any]:
-    """The library, and its class of files without the lock under which it opens them.
+def _without_lock(sound_file: type) -> Any:
+    """The class of soundfile's files, without the lock under which it opens them.
 
     That lock only guards the text of an error. A loader's thread that waits for it would hang a
     fork, or a thread whose garbage collector stops the loader while it holds the lock.
     """
-    soundfile = require("soundfile", "reading audio", "audio")
-    return soundfile, type("SoundFile", (soundfile.SoundFile,), {"_sf_error_lock": nullcontext()})
+    return type("SoundFile", (sound_file,), {"_sf_error_lock": nullcontext()})
