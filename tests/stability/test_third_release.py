@@ -1,0 +1,62 @@
+"""What 0.3 stored still opens. The files in stored/ are never written again."""
+
+import json
+import zipfile
+
+import numpy as np
+import pytest
+
+import batchloom as bl
+from pickled_uses import check_pickle
+from plan_cases import CASES
+from support import ROOT, digest
+
+VERSION_3 = ROOT / "tests/stability/stored/version-3"
+EXPECTED = json.loads((VERSION_3 / "expected.json").read_text())
+
+
+def loader_of(name, **ranks):
+    return bl.Loader(CASES[name].data, CASES[name].plan, seed=5, index=True, **ranks)
+
+
+def data_loader_with_workers():
+    from batchloom.torch import DataLoader
+
+    return DataLoader(range(40), 4, shuffle=True, num_workers=2, collate_fn=with_noise)
+
+
+def with_noise(rows):
+    return np.array(rows) + np.random.rand()
+
+
+def batches_of(folder):
+    return list(bl.Loader(bl.load(folder), bl.Sequential(2)))
+
+
+@pytest.mark.parametrize("name", EXPECTED["states"])
+def test_a_state_of_two_ranks_gives_one_the_rest_of_its_epoch_and_the_next(name):
+    loader = loader_of(name)
+    loader.load_state_dict(EXPECTED["states"][name]["state"])
+    assert digest([list(loader), list(loader)]) == EXPECTED["states"][name]["rest"]
+
+
+def test_a_data_loaders_state_gives_the_rest_with_its_workers_draws():
+    pytest.importorskip("torch")
+    loader = data_loader_with_workers()
+    loader.load_state_dict(EXPECTED["data loader"]["state"])
+    assert [batch.tolist() for batch in loader] == EXPECTED["data loader"]["rest"]
+
+
+@pytest.mark.parametrize("name", EXPECTED["pickles"])
+def test_a_pickle(name):
+    with zipfile.ZipFile(VERSION_3 / "pickles.zip") as archive:
+        check_pickle(name, archive.read(f"{name}.pickle"), EXPECTED["pickles"][name])
+
+
+@pytest.mark.parametrize("name", EXPECTED["data sets"])
+def test_a_saved_data_set(name, tmp_path):
+    if needed := name.partition("(")[2].rstrip(")"):
+        pytest.importorskip(needed)
+    with zipfile.ZipFile(VERSION_3 / "data-sets.zip") as archive:
+        archive.extractall(tmp_path, [each for each in archive.namelist() if each.startswith(name)])
+    assert digest(batches_of(tmp_path / name)) == EXPECTED["data sets"][name]
