@@ -227,5 +227,5 @@ def test_tabnet_and_skorch_end_on_the_same_weights(tmp_path):
     if not all(map(importlib.util.find_spec, ["pytorch_tabnet", "skorch"])):
         pytest.skip("needs pytorch-tabnet and skorch")
     program = [PROGRAMS / "tabular_libraries.py", "tabnet", "skorch"]
-    report = assert_same_weights(program, tmp_path, loaders=6).stderr
+    report = assert_same_weights(program, tmp_path, loaders=7).stderr
     assert re.search(r"tabular_libraries.py:\d+ \(skorch/net.py:\d+\)", report)

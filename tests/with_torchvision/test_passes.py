@@ -34,7 +34,7 @@ def cifar(vision_set):
         {"num_workers": 1, "persistent_workers": True, "generator": torch.Generator()},
         {"num_workers": 2, "persistent_workers": True, "sampler": [5, -2, 7] * 8},
     ],
-    ids=str,
+    ids=" ".join,
 )
 def test_epochs_and_breaks(cifar, options):
     compare(cifar, epochs_and_breaks, batch_size=2, **options)

@@ -182,6 +182,10 @@ inline std::optional<dlpack::Tensor> TensorReader::read_directly(const py::handl
                         .byte_offset = 0};
 }
 
+bool TensorReader::reads_directly(const py::handle& tensor) const {
+  return read_directly(tensor).has_value();
+}
+
 std::optional<dlpack::Tensor> TensorReader::locate(const py::handle& tensor) const {
   if (!description_if_plain(tensor)) return std::nullopt;
   dlpack::Tensor found{};
@@ -221,6 +225,7 @@ void bind_tensors(py::module_& module) {
         return TensorReader(type, std::apply(gather, *found));
       }))
       .def_property_readonly("works", &TensorReader::works)
+      .def("reads_directly", &TensorReader::reads_directly)
       .def("stated_layout_of",
            [](const TensorReader& self, const py::handle& tensor) {
              return layout_of(self.locate(tensor));

@@ -42,6 +42,7 @@ class TensorReader {
 
   // False under a torch before 2.10, or with no shortcut. Then `view` declines everything.
   bool works() const { return shortcut_ && exchange_ && exchange_->view; }
+  bool reads_directly(const py::handle& tensor) const;  // or else `view` asks torch
 
   // Valid until the tensor next changes. Declines subclasses, other devices and layouts, tensors
   // that need gradients, lazy conjugates and negations, and wrappers. It cannot see a forward

@@ -99,7 +99,8 @@ def _agrees_with_torch(shortcut: Shortcut) -> bool:
         for part in (each, each[1:].transpose(0, -1), each.view(-1)[7], each.view(8, 90)[3:, 1::2])
     ]
     # Twice, since torch is asked about the first tensor of each dtype.
-    return all(reader.layout_of(each) == reader.stated_layout_of(each) for each in tensors * 2)
+    agrees = all(reader.layout_of(each) == reader.stated_layout_of(each) for each in tensors * 2)
+    return agrees and all(map(reader.reads_directly, wholes))  # or torch gave both answers
 
 
 def _shortcut() -> Shortcut | None:
