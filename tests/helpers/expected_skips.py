@@ -17,7 +17,12 @@ EXPECTED = {
         "could not import '(graph_nets|ROOT)'",
         "needs (mxnet|torchvision|tensorflow|DeePKS-L|an older transformers)",
     ],
-    "mxnet": ["could not import", "needs torch", "no libjpeg"],
+    "mxnet": [
+        "could not import",
+        "needs (torch|tensorflow|fsspec|pyarrow|soundfile)",
+        "no libjpeg|our own reader is not built|Pillow makes the pixels up",
+        "the arrays in it were pickled by NumPy 2",
+    ],
     "vision": ["could not import '(datasets|transformers|pandas|lightning|skorch|accelerate)"],
     "sanitize": ["could not import 'mxnet'"],
 }

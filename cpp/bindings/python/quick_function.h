@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <memory>
 #include <tuple>
 
@@ -28,7 +27,9 @@ py::object quick_function(const char* name, const char* signature, Function func
       return nullptr;
     }
   };
-  static PyMethodDef definition{name, std::bit_cast<PyCFunction>(+run), METH_FASTCALL, signature};
+  // Through the one type of function that any other may be cast to without a warning.
+  const auto entry = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(+run));
+  static PyMethodDef definition{name, entry, METH_FASTCALL, signature};
   auto kept = std::make_unique<Function>(std::move(function));
   const py::capsule self(kept.get(), [](void* own) { delete static_cast<Function*>(own); });
   static_cast<void>(kept.release());  // NOLINT(bugprone-unused-return-value): the capsule has it

@@ -118,7 +118,7 @@ BATCHLOOM_INLINE inline void copy_forwards(const uint8_t* from, int64_t count, u
   }
 }
 
-constexpr int reversed(int byte) { return kRun - 1 - byte; }
+constexpr int reversed(int byte) { return int{kRun} - 1 - byte; }
 
 // There is at least one run.
 BATCHLOOM_INLINE inline void copy_backwards(const uint8_t* from, int64_t count, uint8_t* to) {

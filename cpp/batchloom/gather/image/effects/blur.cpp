@@ -87,8 +87,8 @@ std::vector<Doubtful> estimate(const Blur& blur, Weights kernel, const Pixels& s
   const int64_t reach = (std::ssize(across) - 1) * channels;
   const int64_t padded = round_up(length, kBlock);
   std::vector<float> memory(padded * (std::ssize(down) + 2) + reach);
-  std::vector<float*> lines;  // the latest rows, blurred across, oldest first
-  for (int64_t i = 0; i < std::ssize(down); ++i) lines.push_back(memory.data() + i * padded);
+  std::vector<float*> lines(down.size());  // the latest rows, blurred across, oldest first
+  for (int64_t i = 0; i < std::ssize(down); ++i) lines[i] = memory.data() + i * padded;
   std::vector<uint8_t> marks(length);
   std::vector<Doubtful> doubtful;
   vectorised([&](auto vector) BATCHLOOM_INLINE {

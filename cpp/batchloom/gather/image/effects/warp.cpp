@@ -156,7 +156,7 @@ BATCHLOOM_INLINE inline double between(const std::array<T, kTaps>& v, double d) 
 // Interpolates in a window of so many rows and columns.
 template <int kChannels, int kRows, int kColumns>
 struct Interpolated {
-  static constexpr int kWords = divide_up(kColumns * kChannels, 4);  // in a row of the window
+  static constexpr int kWords = divide_up(int64_t{kColumns} * kChannels, 4);  // in a window's row
 
   Source source;
   Matrix m;
@@ -180,7 +180,7 @@ struct Interpolated {
     Stretch<uint32_t> words[kRows][kWords];
     for (int i = 0; i < kStretch; ++i) {
 #pragma GCC unroll 12
-      for (int64_t n = 0; n < kRows * kWords; ++n) {
+      for (int64_t n = 0; n < int64_t{kRows} * kWords; ++n) {
         words[n / kWords][n % kWords][i] =
             source.word(offsets[i], n / kWords * source.row_stride + n % kWords * 4);
       }
