@@ -29,7 +29,11 @@ def describe(name, thing):
         ours = [vars(base) for base in thing.__mro__ if base.__module__.startswith("batchloom")]
         members = {key for each in ours for key in each if key[0] != "_" or key in _PROTOCOLS}
         if dataclasses.is_dataclass(thing):
-            lines = [f"{name}.{field.name}" for field in dataclasses.fields(thing)]
+            fields = [field.name for field in dataclasses.fields(thing)]
+            if name.startswith("batchloom.augment"):  # users make these, and only read the others
+                members -= set(fields)
+            else:
+                lines = [f"{name}.{field}" for field in fields]
         for key in sorted(members):
             lines += describe(f"{name}.{key}", getattr(thing, key))
     return list(dict.fromkeys(lines))  # a field with a default is a member too
