@@ -112,7 +112,9 @@ THREAD_TESTS = """augment by_shard chunks deepks_threads epochs every_plan graph
 # These take long, on native paths that other tests take too.
 REPETITIVE = "each_value_of_a_manifest or resume_at_every_step or the_same_stream or torch_gets"
 SLOW_UNDER_THREAD = "a_jpeg_crop or a_signal or every_real"
-WITH_OTHERS_THREADS = "parquet"  # pyarrow is not instrumented, so its own threads seem to race
+# pyarrow is not instrumented, so its threads seem to race. The others edit labels while a DeePKS
+# reader copies ahead, to see that it drops the copy.
+RACING = "parquet or (copying_ahead and (constants or tensor or data_ec or data_dm or shallow))"
 
 
 def install_sanitized(session: nox.Session, sanitizers: str) -> None:
@@ -158,7 +160,7 @@ def sanitize(session: nox.Session, sanitizer: str) -> None:
         install_sanitized(session, "thread")
         # ThreadSanitizer cannot place its shadow memory in a widely randomised address space.
         prefix, runtime, tests = ["setarch", "-R"], "libtsan.so", THREAD_TESTS
-        left_out = f"{REPETITIVE} or {SLOW_UNDER_THREAD} or {WITH_OTHERS_THREADS}"
+        left_out = f"{REPETITIVE} or {SLOW_UNDER_THREAD} or {RACING}"
         suppressions = Path("tools/thread_sanitizer.supp").absolute()
         variables |= {"TSAN_OPTIONS": f"{log}:halt_on_error=1:suppressions={suppressions}"}
         variables |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
