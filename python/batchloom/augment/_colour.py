@@ -31,6 +31,13 @@ class ColorJitter(Step):
         contrast: Given in the same way.
         saturation: Given in the same way.
         hue: The range of its shift, in turns, within (-0.5, 0.5). One number n stands for (-n, n).
+
+    Example:
+        >>> step = bl.augment.ColorJitter(brightness=(0.5, 0.5))
+        >>> pixels = np.uint8([50, 100, 150, 200]).reshape(1, 2, 2, 1)
+        >>> images = bl.Images(pixels, size=2, dtype="uint8", augment=step)
+        >>> next(iter(bl.Loader({"x": images}, bl.Sequential(1))))["x"].ravel().tolist()
+        [25, 50, 75, 100]
     """
 
     brightness: float | Bounds = 0
@@ -59,6 +66,10 @@ class GaussianBlur(Step):
     Args:
         sigma: The range of the standard deviation, in pixels, or its one value.
         kernel_size: An odd number of pixels, less than twice the crop's shorter side.
+
+    Example:
+        >>> step = bl.augment.GaussianBlur(sigma=(0.1, 2.0), p=0.5)
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
     """
 
     sigma: float | Bounds = (0.1, 2.0)
@@ -82,7 +93,12 @@ class GaussianBlur(Step):
 
 @dataclass(frozen=True)
 class Grayscale(Step):
-    """Gives every channel the pixel's luma."""
+    """Gives every channel the pixel's luma.
+
+    Example:
+        >>> step = bl.augment.Grayscale(p=0.2)
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
+    """
 
     def _native(self, frame: Frame) -> list[_core.Step]:
         require_colours(frame)
@@ -91,7 +107,12 @@ class Grayscale(Step):
 
 @dataclass(frozen=True)
 class Sharpness(Step):
-    """Sharpens by a factor: 0 smooths, 1 changes nothing, and 2 sharpens."""
+    """Sharpens by a factor: 0 smooths, 1 changes nothing, and 2 sharpens.
+
+    Example:
+        >>> step = bl.augment.Sharpness(2, p=0.5)
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
+    """
 
     factor: float
 
@@ -104,7 +125,15 @@ class Sharpness(Step):
 
 @dataclass(frozen=True)
 class Solarize(Step):
-    """Inverts the levels from `threshold` up. Levels run from 0 to 255."""
+    """Inverts the levels from `threshold` up. Levels run from 0 to 255.
+
+    Example:
+        >>> step = bl.augment.Solarize(128)
+        >>> pixels = np.uint8([50, 100, 150, 200]).reshape(1, 2, 2, 1)
+        >>> images = bl.Images(pixels, size=2, dtype="uint8", augment=step)
+        >>> next(iter(bl.Loader({"x": images}, bl.Sequential(1))))["x"].ravel().tolist()
+        [50, 100, 105, 55]
+    """
 
     threshold: int = 128
 
@@ -117,7 +146,15 @@ class Solarize(Step):
 
 @dataclass(frozen=True)
 class Invert(Step):
-    """Makes a negative."""
+    """Makes a negative.
+
+    Example:
+        >>> step = bl.augment.Invert()
+        >>> pixels = np.uint8([50, 100, 150, 200]).reshape(1, 2, 2, 1)
+        >>> images = bl.Images(pixels, size=2, dtype="uint8", augment=step)
+        >>> next(iter(bl.Loader({"x": images}, bl.Sequential(1))))["x"].ravel().tolist()
+        [205, 155, 105, 55]
+    """
 
     def _native(self, frame: Frame) -> list[_core.Step]:
         return effect(frame, _core.Effect.solarize(0))
@@ -125,7 +162,15 @@ class Invert(Step):
 
 @dataclass(frozen=True)
 class Posterize(Step):
-    """Keeps so many of each level's eight bits."""
+    """Keeps so many of each level's eight bits.
+
+    Example:
+        >>> step = bl.augment.Posterize(2)
+        >>> pixels = np.uint8([50, 100, 150, 200]).reshape(1, 2, 2, 1)
+        >>> images = bl.Images(pixels, size=2, dtype="uint8", augment=step)
+        >>> next(iter(bl.Loader({"x": images}, bl.Sequential(1))))["x"].ravel().tolist()
+        [0, 64, 128, 192]
+    """
 
     bits: int
 
@@ -138,7 +183,12 @@ class Posterize(Step):
 
 @dataclass(frozen=True)
 class Equalize(Step):
-    """Flattens each channel's histogram."""
+    """Flattens each channel's histogram.
+
+    Example:
+        >>> step = bl.augment.Equalize(p=0.5)
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
+    """
 
     def _native(self, frame: Frame) -> list[_core.Step]:
         return effect(frame, _core.Effect.equalize())
@@ -146,7 +196,15 @@ class Equalize(Step):
 
 @dataclass(frozen=True)
 class AutoContrast(Step):
-    """Stretches each channel to the full range."""
+    """Stretches each channel to the full range.
+
+    Example:
+        >>> step = bl.augment.AutoContrast()
+        >>> pixels = np.uint8([50, 100, 150, 200]).reshape(1, 2, 2, 1)
+        >>> images = bl.Images(pixels, size=2, dtype="uint8", augment=step)
+        >>> next(iter(bl.Loader({"x": images}, bl.Sequential(1))))["x"].ravel().tolist()
+        [0, 85, 170, 255]
+    """
 
     def _native(self, frame: Frame) -> list[_core.Step]:
         return effect(frame, _core.Effect.autocontrast())

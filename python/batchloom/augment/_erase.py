@@ -23,6 +23,10 @@ class Erase(Step):
         ratio: The range of its height over its width.
         fill: "zero" puts 0 in the batch, which is the mean colour if there is a `mean`. "noise"
             puts uniformly random levels. It may also be one level, or three.
+
+    Example:
+        >>> step = bl.augment.Erase(p=0.25, fill="noise")
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
     """
 
     p: float = field(default=0.5)

@@ -10,7 +10,15 @@ from batchloom.augment._values import Bounds, around, bounds, pair
 
 @dataclass(frozen=True)
 class VerticalFlip(Step):
-    """Turns half of the images upside down, or the share `p`."""
+    """Turns half of the images upside down, or the share `p`.
+
+    Example:
+        >>> step = bl.augment.VerticalFlip(p=1)
+        >>> pixels = np.uint8([50, 100, 150, 200]).reshape(1, 2, 2, 1)
+        >>> images = bl.Images(pixels, size=2, dtype="uint8", augment=step)
+        >>> next(iter(bl.Loader({"x": images}, bl.Sequential(1))))["x"].ravel().tolist()
+        [150, 200, 50, 100]
+    """
 
     p: float = field(default=0.5, kw_only=True)
 
@@ -24,6 +32,13 @@ class Rotate(Step):
 
     Args:
         degrees: The range of the angle. One number n stands for (-n, n).
+
+    Example:
+        >>> step = bl.augment.Rotate((90, 90))
+        >>> pixels = np.uint8([50, 100, 150, 200]).reshape(1, 2, 2, 1)
+        >>> images = bl.Images(pixels, size=2, dtype="uint8", augment=step)
+        >>> next(iter(bl.Loader({"x": images}, bl.Sequential(1))))["x"].ravel().tolist()
+        [100, 200, 50, 150]
     """
 
     degrees: float | Bounds
@@ -46,6 +61,10 @@ class Affine(Step):
         scale: The range of the factor, or its one value.
         shear: The range of the shear along x, in degrees. One number n stands for (-n, n).
         shear_y: Likewise, along y.
+
+    Example:
+        >>> step = bl.augment.Affine(degrees=10, translate=0.1, scale=(0.9, 1.1))
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
     """
 
     degrees: float | Bounds = 0

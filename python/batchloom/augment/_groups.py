@@ -12,7 +12,12 @@ from batchloom.augment._values import number
 
 @dataclass(frozen=True)
 class AllOf(Step):
-    """Takes all of its steps in turn, or by the chance `p` either all or none."""
+    """Takes all of its steps in turn, or by the chance `p` either all or none.
+
+    Example:
+        >>> step = bl.augment.AllOf([bl.augment.Rotate(10), bl.augment.Invert()], p=0.3)
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
+    """
 
     steps: Sequence[Step]
 
@@ -25,7 +30,12 @@ class AllOf(Step):
 
 @dataclass(frozen=True)
 class OneOf(Step):
-    """Takes one of its steps: each as often as the others, or in proportion to `weights`."""
+    """Takes one of its steps: each as often as the others, or in proportion to `weights`.
+
+    Example:
+        >>> step = bl.augment.OneOf([bl.augment.Equalize(), bl.augment.Invert()])
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
+    """
 
     steps: Sequence[Step]
     weights: Sequence[float] | None = field(default=None, kw_only=True)

@@ -70,6 +70,10 @@ class RandAugment(Step):
     Args:
         num_ops: How many.
         magnitude: From 0 to 30.
+
+    Example:
+        >>> step = bl.augment.RandAugment(num_ops=2, magnitude=9)
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
     """
 
     num_ops: int = 2
@@ -87,7 +91,12 @@ class RandAugment(Step):
 
 @dataclass(frozen=True)
 class TrivialAugment(Step):
-    """Takes one of 14 operations at a random magnitude (Müller and Hutter, 2021, "wide")."""
+    """Takes one of 14 operations at a random magnitude (Müller and Hutter, 2021, "wide").
+
+    Example:
+        >>> step = bl.augment.TrivialAugment()
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
+    """
 
     def _native(self, frame: Frame) -> list[_core.Step]:
         return [_WIDE.any_operation(None, frame)]
@@ -99,6 +108,10 @@ class AutoAugment(Step):
 
     Args:
         policy: That data set.
+
+    Example:
+        >>> step = bl.augment.AutoAugment("cifar10")
+        >>> images = bl.Images(np.zeros((4, 32, 32, 3), np.uint8), size=32, augment=step)
     """
 
     policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"

@@ -32,6 +32,10 @@ class Step(ABC):
 
     Args:
         p: The chance that an image gets the step. Every step takes it, as a keyword.
+
+    Example:
+        >>> bl.augment.Invert(p=0.5)
+        Invert(p=0.5)
     """
 
     p: float = field(default=1.0, kw_only=True)
