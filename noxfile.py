@@ -205,7 +205,8 @@ def gate(session: nox.Session, measure: str) -> None:
         return
     make(session, ".venv/.built", ".venv/.dev")
     install_with_mxnet(session, "mxnet")
-    session.run(BIN / "pytest", "benchmarks", "-m", "gate", "--gate", external=True)
+    options = ("-m", "gate", "--gate", *session.posargs)
+    session.run(BIN / "pytest", "benchmarks", *options, external=True)
     session.run("pytest", MXNET_WORKLOADS, "-m", "gate", "--gate")
 
 
