@@ -237,7 +237,7 @@ def _zipped(path):
         (b"SQLite format 3\0", "is an SQLite database"),
         (b"\xff\xd8\xff\xe0", "one image; give the folder"),
         (bytes(range(64)), "neither text nor"),
-        (gzip.compress(b"\x93NUMPY\1\0"), "its name does not say so; give it the suffix"),
+        (gzip.compress(b"\x93NUMPY\1\0", mtime=0), "its name does not say so; give it the suffix"),
         (b"Dear all,\nthis is a letter.\nYours\nme\n", "no usual separator"),
         (_zipped, "its name does not say so"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:4d\nsize 12\n", "Git LFS"),
