@@ -1,6 +1,7 @@
 """What 0.3 stored still opens. The files in stored/ are never written again."""
 
 import json
+import os
 import zipfile
 
 import numpy as np
@@ -13,6 +14,8 @@ from support import ROOT, digest
 
 VERSION_3 = ROOT / "tests/stability/stored/version-3"
 EXPECTED = json.loads((VERSION_3 / "expected.json").read_text())
+LANES = json.loads((VERSION_3 / "lanes-states.json").read_text())
+LISTED_AT = 1_700_000_000  # a listing knows a local file by its size and time
 
 
 def loader_of(name, **ranks):
@@ -40,6 +43,13 @@ def test_a_state_of_two_ranks_gives_one_the_rest_of_its_epoch_and_the_next(name)
     assert digest([list(loader), list(loader)]) == EXPECTED["states"][name]["rest"]
 
 
+@pytest.mark.parametrize("name", LANES)
+def test_a_state_of_lanes(name):
+    loader = loader_of(name)
+    loader.load_state_dict(LANES[name]["state"])
+    assert digest([list(loader), list(loader)]) == LANES[name]["rest"]
+
+
 def test_a_data_loaders_state_gives_the_rest_with_its_workers_draws():
     pytest.importorskip("torch")
     loader = data_loader_with_workers()
@@ -60,3 +70,24 @@ def test_a_saved_data_set(name, tmp_path):
     with zipfile.ZipFile(VERSION_3 / "data-sets.zip") as archive:
         archive.extractall(tmp_path, [each for each in archive.namelist() if each.startswith(name)])
     assert digest(batches_of(tmp_path / name)) == EXPECTED["data sets"][name]
+
+
+@pytest.mark.parametrize(("suffix", "needed"), [("tar", "PIL"), ("parquet", "pyarrow")])
+def test_a_listing(suffix, needed, tmp_path):
+    pytest.importorskip("fsspec")
+    pytest.importorskip(needed)
+    with zipfile.ZipFile(VERSION_3 / "listings.zip") as archive:
+        archive.extractall(tmp_path)
+    shards = sorted((tmp_path / suffix).glob(f"*.{suffix}"))
+    for shard in shards:
+        os.utime(shard, (LISTED_AT, LISTED_AT))
+    url = f"file://{tmp_path}/{suffix}/*.{suffix}"
+    cache = bl.io.Cache(tmp_path / "cache", max_bytes=2**24)
+
+    plan = bl.Sequential(2) if suffix == "tar" else bl.Buckets(max_tokens=8)
+    listed, local = bl.io.read(url, cache=cache), bl.io.read(shards)
+    assert digest(list(bl.Loader(listed, plan))) == digest(list(bl.Loader(local, plan)))
+
+    shards[0].touch()  # which matters only if the stored listing was the one in use
+    with pytest.raises(OSError, match="run `batchloom list` again"):
+        bl.io.read(url, cache=cache)
