@@ -164,6 +164,25 @@ def test_batches_are_right_until_the_error(source, change, threads):
     assert_right_until_refused(loader, path, CHANGES[change])
 
 
+@pytest.mark.parametrize(("files", "threads"), [(16, 1), (16, 2), (500, 2)])
+def test_no_batch_slips_through_between_two_looks_at_the_files(files, threads):
+    names = [f"shard-{number}.npy" for number in range(files)]
+    for name in names[1:]:
+        np.save(name, VALUES[:1])
+    for _ in range(10):
+        np.save(names[0], VALUES[:300])
+        os.utime(names[0], (0, 0))  # so that any write changes its time
+        data = {"x": bl.Concat([next(iter(bl.io.read(name).values())) for name in names])}
+        batches = iter(bl.Loader(data, bl.Sequential(1), threads=threads))
+        with Path(names[0]).open("r+b", buffering=0) as file:
+            file.seek(-VALUES[:300].nbytes, os.SEEK_END)
+            came = [next(batches)]
+            file.write(bytes(VALUES[:300].nbytes))
+            with refusal(names[0]):
+                came.extend(batches)
+        np.testing.assert_array_equal([batch["x"][0] for batch in came], VALUES[: len(came)])
+
+
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("source", ["saved offsets", "Megatron's index"])
 @pytest.mark.parametrize("plan", [bl.Chunks(2, 50), bl.Chunks(2, 50, num_batches=300)], ids=repr)

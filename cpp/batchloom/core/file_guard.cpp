@@ -6,6 +6,7 @@
 namespace batchloom {
 namespace {
 
+constexpr int64_t kFewFiles = 16;      // each takes a system call
 constexpr int64_t kPausePerLook = 30;  // in multiples of what a look takes
 constexpr int64_t kShortestLook = 500;
 
@@ -15,8 +16,13 @@ int64_t nanoseconds() {
 
 }  // namespace
 
+FileGuard::FileGuard(std::vector<std::shared_ptr<MappedFile>> files) : files_(std::move(files)) {
+  const auto timed = std::ranges::count_if(files_, &MappedFile::watches_time);
+  always_looks_ = 0 < timed && timed <= kFewFiles;
+}
+
 void FileGuard::check() const {
-  if (nanoseconds() >= next_look_.load(std::memory_order_relaxed)) look();
+  if (always_looks_ || nanoseconds() >= next_look_.load(std::memory_order_relaxed)) look();
   refuse_changed();
 }
 

@@ -11,10 +11,10 @@ namespace batchloom {
 // several threads.
 class FileGuard {
  public:
-  explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files) : files_(std::move(files)) {}
+  explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files);
 
-  // Throws if a file has been cut or rewritten. For writes in place it asks the file system, as
-  // often as takes a thirtieth of the time, which in a loop that trains a model is at each call.
+  // Throws if a file has been cut or rewritten. For writes in place it asks the file system. With
+  // many files it does so only as often as takes a thirtieth of the time.
   void check() const;
 
   // The same, but it always asks.
@@ -38,6 +38,7 @@ class FileGuard {
   void refuse_changed() const;
 
   std::vector<std::shared_ptr<MappedFile>> files_;
+  bool always_looks_;
   mutable std::atomic<int64_t> next_look_ = 0;  // in nanoseconds
   mutable std::atomic<int64_t> quickest_look_ = 0;
 };

@@ -103,7 +103,6 @@ void Assembler::fill(const Batch& batch, Range entries) const {
       if (own.size() > 0) kernel.fill(selection, own, arrays);
     });
   });
-  if (files_) files_->check();
 }
 
 void Assembler::finish(const Batch& batch) const {

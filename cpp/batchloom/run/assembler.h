@@ -48,6 +48,9 @@ class Assembler {
   // Whether a kernel reads a mapped file.
   bool mapped() const { return mapped_; }
 
+  // What was filled counts only after a later check of these, if there are any.
+  const FileGuard* files() const { return files_.get(); }
+
   // Whether a kernel's time goes on computing, as in decoding, and not on memory traffic.
   bool computes() const { return computes_; }
 

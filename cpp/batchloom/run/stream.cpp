@@ -86,6 +86,15 @@ Batch* Stream::work() {
   return ready_batch();
 }
 
+void Stream::confirm() {
+  const int64_t most = std::min(head_ + setup_.depth, end_);
+  int64_t step = head_ + 1;
+  while (step < most && slot(step).ready.load(std::memory_order_acquire)) ++step;
+  const FileGuard& files = *assembler_.files();
+  setup_.look_ahead ? files.check_thoroughly() : files.check();
+  confirmed_ = step;
+}
+
 void Stream::pop() {
   if (setup_.workers == 0) {
     slot(head_).ready.store(false, std::memory_order_relaxed);

@@ -40,6 +40,12 @@ class Stream {
   // Works or waits for some milliseconds at most. Returns the next batch once it is ready.
   Batch* work();
 
+  // Whether the next batch is known to have been read from files that had not changed.
+  bool confirmed() const { return !assembler_.files() || head_ < confirmed_; }
+
+  // Makes sure of that once the batch is ready, or throws. One look serves all that are ready.
+  void confirm();
+
   // Moves on. The caller has taken the buffers out of the batch.
   void pop();
 
@@ -75,6 +81,7 @@ class Stream {
   std::vector<std::thread> workers_;
   std::atomic<int64_t> hint_ = -2;  // the newest for which reading ahead has begun
   int64_t head_;  // the step to deliver next; only the caller changes it, and under the mutex
+  int64_t confirmed_ = 0;  // the first step that has not been
 
   std::mutex mutex_;   // guards what follows, and each slot's error and task counts
   int64_t unclaimed_;  // the first step that no thread has begun

@@ -88,6 +88,7 @@ py::object BatchMaker::make(Batch& batch, int64_t threads) const {
   } else {
     without_gil([&] { fill(0); });
   }
+  if (const FileGuard* files = assembler_.files()) without_gil([&] { files->check(); });
   assembler_.finish(batch);
   return hand_over(batch, allocated);
 }
