@@ -82,7 +82,7 @@ OLDEST = {
         *files_named(USING_TORCH),
     ],
     "hugging-face": files_named("collators loss_tokens arrow_datasets"),
-    "trainers": ["tests/hugging_face"],
+    "trainers": ["tests/hugging_face", "-Wignore:`is_gradient_checkpointing`"],  # TRL's own use
 }
 
 

@@ -99,6 +99,8 @@ def test_the_budget_holds_for_what_the_model_gets(tmp_path, name, settings):
 
 def test_kto_mismatches_the_completions_of_each_batch(tmp_path):
     def completions(batch, prefix=""):
+        if (labels := batch.get(f"{prefix}completion_labels")) is not None:  # an older TRL
+            return [line[line != -100].tolist() for line in labels]
         lines = zip(batch[f"{prefix}input_ids"], batch[f"{prefix}completion_mask"], strict=True)
         return [ids[mask == 1].tolist() for ids, mask in lines]
 

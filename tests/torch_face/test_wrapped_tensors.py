@@ -9,6 +9,9 @@ from torch.utils import data
 from torch_passes import assert_as_torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+SHUFFLES_IN_GRAD = pytest.mark.skipif(
+    torch.__version__ < "2.2", reason="this torch's own sampler fails inside grad"
+)
 
 
 class Rows(data.Dataset):
@@ -56,7 +59,7 @@ def test_a_tensor_that_has_no_memory_is_not_read(dataset_of):
 
 @DATASETS
 @pytest.mark.parametrize("wrapped", [False, True])
-@pytest.mark.parametrize("transform", ["grad", "vmap"])
+@pytest.mark.parametrize("transform", [pytest.param("grad", marks=SHUFFLES_IN_GRAD), "vmap"])
 def test_a_pass_inside_a_transform(dataset_of, wrapped, transform):
     def program(kind):
         def loss(weights):
@@ -70,6 +73,7 @@ def test_a_pass_inside_a_transform(dataset_of, wrapped, transform):
     assert_as_torch(program)
 
 
+@SHUFFLES_IN_GRAD
 @DATASETS
 def test_a_pass_that_begins_outside_a_transform_and_draws_inside(dataset_of):
     def program(kind):

@@ -449,7 +449,8 @@ def test_other_threads_get_the_libraries_own_work():
 
     def elsewhere():
         pickle.dumps([transform, functional.resize, functional.to_tensor, ImageOps.equalize])
-        scripted = torch.jit.script(torch.nn.Sequential(v1.Pad([1]), v1.RandomEqualize(), blur))
+        steps = [v1.Pad([1]), v1.RandomEqualize(), *[blur] * (torch.__version__ >= "2.2")]
+        scripted = torch.jit.script(torch.nn.Sequential(*steps))  # 2.1 cannot unwrap the blur
         results.append(
             scripted(transform(photo(0, (140, 140)).filter(ImageFilter.GaussianBlur()))).shape
         )

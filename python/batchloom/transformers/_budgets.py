@@ -17,6 +17,7 @@ from batchloom.plans import Plan, arguments_of, batching_plan, with_arguments
 from batchloom.transformers._inputs import Batch
 
 _PAIR = ("chosen_input_ids", "rejected_input_ids")  # which CPO and ORPO join into one tensor
+_OLDER_KTO = "completion_input_ids"  # with the prompt, despite its name
 
 
 class Budgets:
@@ -36,6 +37,8 @@ class Budgets:
         self._collator = collator
         known = [key for key, value in sample.items() if torch.is_tensor(value) and value.ndim > 1]
         by, budgets = arguments["by"], arguments["max_tokens"] or {}
+        if main_input not in known and _OLDER_KTO in known:
+            main_input = _OLDER_KTO
         self._joins_pair = by is None and main_input not in known and {*_PAIR} <= {*known}
         by = _PAIR if self._joins_pair else by or main_input
         self._by = (by,) if isinstance(by, str) else by

@@ -106,6 +106,8 @@ def blur(dialect: int, operations: Operations, kernel_size: Any, sigma: Any) -> 
     horizontal = vertical = blur_weights(columns, across, dialect)
     if (rows, down) != (columns, across):
         vertical = blur_weights(rows, down, dialect)
+    # Older releases of v1 make them in the default dtype, which may be too coarse.
+    _require(abs(sum(horizontal) - 1) < 1e-4 and abs(sum(vertical) - 1) < 1e-4)
     operations.effect(Effect.blur(horizontal, vertical))
 
 
