@@ -43,14 +43,15 @@ BATCHLOOM_INLINE inline Hsv to_hsv(Rgb colour) {
 }
 
 BATCHLOOM_INLINE inline Rgb to_rgb(Hsv colour) {
-  const auto [hue, saturation, most] = colour;
+  const int hue = colour.hue;
+  const int saturation = colour.saturation;
+  const int most = colour.value;
   const int sector = quotient(6 * hue, 255);  // 6 is 0 again
   const int rest = 6 * hue - 255 * sector;
   const int fall = choose(sector % 2 == 1, rest, 255 - rest);
   const int least = quotient(most * (255 - saturation) + 127, 255);
   const int middle = quotient(most * (65025 - saturation * fall) + 32512, 65025);
-  const auto channel = [=, most = most](int strong, int other_strong, int rising,
-                                        int falling) BATCHLOOM_INLINE {
+  const auto channel = [=](int strong, int other_strong, int rising, int falling) BATCHLOOM_INLINE {
     const int own = choose(sector == 6, 0, sector);
     return choose((own == strong) | (own == other_strong), most,
                   choose((own == rising) | (own == falling), middle, least));

@@ -51,10 +51,11 @@ struct Source {
 // pixel in the source, or `kOutside`, and the pixel's channels in the low bytes of a word.
 template <class Sample>
 Image paint_stretches(const Warp& warp, int64_t channels, const Sample& sample) {
-  const auto [height, width] = warp.size;
+  const auto height = warp.size.height;
+  const auto width = warp.size.width;
   // Stretches are written whole, so they overrun into the next row, and the last into spare ones.
   Image out({height + divide_up(kStretch + 3, width), width}, channels);
-  vectorised([&, height = height, width = width](auto) BATCHLOOM_INLINE {
+  vectorised([&, height, width](auto) BATCHLOOM_INLINE {
     const uint32_t fill = warp.fill[0] | warp.fill[1] << 8 | warp.fill[2] << 16;
     Sample own = sample;
     Stretch<int32_t> offsets;
