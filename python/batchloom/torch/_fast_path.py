@@ -139,10 +139,10 @@ class FastPath:
             raise Unsupported("the dataset is iterable")
         if not job.batched:
             raise Unsupported("batch_size is None, so there are no batches to gather")
-        spec = spec_of(job.dataset, job.collate_fn, in_worker=job.in_worker)
+        samples, found = spec_of(job.dataset, job.collate_fn, in_worker=job.in_worker)
         threads = 1 if job.in_worker else self._threads
-        gatherer = gatherer_for(spec.samples, spec.checks, threads=threads, pinned=job.pinned)
-        return Recognised(job, job.key() if spec.lasting else None, gatherer, spec.uses_a_device)
+        gatherer = gatherer_for(samples, found.checks, threads=threads, pinned=job.pinned)
+        return Recognised(job, job.key() if found.lasting else None, gatherer, found.uses_a_device)
 
     @cached_property
     def _threads(self) -> int:

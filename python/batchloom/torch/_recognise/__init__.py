@@ -24,17 +24,8 @@ RECOGNISERS: tuple[Recogniser, ...] = (
 )
 
 
-class DatasetSpec(NamedTuple):
-    """How to make a dataset's batches natively."""
-
-    samples: Samples
-    checks: Sequence[ChangeCheck]  # that fail once the dataset has other samples
-    lasting: bool  # whether they are all that it takes to tell so in a later pass
-    uses_a_device: bool
-
-
-def spec_of(dataset: Any, collate_fn: Any, *, in_worker: bool) -> DatasetSpec:
-    """Raises Unsupported."""
+def spec_of(dataset: Any, collate_fn: Any, *, in_worker: bool) -> tuple[Samples, Recognition]:
+    """The dataset as columns, and what must hold for them to stay right. Raises Unsupported."""
     recognisers, converts = RECOGNISERS, proven.applies(dataset, collate_fn)
     if not is_default_collate(collate_fn) and not converts:
         recognisers = datasets.recognise_subset, huggingface.recogniser_for(collate_fn)
@@ -47,4 +38,4 @@ def spec_of(dataset: Any, collate_fn: Any, *, in_worker: bool) -> DatasetSpec:
     except (TypeError, ValueError) as error:
         raise Unsupported(str(error)) from error
     vision.require_alone(samples, recognition)
-    return DatasetSpec(samples, recognition.checks, recognition.lasting, recognition.uses_a_device)
+    return samples, recognition

@@ -13,14 +13,12 @@ from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.columns import Table
 from batchloom.torch._recognise import device_tensors
 from batchloom.torch._recognise.guards import watch_items, watch_methods
-from batchloom.torch._recognise.recognition import Recognition, indexes_like
+from batchloom.torch._recognise.recognition import INDEXING, Recognition, indexes_like
 from batchloom.torch._recognise.routes import Concatenation, Lookup, PartRoute
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.strides import stacked
 from batchloom.torch._recognise.structure import Group, Samples, branch
 from batchloom.torch._row_numbers import is_positional
-
-_METHODS = ("__getitem__", "__getitems__")
 
 
 def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
@@ -57,7 +55,7 @@ def recognise_subset(dataset: Any, recognition: Recognition) -> Samples | None:
 def _is_a(base: type, dataset: Any, recognition: Recognition) -> bool:
     if not indexes_like(dataset, base):
         return False
-    watch_methods(dataset, base, _METHODS, recognition)
+    watch_methods(dataset, base, INDEXING, recognition)
     return True
 
 

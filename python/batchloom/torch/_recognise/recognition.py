@@ -14,6 +14,7 @@ from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.structure import Samples
 from batchloom.torch._tensor_reader import TENSORS, is_a_wrapper
 
+INDEXING = ("__getitem__", "__getitems__")
 # It returns None for a dataset that is not of its kind, and raises Unsupported to refuse one.
 Recogniser = Callable[[Any, "Recognition"], Samples | None]
 
@@ -27,8 +28,9 @@ class Recognition:
 
     def __init__(self, recognisers: Sequence[Recogniser], *, in_worker: bool) -> None:
         self._recognisers, self.in_worker = recognisers, in_worker
-        self.checks: list[ChangeCheck] = []
-        self.lasting, self.uses_a_device = True, False  # for the `DatasetSpec`
+        self.checks: list[ChangeCheck] = []  # that fail once the dataset has other samples
+        self.lasting = True  # whether they are all that it takes to tell so in a later pass
+        self.uses_a_device = False
         self.shared: dict[object, Any] = {}  # what a recogniser keeps from one part to the next
 
     def read(self, dataset: Any) -> Samples:
@@ -79,8 +81,7 @@ class Recognition:
 def indexes_like(dataset: Any, base: Any) -> bool:
     """Whether `dataset` is a `base` that gives the samples which `base` itself would."""
     return isinstance(dataset, base) and all(
-        getattr(type(dataset), method, None) is getattr(base, method, None)
-        for method in ("__getitem__", "__getitems__")
+        getattr(type(dataset), method, None) is getattr(base, method, None) for method in INDEXING
     )
 
 

@@ -1,8 +1,9 @@
 """What has been made of a `Dataset`'s columns, kept since Arrow's memory never changes."""
 
-from operator import is_
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
+
+from batchloom import _core
 
 
 class _Kept(NamedTuple):
@@ -19,10 +20,6 @@ def conversions_of(dataset: Any) -> dict[object, Any]:
     It is empty again once any attribute of the dataset has been replaced.
     """
     attributes, kept = list(vars(dataset).values()), _BY_DATASET.get(dataset)
-    if kept is None or not _identical(kept.attributes, attributes):
+    if kept is None or not _core.have_same_items(kept.attributes, attributes):
         kept = _BY_DATASET[dataset] = _Kept(attributes, {})
     return kept.made
-
-
-def _identical(these: list[Any], those: list[Any]) -> bool:
-    return len(these) == len(those) and all(map(is_, these, those))

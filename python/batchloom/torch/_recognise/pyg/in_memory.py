@@ -11,12 +11,10 @@ from torch_geometric.data.separate import separate
 
 from batchloom.torch._recognise.guards import watch_methods
 from batchloom.torch._recognise.pyg.library import graph_like, watch_pyg
-from batchloom.torch._recognise.recognition import Recognition, indexes_like
+from batchloom.torch._recognise.recognition import INDEXING, Recognition, indexes_like
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.stages import WatchingStage
 from batchloom.torch._row_numbers import look_up
-
-_INDEXING = ("__getitem__", "__getitems__")
 
 
 class GraphsInMemory(WatchingStage):
@@ -49,7 +47,7 @@ class GraphsInMemory(WatchingStage):
     def _recognise(self, recognition: Recognition) -> None:
         source, self._subsets = self._dataset, []
         while indexes_like(source, Subset):
-            watch_methods(source, Subset, _INDEXING, recognition)
+            watch_methods(source, Subset, INDEXING, recognition)
             self._subsets.append(source)
             source = recognition.attribute(source, "dataset")
         self._source: Any = source
@@ -58,7 +56,7 @@ class GraphsInMemory(WatchingStage):
         elif isinstance(source, InMemoryDataset):
             watch_pyg(recognition)
             watch_methods(
-                source, InMemoryDataset, (*_INDEXING, "get", "len", "indices"), recognition
+                source, InMemoryDataset, (*INDEXING, "get", "len", "indices"), recognition
             )
             if recognition.attribute(source, "transform") is not None:
                 raise Unsupported("the dataset has a transform")

@@ -17,18 +17,18 @@ from batchloom._arrays.dtype import DType
 from batchloom._batcher.targets.torch import TARGET
 from batchloom._schema.fields import Field
 from batchloom._util.cores import available_threads
+from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of
 from batchloom.torch._recognise.spec import Unsupported
 from batchloom.torch._recognise.vision.oracle import NO_DRAWS, drawing
 from batchloom.torch._recognise.vision.parts import (
     ImageFiles,
     ImageSet,
     Pipeline,
-    Rows,
     StoredImages,
     StoredLabels,
     as_array,
-    dtype_name,
 )
+from batchloom.torch._row_numbers import Rows
 
 _MOST_THREADS = 16
 _NO_FILES: Any = [], 0, None, 1
@@ -42,7 +42,7 @@ class ImageBatches:
 
     def __init__(self, first: Pipeline) -> None:
         self._kind = first.channels, first.dtype
-        carrier = DType(np.dtype(f"i{first.dtype.itemsize}"), dtype_name(first))
+        carrier = DType(np.dtype(f"i{first.dtype.itemsize}"), dtype_of(first))
         self._exporter = TARGET.exporter(Field("images", carrier, 4))
         self._parts: list[ImageSet] = []
         self._starts = np.zeros(1, np.int64)  # of each part, and of the next

@@ -8,8 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from batchloom import _core
-
-Rows = NDArray[np.int64]
+from batchloom.torch._row_numbers import Rows
 
 _INT64 = {torch.int64, np.dtype(np.int64)}
 _INTEGERS = {
@@ -90,7 +89,3 @@ class ImageSet(NamedTuple):
 def as_array(values: Any) -> NDArray[Any]:
     """An array or a tensor as an array. `np.asarray` takes three times as long over a tensor."""
     return values.numpy() if type(values) is torch.Tensor else np.asarray(values)
-
-
-def dtype_name(values: Any) -> str:
-    return str(values.dtype).removeprefix("torch.")

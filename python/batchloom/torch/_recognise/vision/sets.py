@@ -8,16 +8,11 @@ import torchvision
 from torchvision import datasets
 
 from batchloom._arrays.keepalive import ChangeCheck
+from batchloom.torch._recognise.getitem.tree.dtypes import dtype_of
 from batchloom.torch._recognise.guards import watch_functions, watch_methods
 from batchloom.torch._recognise.recognition import Recognition
 from batchloom.torch._recognise.spec import Unsupported
-from batchloom.torch._recognise.vision.parts import (
-    ImageFiles,
-    ImageSet,
-    StoredImages,
-    StoredLabels,
-    dtype_name,
-)
+from batchloom.torch._recognise.vision.parts import ImageFiles, ImageSet, StoredImages, StoredLabels
 from batchloom.torch._recognise.vision.transforms import read_pipeline
 
 
@@ -85,7 +80,7 @@ def _pixels(dataset: Any, layout: _Layout, recognition: Recognition) -> StoredIm
     data, axis = recognition.attribute(dataset, "data"), layout.channel_axis
     if not (
         type(data) in (layout.kind, *((np.memmap,) if layout.kind is np.ndarray else ()))
-        and dtype_name(data) == "uint8"
+        and dtype_of(data) == "uint8"
         and (data.ndim == 3 if axis is None else data.ndim == 4 and data.shape[axis] == 3)
         and all(data.shape[1:])
     ):

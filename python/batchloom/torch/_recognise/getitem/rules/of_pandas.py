@@ -12,6 +12,7 @@ from batchloom.torch._recognise.getitem.refusal import Refusal
 from batchloom.torch._recognise.getitem.rules.array import Array, shape_of
 from batchloom.torch._recognise.getitem.rules.casts import converted
 from batchloom.torch._recognise.getitem.rules.of_numpy import NUMPY
+from batchloom.torch._recognise.getitem.rules.operations import require_constant
 from batchloom.torch._recognise.getitem.rules.subscripts import positions_of, span_of
 from batchloom.torch._recognise.getitem.sandbox.constant import is_constant
 from batchloom.torch._recognise.getitem.sandbox.index import Index
@@ -127,8 +128,7 @@ class Selection(Value):
         call = Call(self.trace, self._example.to_numpy, arguments, keywords)
         call.allow("dtype", "copy", arguments=1)
         result, plain = call.run(), self._example.to_numpy()
-        if not is_constant([*arguments, *keywords.values()]):
-            raise call.refusal("with an option that depends on the index or the data")
+        require_constant(call, arguments)
         # A frame converts each column directly, and a row first to its own dtype.
         return self._array(result, plain if self._is_row else result)
 

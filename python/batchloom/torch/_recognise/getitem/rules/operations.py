@@ -24,7 +24,7 @@ _AXES = ("axes", "axis", "axis1", "axis2", "dim", "dim0", "dim1", "dims")
 def make(call: Call) -> Any:
     """An array that is the same whenever it is made, such as `zeros(3)`."""
     call.allow("dtype", "device", "shape", "size", "fill_value")
-    _require_constant(call, call.arguments)
+    require_constant(call, call.arguments)
     return _constant(call)
 
 
@@ -38,7 +38,7 @@ def make_like(call: Call) -> Any:
 def convert(call: Call) -> Any:
     """The same elements in the same order, perhaps with another dtype, or in another library."""
     call.allow("dtype", "device", "copy", "non_blocking", "ndmin", arguments=3)
-    _require_constant(call, call.arguments[1:])
+    require_constant(call, call.arguments[1:])
     if is_constant(call.arguments):
         return _constant(call)
     result = call.run()
@@ -103,7 +103,7 @@ def _join(
     fixed_axis: Callable[[int], int] | None = None,
 ) -> Any:
     call.allow("axis", "dim", arguments=2)
-    _require_constant(call, call.arguments[1:])
+    require_constant(call, call.arguments[1:])
     if type(call.arguments[0]) not in (tuple, list):
         raise call.refusal("on something other than a tuple or a list")
     result = call.run()
@@ -137,14 +137,14 @@ def _elements(trace: Trace, thing: Any, result: Any, *, nested: bool) -> Express
 
 def _subject(call: Call) -> Expression:
     """The first argument, which must be the only one that is not constant."""
-    _require_constant(call, call.arguments[1:])
+    require_constant(call, call.arguments[1:])
     subject = held(call.arguments[0]) if call.arguments else None
     if not isinstance(subject, Array):
         raise call.refusal("on something other than an array or a tensor")
     return subject.expression()
 
 
-def _require_constant(call: Call, arguments: tuple[Any, ...]) -> None:
+def require_constant(call: Call, arguments: tuple[Any, ...]) -> None:
     if not is_constant([*arguments, *call.keywords.values()]):
         raise call.refusal("with an option that depends on the index or the data")
 
