@@ -55,7 +55,7 @@ class Witness:
         self.left -= 1
         fetcher.look_again()
         if fetcher.proof is None:
-            found = _difference_in_samples(fetcher, indices) if fetcher.loads_natively else None
+            found = _difference_in_samples(fetcher, indices) if fetcher.stages.load else None
             with fetcher.path.fusion.compared() as differences:
                 batch, expected = _collated_both_ways(fetcher, indices)
             return batch, found or next(iter(differences), expected)
@@ -64,7 +64,7 @@ class Witness:
             return describe(fetcher.fetch_as_torch(indices)), _generator()
 
         # A fork cannot use a GPU, and only torch's own datasets are gathered from one.
-        theirs = torchs() if fetcher.uses_a_device else _in_a_fork(torchs)
+        theirs = torchs() if fetcher.proof.uses_a_device else _in_a_fork(torchs)
         batch = fetcher.make(indices)
         if isinstance(theirs, str):
             return batch, theirs

@@ -11,6 +11,7 @@ from torch.utils import data
 
 from batchloom import _core
 from batchloom._measure.meter import Meter
+from batchloom._measure.stages import Ways
 from batchloom._util.cores import available_threads
 from batchloom.torch._check import Verdict
 from batchloom.torch._collate import Collate, is_default_collate, new_stacker
@@ -165,6 +166,22 @@ def explanation(
         return f"C++ gather in each worker{leaving}"
     how = "drawn in bulk" if in_bulk else "that a Python sampler gives a batch at a time"
     return f"C++ gather, of indices {how}"
+
+
+def ways_of(
+    job: Job, stages: Stages, refusal: str | None, fused: str | None, *, in_bulk: bool
+) -> Ways:
+    """Who does the work of each stage, for `batchloom run`. See `explanation` for the arguments."""
+    transfer = "shared buffers" if job.in_worker else None
+    if refusal is None:
+        slowly = ", of indices from a Python sampler" * (not in_bulk and not job.in_worker)
+        return Ways(f"C++ gathers whole batches{slowly}", transfer=transfer)
+    loads, collates = stages.are_ours()
+    loading = "C++ makes the samples" if loads else "the dataset's own code"
+    collating = getattr(job.collate_fn, "__name__", type(job.collate_fn).__name__)
+    if not_collated := stages.refusals()[1]:
+        collating += f", since {not_collated}"
+    return Ways(loading, fused, "C++" if collates else collating, transfer, refusal)
 
 
 def _stages_for(job: Job) -> Stages:

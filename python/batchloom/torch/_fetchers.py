@@ -8,8 +8,7 @@ from torch.utils.data._utils import fetch
 from batchloom import _core
 from batchloom._measure.stages import COLLATING
 from batchloom.torch._check import Witness
-from batchloom.torch._fast_path import FastPath, Job, Recognised, explanation, is_disabled
-from batchloom.torch._ways import ways_of
+from batchloom.torch._fast_path import FastPath, Job, Recognised, explanation, is_disabled, ways_of
 
 
 def is_torchs(fetcher: object) -> bool:
@@ -39,10 +38,6 @@ class Fetcher:
         self._fuses = not is_disabled()
 
     @property
-    def loads_natively(self) -> bool:
-        return self.proof is not None or self.stages.load is not None
-
-    @property
     def is_checked(self) -> bool:
         return self.witness is not None and self.witness.left > 0
 
@@ -60,11 +55,12 @@ class Fetcher:
             self.path.verdict.judge(batch, expected)
         return batch
 
-    def check_first_batches(self) -> None:
-        """If the loader is being checked, and any stage is ours or may turn out to be."""
+    def begin(self) -> None:
+        """Explains a pass without workers, and has it checked if any stage is or may be ours."""
         verdict = self.path.verdict
         ours = self._has_a_stage() or self.path.fusion.is_possible()
         self.witness = Witness(verdict.batches) if verdict and ours else None
+        self.explain()
 
     def explain(self) -> None:
         if self.proof is None:
@@ -80,7 +76,7 @@ class Fetcher:
             path.meter.runs_python = not self.in_bulk or self.proof is None
 
     def _has_a_stage(self) -> bool:
-        return self.loads_natively or self.stages.collate is not None
+        return self.proof is not None or any(self.stages)
 
     def _news(self) -> object:
         return self.stages.refusals(), self.path.fusion.story
@@ -117,10 +113,6 @@ class MapFetcher(Fetcher, fetch._MapDatasetFetcher):
         self.dataset, self.auto_collation, self.drop_last = job.dataset, job.batched, False
         self.proof = proof
         self._outdated = False
-
-    @property
-    def uses_a_device(self) -> bool:
-        return self.proof is not None and self.proof.uses_a_device
 
     def look_again(self) -> None:
         if self._outdated and self.path.may_try():

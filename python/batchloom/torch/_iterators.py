@@ -158,8 +158,7 @@ def map_fetcher(loader: Any, job: Job) -> MapFetcher:
     """For a pass that begins now, in this process."""
     path = FastPath.of(loader)
     fetcher = MapFetcher(path, job, path.proof_for_a_pass(job))
-    fetcher.check_first_batches()
-    fetcher.explain()
+    fetcher.begin()
     return fetcher
 
 
@@ -169,8 +168,7 @@ def fetcher_like(torchs: Any, loader: Any) -> Fetcher:
     if not isinstance(job.dataset, data.IterableDataset):
         return map_fetcher(loader, job)
     fetcher = IterableFetcher(FastPath.of(loader), job, torchs)
-    fetcher.check_first_batches()
-    fetcher.explain()
+    fetcher.begin()
     return fetcher
 
 

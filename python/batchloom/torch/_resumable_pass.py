@@ -114,7 +114,8 @@ class ResumablePass(Progress):
                 numbered = enumerate(chain(first, whole))
                 left = (each for number, each in numbered if number not in self.left_out)
                 head = list(islice(left, self.skipped, self.skipped + 1))
-                self._require_same_digest()
+                if self._samplers.are_the_users:
+                    self._require_as_stored("digest", self.digest)
             yield iter(head)
             later = left if self.left_out else whole
             fresh = self.fresh_seeds and self._samplers.are_the_users
@@ -211,10 +212,6 @@ class ResumablePass(Progress):
         first = indices[0] if isinstance(indices, (list, np.ndarray)) and len(indices) else None
         self.first_index = int(first) if isinstance(first, (int, np.integer)) else None
         self._require_as_stored("first_index", self.first_index)
-
-    def _require_same_digest(self) -> None:
-        if self._samplers.are_the_users:
-            self._require_as_stored("digest", self.digest)
 
     def _require_as_stored(self, key: str, found: int | None) -> None:
         if self.loaded is None or not self.resumed or self._samplers.plan is not None:

@@ -19,16 +19,12 @@ class _Team:
 
     def __init__(self, loader: Any, place: list[int], stored: Any) -> None:
         self._persistent, self._place = bool(loader.persistent_workers), place
+        count = loader.num_workers
         # Another rank's workers must not draw the same, and other numbers of them cannot.
-        fits = stored and (stored["place"], len(stored["generators"])) == (
-            place,
-            loader.num_workers,
-        )
+        fits = stored and stored["place"] == place and len(stored["generators"]) == count
         self.seed: int | None = stored["seed"] if fits else None
         self.turn: int = stored["turn"] if fits else 0  # whose the next batch is
-        self.generators: list[States] = (
-            list(stored["generators"]) if fits else [{}] * loader.num_workers
-        )
+        self.generators: list[States] = list(stored["generators"]) if fits else [{}] * count
 
     def stored(self) -> dict[str, Any]:
         return {
