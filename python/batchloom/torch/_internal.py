@@ -6,11 +6,4 @@ from batchloom.torch._iterators import ADVANCING
 from batchloom.torch._recognise.spec import MappedColumn
 from batchloom.torch._worker_start import StartedBy
 
-__all__ = [
-    "ADVANCING",
-    "FastPath",
-    "MappedColumn",
-    "StartedBy",
-    "Verdict",
-    "why_disabled",
-]
+__all__ = ["ADVANCING", "FastPath", "MappedColumn", "StartedBy", "Verdict", "why_disabled"]

@@ -52,7 +52,7 @@ def counted(to_inputs: ToInputs, finish: Callable[[Batch], Batch], batch: Batch)
 
 def targets_in(model: Any, batch: Batch, rows: int) -> int:
     """What the loss of a collator's batch is the mean over: its labels, or else its rows."""
-    config = getattr(_models.bare(model), "config", None)
+    config = _models.config_of(model)
     if type(_models.bare(model)).__name__.endswith("ForCTC"):  # whose sum is not divided at all
         return 1 if getattr(config, "ctc_loss_reduction", None) == "sum" else rows
     labels = batch.get("shift_labels", batch.get("labels"))

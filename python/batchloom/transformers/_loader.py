@@ -137,7 +137,7 @@ def _padding(tokenizer: Any, model: Any) -> Padding:
     tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # of a processor
     if not hasattr(tokenizer, "pad_token_id") and (tokenizer is not None or model is None):
         raise TypeError(f"tokenizer must be one of transformers' tokenizers, not {tokenizer!r:.60}")
-    config = None if model is None else getattr(_models.bare(model), "config", None)
+    config = None if model is None else _models.config_of(model)
     choices = (tokenizer, "pad_token_id"), (config, "pad_token_id"), (tokenizer, "eos_token_id")
     tokens = (getattr(owner, name, None) for owner, name in choices)
     return Padding(

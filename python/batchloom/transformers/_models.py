@@ -20,6 +20,10 @@ def bare(model: Any) -> Any:
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
+def config_of(model: Any) -> Any:
+    return getattr(bare(model), "config", None)
+
+
 def arguments_of(model: Any) -> list[str]:
     return list(inspect.signature(bare(model).forward).parameters)
 
@@ -119,7 +123,7 @@ def _evaluating(model: Any) -> Iterator[None]:
 
 def _vocabulary_of(model: Any) -> int:
     """A number of tokens that the model knows, from 0 on."""
-    config: Any = getattr(bare(model), "config", None)
+    config = config_of(model)
     config = config.get_text_config() if hasattr(config, "get_text_config") else config
     tables = (each for each in model.modules() if isinstance(each, torch.nn.Embedding))
     smallest = min((table.num_embeddings for table in tables), default=sys.maxsize)
@@ -127,7 +131,7 @@ def _vocabulary_of(model: Any) -> int:
 
 
 def _attention_of(model: Any) -> str | None:
-    return getattr(getattr(bare(model), "config", None), "_attn_implementation", None)
+    return getattr(config_of(model), "_attn_implementation", None)
 
 
 def _refusal(model: Any, reason: str) -> ValueError:

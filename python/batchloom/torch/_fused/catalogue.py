@@ -13,13 +13,7 @@ from batchloom.torch._fused import shortcuts
 from batchloom.torch._fused.canvas import Canvas
 from batchloom.torch._fused.kernels import DECLINED, KERNELS
 from batchloom.torch._fused.originals import is_original
-from batchloom.torch._fused.routines import (
-    CONVERTERS,
-    OF_VALUES,
-    SEQUENCES,
-    compose,
-    has_steps,
-)
+from batchloom.torch._fused.routines import CONVERTERS, OF_VALUES, SEQUENCES, compose, has_steps
 from batchloom.torch._fused.shortcuts import twin
 from batchloom.torch._fused.steps import (
     WAYS,

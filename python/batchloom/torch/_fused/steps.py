@@ -40,12 +40,7 @@ class Way:
     """
 
     def __init__(
-        self,
-        kind: type,
-        run: Run = call,
-        *,
-        needs_canvas: bool = True,
-        trial: Callable[[], Any] | None = None,
+        self, kind: type, run: Run, *, needs_canvas: bool, trial: Callable[[], Any] | None
     ) -> None:
         self.run, self.needs_canvas = run, needs_canvas
         self._kind, self._trial = kind, trial

@@ -22,10 +22,6 @@ class Tally:
         self.reasons: set[str] = set()
         self.differences: list[str] | None = None
 
-    def leave(self, reason: str) -> None:
-        if len(self.reasons) < _MOST_REASONS:
-            self.reasons.add(reason)
-
 
 class _Thread(threading.local):
     tally: Tally | None = None  # None if the libraries are to behave as they were written
@@ -37,8 +33,8 @@ thread = _Thread()
 
 def leave(reason: str) -> None:
     """Notes why some work is left to the libraries."""
-    if (tally := thread.tally) is not None:
-        tally.leave(reason)
+    if (tally := thread.tally) is not None and len(tally.reasons) < _MOST_REASONS:
+        tally.reasons.add(reason)
 
 
 @contextmanager

@@ -20,11 +20,7 @@ from batchloom.torch._recognise.vision.builder import (
     chance_up_to,
     dialect_of,
 )
-from batchloom.torch._recognise.vision.guards import (
-    watch_calls,
-    watch_settings,
-    watch_transform,
-)
+from batchloom.torch._recognise.vision.guards import watch_calls, watch_settings, watch_transform
 from batchloom.torch._recognise.vision.options import Size
 from batchloom.torch._recognise.vision.parts import Pipeline
 

@@ -3,12 +3,7 @@ from operator import index
 from typing import Any
 
 from batchloom.torch._recognise.getitem.sandbox.library import Call
-from batchloom.torch._recognise.getitem.sandbox.stand_in import (
-    example_of,
-    held,
-    is_plain,
-    operate,
-)
+from batchloom.torch._recognise.getitem.sandbox.stand_in import example_of, held, is_plain, operate
 from batchloom.torch._recognise.getitem.sandbox.trace import Trace
 from batchloom.torch._recognise.getitem.sandbox.value import Method, Operator, Value
 

@@ -3,13 +3,7 @@
 from collections.abc import Callable
 from enum import EnumMeta
 from operator import eq, ne
-from types import (
-    FunctionType,
-    MappingProxyType,
-    MemberDescriptorType,
-    ModuleType,
-    SimpleNamespace,
-)
+from types import FunctionType, MappingProxyType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 from batchloom.torch._recognise.getitem.refusal import Refusal
