@@ -1,9 +1,7 @@
 """Which torch datasets C++ can gather, and how. Each recogniser has a module of its own."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from batchloom._arrays.keepalive import ChangeCheck
 from batchloom.torch._collate import is_default_collate
 from batchloom.torch._recognise import datasets, guards, huggingface, protocol, vision
 from batchloom.torch._recognise.getitem import recogniser as getitem
