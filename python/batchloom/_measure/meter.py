@@ -32,7 +32,7 @@ class Reading(NamedTuple):
 
 
 class Meter:
-    """Of the loaders that were made at one place, or of one of their workers.
+    """The times of the loaders that were made at one place, or of one of their workers.
 
     Args:
         profile: Whether to look at the stack often enough to tell lines apart.
@@ -98,7 +98,7 @@ class Meter:
         return batch
 
     def take(self) -> Reading:
-        """Call it in a worker, after each batch."""
+        """Gives and clears what was measured. A worker calls it after each batch."""
         ways, self._told = None if self.ways is self._told else self.ways, self.ways
         sightings = self._spotter.moved() if self._spotter else []
         reading = Reading(dict(self.seconds), dict(self.spots), dict(self.usage), ways, sightings)
@@ -118,7 +118,7 @@ _OWN_USAGE = {"read": 2}  # one call for each file that `_usage` reads
 
 
 def _usage() -> dict[str, float]:
-    """So far. Only Linux tells more than the clocks."""
+    """The counters of `Meter.usage` so far. Only Linux tells more than the clocks."""
     usage = {"wall": perf_counter(), "cpu": process_time()}
     with suppress(OSError, LookupError, ValueError):
         usage["queued"] = int(_fields("schedstat")[1]) / 1e9

@@ -39,7 +39,7 @@ class Spotter:
         self._left = _BATCHES
 
     def moved(self) -> list[Sighting]:
-        """Each generator once, if it has drawn by now."""
+        """The generators that have drawn by now. Each is reported once."""
         self._left -= 1
         found, watched, self._watched = [], self._watched, []
         for name, generator, before in watched:
@@ -51,7 +51,7 @@ class Spotter:
 
 
 def repeating(sightings: Iterable[Sighting]) -> list[str]:
-    """The names of those that two workers began alike, and that neither has seeded anew."""
+    """The names of the generators that two workers began alike, and neither has seeded anew."""
     found: list[str] = []
     counts: Counter[tuple[str, str]] = Counter()
     for name, before, after in sightings:
@@ -77,7 +77,7 @@ def _words(state: dict[str, Any], count: int) -> Any:
 
 
 def _state(generator: Any) -> dict[str, Any]:
-    """In NumPy's form, but with lists for arrays."""
+    """A generator's state in NumPy's form, but with lists for arrays."""
     if isinstance(generator, random.Random):
         *words, position = random.Random.getstate(generator)[1]
         return {"bit_generator": _TWISTER, "state": {"key": words, "pos": position}}
@@ -93,7 +93,7 @@ def _state(generator: Any) -> dict[str, Any]:
 
 
 def _generators_in(source: object) -> Iterator[tuple[str, Any]]:
-    """Breadth first, and without running any code of theirs."""
+    """The generators that an object leads to, by name. The search runs none of its code."""
     torch = sys.modules.get("torch")
     kinds = random.Random, np.random.Generator, np.random.RandomState
     kinds += (torch.Generator,) if torch else ()  # type: ignore[assignment]

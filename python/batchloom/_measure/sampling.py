@@ -104,7 +104,7 @@ class _Sampler:
         self._running = False
 
     def _look(self, due: float, pause: float) -> bool:
-        """Whether it found a stage running."""
+        """Samples the stacks once, and returns whether it found a stage running."""
         frames, sections = _frames_of_others(), self._sections.copy()
         stacks = [stack_of(frames.get(thread), each.frame) for thread, each in sections.items()]
         places: dict[int, object] = {key: (id(at), at.f_lasti) for key, at in frames.items()}

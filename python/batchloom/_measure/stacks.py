@@ -49,7 +49,7 @@ class Spot(NamedTuple):
 
 
 def stack_of(frame: FrameType | None, bottom: FrameType | None = None) -> Stack:
-    """Quickly, since another thread's frames move on. It is empty if they have left `bottom`."""
+    """The lines from `frame` to `bottom`, or none if their thread has left that. Must be quick."""
     lines = []
     while frame is not None and frame is not bottom:
         code, module = frame.f_code, str(frame.f_globals.get("__name__"))
@@ -83,7 +83,7 @@ def _owner(file: str, module: str) -> str:
 
 
 def _in_a_library(file: str) -> str | None:
-    """Its path from the folder of installed packages on."""
+    """A file's path below the folder of installed packages, or None if it lies elsewhere."""
     parts = PurePath(file).parts
     tops = [at for at, part in enumerate(parts) if part in _LIBRARY_FOLDERS]
     return str(PurePath(*parts[tops[-1] + 1 :])) if tops else None

@@ -36,7 +36,7 @@ class BulkDraws:
 
 
 def bulk_draws(batch_sampler: Any) -> BulkDraws | None:
-    """None if the samplers are not torch's own."""
+    """The batch sampler's draws in bulk, or None if the samplers are not torch's own."""
     if type(batch_sampler) is not data.BatchSampler or not _iterates_as_torch(batch_sampler):
         return None
     sampler = batch_sampler.sampler
@@ -90,7 +90,7 @@ def _iterates_as_torch(sampler: Any) -> bool:
 
 
 def _pieces(total: int) -> Iterator[range]:
-    """At least one."""
+    """The ranges in which `total` indices are drawn. There is at least one."""
     start, size = 0, _FIRST_PIECE
     while start + size < total:
         yield range(start, start + size)

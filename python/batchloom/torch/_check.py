@@ -20,7 +20,7 @@ Expected = Description | str  # what torch gives, or else what is already known 
 
 @dataclass
 class Verdict:
-    """On the loaders that were made at one place."""
+    """What the check has found of the loaders that were made at one place."""
 
     batches: int  # to compare in each pass
     on_failure: Callable[[], None]
@@ -89,7 +89,7 @@ def compared_draws(
 
 
 def _difference_in_samples(fetcher: Any, indices: Any) -> str | None:
-    """Where a stage of ours loads them, torch's way runs none of the user's code either."""
+    """Compares a stage's samples with torch's. Neither way runs any of the user's code."""
     if (ours := fetcher.stages.load(indices)) is None:
         return None
     theirs = fetcher.fetch_as_torch(indices, list)
@@ -123,7 +123,7 @@ def _generator() -> Description:
 
 
 def _in_a_fork(function: Callable[[], Any]) -> Any:
-    """Its result, or in words why there is none."""
+    """Calls the function in a forked process. Gives its result, or in words why there is none."""
     ours, theirs = Pipe(duplex=False)
     state = random.getstate()  # which a fork reseeds
     with warnings.catch_warnings():

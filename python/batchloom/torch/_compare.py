@@ -75,6 +75,6 @@ def _of_tensor(tensor: torch.Tensor) -> tuple[str, str]:
 
 
 def _strides(tensor: torch.Tensor) -> list[int]:
-    """That of an axis of length 1 means nothing, until from four axes on it can name a format."""
+    """The strides to compare. That of an axis of length 1 counts only from four axes on."""
     told = [tensor.numel() and (size > 1 or tensor.ndim >= 4) for size in tensor.shape]
     return [stride if tells else 1 for stride, tells in zip(tensor.stride(), told, strict=True)]

@@ -57,7 +57,7 @@ class Job(NamedTuple):
         return cls(loader.dataset, loader.collate_fn, loader._auto_collation, in_worker, pinned)
 
     def key(self) -> object:
-        """With the settings that a proof rests on, and that are too slow to read for each batch."""
+        """Identifies the job, with those settings of a proof that are too slow to read often."""
         settings = is_disabled(), os.environ.get("BATCHLOOM_RECOGNISE"), np.geterr()
         return id(self.dataset), id(self.collate_fn), self[2:], settings
 
@@ -70,7 +70,7 @@ class Recognised(NamedTuple):
 
 
 class FastPath:
-    """One loader's. A pickle or a deep copy of the loader has None instead."""
+    """What one loader keeps between passes. A pickle or a deep copy of the loader has None."""
 
     def __init__(self) -> None:
         self.refusal: str | None = None  # why the dataset is not gathered
@@ -94,7 +94,7 @@ class FastPath:
         return path
 
     def stages_for(self, job: Job) -> Stages:
-        """They are kept from pass to pass, with their buffers."""
+        """The job's stages, which are kept from pass to pass with their buffers."""
         if self._stages is None or self._stages[1] != job.key():
             self._stages = job, job.key(), _stages_for(job)
         return self._stages[2]
@@ -114,12 +114,12 @@ class FastPath:
         return self.prove(job) if proof or self.may_try() else None
 
     def outdate(self) -> None:
-        """The dataset has changed under a pass."""
+        """Drops the proof, since the dataset has changed under a pass."""
         self.proof, self.refusal = None, "the dataset keeps changing"
         self._in_vain += 1
 
     def may_try(self) -> bool:
-        """An attempt has its cost, and the user's own code is never wrong."""
+        """Whether to try for a proof now. Attempts cost time, and waiting is never wrong."""
         return self._in_vain < _FREE_ATTEMPTS or perf_counter() >= self._next_attempt
 
     def prove(self, job: Job) -> Recognised | None:

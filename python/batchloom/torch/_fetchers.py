@@ -17,7 +17,7 @@ def is_torchs(fetcher: object) -> bool:
 
 
 class Fetcher:
-    """What the two kinds share.
+    """What the fetchers of map-style and of iterable datasets share.
 
     Attributes:
         given_collate: The loader's collate_fn, for which `collate_fn` stands in.
@@ -87,7 +87,7 @@ class Fetcher:
         return self._told(fusion.run(fetch, self, indices) if self._fuses else fetch(self, indices))
 
     def _told(self, batch: Any) -> Any:
-        """Each batch goes through here, since a stage may refuse any of them."""
+        """Passes a batch on and updates the explanation, since a stage may refuse any batch."""
         if self._news() != self._explained:
             self._tell()
         return batch

@@ -44,7 +44,7 @@ def uninstall() -> None:
 
 
 def _patch(kind: type, name: str, method: _Method) -> None:
-    """`method` is given the original before its own arguments."""
+    """Replaces a class's method by `method`, which is given the original as its first argument."""
     original = vars(kind)[name]
 
     @wraps(original)

@@ -51,7 +51,7 @@ class _Lean(_BaseDataLoaderIter):
 
 
 class BulkIterator(BatchIterator, _BaseDataLoaderIter):
-    """For a proven dataset under torch's samplers, which it touches as torch would."""
+    """Iterates over a proven dataset in C++, and touches torch's samplers as torch would."""
 
     def __init__(
         self, loader: Any, fetcher: MapFetcher, draws: BulkDraws, begin_pass: BeginPass
@@ -155,7 +155,7 @@ def iterator_without_workers(loader: Any, base: Any, begin_pass: BeginPass) -> A
 
 
 def map_fetcher(loader: Any, job: Job) -> MapFetcher:
-    """For a pass that begins now, in this process."""
+    """The fetcher of a map-style dataset, for a pass that begins now in this process."""
     path = FastPath.of(loader)
     fetcher = MapFetcher(path, job, path.proof_for_a_pass(job))
     fetcher.begin()
@@ -163,7 +163,7 @@ def map_fetcher(loader: Any, job: Job) -> MapFetcher:
 
 
 def fetcher_like(torchs: Any, loader: Any) -> Fetcher:
-    """Ours, which goes on where one of torch's stands."""
+    """A fetcher of ours that goes on where one of torch's stands."""
     job = Job(torchs.dataset, torchs.collate_fn, torchs.auto_collation, pinned=pins(loader))
     if not isinstance(job.dataset, data.IterableDataset):
         return map_fetcher(loader, job)

@@ -29,7 +29,7 @@ _PRIME = 2**31 - 1
 
 
 class ResumablePass(Progress):
-    """Its cursor counts the batches after those that were skipped.
+    """The progress of a pass that can be resumed. Its cursor leaves skipped batches out.
 
     Args:
         loaded: A state that no pass has gone on from yet.
@@ -71,13 +71,13 @@ class ResumablePass(Progress):
 
     @property
     def ahead(self) -> list[int]:
-        """The later ones that have come too, as under `in_order=False`."""
+        """The batches after `step` that have come too, as under `in_order=False`."""
         come = [*self.left_out, *map(self._number, self._early)]
         return sorted(number for number in come if number > self.step)
 
     @property
     def digest(self) -> int | None:
-        """Of the indices of those first batches, if a sampler of the user's gave them."""
+        """A digest of the indices of the batches before `step`, if a user's sampler gave them."""
         return self._digests[self.step] if 0 < self.step < len(self._digests) else None
 
     def goes_on(self) -> bool:
@@ -92,7 +92,7 @@ class ResumablePass(Progress):
         return self._samplers.drawing_nothing() if persist or self.goes_on() else nullcontext()
 
     def note_arrival(self, place: int) -> None:
-        """Of the batch that the sampler gave at this place, for workers that keep no order."""
+        """Counts the batch that the sampler gave at this place. Workers may keep no order."""
         missing = self.cursor.step - len(self._early)
         self.cursor.step += 1
         self._early.add(place)
@@ -142,7 +142,7 @@ class ResumablePass(Progress):
         yield from draws
 
     def _number(self, place: int) -> int:
-        """In the whole pass, of the batch at this place among those that were left."""
+        """The number in the whole pass of the batch at this place among those that were left."""
         number = self.skipped + place
         for left_out in self.left_out:
             number += left_out <= number
@@ -191,7 +191,7 @@ class ResumablePass(Progress):
             self._fresh_states = generators.states_of(self.fresh_seeds)
 
     def _each_afresh(self, batches: Iterator[Any]) -> Iterator[Any]:
-        """For a sampler that may draw as it goes."""
+        """Takes each batch under the fresh generators, for a sampler that may draw as it goes."""
         while True:
             with self._with_fresh_generators():
                 taken = list(islice(batches, 1))
@@ -200,7 +200,7 @@ class ResumablePass(Progress):
             yield taken[0]
 
     def _digested(self, indices: Any) -> Any:
-        """Two indices of each batch are enough to tell one order from another."""
+        """Adds a batch to the digest. Two of its indices tell one order from another."""
         try:
             ends = index(indices[0]) + 65_537 * index(indices[-1])
         except (TypeError, LookupError):
@@ -225,7 +225,7 @@ class ResumablePass(Progress):
 
 
 def _number_for(indices: Any) -> int:
-    """For what is no sequence of integers: one index, a key, or a list of keys."""
+    """A number for the digest, from what is no sequence of integers: an index, a key, or keys."""
     first = indices[0] if isinstance(indices, (list, tuple)) and indices else indices
     if isinstance(first, str):
         return zlib.crc32(first.encode(errors="replace"))

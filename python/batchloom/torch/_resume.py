@@ -138,7 +138,7 @@ class ResumeState:
             latest.workers = workers.copy
 
     def _settle(self) -> None:
-        """Once the latest pass has delivered a batch, or has ended, it was no throwaway."""
+        """Counts the latest pass once it has delivered a batch or ended, and so is no throwaway."""
         latest = self.latest
         if (latest.cursor.step or latest.ended or latest.cursor.finished) and not self._counted:
             self._loaded, self._counted = None, True
@@ -155,7 +155,7 @@ class ResumeState:
             self.samplers.restore(origin)
 
     def _end_pass(self, state: State, next_epoch: int, *, iterable: bool) -> None:
-        """Lightning ended the saved epoch there, as `limit_train_batches` makes it do."""
+        """Ends the saved epoch where Lightning did, as `limit_train_batches` makes it do."""
         if state["under_way"] and not iterable:
             next(iter(self), None)  # so that the samplers' generators move on, as they had
         workers = state["workers"] if state["workers"] and state["workers"]["persistent"] else None

@@ -17,7 +17,7 @@ Origin = Mapping[str, Any]  # stored: docs/reference/formats.md
 
 
 class Samplers:
-    """From the batch sampler inwards, each once.
+    """A loader's samplers, from the batch sampler inwards, each once.
 
     Attributes:
         generator: The loader's own.
@@ -33,7 +33,7 @@ class Samplers:
         self.libraries: tuple[str, ...] = ()
 
     def follow(self, outermost: Any, generator: torch.Generator | None) -> None:
-        """Takes them as they are now, since programs and frameworks replace them."""
+        """Takes the samplers as they are now, since programs and frameworks replace them."""
         self.outermost, self.generator, self.chain = outermost, generator, []
         sampler = outermost
         while sampler is not None and not any(sampler is each for each in self.chain):
@@ -45,7 +45,7 @@ class Samplers:
 
     @property
     def plan(self) -> BatchSampler | None:
-        """Ours, if it gives the batches. It can go on from any position by itself."""
+        """Our `BatchSampler`, if it gives the batches. It can resume anywhere by itself."""
         return self.outermost if isinstance(self.outermost, BatchSampler) else None
 
     def rank(self) -> int:
@@ -63,7 +63,7 @@ class Samplers:
                 sampler.set_epoch(epoch)
 
     def origin(self) -> dict[str, Any]:
-        """As they stand now."""
+        """The state of the samplers and of the generators that they may draw from."""
         entries = []
         for sampler, epoch in zip(self.chain, self.epochs(), strict=True):
             stateful = hasattr(sampler, "state_dict") and hasattr(sampler, "load_state_dict")
@@ -74,14 +74,14 @@ class Samplers:
         return {**globals_, "generator": _encoded(self.generator), "samplers": entries}
 
     def next_origin(self) -> dict[str, Any]:
-        """Of the next pass. After a `break`, that is not where a sampler of ours stands."""
+        """The origin of the next pass. After a `break`, a sampler of ours stands elsewhere."""
         for sampler in self.chain:
             if isinstance(sampler, BatchSampler):
                 forget_abandoned_pass(sampler)
         return self.origin()
 
     def restore(self, origin: Origin) -> None:
-        """All but the global generators, which belong to the program."""
+        """Restores all of an origin but the global generators, which belong to the program."""
         for sampler, entry in zip(self.chain, origin["samplers"], strict=True):
             if entry["state"] is not None:
                 sampler.load_state_dict(entry["state"])
@@ -94,7 +94,7 @@ class Samplers:
 
     @contextmanager
     def replaying(self, origin: Origin) -> Iterator[None]:
-        """Inside, they draw what they drew from `origin`."""
+        """A context in which the samplers draw what they drew from `origin`."""
         self.restore(origin)
         states = {name: origin[name] for name in generators.LIBRARIES if name in origin}
         with generators.borrowing(states):

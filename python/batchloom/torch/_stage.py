@@ -24,7 +24,7 @@ class Stage:
 
 
 class Stages(NamedTuple):
-    """Those of one loader. None is a step for which we have no way of our own."""
+    """The stages of one loader. None is a step for which we have no way of our own."""
 
     load: Stage | None = None
     collate: Stage | None = None

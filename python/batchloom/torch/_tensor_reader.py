@@ -45,12 +45,12 @@ def is_a_wrapper(tensor: torch.Tensor) -> bool:
 
 
 def has_dual_level() -> bool:
-    """Only then can a tensor have a forward gradient."""
+    """Whether forward-mode AD is on, without which no tensor has a forward gradient."""
     return forward_ad._current_level >= 0
 
 
 def is_in_a_transform() -> bool:
-    """Of `torch.func`, which wraps every tensor that is made."""
+    """Whether a transform of `torch.func` is running, which wraps every tensor that is made."""
     return _internals._functorch.peek_interpreter_stack() is not None
 
 
@@ -59,7 +59,7 @@ def _word(address: int, place: int) -> int:
 
 
 def _find(address: int, value: int, words: int) -> int:
-    """Raises StopIteration. It reads no further than it has to."""
+    """The place of the first word with this value, or StopIteration. It reads no further."""
     return next(place for place in range(words) if _word(address, place) == value)
 
 

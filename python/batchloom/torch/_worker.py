@@ -57,7 +57,7 @@ class Worker:
             self._generators = generators.Tracker()
 
     def take_over(self) -> None:
-        """Call it after the user's worker_init_fn, which may change the dataset."""
+        """Has torch's loop make our fetchers. Call it after the user's `worker_init_fn`."""
         torchs: Callable[..., Any] = _DatasetKind.create_fetcher
 
         def create_fetcher(*arguments: Any) -> Any:

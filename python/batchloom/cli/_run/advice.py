@@ -52,7 +52,7 @@ def _on_a_generator(name: str, site: Site) -> str:
 
 
 def _proof_is_in_reach(site: Site, stages: Mapping[str, float], seconds: float) -> bool:
-    """Its samples must be cheap pieces of what is in memory, and yet take a share of the run."""
+    """Whether the samples are cheap pieces of what is in memory, yet take a share of the run."""
     usage, work = site.meter.usage, sum(stages.values())
     if usage.get("read", 1) or stages[TRANSFORMS] > 0.1 * work:
         return False
@@ -65,7 +65,7 @@ def _proof_is_in_reach(site: Site, stages: Mapping[str, float], seconds: float) 
 
 
 def _on_workers(site: Site, forecast: Forecast, least: float) -> Advice | None:
-    """The fewest that come close to the best forecast, if they save `least` seconds."""
+    """Advises the fewest workers that come close to the best, if they save `least` seconds."""
     setup, waits = site.setup, site.waits
     can_persist = setup.kind == "DataLoader" and waits.passes > waits.loaders
     most = min(_WORKERS_PER_CORE * forecast.cores, forecast.batches // waits.passes)

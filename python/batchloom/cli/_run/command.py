@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _interpreter_options() -> list[str]:
-    """Those before `-m batchloom`, such as the -u that torchrun gives."""
+    """Python's options before `-m batchloom`, such as the -u that torchrun gives."""
     before = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
     if before[-1:] == ["-mbatchloom"]:
         return before[:-1]

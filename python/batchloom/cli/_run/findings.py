@@ -37,7 +37,7 @@ def findings_of(sites: Sequence[Site], seconds: float) -> dict[str, Any]:
 
 
 def _place(origin: Origin, every: set[Origin]) -> str:
-    """With the callers that tell it from any others which the same helper made."""
+    """Where a loader was made, with the callers that tell it from others of the same helper."""
     if not origin.calls:
         return origin.library or "an unknown place"
     place = origin.calls[0] + f" ({origin.library})" * (origin.library is not None)
@@ -74,7 +74,7 @@ def _about(site: Site, seconds: float, cores: int) -> dict[str, Any]:
 
 
 def _by(site: Site, stage: str) -> str | None:
-    """A stage can change hands in a run. Its first batches may not yet have met all transforms."""
+    """Who did a stage's work, which can change. Of transforms, only the last word is complete."""
     counts: Counter[str] = Counter()
     for ways, count in site.waits.batches.items():
         if way := getattr(ways, stage):
@@ -85,7 +85,7 @@ def _by(site: Site, stage: str) -> str | None:
 
 
 def _stages_and_lines(meter: Meter) -> tuple[dict[str, float], list[dict[str, Any]]]:
-    """Each stage's time is exact, and the samples share it out."""
+    """The seconds by stage and by line. A stage's time is exact, and the samples share it out."""
     stages = {name: max(meter.seconds[name], 0.0) for name in _STAGES}
     spots, timed = dict(meter.spots), dict(stages)
     sampled = {name: sum(v for spot, v in spots.items() if spot.stage == name) for name in _STAGES}

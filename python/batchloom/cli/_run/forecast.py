@@ -8,7 +8,7 @@ _START, _TRANSFER = 0.03, 0.0005  # of one worker; of one batch
 
 
 class Forecast:
-    """Its times are seconds, for all passes together.
+    """A model of one site's time. All times are seconds, for all passes together.
 
     Attributes:
         work: To make the batches one after another, with a core at hand.
@@ -36,11 +36,11 @@ class Forecast:
             self._steps_cpu = max(waits.cpu - self.work_cpu, 0)
 
     def start_of(self, workers: int) -> float:
-        """Once, with their end."""
+        """The seconds that it takes to start so many workers once, and to stop them."""
         return workers * self._each_start + self._warm_up
 
     def seconds(self, workers: int, *, starts: int) -> float:
-        """With workers that start so many times. The slowest of three things sets their pace."""
+        """The time with workers that start so many times. The slowest of three sets the pace."""
         if not workers:
             return self.steps + self.work
         making = (max(self.work, self.work_cpu) + self._transfer) / workers

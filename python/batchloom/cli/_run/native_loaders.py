@@ -12,7 +12,7 @@ _NAMES_SHOWN = 3
 
 
 def note(watcher: Watcher, loader: Loader) -> None:
-    """Call it as a loader is made or unpickled."""
+    """Gives a loader a site and times its passes. Call it as the loader is made or unpickled."""
     outline = outline_of(loader)
     has_maps, names = bool(outline.maps), [name or "Map" for name in outline.columns]
     data = ", ".join(names[:_NAMES_SHOWN] + ["..."] * (len(names) > _NAMES_SHOWN))
@@ -30,7 +30,7 @@ def note(watcher: Watcher, loader: Loader) -> None:
 
 
 class _Timed:
-    """Not a generator, which an error in one batch would end."""
+    """Times an iterator. A generator would be ended by an error in one batch."""
 
     def __init__(self, batches: Iterator[Any], stopwatch: Stopwatch) -> None:
         self._batches, self._stopwatch = batches, stopwatch

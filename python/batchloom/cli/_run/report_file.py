@@ -9,7 +9,7 @@ _EMPTY: dict[str, Any] = {"version": 1, "processes": []}
 
 
 def begin(path: Path) -> None:
-    """Before the program runs, so that a bad path costs no run."""
+    """Writes an empty report before the program runs, so that a bad path costs no run."""
     if path.exists():
         if not path.is_file():
             raise ValueError(f"--report needs a plain file, which {path} is not")

@@ -142,7 +142,7 @@ class Stopwatch:
 
 
 def hide_our_frames(error: BaseException) -> None:
-    """Those on top of its traceback, so that the program's tracebacks stay its own."""
+    """Takes our frames off the top of a traceback, so that the program's stay its own."""
     ours = ("batchloom.cli.", "batchloom._measure.")
     trace = error.__traceback__
     while trace is not None and str(trace.tb_frame.f_globals.get("__name__")).startswith(ours):

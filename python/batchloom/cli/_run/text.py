@@ -63,7 +63,7 @@ def _stages(loader: dict[str, Any], *, with_lines: bool) -> Iterator[str]:
 
 
 def _cut(row: str, source: str) -> str:
-    """It keeps the place whole."""
+    """Shortens the source line at the end of a row, and keeps the place before it whole."""
     return row[: max(_WIDTH - 3, len(row) - len(source) + 20)] + "..."
 
 

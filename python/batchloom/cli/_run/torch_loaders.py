@@ -20,7 +20,7 @@ _STOPWATCH = "_batchloom_stopwatch"  # of an iterator
 
 
 class TorchLoaders:
-    """One for each process.
+    """Hooks torch's loaders and their iterators. There is one for each process.
 
     Args:
         check: How many batches of each pass to compare with torch's.
@@ -109,7 +109,7 @@ def _setup_of(loader: Any) -> Setup:
 
 
 def _untouched(loader: Any) -> Ways:
-    """Until one of our fetchers says otherwise."""
+    """The ways of a loader for which none of our fetchers has yet said otherwise."""
     own_way = f"{type(loader).__name__} makes its iterators in a way of its own"
     return Ways(f"torch's own path, since {why_disabled() or own_way}")
 

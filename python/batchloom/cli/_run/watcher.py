@@ -16,7 +16,7 @@ _MOST_SITES = 12  # of one origin; a program may make a loader for each of its f
 
 
 class Watcher:
-    """One for each process.
+    """Keeps the sites of a process, and writes their report at its end.
 
     Args:
         started: When the process did, by `perf_counter`.
@@ -29,7 +29,7 @@ class Watcher:
         self._process: int | None = None
 
     def site_for(self, setup: Setup) -> Site:
-        """For a loader that the caller is making. One that is made anew keeps its forerunner's."""
+        """The site of a loader that the caller is making. One made anew keeps its forerunner's."""
         self.note_process()
         origin = Origin.of_caller()
         sites = self._sites[origin]

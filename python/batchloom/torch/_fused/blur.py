@@ -50,7 +50,7 @@ def _autocasts() -> bool:
 
 @lru_cache(maxsize=64)
 def _agrees(channels: int, kernel_size: tuple[int, int], settings: object) -> bool:
-    """On floats, since rounding to bytes would hide all but one difference in 50,000."""
+    """Compares the sums as floats, since bytes would hide all but one difference in 50,000."""
     columns, rows = kernel_size
     random = np.random.default_rng(0)
     weights = random.random((rows, columns), np.float32)

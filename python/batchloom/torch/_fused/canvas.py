@@ -120,7 +120,7 @@ class Canvas(Image.Image):
 
 
 def canvas_for(image: Any) -> Canvas | None:
-    """None for anything that we cannot paint."""
+    """A blank canvas over an image, or None for anything that we cannot paint."""
     if not isinstance(image, Image.Image):
         return None
     if not type(image).__module__.startswith("PIL."):

@@ -68,7 +68,7 @@ class Fusion:
 
 @cache
 def _seams() -> Any:
-    """None if the libraries lack something that we reach for."""
+    """The process's `Seams`, or None if the libraries lack something that we reach for."""
     try:
         from batchloom.torch._fused.seams import Seams
 

@@ -79,7 +79,7 @@ class Originals:
             self._readers.append(partial(attrgetter(*names), owner))
 
     def checks(self) -> tuple[ChangeCheck, ...]:
-        """That they stay what they are now."""
+        """Checks that the functions stay what they are now."""
         return tuple(ChangeCheck.of(read, by_value=True) for read in self._readers)
 
     def refusal(self) -> str | None:

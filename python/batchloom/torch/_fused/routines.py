@@ -43,7 +43,7 @@ def has_steps(container: Any) -> bool:
 
 
 def compose(steps: Sequence[Any], image: Any) -> Any:
-    """The result may be unpainted, so only `real` and `advance` can take it."""
+    """Runs the steps. The result may be unpainted, so only `real` and `advance` can take it."""
     done = 0  # the place up to which a routine has gone
     for place, step in enumerate(steps):
         if place < done:
@@ -154,7 +154,7 @@ def _table_of(steps: list[Any], image: Any) -> Table | None:
 
 
 class _Slot:
-    """Reading costs as much as many images, so it waits for steps that last."""
+    """The routine from one step on. Reading is costly, so it waits for steps that last."""
 
     def __init__(self, step: Any) -> None:
         self.step = step  # which keeps its id taken

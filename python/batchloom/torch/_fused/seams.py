@@ -28,7 +28,7 @@ _CONTIGUOUS = torch.contiguous_format
 
 
 class Seams:
-    """A context in which they are in place. Threads that do not fetch go straight through them."""
+    """A context in which the seams are in place. Threads that do not fetch go straight through."""
 
     def __init__(self) -> None:
         catalogue.learn_v1()
@@ -118,7 +118,7 @@ def _in_v1() -> Iterator[_Seam]:
 
 
 def _in_v2() -> Iterator[_Seam]:
-    """Its functions look their kernels up in tables, which hold some of v1's."""
+    """v2's functions look their kernels up in tables, which hold some of v1's."""
     yield _Seam(v2.Compose, "forward", _compose)
     ours = {(home.__name__, attribute): KERNELS[name] for name, (home, attribute) in PLACES.items()}
     for function, table in v2.functional._utils._KERNEL_REGISTRY.items():
@@ -136,7 +136,7 @@ def _compose(original: Function, given: tuple[Any, ...], options: dict[str, Any]
 
 
 def _to_tensor(original: Function, given: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """For one that is not in a `Compose`."""
+    """Stands in for a `ToTensor` that is not in a `Compose`."""
     if len(given) != 2 or options or type(given[0]) is not v1.ToTensor:
         return original(*given, **options)
     canvas = canvas_for(given[1])

@@ -145,6 +145,6 @@ def agree(ours: Work, theirs: Work, image: Image.Image, *, uses_python: bool = F
 
 
 def _value(result: Any) -> object:
-    """In a form that can be compared. A canvas stays one."""
+    """A step's result in a form that can be compared. A canvas stays one."""
     image = result.painted() if type(result) is Canvas else real(result)
     return describe(image) if isinstance(image, torch.Tensor) else image

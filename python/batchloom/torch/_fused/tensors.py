@@ -63,7 +63,7 @@ class Conversion:
         return tensor
 
     def table(self) -> Table | None:
-        """None if torch has to do the work."""
+        """The table of these transforms, or None if torch has to do the work."""
         if not self.paintable or has_a_mode():
             return None
         try:
@@ -109,7 +109,7 @@ class Conversion:
 
 
 def tensor_settings() -> Hashable:
-    """The global ones on which a table depends. `tv_tensors.set_return_type` sets the second."""
+    """The global settings of a table: the default dtype, and `tv_tensors.set_return_type`."""
     return torch.get_default_dtype(), _torch_function_helpers._must_return_subclass()
 
 

@@ -62,7 +62,7 @@ class Indexed:
 
 
 def samples_of(values: Any, recognition: Recognition) -> Samples | None:
-    """None for what C++ may be able to read itself."""
+    """A tensor's rows as samples that torch indexes, or None if C++ may be able to read it."""
     if type(values) not in (torch.Tensor, torch.nn.Parameter):
         return None
     plain = values.layout == torch.strided and not values.is_nested and values.dtype in _DTYPES

@@ -29,7 +29,7 @@ class Gatherer(NamedTuple):
 def gatherer_for(
     samples: Samples, checks: Sequence[ChangeCheck], *, threads: int = 1, pinned: bool = False
 ) -> Gatherer:
-    """Raises Unsupported. The checks, with those on the routes, notice every tensor that moves."""
+    """Builds the kernels, or raises Unsupported. The checks must notice any tensor that moves."""
     target, finish = PINNED if pinned else TARGET, collate_for(samples)
     try:
         batchers = tuple(

@@ -22,7 +22,7 @@ _COLLATED = {torch.Tensor, np.ndarray, tuple, list, dict, *np.sctypeDict.values(
 
 
 def watch_torch(recognition: Recognition) -> None:
-    """What torch does with the samples of any dataset."""
+    """Requires that torch fetches and collates the samples of any dataset as it was written to."""
     for kinds, function in collate.default_collate_fn_map.items():
         replaced = not is_defined_in(function, "torch")
         if replaced and any(issubclass(each, kinds) for each in _COLLATED):
@@ -37,14 +37,14 @@ def watch_torch(recognition: Recognition) -> None:
 
 
 def watch_default_dtype(recognition: Recognition) -> None:
-    """That Python's floats become float32."""
+    """Requires that Python's floats become float32."""
     if torch.get_default_dtype() is not torch.float32:
         raise Unsupported("torch's default dtype is not float32")
     recognition.checks.append(ChangeCheck.of(torch.get_default_dtype))
 
 
 def watch_functions(owner: Any, names: Collection[str], recognition: Recognition) -> None:
-    """That those of a class or a module are the libraries' own."""
+    """Requires that these functions of a class or a module are the libraries' own."""
     for name in names:
         if not is_defined_in(getattr(owner, name), *_LIBRARIES):
             raise Unsupported(f"{owner.__name__}.{name} has been replaced")
@@ -54,7 +54,7 @@ def watch_functions(owner: Any, names: Collection[str], recognition: Recognition
 def watch_methods(
     instance: Any, base: type, names: Collection[str], recognition: Recognition
 ) -> None:
-    """That an object's are those which the libraries define for `base`, where it has them."""
+    """Requires that these methods of an object are the libraries' own for `base`, or absent."""
     kind, defined = type(instance), [name for name in names if _defines(base, name)]
     for name in names:
         theirs = getattr(base, name) if name in defined else None
@@ -74,14 +74,14 @@ def watch_methods(
 
 
 def watch_attributes(owner: Any, recognition: Recognition) -> dict[str, Any]:
-    """All of them, in one comparison, and edits inside them too. Returns a copy of them."""
+    """Watches all attributes in one comparison, edits inside them too, and returns a copy."""
     expected = {name: _copied(value, recognition) for name, value in vars(owner).items()}
     recognition.checks.append(ChangeCheck(partial(vars, owner), expected, by_value=True))
     return expected
 
 
 def watch_items(container: Any, recognition: Recognition) -> None:
-    """That a list or a dict keeps the very objects that it has."""
+    """Requires that a list or a dict keeps the very objects that it has."""
     if type(container) in (list, dict):
         alike = partial(_core.have_same_items, container, container.copy())
         recognition.checks.append(ChangeCheck(alike, True))
@@ -100,7 +100,7 @@ def _identities(container: Any, kept: object) -> object:
 
 
 def _defines(kind: type, name: str) -> bool:
-    """Not through its metaclass, which has a `__call__`."""
+    """Whether a class has this member, and not through its metaclass, which has a `__call__`."""
     return any(name in vars(base) for base in kind.__mro__)
 
 

@@ -40,7 +40,7 @@ class Recognition:
         raise Unsupported(f"{type(dataset).__name__} has no __batchloom_columns__()")
 
     def read_apart(self, dataset: Any) -> tuple[Samples, list[ChangeCheck]]:
-        """With its checks, which then are not among the others."""
+        """Reads a dataset and returns its checks too, which then are not among the others."""
         others, self.checks = self.checks, []
         samples, own, self.checks = self.read(dataset), self.checks, others
         return samples, own

@@ -80,7 +80,7 @@ class KnownCollate(WatchingStage):
         return None
 
     def _compare(self, samples: list[Any]) -> None:
-        """Once, since the installed version may not be one that was tested."""
+        """Compares our batch with the original's, since the installed version may be untested."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             ours, theirs = self._collate(samples), self._original(samples)

@@ -37,7 +37,7 @@ class Strides:
 
 
 def strides_for(sample: Any, recognition: Recognition) -> Strides | None:
-    """Of the batches that torch makes of samples which lie in memory as this one does."""
+    """The strides of torch's batches of samples that lie as this one does. None if contiguous."""
     shape = tuple(getattr(sample, "shape", ()))
     if recognition.in_worker or len(shape) not in (4, 5) or not prod(shape):
         return None

@@ -80,7 +80,7 @@ def branch(node: Any, read: Callable[[Any], Samples]) -> Samples:
 
 
 def joined(kind: Any, keys: tuple[Any, ...], children: list[Samples]) -> Samples:
-    """The same, from the container's type, its keys if it is a dict, and its children."""
+    """A container of a sample, from its type, its keys if it is a dict, and its children."""
     structure = Branch(list if kind is tuple else kind, keys, tuple(c.structure for c in children))
     return Samples(structure, _merged([group for each in children for group in each.groups]))
 
@@ -106,7 +106,7 @@ def _rows_of(route: Route) -> int:
 
 
 def _merged(groups: list[Group]) -> tuple[Group, ...]:
-    """With one table for neighbours that have the same direct route."""
+    """The groups, with one table for neighbours that have the same direct route."""
     runs: list[list[Group]] = []
     for group in groups:
         plain = group.table is not None and isinstance(group.route, Direct)

@@ -13,7 +13,7 @@ from batchloom.torch._recognise.getitem.tree.placement import Placement
 
 
 def rows_of(gather: Gather, rows: int) -> Any:
-    """Before the cast. The rows of a sliding window overlap, and those of a constant coincide."""
+    """An uncast view with a row for each index. Windows overlap, and a constant's rows coincide."""
     shape, strides, offset, step = gather.layout
     return view(gather.source, Placement((rows, *shape), (step, *strides), offset))
 

@@ -42,7 +42,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _is_a_file(value: object) -> bool:
-    """Or a list or a dict that begins with one."""
+    """Whether it is an open file or store, or a list or a dict that begins with one."""
     if type(value) in (list, tuple, dict):
         value = next(iter(value.values() if type(value) is dict else value), None)  # type: ignore[call-overload]
     kind = type(value)

@@ -54,7 +54,7 @@ def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
 
 
 def recognise_subclass(dataset: Any, recognition: Recognition) -> Samples | None:
-    """Of TensorDataset, with a `__getitem__` of its own."""
+    """Recognises a subclass of TensorDataset that has a `__getitem__` of its own."""
     overrides = isinstance(dataset, TensorDataset) and not indexes_like(dataset, TensorDataset)
     return recognise(dataset, recognition) if overrides else None
 

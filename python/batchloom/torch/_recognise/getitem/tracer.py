@@ -138,7 +138,7 @@ def _check_whole(trace: Trace, sample: TracedLeaf | TracedBranch) -> None:
 
 
 def _located(error: Exception) -> Refusal:
-    """With the lines of the dataset's own code that were running."""
+    """The error as a refusal that names the lines of the dataset's code that were running."""
     if isinstance(error, Refusal):
         refusal = error
     else:

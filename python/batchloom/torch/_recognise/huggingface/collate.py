@@ -32,13 +32,13 @@ _Columns = dict[str, tuple[Any, ...]]  # by key, each sample's value
 
 
 def is_trainers_default(collate_fn: Any) -> bool:
-    """Whether it is one of the two, bare or inside `Trainer`'s wrapper that removes columns."""
+    """Whether it is a default collator of `Trainer`, bare or in its `RemoveColumnsCollator`."""
     pads = getattr(sys.modules.get(_COLLATORS), "DataCollatorWithPadding", None)
     return stacks(collate_fn) or type(_unwrapped(collate_fn)) is pads
 
 
 def stacks(collate_fn: Any) -> bool:
-    """Whether it is the one of them that pads nothing."""
+    """Whether it is the default collator of `Trainer` that pads nothing."""
     stock, collator = sys.modules.get(_COLLATORS), _unwrapped(collate_fn)
     return stock is not None and (
         collator is stock.default_data_collator or type(collator) is stock.DefaultDataCollator
@@ -46,7 +46,7 @@ def stacks(collate_fn: Any) -> bool:
 
 
 def watch_trainers_default(collate_fn: Any, recognition: Recognition) -> Any:
-    """That it stays as transformers has it. Returns the collator without its wrapper."""
+    """Requires that the collator stays as transformers has it, and returns it unwrapped."""
     require_tested("transformers")
     guards.watch_functions(sys.modules[_COLLATORS], _FUNCTIONS, recognition)
     guards.watch_default_dtype(recognition)
@@ -121,7 +121,7 @@ def _stack(stacker: _core.Stacker, values: tuple[Any, ...]) -> Any:
 
 
 def _labels(stacker: _core.Stacker, key: str, values: tuple[Any, ...]) -> Any:
-    """They are stacked like any other key, where they have the dtype that labels are given."""
+    """Labels are stacked like any other key, where they have the dtype that labels are given."""
     first = values[0]
     if type(first) is torch.Tensor:
         usual = key != "label" or (not first.ndim and first.dtype in (torch.int64, torch.float32))

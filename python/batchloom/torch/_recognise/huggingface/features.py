@@ -46,7 +46,7 @@ class Feature:
 
     @property
     def formatted_dtype(self) -> str:
-        """That of its numbers in a tensor or an array."""
+        """The dtype of its numbers in a tensor or an array."""
         return _DTYPES[self.kind]
 
     @cached_property
@@ -55,7 +55,7 @@ class Feature:
 
     @cached_property
     def lengths(self) -> Counts | None:
-        """None unless its type lets them vary."""
+        """Its rows' lengths, or None unless its type lets them vary."""
         return getattr(self.column, "lengths", None)
 
     def converted(self, convert: Callable[["Feature"], Any]) -> Any:
@@ -106,7 +106,7 @@ def end_to_end(feature: Feature) -> ChunkedColumn:
 
 
 def features_of(dataset: Any, formats: tuple[str | None, ...]) -> dict[str, Feature]:
-    """In the order of a row's keys."""
+    """The dataset's columns, in the order of a row's keys."""
     form, described = dataset.format, dataset.features
     if form["type"] not in formats:
         raise Unsupported(f"the Dataset's format is {form['type']!r}")

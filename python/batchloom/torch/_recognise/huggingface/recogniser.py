@@ -44,7 +44,7 @@ _COLLATORS: dict[str, tuple[_Describe, str]] = {
 
 
 def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
-    """Under the default collate."""
+    """Recognises a `Dataset` under torch's `default_collate`."""
     if not is_dataset(dataset):
         return None
     features = read_features(dataset, recognition)
@@ -67,7 +67,7 @@ def recogniser_for(collator: Any) -> Recogniser:
 
 
 def watch_collator(collator: Any, recognition: Recognition) -> None:
-    """That a known collator has only settings that are taken account of, and keeps them."""
+    """Requires that a known collator has only settings that we take account of, and keeps them."""
     if (kind := type(collator)).__name__ not in _COLLATORS:  # it is a function
         return
     known = _COLLATORS[kind.__name__][1].split()

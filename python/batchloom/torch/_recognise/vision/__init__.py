@@ -27,7 +27,7 @@ def recognise(dataset: Any, recognition: Recognition) -> Samples | None:
 
 
 def require_alone(samples: Samples, recognition: Recognition) -> None:
-    """Once the whole dataset has been read."""
+    """Refuses torchvision's data beside other data. Call it once the whole dataset is read."""
     batches = recognition.shared.get(ImageBatches)
     if batches is not None and samples.structure != Leaf(batches):
         raise Unsupported("a torchvision data set is inside a StackDataset")

@@ -44,7 +44,7 @@ def watch_transform(transform: Any, recognition: Recognition) -> str:
 
 
 def watch_calls(recognition: Recognition) -> None:
-    """What the transforms would call, if they ran."""
+    """Requires that what the transforms would call, if they ran, is the libraries' own."""
     if reason := bypassed.refusal() or read_past.refusal():
         raise Unsupported(reason)
     torchs = _DRAWS(torch._C._VariableFunctions)

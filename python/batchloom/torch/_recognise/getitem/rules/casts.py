@@ -14,7 +14,7 @@ _EXACT = 2**53  # up to here, float64 holds every integer
 
 
 def is_tensor(example: object) -> bool:
-    """Of an example, whose type is known to be NumPy's, torch's or Python's."""
+    """Whether an example, whose type is known to be NumPy's, torch's or Python's, is torch's."""
     return type(example).__module__.startswith("torch")
 
 
@@ -24,7 +24,7 @@ def checked(trace: Trace, operand: Expression, low: int, high: int) -> Expressio
 
 
 def converted(trace: Trace, operand: Expression, result: Any, *, one_by_one: bool) -> Expression:
-    """With the dtype of the example `result`, whose library converts.
+    """The operand with the dtype of the example `result`, whose library converts.
 
     `one_by_one` says that it reads each number as a Python object.
     """

@@ -29,7 +29,7 @@ def make(call: Call) -> Any:
 
 
 def make_like(call: Call) -> Any:
-    """The same, for one that takes only its shape and dtype from an array."""
+    """A constant array that takes only its shape and dtype from another, as `zeros_like` does."""
     call.allow("dtype", "device", "fill_value")
     _subject(call)
     return _constant(call)
@@ -49,7 +49,7 @@ def convert(call: Call) -> Any:
 
 
 def reshape(call: Call) -> Any:
-    """Only with integers, which leaves out `order="F"` and `view(dtype)`."""
+    """A new shape, given only by integers, which leaves out `order="F"` and `view(dtype)`."""
     call.allow(*_AXES, "shape", "newshape", "size", "start_dim", "end_dim")
     operand = _subject(call)
     options = example_of([*call.arguments[1:], *call.keywords.values()])
@@ -72,7 +72,7 @@ def permute(call: Call) -> Any:
 
 
 def describe(call: Call) -> Any:
-    """Such as `size(0)`."""
+    """A fact about an array's shape, such as `size(0)`."""
     _subject(call)
     return call.trace.admit(call.run())
 
@@ -119,7 +119,7 @@ def _join(
 
 
 def _elements(trace: Trace, thing: Any, result: Any, *, nested: bool) -> Expression:
-    """Of an array, a number, or nested lists of those, with the dtype of `result`."""
+    """An expression for an array, a number or nested lists of those, with the dtype of `result`."""
     value = held(thing)
     if type(value) in (tuple, list) and value:
         rows = [_elements(trace, each, result, nested=True) for each in value]

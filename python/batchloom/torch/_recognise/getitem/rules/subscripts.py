@@ -40,7 +40,7 @@ def subscript(trace: Trace, operand: Expression, key: Any) -> Expression:
 
 
 def span_of(part: Any, size: int) -> Span:
-    """Of an integer or a slice."""
+    """The positions that an integer or a slice selects on an axis of this size."""
     if type(part) is not slice:
         if isinstance(held(part), Index):
             return Span(*_inside(held(part), size, size - 1))

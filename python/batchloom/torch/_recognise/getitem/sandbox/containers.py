@@ -40,7 +40,7 @@ class _Container(Value):
 
 
 class StoredList(_Container):
-    """Or a long tuple."""
+    """A list of the dataset's, or a long tuple."""
 
     is_constant = True
 

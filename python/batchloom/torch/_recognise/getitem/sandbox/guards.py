@@ -28,7 +28,7 @@ class Guards:
         return self._add(function, arguments, by_value=False)
 
     def equal(self, function: Callable[..., Any], *arguments: object) -> Any:
-        """The same for an answer that is made anew each time, such as a length or a shape."""
+        """The answer, which must remain equal. For one that is made anew, such as a shape."""
         return self._add(function, arguments, by_value=True)
 
     def attribute(self, owner: object, name: str) -> Any:

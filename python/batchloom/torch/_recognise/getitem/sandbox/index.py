@@ -120,7 +120,7 @@ class Index(Value):
         return self.trace.array((kind or int)(operator(self.first, divisor)), result)
 
     def _compare(self, operator: Operator, difference: "Index") -> bool:
-        """With 0, if all indices agree."""
+        """Compares `difference` with 0, and refuses unless all indices agree."""
         low, high = difference.low, difference.high
         answers = {operator(each, 0) for each in (low, high, min(max(low, 0), high))}
         if len(answers) > 1:

@@ -17,7 +17,7 @@ _PLAIN_LOOKUPS = (object.__getattribute__, SimpleNamespace.__getattribute__)
 
 
 def class_member(classes: tuple[type, ...], name: str) -> Any:
-    """As it is stored in the first class that has it."""
+    """A member as it is stored in the first of the classes that has it, or MISSING."""
     return next((vars(each)[name] for each in classes if name in vars(each)), MISSING)
 
 
@@ -149,7 +149,7 @@ class Super(Value):
 
 
 class Class(Routine):
-    """It is called only by a rule, or to make a named tuple."""
+    """A class, which can be called only by a rule, or to make a named tuple."""
 
     is_constant = True
 

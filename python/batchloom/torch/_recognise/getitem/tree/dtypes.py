@@ -15,7 +15,7 @@ _OF_PYTHON = {bool: "bool", int: "int64", float: "float64"}
 
 
 def dtype_of(value: Any) -> str:
-    """Of an array, a tensor or a number."""
+    """The name of the dtype of an array, a tensor or a number."""
     return _OF_PYTHON.get(type(value)) or str(value.dtype).removeprefix("torch.")
 
 
