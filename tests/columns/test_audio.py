@@ -128,6 +128,14 @@ def test_a_data_set_that_was_shuffled_or_filtered(tmp_path, paths):
     assert column.paths == [stored[row] for row in rows]
 
 
+@pytest.mark.parametrize("rows", [[4, 1, 2], [*range(8), 5, 0]])
+def test_a_data_set_with_fewer_or_more_rows_than_it_stores_goes_by_shard(rows):
+    datasets = pytest.importorskip("datasets")
+    dataset = datasets.Dataset.from_dict({"x": list(map(encoded, CLIPS))}).select(rows)
+    loader = bl.Loader({"x": bl.Audio(dataset["x"])}, bl.ByShard(bl.Sequential(4)))
+    assert [n for batch in loader for n in batch["x_lengths"]] == [LENGTHS[row] for row in rows]
+
+
 def test_more_frames_than_one_ragged_holds():
     files = [encoded(noise(800))] * 2**14
     durations = np.full(len(files), 2.0**19)  # of the rows that are neither checked nor read

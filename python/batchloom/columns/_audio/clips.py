@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from batchloom._schema.shards import Shard
 from batchloom._schema.sizes import Counts
 from batchloom._util.cores import available_threads
 from batchloom._util.optional import require
@@ -100,6 +101,15 @@ class Clips:
     def seconds(self) -> NDArray[np.float64]:
         (headers,) = read_headers([self])
         return np.divide(self.lengths(), headers[:, 1], dtype=np.float64)
+
+    def shards(self) -> Iterator[Shard]:
+        """A shard for each chunk, or just one if an `order` takes the rows from any chunk."""
+        stored = (chunk.shard() for chunk in self.encoded)
+        if self.order is None:
+            yield from stored
+        else:
+            size = sum(each.bytes for each in stored)
+            yield Shard(len(self), size * len(self) // max(self._starts[-1], 1))
 
     def as_file(self, row: int) -> tuple[bytes, Header]:
         """A row's file as it is. A span becomes a file of its own, with no sample changed."""

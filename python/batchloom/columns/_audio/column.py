@@ -167,7 +167,7 @@ class Audio(Column):
         return [padding._replace(build=partial(_decoding, padding, decoder))]
 
     def _shards(self) -> Sequence[Shard]:
-        return [chunk.shard() for chunk in self._clips.encoded] or super()._shards()
+        return list(self._clips.shards()) or super()._shards()
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         options = {**self._describe().options, "durations": None}
