@@ -329,8 +329,9 @@ def test_lengths_that_differ_from_the_listing_are_refused():
 
 def test_columns_that_share_a_source_count_it_once():
     class Stored(bl.Objects):
-        def _shards(self):
-            return [Shard(4, 100, "first"), Shard(4, 50, "second")]
+        def _describe(self):
+            shards = [Shard(4, 100, "first"), Shard(4, 50, "second")]
+            return super()._describe()._replace(shards=shards)
 
     local = bl.Ragged(np.zeros(8, np.uint8), np.arange(9))
     data = {"a": Stored(range(8)), "b": Stored(range(8)), "c": local, "d": local.replace(shift=1)}

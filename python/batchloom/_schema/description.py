@@ -1,7 +1,9 @@
 """A column taken apart, as pickles, saved data sets and `replace` all use it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+from batchloom._schema.shards import Shard
 
 
 class Description(NamedTuple):
@@ -13,12 +15,15 @@ class Description(NamedTuple):
         arrays: By role, a `BorrowedArray` or `Offsets`. Unless it is to be saved, a role may also
             hold a dict of more roles, or any object that can be pickled.
         cut_by: For each array that has not one entry a row, the role of its `Offsets`.
+        shards: The pieces in which its rows are stored, if they are not just these arrays. Only
+            `ByShard` reads them, and once, so a generator may put off the work. It must not fetch.
     """
 
     kind: str
     options: dict[str, Any]
     arrays: dict[str, Any]
     cut_by: Mapping[str, str] = {}
+    shards: Iterable[Shard] = ()
 
     @property
     def rows(self) -> int:

@@ -12,7 +12,6 @@ from batchloom._arrays.offsets import Offsets
 from batchloom._arrays.portable import portable_arrays, restore_arrays
 from batchloom._schema.description import Description
 from batchloom._schema.fields import Kernel
-from batchloom._schema.shards import Shard
 from batchloom._schema.sizes import Counts, GraphSizes, Sequences
 from batchloom._stored import migrate
 from batchloom._stored.pickles import pack, unpack
@@ -26,7 +25,7 @@ _KINDS: dict[str, type["Column"]] = {}
 class Column(ABC):
     """One kind of data. docs/contributing.md shows how to add another.
 
-    A subclass has `len` and `[row]`, and up to seven hooks, of which the first three are required.
+    A subclass has `len` and `[row]`, and up to six hooks, of which the first three are required.
     Where a hook takes `chunks`, they lie end to end, and are of this kind and with these traits.
     Its fields go in `__slots__`, for the reason in `_stored/pickles.py`.
     """
@@ -95,16 +94,6 @@ class Column(ABC):
     def _sizes(self, chunks: Sequence[Any]) -> Sequences | GraphSizes | None:
         """What plans may want to know of the rows."""
         return None
-
-    def _shards(self) -> Sequence[Shard]:
-        """The pieces in which its rows are stored, for `ByShard`. It reads and fetches nothing."""
-        own, sizes = self._describe(), {}
-        for role, array in own.arrays.items():
-            if isinstance(array, BorrowedArray) and len(array):
-                cut = own.arrays[own.cut_by[role]] if role in own.cut_by else None
-                first, end = (0, len(array)) if cut is None else cut.ends()
-                sizes[id(array), first, end] = array.values.nbytes // len(array) * (end - first)
-        return [Shard(len(self), sum(sizes.values()), memory=tuple(sizes) or None)]
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         """Descriptions of these rows, which rise, for `save`: some at a time, and at least one.

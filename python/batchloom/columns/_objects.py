@@ -69,15 +69,13 @@ class Objects(Column):
 
     def _describe(self) -> Description:
         own = (c if isinstance(c, tuple) else _arrays_of(c) for c in self._chunks)
-        return Description(self._KIND, {}, {"chunks": dict(enumerate(own))})
+        size = sum(len(each.values) for each in self._chunks if isinstance(each, EncodedStrings))
+        arrays = {"chunks": dict(enumerate(own))}
+        return Description(self._KIND, {}, arrays, shards=[Shard(len(self), size)])
 
     def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
         own = arrays["chunks"].values() if "chunks" in arrays else [arrays]
         self._chunks = [each if isinstance(each, tuple) else EncodedStrings(**each) for each in own]
-
-    def _shards(self) -> Sequence[Shard]:
-        ends = [each.offsets.ends() for each in self._chunks if isinstance(each, EncodedStrings)]
-        return [Shard(len(self), sum(end - first for first, end in ends))]
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         for chunk, own in zip(self._chunks, rows_by_chunk(self._chunks, rows), strict=True):

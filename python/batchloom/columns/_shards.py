@@ -1,19 +1,21 @@
 """The shards of a table, from those of its columns."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
+from batchloom._arrays.borrowed import BorrowedArray
 from batchloom._schema.shards import Shard, Shards
 from batchloom._schema.sizes import Counts
 from batchloom.columns._chunked import ChunkedColumn
+from batchloom.columns._column import Column
 
 
 class _ColumnShards:
     """`rows` is the stored row of each of the table's, unless it has them all as they lie."""
 
     def __init__(self, column: ChunkedColumn, rows: Counts | None) -> None:
-        self.shards: Sequence[Shard] = [each for chunk in column.chunks for each in chunk._shards()]
+        self.shards = [each for chunk in column.chunks for each in _shards_of(chunk)]
         self.sizes = np.array([each.rows for each in self.shards], np.int64)
         self.ends, self.rows = self.sizes.cumsum(), rows
         remote = any(each.source is not None for each in self.shards)
@@ -69,3 +71,16 @@ class TableShards:
         shared = np.bincount(which, np.diff(starts, append=self._rows)).astype(np.int64)
         found: list[list[int]] = np.c_[pairs // width, pairs % width, shared].tolist()
         return found
+
+
+def _shards_of(chunk: Column) -> list[Shard]:
+    """The shards that a column describes, or else one that holds all its arrays."""
+    own, sizes = chunk._describe(), {}
+    if shards := list(own.shards):
+        return shards
+    for role, array in own.arrays.items():
+        if isinstance(array, BorrowedArray) and len(array):
+            cut = own.arrays[own.cut_by[role]] if role in own.cut_by else None
+            first, end = (0, len(array)) if cut is None else cut.ends()
+            sizes[id(array), first, end] = array.values.nbytes // len(array) * (end - first)
+    return [Shard(len(chunk), sum(sizes.values()), memory=tuple(sizes) or None)]

@@ -79,7 +79,7 @@ def blank_row(outline: Outline, changes: Mapping[str, Any]) -> Column | None:
 def _outline_of(chunk: Column) -> Outline:
     if isinstance(chunk, Objects):  # which need not be strings
         return {"kind": "strings", "options": {}, "cut_by": {}, "arrays": {}}
-    kind, options, arrays, cut_by = next(as_chunked(Take(chunk, slice(0))).stored())
+    kind, options, arrays, cut_by, _ = next(as_chunked(Take(chunk, slice(0))).stored())
     entries = {}
     for role, array in arrays.items():
         source = getattr(array, "source", array)  # of offsets

@@ -13,7 +13,6 @@ from batchloom._arrays.offsets import offsets_of, read_only
 from batchloom._listing.shards import Shards
 from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Kernel
-from batchloom._schema.shards import Shard
 from batchloom._schema.sizes import Sequences
 from batchloom._util.checks import flag, optional_integer
 from batchloom._util.limits import MAX_LENGTH
@@ -126,14 +125,14 @@ class Audio(Column):
 
     def _describe(self) -> Description:
         clips = self._clips
-        options = {"durations": self._durations, "sample_rate": self._sample_rate}
+        options = {"durations": self._durations, **self._traits()}
         arrays = {
             "chunks": {number: chunk.state() for number, chunk in enumerate(clips.encoded)},
             "spans": clips.spans,
             "order": clips.order,
             "headers": None if clips.headers is None else BorrowedArray(clips.headers),
         }
-        return Description(self._KIND, {**options, "mono": self._mono, **self._padding}, arrays)
+        return Description(self._KIND, options, arrays, shards=clips.shards())
 
     def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
         if "chunks" in arrays:
@@ -165,9 +164,6 @@ class Audio(Column):
         shapes = [_silence(n, decoder.frame_shape, self._padding) for n in np.split(lengths, cuts)]
         (padding,) = shapes[0]._kernels(name, shapes, ragged_before)
         return [padding._replace(build=partial(_decoding, padding, decoder))]
-
-    def _shards(self) -> Sequence[Shard]:
-        return list(self._clips.shards()) or super()._shards()
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         options = {**self._describe().options, "durations": None}

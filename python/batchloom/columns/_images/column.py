@@ -12,7 +12,6 @@ from batchloom._arrays.keepalive import KeepAlive
 from batchloom._listing.folder import scan_folder
 from batchloom._schema.description import Description
 from batchloom._schema.fields import BuildContext, Kernel
-from batchloom._schema.shards import Shard
 from batchloom._util.checks import choice, naming
 from batchloom.augment import Step
 from batchloom.columns._column import Column, checked_row
@@ -243,7 +242,8 @@ class Images(Column):
         if self._source.pixels is not None:
             return Description(self._KIND, self._options, {"values": self._source.pixels})
         chunks = {number: chunk.state() for number, chunk in enumerate(self._source.encoded)}
-        return Description(self._KIND, self._options, {"chunks": chunks})
+        shards = (chunk.shard() for chunk in self._source.encoded)
+        return Description(self._KIND, self._options, {"chunks": chunks}, shards=shards)
 
     def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
         if "chunks" in arrays:
@@ -255,9 +255,6 @@ class Images(Column):
         else:
             source = as_source(borrow(arrays["values"]).values)
         self._configure(source, options)
-
-    def _shards(self) -> Sequence[Shard]:
-        return [chunk.shard() for chunk in self._source.encoded] or super()._shards()
 
     def _saved(self, rows: Rows) -> Iterator[Description]:
         if self._source.pixels is not None:

@@ -110,7 +110,9 @@ class RemoteColumn(Column):
 
     def _describe(self) -> Description:
         place = {"set": (self._set.state,), "name": self._name, "run": self._run}
-        return Description(self._KIND, self._changes, place)
+        entries, remote = self._set.entries, self._set.shards
+        shards = (Shard(entries[at]["rows"], remote[at].size, remote[at]) for at in self._run)
+        return Description(self._KIND, self._changes, place, shards=shards)
 
     def _restore(self, options: dict[str, Any], arrays: dict[str, Any]) -> None:
         shards = ShardSet.from_state(*arrays["set"])
@@ -119,10 +121,6 @@ class RemoteColumn(Column):
     def _traits(self) -> dict[str, object]:
         model = self._model()
         return {"kind": type(model)._kernels.__qualname__.partition(".")[0], **model._traits()}
-
-    def _shards(self) -> Sequence[Shard]:
-        entries, shards = self._set.entries, self._set.shards
-        return [Shard(entries[at]["rows"], shards[at].size, shards[at]) for at in self._run]
 
     def _sizes(self, chunks: Sequence["RemoteColumn"]) -> Sequences | GraphSizes | None:
         def counts() -> tuple[Counts, Counts]:
