@@ -1,8 +1,8 @@
 """Reading a saved data set, as the description of each part of each column."""
 
 import os
-from collections.abc import Callable, Sized
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sized
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,27 +34,33 @@ def read_data_set(
     raise OSError(f"another process keeps replacing {opened.path}; load it once that has saved")
 
 
+@contextmanager
+def reading_json(label: str, text: bytes, version: int, keys: list[str]) -> Iterator[Any]:
+    """Parses a manifest or an index. A field that the block cannot find counts as damage to it."""
+    import json  # slow to import
+
+    with naming(f"cannot load {label}"):
+        try:
+            yield checked_fields(json.loads(text), version, ["version", *keys])
+        except (LookupError, AttributeError, RecursionError) as error:
+            raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error
+
+
 def _read(
     folder: OpenFolder, make: Callable[[list[SavedPart], bool], _Column]
 ) -> dict[str, _Column]:
-    import json  # slow to import
-
     with folder.open(MANIFEST) as file:
         text = file.read()
     columns = {}
-    with naming(f"cannot load {folder.path / MANIFEST}"):
-        try:
-            manifest = checked_fields(json.loads(text), VERSION, ["version", "rows", "columns"])
-            for name, entry in migrate.manifest(manifest)["columns"].items():
-                with naming(f"column {name!r}"):
-                    parts = [_map_part(folder, part) for part in entry["parts"]]
-                    columns[name] = make(parts, entry["concat"])
-                    if (rows := len(columns[name])) != manifest["rows"]:
-                        raise ValueError(
-                            f"it has {rows:,} rows, but the data set has {manifest['rows']}"
-                        )
-        except (LookupError, AttributeError, RecursionError) as error:
-            raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error
+    with reading_json(str(folder.path / MANIFEST), text, VERSION, ["rows", "columns"]) as manifest:
+        for name, entry in migrate.manifest(manifest)["columns"].items():
+            with naming(f"column {name!r}"):
+                parts = [_map_part(folder, part) for part in entry["parts"]]
+                columns[name] = make(parts, entry["concat"])
+                if (rows := len(columns[name])) != manifest["rows"]:
+                    raise ValueError(
+                        f"it has {rows:,} rows, but the data set has {manifest['rows']}"
+                    )
     return columns
 
 

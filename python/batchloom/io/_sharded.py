@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from itertools import accumulate, count, pairwise
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from batchloom._remote.cache import write_through
 from batchloom._remote.shard import checksum
 from batchloom._stored.folder import flush
 from batchloom._stored.manifest import INDEX, INDEX_VERSION
+from batchloom._stored.read import reading_json
 from batchloom._stored.write import DataSetWriter
-from batchloom._util.checks import checked_fields, naming
 from batchloom.columns import Concat, Table, Take
 from batchloom.io._data_set import alike_tables, append, read_folder
 from batchloom.io._outline import Summary, compact, index_of, packed, summary_of
@@ -70,13 +70,8 @@ def in_parts(index: Any, column_of: Callable[[str, range], Any]) -> dict[str, An
     return {name: Concat(own) if index.get("parts") else own[0] for name, own in parts.items()}
 
 
-@contextmanager
-def reading_index(label: str, text: bytes) -> Iterator[Any]:
-    with naming(f"cannot load {label}"):
-        try:
-            yield checked_fields(json.loads(text), INDEX_VERSION, ["version", "columns", "shards"])
-        except (LookupError, AttributeError, RecursionError) as error:
-            raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error
+def reading_index(label: str, text: bytes) -> AbstractContextManager[Any]:
+    return reading_json(label, text, INDEX_VERSION, ["columns", "shards"])
 
 
 def _by_part(table: Table) -> tuple[list[tuple[dict[str, Any], dict[str, int], int]], bool]:
