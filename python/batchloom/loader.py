@@ -261,9 +261,8 @@ class Loader:
 
     def _new_batcher(self, world_size: int, target: Target, **options: Any) -> Batcher:
         generated = list(self._sampler.bound(world_size).generated)
-        generated += [INDEX] * self._options.index + [VALID] * (
-            world_size > 1 or self._sampler.static
-        )
+        has_filler = world_size > 1 or self._sampler.static
+        generated += [INDEX] * self._options.index + [VALID] * has_filler
         return Batcher(self._table, target, generated, **options)
 
     def _batcher(self, world_size: int, target: Target) -> Batcher:

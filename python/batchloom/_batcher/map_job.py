@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from batchloom import _core
 from batchloom._measure.meter import Meter
 from batchloom._measure.stages import COLLATING, LOADING
-from batchloom._util.seeds import FOR_COLLATE, GlobalGenerators, new_rng, with_global_generators
+from batchloom._util.seeds import GlobalGenerators, new_rng, with_global_generators
 from batchloom.columns import MapRows
 
 _Kept = dict[int, Any]  # rows that have been made, by the first word of their seed
@@ -23,10 +23,6 @@ class Task(NamedTuple):
     selection: _core.Selection
     rows: list[list[int]]  # of each column
     seeds: NDArray[np.uint64]  # one for each entry, and a last for `collate`
-
-    @classmethod
-    def of(cls, selection: _core.Selection, rows: list[list[int]], seeds: Any) -> "Task":
-        return cls(selection, rows, np.vstack([seeds, selection.batch_seed(FOR_COLLATE)]))
 
 
 class Collated(NamedTuple):

@@ -14,6 +14,7 @@ from batchloom._measure.meter import Meter
 from batchloom._schema.fields import Field
 from batchloom._schema.sizes import Counts
 from batchloom._util.checks import naming
+from batchloom._util.seeds import FOR_COLLATE
 from batchloom._workers.processes import TASKS_AHEAD, ResultLostError, WorkerDiedError, Workers
 from batchloom.columns import WHOLE, MapRows, Stacked, Table
 from batchloom.plans import Traits
@@ -47,7 +48,7 @@ class MapColumns:
         seeded = rows if source is None else source[rows]
         seeds = selection.row_seeds(seed, number, seeded, turns, self._repeats)
         own = [(rows if each is None else each[rows]).tolist() for each in self._row_maps]
-        return Task.of(selection, own, seeds)
+        return Task(selection, own, np.vstack([seeds, selection.batch_seed(FOR_COLLATE)]))
 
     @cached_property
     def _turns(self) -> Counts | None:

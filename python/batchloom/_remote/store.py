@@ -10,7 +10,6 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -110,21 +109,19 @@ class Store:
     def listed(self, url: str) -> dict[str, File | None]:
         """What a folder holds, by name. None stands for a folder."""
 
-        def request(system: Any, path: str) -> dict[str, File | None]:
+        def request(system: Any, path: str) -> dict[str, Any]:
             system.invalidate_cache(path)
             own = (
                 e for e in system.ls(path, detail=True) if e["name"].strip("/") != path.strip("/")
             )
             return {e["name"].rstrip("/").rpartition("/")[2]: e for e in own}
 
-        found: dict[str, Any] = self.call(url, request)
-        # A web page that lists files does not tell their sizes.
-        return {
-            name: (self.info if each["size"] is None else partial(_as_file, info=each))(
-                f"{url}/{name}"
-            )
-            for name, each in found.items()
-        }
+        def as_file(own: str, info: Mapping[str, Any]) -> File | None:
+            # A web page that lists files does not tell their sizes.
+            return self.info(own) if info["size"] is None else _as_file(own, info)
+
+        found = self.call(url, request)
+        return {name: as_file(f"{url}/{name}", info) for name, info in found.items()}
 
     def read(self, file: File, start: int, end: int) -> bytes:
         def request(system: Any, path: str) -> bytes:

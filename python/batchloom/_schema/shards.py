@@ -28,6 +28,5 @@ class Shards(NamedTuple):
         """The bytes that these shards read, each counted once."""
         distinct = list(set(shards))
         sources = {source for shard in distinct for source in self.sources[shard]}
-        return int(self.local_bytes[distinct].sum()) + sum(
-            map(self.source_bytes.__getitem__, sources)
-        )
+        fetched = sum(self.source_bytes[source] for source in sources)
+        return int(self.local_bytes[distinct].sum()) + fetched

@@ -24,8 +24,7 @@ def describe_columns(columns: dict[str, Any]) -> dict[str, str]:
 def _describe(column: Any) -> str:
     if isinstance(column, np.ndarray):
         return f"{column.dtype}{list(column.shape[1:])}"
-    first: Any = as_chunked(column).chunks[0]
-    first = model_of(first)
+    first = model_of(as_chunked(column).chunks[0])
     if isinstance(first, Objects) and len(first) and isinstance(first[0], str):
         return "strings"
     for kind, name in _NAMES.items():

@@ -37,9 +37,8 @@ def flatten_dicts(
                 fields[key] = join_rows(rows, "graph")
         elif key in further:
             raise ValueError(f"no graph has the field {key!r}")
-    if ("senders" in fields) != ("receivers" in fields) or ("edges" in fields) > (
-        "senders" in fields
-    ):
+    ends = {"senders", "receivers"}
+    if fields.keys() & {"edges", *ends} and not fields.keys() >= ends:
         raise ValueError("edges need both senders and receivers")
 
     n_node = _common_counts(graphs, "n_node", fields, ["nodes", *node_fields])

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from batchloom._util.terminal import listed
 
+NOTHING_TO_PAIR = "on= pairs a table with images, audio or utterances; give both"
+
 
 @contextmanager
 def reading(subject: str) -> Iterator[None]:

@@ -16,6 +16,7 @@ from batchloom._util.paths import expanded, files_under
 from batchloom.io._cache import Cache
 from batchloom.io._combined import combine
 from batchloom.io._detect import detect
+from batchloom.io._errors import NOTHING_TO_PAIR
 from batchloom.io._folders import Found, choose_among, contents_of
 from batchloom.io._formats.shards import TarShards
 from batchloom.io._manifest import Manifest
@@ -110,7 +111,7 @@ class Files:
             files: Any = self.sources
             self._table = Manifest(self._table, files, self._options.on)
         elif self._options.on and not isinstance(self._table, Paired):
-            raise ValueError("on= pairs a table with images, audio or utterances; give both")
+            raise ValueError(NOTHING_TO_PAIR)
         return self._table
 
     def _open(self) -> list[Source]:

@@ -97,8 +97,6 @@ def _parts(data: bytes, order: str) -> tuple[int, int, int, memoryview]:
 
 def _fits(data: bytes, order: str) -> bool:
     """Whether the file is as long as its header says."""
-    if len(data) < _HEADER_BYTES:
-        return False
     frames, frame_bytes, _, body = _parts(data, order)
     return frame_bytes > 0 and len(body) == frames * frame_bytes
 

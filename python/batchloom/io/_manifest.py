@@ -12,6 +12,7 @@ import numpy as np
 from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
 from batchloom.columns import Audio, Concat, Objects, as_chunked, fits
+from batchloom.io._errors import NOTHING_TO_PAIR
 from batchloom.io._formats.audio import Clip, Span, clips_of, is_audio
 from batchloom.io._source import Asked, Columns, chosen, matching
 from batchloom.io._tables import Shards, TableFile
@@ -86,7 +87,7 @@ class Manifest:
         elif paths and not found:
             reason = f"{listed(list(paths.values())[:1])} is not found; give its folder too"
         elif self._on:
-            raise ValueError("on= pairs a table with images, audio or utterances; give both")
+            raise ValueError(NOTHING_TO_PAIR)
         else:
             return None
         if self._on or columns:

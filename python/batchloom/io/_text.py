@@ -102,9 +102,8 @@ class TextReader:
 
 def lines_in(text: str) -> int:
     if len(text) > _MANY and text.isascii():  # NumPy counts several times as fast
-        return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == 10)) or text.count(
-            "\r"
-        )
+        newlines = np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n"))
+        return int(newlines) or text.count("\r")
     return text.count("\n") or text.count("\r")
 
 

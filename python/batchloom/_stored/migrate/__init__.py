@@ -4,7 +4,6 @@ from batchloom._stored.migrate.columns import (
     pickled_arrow_column,
     pickled_column,
     pickled_concat,
-    pickled_table,
 )
 from batchloom._stored.migrate.data_sets import manifest, saved_arrays
 from batchloom._stored.migrate.modules import register_modules
@@ -36,7 +35,6 @@ __all__ = [
     "pickled_plan",
     "pickled_report",
     "pickled_sampler",
-    "pickled_table",
     "plan_arguments",
     "register_modules",
     "saved_arrays",

@@ -34,16 +34,11 @@ def check(loader: Loader, columns: dict[str, ByHand], rows: Rows | int, batch_si
     step = done = size = 0
     for step, batch in enumerate(islice(loader, -(-min(most, count) // batch_size)), start=1):
         chosen = order[done : done + batch_size]
-        for name, key, expected in _expected(
-            columns, chosen if isinstance(rows, int) else rows[chosen]
-        ):
+        taken = chosen if isinstance(rows, int) else rows[chosen]
+        for name, key, expected in _expected(columns, taken):
             if not _agree(batch[key], expected, slack[name]):
                 raise WrongBatchError(f"column {name!r} is wrong in batch {step}")
-            size += (
-                getattr(getattr(expected, "data", None), "nbytes", 0)
-                if hasattr(expected, "indptr")
-                else getattr(expected, "nbytes", 0)
-            )
+            size += getattr(expected.data if hasattr(expected, "indptr") else expected, "nbytes", 0)
         done += len(chosen)
         if size > _MOST_BYTES:
             break
@@ -84,13 +79,8 @@ def _agree(found: Any, expected: Any, slack: float) -> bool:
             if hasattr(found, "indptr")
             else (found.crow_indices(), found.col_indices(), found.values())
         )
-        return all(
-            map(
-                _identical,
-                map(np.asarray, ours),
-                (expected.indptr, expected.indices, expected.data),
-            )
-        )
+        theirs = expected.indptr, expected.indices, expected.data
+        return all(map(_identical, map(np.asarray, ours), theirs))
     found = np.asarray(found)
     if slack:
         return found.shape == expected.shape and np.allclose(found, expected, rtol=0, atol=slack)

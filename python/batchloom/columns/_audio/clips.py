@@ -32,7 +32,6 @@ class Clips:
     Args:
         encoded: Chunks of files, which lie end to end.
         spans: Each row's start and end in seconds. An end below 0 is the recording's.
-        headers: A `Header` for each row, if they have been read.
         order: The file that each row is, unless the rows are all the files as they lie.
     """
 
@@ -40,10 +39,10 @@ class Clips:
         self,
         encoded: Sequence[Encoded],
         spans: NDArray[np.float64] | None = None,
-        headers: Counts | None = None,
         order: Counts | None = None,
     ) -> None:
-        self.encoded, self.spans, self.headers, self.order = encoded, spans, headers, order
+        self.encoded, self.spans, self.order = encoded, spans, order
+        self.headers: Counts | None = None  # a `Header` for each row, once they have been read
         self._starts = list(accumulate(map(len, encoded), initial=0))
 
     def __len__(self) -> int:

@@ -213,12 +213,9 @@ class _RemoteSequences(Sequences):
     def _shard_of(self, first: int, end: int) -> tuple[RemoteColumn, int] | None:
         """The shard that has just these rows, if there is one."""
         at = int(self._ends.searchsorted(first, "right"))
-        if at == len(self._ends) or (self._ends[at - 1] if at else 0, self._ends[at]) != (
-            first,
-            end,
-        ):
-            return None
-        return self._places[at]
+        start = self._ends[at - 1] if at else 0
+        is_shard = at < len(self._ends) and (start, self._ends[at]) == (first, end)
+        return self._places[at] if is_shard else None
 
 
 def columns_of(

@@ -56,10 +56,9 @@ class Listing:
     def index(self, columns: Asked) -> Any:
         """The one that is stored beside the shards, or else the cache's, which may be made now."""
         for asked in dict.fromkeys([None, columns and tuple(columns)]):
+            url = f"{self.base}/{self._name(asked)}.json"
             with suppress(PermissionError):  # as a store says "missing" to those who cannot list it
-                if text := self._store.read_if_there(
-                    url := f"{self.base}/{self._name(asked)}.json"
-                ):
+                if text := self._store.read_if_there(url):
                     with reading_index(url, text) as index:
                         self._require_unchanged(index)
                         return index
@@ -119,9 +118,8 @@ class Listing:
     def _summaries_of_tars(self, columns: Asked) -> list[Summary]:
         def wanted(names: list[str]) -> list[str]:
             media = set(map(medium_of, columns or ())) - {None}
-            return [n for n in names if is_asked_for(n, columns) or medium_of(n) in media] or names[
-                :1
-            ]
+            asked = [n for n in names if is_asked_for(n, columns) or medium_of(n) in media]
+            return asked or names[:1]
 
         found = summaries_of(self._shards(lambda folder, entry: read_tar(folder, wanted)))
         # As in one tar, images of several formats are one column if each sample has one.

@@ -10,14 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from batchloom._listing.tar import Member, Sample, list_samples
-from batchloom._remote.shard import (
-    NOTE,
-    SHARDS_AT_ONCE,
-    Opening,
-    RemoteShard,
-    begin,
-    finish,
-)
+from batchloom._remote.shard import NOTE, SHARDS_AT_ONCE, Opening, RemoteShard, begin, finish
 from batchloom._util.optional import require
 from batchloom._util.terminal import StatusLine, format_bar
 from batchloom.io._data_set import read_folder

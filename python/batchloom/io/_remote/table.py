@@ -13,6 +13,7 @@ from batchloom._util.paths import alternatives
 from batchloom._util.terminal import format_bytes
 from batchloom.columns import ChunkedColumn, Concat, Dense, Objects, as_chunked
 from batchloom.io._cache import Cache, folder_of
+from batchloom.io._errors import NOTHING_TO_PAIR
 from batchloom.io._remote.column import columns_of
 from batchloom.io._remote.find import Choose, files_at, is_pattern, sharded_format
 from batchloom.io._remote.listing import Listing
@@ -57,7 +58,7 @@ class RemoteFiles:
                     self._files, format_ == "tar", partitioned, self._store, cache
                 )
         if options.on and self.is_sharded:
-            raise ValueError("on= pairs a table with images, audio or utterances; give both")
+            raise ValueError(NOTHING_TO_PAIR)
 
     @property
     def is_sharded(self) -> bool:
