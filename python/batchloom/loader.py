@@ -372,7 +372,7 @@ def spec_for(loader: Loader, target: Target) -> dict[str, KeySpec]:
 
 
 def time_axes(loader: Loader) -> dict[str, int]:
-    """Of each ragged column."""
+    """The axis of a batch that runs over frames, for each ragged column."""
     return {
         name: int(not each.time_major) for name, each in loader._table.data_sizes.sequences.items()
     }

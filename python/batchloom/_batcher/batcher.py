@@ -95,7 +95,7 @@ class Batcher:
         return self._stretch.end if self._stretch else epoch.steps
 
     def maker(self) -> _core.BatchMaker:
-        """For use at once, or for good if the table has no tensors."""
+        """The native maker of batches, to use at once, or for good if the table has no tensors."""
         return self._build().maker
 
     def source(
@@ -111,7 +111,7 @@ class Batcher:
         return _core.StreamSource(epoch, first_step, end, maker, policy, checks, transform)
 
     def batches(self, epoch: _core.Epoch, first_step: int) -> BatchIterator:
-        """The same, with a count of steps of their own."""
+        """An iterator over the batches of `source`, which counts its own steps."""
         cursor = _core.Cursor()
         cursor.step, cursor.end = first_step, self.end(epoch)
         return BatchIterator(lambda: self.source(epoch, cursor.step), cursor)
@@ -141,7 +141,7 @@ class Batcher:
         return list(exporters.values())
 
     def _build(self) -> _Built:
-        """With no stretch, a remote column's kernels know only the shapes of a batch."""
+        """The kernels. With no stretch, a remote column's know only the shapes of a batch."""
         if self._built is not None and not _core.has_changed(self._built.pass_checks):
             return self._built
         alive = KeepAlive(

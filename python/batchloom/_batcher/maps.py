@@ -160,7 +160,7 @@ class MapBatches:
         return batch if self._transform is None else self._transform(batch)
 
     def _joined(self, made: list[Any], native: Batch) -> Any:
-        """With its keys in the order of the columns."""
+        """The Maps' values and the native batch as one, with keys in the order of the columns."""
         table = self._batcher.table
         values = {
             name: self._hand_over(name, value) for name, value in zip(table.maps, made, strict=True)

@@ -32,7 +32,7 @@ class KeySpec(NamedTuple):
 def largest_shapes(
     batcher: Batcher, shapes: Sequence[FixedShape], budgets: Mapping[Any, int]
 ) -> dict[str, KeySpec]:
-    """It reads sizes, but no values."""
+    """Each key's dtype and largest shape. It reads sizes, but no values."""
     shapes = [each for each in shapes if batcher.table.rows] or [FixedShape(0, 0, [], False)]
     by_class = [batcher.maker().shapes(*each) for each in shapes]
     largest = [np.max(each, axis=0).tolist() for each in zip(*by_class, strict=True)]

@@ -92,7 +92,7 @@ class CacheFolder:
         return holds
 
     def hold_ahead(self, entries: Sequence[tuple[str, int]]) -> list[Hold]:
-        """The same for shards that are not needed yet: the first few, as there is room to spare."""
+        """Holds the first few of these entries, which are not needed yet, if there is room."""
         return self._try_to_hold(entries, int(self.max_bytes * _AHEAD_SHARE), least=0)
 
     def note(self, key: str, make: Callable[[], bytes]) -> bytes:

@@ -98,7 +98,7 @@ class Store:
         raise kind(f"cannot reach {url}{tries} ({text:.300})")
 
     def info(self, url: str) -> File | None:
-        """None for a folder."""
+        """The file at a URL, or None for a folder."""
 
         def request(system: Any, path: str) -> File | None:
             system.invalidate_cache(path)
@@ -158,7 +158,7 @@ class Store:
         self.call(url, request)
 
     def remove(self, url: str) -> None:
-        """A file or a folder, as far as the store allows."""
+        """Removes a file or a folder, as far as the store allows."""
         with suppress(OSError):
             self.call(url, lambda system, path: system.rm(path, recursive=True))
 
@@ -190,7 +190,7 @@ def _bytes_in(system: Any, path: str, start: int = 0, end: int | None = None) ->
 
 
 def _status_of(error: Exception) -> object:
-    """Of the HTTP answer behind an error of aiohttp's or of botocore's."""
+    """The status of the HTTP answer behind an error of aiohttp's or of botocore's."""
     cause = error.__cause__ or error
     if isinstance(answer := getattr(cause, "response", None), Mapping):
         return answer.get("ResponseMetadata", {}).get("HTTPStatusCode")

@@ -34,7 +34,7 @@ class DataSetWriter:
 
     @property
     def bytes(self) -> int:
-        """Of the rows so far."""
+        """The bytes of the rows that have been written so far."""
         return sum(part.bytes for _, parts in self._columns.values() for part in parts)
 
     def finish(self, rows: int) -> None:

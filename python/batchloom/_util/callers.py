@@ -6,7 +6,7 @@ from typing import Any
 
 
 def locals_of_caller(modules: tuple[str, ...], function: str) -> dict[str, Any] | None:
-    """Of the innermost running call of this function in one of these modules."""
+    """The variables of the innermost running call of this function in one of these modules."""
     if not any(name in sys.modules for name in modules):
         return None
     frame: FrameType | None = sys._getframe(1)

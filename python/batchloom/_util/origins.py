@@ -2,6 +2,6 @@
 
 
 def is_defined_in(function: object, *packages: str) -> bool:
-    """By the module whose code it runs, since `functools.wraps` copies `__module__`."""
+    """Whether its code is from one of the packages. `functools.wraps` would copy `__module__`."""
     home = getattr(function, "__globals__", {}).get("__name__", "")
     return home.partition(".")[0] in packages

@@ -43,7 +43,7 @@ def new_rng(seed: Seed) -> Generator:
 
 
 class GlobalGenerators:
-    """Those of Python and NumPy, and torch's for the CPU if the program has imported torch."""
+    """The generators of Python and NumPy, and torch's for the CPU if torch has been imported."""
 
     def __init__(self) -> None:
         self.torch: Any = sys.modules.get("torch")

@@ -21,7 +21,7 @@ def format_count(count: int, noun: str) -> str:
 
 
 def listed(items: Iterable[object], *, quoted: bool = True) -> str:
-    """For a message, which stays short whatever the file holds."""
+    """The first few items, for a message that stays short whatever a file holds."""
     every = list(items)
     more = f" and {len(every) - _NAMES_SHOWN:,} more" if len(every) > _NAMES_SHOWN else ""
     shown = (f"{each!r:.60}" if quoted else f"{each!s:.200}" for each in every[:_NAMES_SHOWN])

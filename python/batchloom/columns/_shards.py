@@ -12,7 +12,7 @@ from batchloom.columns._column import Column
 
 
 class _ColumnShards:
-    """`rows` is the stored row of each of the table's, unless it has them all as they lie."""
+    """One column's shards. `rows` maps the table's rows to stored ones, if they differ."""
 
     def __init__(self, column: ChunkedColumn, rows: Counts | None) -> None:
         self.shards = [each for chunk in column.chunks for each in _shards_of(chunk)]
@@ -43,7 +43,7 @@ class TableShards:
         return shards.argsort(kind="stable") if (shards[1:] < shards[:-1]).any() else None
 
     def shards(self) -> Shards:
-        """For a table whose rows lie shard after shard."""
+        """The table's shards. Its rows must lie shard after shard."""
         leading, count = self._leading, len(self._leading.shards)
         rows = leading.sizes
         if leading.rows is not None:

@@ -15,7 +15,7 @@ Outline = Mapping[str, Any]  # as a manifest describes a part of a column, less 
 
 
 class Summary(NamedTuple):
-    """Of one shard. `sizes` has, by column, each row's length, header, or nodes and edges."""
+    """One shard's counts. `sizes` has, by column, each row's length, header, or nodes and edges."""
 
     rows: int
     frames: dict[str, int]
@@ -55,7 +55,7 @@ def packed(summaries: Sequence[Summary]) -> bytes:
 
 
 def compact(summary: Summary) -> Summary:
-    """With sizes in the least memory, since those of all shards are kept."""
+    """The summary with its sizes in the least memory, since those of all shards are kept."""
     sizes = summary.sizes.items()
     return summary._replace(
         sizes={n: s.astype(np.min_scalar_type(s.max(initial=0))) for n, s in sizes}

@@ -59,7 +59,7 @@ def save_chunks(
     storage_options: Mapping[str, Any] | None = None,
     watch: Callable[[Path], None] = lambda _: None,
 ) -> None:
-    """`watch` is told the local folder that is being written."""
+    """Saves tables end to end. `watch` is told the local folder that is being written."""
     shard_bytes = optional_integer("shard_bytes", shard_bytes, minimum=1)
     if is_url(folder):
         from batchloom.io._remote.upload import upload

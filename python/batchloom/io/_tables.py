@@ -107,7 +107,7 @@ class Shards:
         return table
 
     def chunks(self, columns: Sequence[str] | None, most_rows: int = 1 << 62) -> Iterator[Columns]:
-        """The files are first read for their types alone."""
+        """The rows of `read`, some at a time. The files are first read for their types alone."""
         self.types.clear()
         first, self._surveyed = None, False
         while first != self._forms():

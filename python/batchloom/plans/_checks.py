@@ -38,7 +38,7 @@ def require_common_lengths(data_sizes: DataSizes, plan: str) -> None:
 
 
 def require_same_lengths(columns: dict[str, Sequences], start: int, end: int, plan: str) -> None:
-    """The same, for some rows."""
+    """Refuses ragged columns whose lengths differ in the rows from `start` to before `end`."""
     first, model = next(iter(columns.items()))
     for name, column in columns.items():
         if column.shares_lengths_with(model):

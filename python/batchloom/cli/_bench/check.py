@@ -26,7 +26,7 @@ class Checked(NamedTuple):
 
 
 def check(loader: Loader, columns: dict[str, ByHand], rows: Rows | int, batch_size: int) -> Checked:
-    """The first batches of an epoch."""
+    """Compares the first batches of an epoch with those that are made by hand."""
     count = rows if isinstance(rows, int) else len(rows)
     order = Permutation(count, epoch=loader.epoch)
     most = min(map(_most_rows, columns.values()))

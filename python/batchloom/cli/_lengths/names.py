@@ -26,12 +26,12 @@ _ABOUT_THE_RECORDING |= {"filesize", "bytes"}
 
 
 def words_of(name: str) -> list[str]:
-    """Of `numFrames`, `duration[ms]` or `utt2dur`."""
+    """The words in a name such as `numFrames`, `duration[ms]` or `utt2dur`."""
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def unit_of(name: str) -> str | None:
-    """The unit that it states."""
+    """The unit that a name states."""
     words = words_of(name)
     if words[-1:] == ["min"] and is_duration(name):  # elsewhere, a minimum
         return "minutes"

@@ -24,7 +24,7 @@ class Request(NamedTuple):
     unit: str | None = None
 
     def unit_for(self, name: str) -> str | None:
-        """None for numbers whose name gives no hint."""
+        """The unit of numbers that have this name, or None if nothing hints at one."""
         stated = unit_of(name)
         if self.unit or stated not in (None, "frames"):
             return self.unit or stated
@@ -39,7 +39,7 @@ class Numbers(NamedTuple):
 
 
 def in_frames(numbers: Numbers, request: Request) -> tuple[NDArray[np.int64], str]:
-    """And how they were converted, if they were."""
+    """The numbers as whole frames, and words on how they were converted, if they were."""
     values = numbers.values
     unit = numbers.unit or request.unit_for(numbers.name) or "frames"
     frames: Any = values

@@ -44,7 +44,7 @@ class Comparison(NamedTuple):
 def compare(
     lengths: Lengths, limits: dict[str, Any], counts: Sequence[int | None] | None
 ) -> Comparison:
-    """`limits` are arguments of `Buckets`."""
+    """Tries these counts of buckets, none, and packing. `limits` are arguments of `Buckets`."""
     by_count: dict[int, Candidate] = {}
     with StatusLine(delay=0.5) as status:
         for count in counts or [None, *_BUCKET_COUNTS]:

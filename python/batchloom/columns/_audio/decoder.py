@@ -78,7 +78,7 @@ class Decoder:
             return np.ascontiguousarray(resampled(read, len(frames), rates, range(first, end)))
 
     def try_decode(self, row: int, first: int, end: int) -> Samples | None:
-        """The same, or None if `decode` has an error to raise."""
+        """What `decode` gives, or None if it has an error to raise."""
         return attempt(self.decode, row, first, end)
 
     def _lengths_of(self, chunk: Chunk) -> Counts:

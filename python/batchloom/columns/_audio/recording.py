@@ -107,7 +107,7 @@ class Recording:
         return samples[first - start :]
 
     def _require_whole_last_page(self, log: str) -> None:
-        """Of an Ogg file that goes on after the last page that libsndfile found, as with a tag."""
+        """Checks an Ogg file that goes on after the last page that libsndfile found."""
         last = _OGG_PAGE.findall(self._bytes_at(-_OGG_PAGE_BYTES, _OGG_PAGE_BYTES))[-1:]
         if not last or last[0][1] != _OGG_PAGE.findall(self._start)[0][1]:
             raise self._partly_read("is several Ogg files end to end")

@@ -152,7 +152,7 @@ class Images(Column):
 
     @property
     def paths(self) -> list[str]:
-        """Of the files, if the source is files."""
+        """The path of each image, if the source is files."""
         return paths_in(self._source.encoded)
 
     def __len__(self) -> int:

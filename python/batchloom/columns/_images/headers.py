@@ -17,7 +17,7 @@ class Header(NamedTuple):
 
 
 def first_headers(runs: Sequence[Encoded]) -> Iterator[Header]:
-    """Of those among the first few images that can be read. Raises OSError if none can."""
+    """The headers of the first few images, where they can be read. Raises OSError if none can."""
     alive, errors, found = KeepAlive(), [], False
     heads = (run.first(_SAMPLED) for run in runs)
     images = ((head, row) for head in heads for row in range(len(head)))

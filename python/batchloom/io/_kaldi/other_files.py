@@ -34,7 +34,7 @@ _LINES = [
 
 
 def names_audio(location: str) -> bool:
-    """Whether a file or a command in a list does."""
+    """Whether a file or a command in a list names audio."""
     return _AUDIO_NAME.search(location) is not None
 
 

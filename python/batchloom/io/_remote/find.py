@@ -35,7 +35,7 @@ def sharded_format(names: Sequence[object], given: str | None) -> str | None:
 
 
 def files_at(store: Store, urls: list[str], choose: Choose, given: str | None) -> Matched:
-    """`given` is `format=`."""
+    """The files that these URLs, folders and patterns stand for. `given` is `format=`."""
     named = [url for url in urls if not is_pattern(url)]
     known: dict[str, File | None] = {}
     if len(named) > _MOST_LOOKUPS and not urls[0].startswith("http"):

@@ -33,7 +33,7 @@ _TAIL_BYTES = 1 << 16
 
 
 class Listing:
-    """Of files of one format. `partitioned`: folders such as year=2024 are columns."""
+    """Indexes files of one format. If `partitioned`, folders such as year=2024 are columns."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Listing:
         self._partitioned = partitioned and not is_tar
 
     def index(self, columns: Asked) -> Any:
-        """The one that is stored beside the shards, or else the cache's, which may be made now."""
+        """The index that lies beside the shards, or else the cache's, which may be made now."""
         for asked in dict.fromkeys([None, columns and tuple(columns)]):
             url = f"{self.base}/{self._name(asked)}.json"
             with suppress(PermissionError):  # as a store says "missing" to those who cannot list it
@@ -99,7 +99,7 @@ class Listing:
         ]
 
     def _make(self, columns: Asked, *, thorough: bool) -> tuple[dict[str, Any], list[Summary]]:
-        """With each shard's summary, if they had to be fetched."""
+        """A new index, and each shard's summary if the shards had to be fetched."""
         if self._is_tar:
             summaries = self._summaries_of_tars(columns)
             return {**index_of(summaries, self._places), "tar": {}}, summaries

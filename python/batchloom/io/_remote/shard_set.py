@@ -88,7 +88,7 @@ class ShardSet:
         return self._first_rows[name]
 
     def sizes(self, name: str) -> Counts:
-        """Of all rows of a column, as `sizes_of` gives them."""
+        """The sizes of all rows of a column, as `sizes_of` gives them."""
         if name not in self._sizes:
             names = list(self.index["columns"]) if self.index.get("sizes") else self.names
             with np.load(io.BytesIO(self._packed_sizes)) as arrays:
@@ -137,7 +137,7 @@ class ShardSet:
 
 
 def sizes_key(names: list[str], shards: list[RemoteShard]) -> str:
-    """Under which the cache keeps the sizes of rows, if they are not stored beside the shards."""
+    """The cache's key for the sizes of rows, if they are not stored beside the shards."""
     return digest("sizes", names, [shard.key for shard in shards])
 
 

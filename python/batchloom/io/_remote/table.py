@@ -82,7 +82,7 @@ class RemoteFiles:
             yield {name: _plain(column) for name, column in table.items()}
 
     def first_shard(self, columns: Asked) -> Columns:
-        """As local columns."""
+        """The first shard alone, as local columns."""
         shard = self._shards(columns)[0]
         self.notes.append(Note(f"only the first shard is read, {shard.url}", routine=True))
         return {name: _own(column) for name, column in _opened_for_good(shard).items()}
@@ -122,7 +122,7 @@ class RemoteFiles:
             raise
 
     def _sets(self, columns: Asked) -> list[tuple[str, Any, list[str]]]:
-        """Each one's base, its index and the names to read."""
+        """For each set of shards: its base URL, its index and the names to read."""
         sets = [(self.listing.base, self.listing.index(columns))] if self.listing else self._saved
         with naming(sets[0][0]):
             return [(base, index, chosen(list(index["columns"]), columns)) for base, index in sets]
