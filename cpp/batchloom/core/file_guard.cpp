@@ -6,7 +6,7 @@
 namespace batchloom {
 namespace {
 
-constexpr int64_t kFewFiles = 16;      // each takes a system call
+constexpr int64_t kFewFiles = 16;      // to look at in each check, at a system call each
 constexpr int64_t kPausePerLook = 30;  // in multiples of what a look takes
 constexpr int64_t kShortestLook = 500;
 

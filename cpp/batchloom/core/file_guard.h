@@ -13,11 +13,11 @@ class FileGuard {
  public:
   explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files);
 
-  // Throws if a file has been cut or rewritten. For writes in place it asks the file system. With
-  // many files it does so only as often as takes a thirtieth of the time.
+  // Throws if a file has been cut or rewritten. For writes in place it asks the file system. If it
+  // watches the times of many files, it asks only as often as takes a thirtieth of the time.
   void check() const;
 
-  // The same, but it always asks.
+  // As `check`, but it always asks.
   void check_thoroughly() const;
 
   // Calls `read`, whose result means nothing until a later check. If it fails on a changed file,

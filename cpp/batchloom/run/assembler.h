@@ -48,7 +48,7 @@ class Assembler {
   // Whether a kernel reads a mapped file.
   bool mapped() const { return mapped_; }
 
-  // What was filled counts only after a later check of these, if there are any.
+  // Null if no file is watched. Otherwise check it after `fill`, before the batch is delivered.
   const FileGuard* files() const { return files_.get(); }
 
   // Whether a kernel's time goes on computing, as in decoding, and not on memory traffic.

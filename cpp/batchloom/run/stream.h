@@ -40,10 +40,11 @@ class Stream {
   // Works or waits for some milliseconds at most. Returns the next batch once it is ready.
   Batch* work();
 
-  // Whether the next batch is known to have been read from files that had not changed.
+  // Whether any mapped files have been checked since the next batch was read from them.
   bool confirmed() const { return !assembler_.files() || head_ < confirmed_; }
 
-  // Makes sure of that once the batch is ready, or throws. One look serves all that are ready.
+  // Confirms the next batch, which must be ready, or throws. One look at the files serves all that
+  // are ready behind it. Without look-ahead there are none, and `FileGuard::check` may skip it.
   void confirm();
 
   // Moves on. The caller has taken the buffers out of the batch.
@@ -81,7 +82,7 @@ class Stream {
   std::vector<std::thread> workers_;
   std::atomic<int64_t> hint_ = -2;  // the newest for which reading ahead has begun
   int64_t head_;  // the step to deliver next; only the caller changes it, and under the mutex
-  int64_t confirmed_ = 0;  // the first step that has not been
+  int64_t confirmed_ = 0;  // the first step whose batch has not been confirmed
 
   std::mutex mutex_;   // guards what follows, and each slot's error and task counts
   int64_t unclaimed_;  // the first step that no thread has begun
