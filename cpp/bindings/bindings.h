@@ -29,9 +29,11 @@ std::span<const T> borrow(const py::handle& array) {
 
 void bind_row_plans(py::module_& module);
 void bind_sequence_plans(py::module_& module);
+void bind_chunks(py::module_& module);
 void bind_by_shard(py::module_& module);
 void bind_epochs(py::module_& module);
 void bind_columns(py::module_& module);
+void bind_objects(py::module_& module);
 void bind_effects(py::module_& module);
 void bind_bytes(py::module_& module);
 void bind_painting(py::module_& module);
@@ -39,10 +41,12 @@ void bind_images(py::module_& module);
 void bind_steps(py::module_& module);
 void bind_vision(py::module_& module);
 void bind_sparse(py::module_& module);
+void bind_mapped_files(py::module_& module);
 void bind_exporters(py::module_& module);
 void bind_batch_maker(py::module_& module);
 void bind_batch_iterator(py::module_& module);
 void bind_stream_source(py::module_& module);
+void bind_selection(py::module_& module);
 void bind_tensors(py::module_& module);
 void bind_shared_pool(py::module_& module);
 void bind_collate(py::module_& module);

@@ -3,7 +3,6 @@
 
 #include "batchloom/order/blended_rows.h"
 #include "batchloom/order/suffix.h"
-#include "bindings/chunks.h"
 #include "bindings/python/gil.h"
 #include "bindings/spread.h"
 

@@ -10,7 +10,6 @@
 #include "batchloom/gather/ragged.h"
 #include "batchloom/gather/segments.h"
 #include "bindings/frame_decoder.h"
-#include "bindings/objects.h"
 #include "bindings/views.h"
 
 namespace batchloom {

@@ -1,5 +1,3 @@
-#include "bindings/mapped_files.h"
-
 #include "batchloom/core/file_guard.h"
 #include "bindings/python/errors.h"
 #include "bindings/python/from_threads.h"

@@ -1,8 +1,6 @@
 #include "batchloom/core/simd.h"
 #include "bindings/bindings.h"
-#include "bindings/mapped_files.h"
 #include "bindings/python/errors.h"
-#include "bindings/runtime/selection.h"
 
 PYBIND11_MODULE(_core, module) {
   using namespace batchloom;

@@ -1,7 +1,5 @@
 // Columns of Python objects. Worker threads must not touch those, so they gather only row numbers,
 // which the thread that takes the batch turns into a list.
-#include "bindings/objects.h"
-
 #include <variant>
 
 #include "batchloom/core/data_error.h"

@@ -1,12 +1,11 @@
 // Some of these plans borrow their arrays, which `keep_alive` ties to them.
-#include "batchloom/gather/window_starts.h"
+#include "batchloom/gather/generated.h"
 #include "batchloom/plan/buckets.h"
 #include "batchloom/plan/listed.h"
 #include "batchloom/plan/mixed_buckets.h"
 #include "batchloom/plan/mixed_packed.h"
 #include "batchloom/plan/packed.h"
 #include "batchloom/plan/windows.h"
-#include "bindings/chunks.h"
 #include "bindings/python/gil.h"
 #include "bindings/spread.h"
 

@@ -28,9 +28,13 @@ inline bool is_valid(const Selection& selection, int64_t entry) {
   return !selection.is_filler(entry);
 }
 inline bool is_reset(const Selection& selection, int64_t entry) { return selection.resets[entry]; }
+inline int64_t window_start(const Selection& selection, int64_t entry) {
+  return selection.windows[entry].begin;
+}
 
 using RowNumbers = GeneratedKey<int64_t, row_number>;
 using Validity = GeneratedKey<bool, is_valid>;
 using Resets = GeneratedKey<bool, is_reset>;
+using WindowStarts = GeneratedKey<int64_t, window_start>;
 
 }  // namespace batchloom

@@ -1,7 +1,5 @@
 // A step's selection for rows that Python makes, in this process or in another: which they are,
 // their seeds, and where their frames go.
-#include "bindings/runtime/selection.h"
-
 #include <array>
 #include <numeric>
 
