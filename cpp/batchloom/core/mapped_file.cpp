@@ -1,6 +1,5 @@
 #include "batchloom/core/mapped_file.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,9 +21,7 @@ std::atomic<int64_t> canaries = 0;
 // Guards `watched` and `previous_handler`. The handler may take it, since no thread reads a mapping
 // while it holds it.
 std::mutex registry_mutex;
-[[maybe_unused]] const int registered_for_fork =
-    pthread_atfork([] { registry_mutex.lock(); }, [] { registry_mutex.unlock(); },
-                   [] { registry_mutex.unlock(); });
+[[maybe_unused]] const int registered = hold_across_forks<registry_mutex>();
 
 // By the end of each watched range. Never destroyed, since threads may outlive `main`.
 struct Watched {

@@ -1,7 +1,5 @@
 #include "batchloom/core/pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -12,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "batchloom/core/fork.h"
 #include "batchloom/core/memory.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -108,12 +107,10 @@ class SpinLock {
   std::atomic<bool> held_ = false;
 };
 
-// Guards the state of every pool. With a single lock, fork() can hold it, so no child inherits it
-// locked.
+// Guards the state of every pool. With a single lock, fork() can hold it.
 constinit SpinLock pools_lock;
-int64_t allocations_in_all = 0;  // which it guards too
-[[maybe_unused]] const int registered = pthread_atfork(
-    [] { pools_lock.lock(); }, [] { pools_lock.unlock(); }, [] { pools_lock.unlock(); });
+int64_t allocations_in_all = 0;  // guarded by `pools_lock`
+[[maybe_unused]] const int registered = hold_across_forks<pools_lock>();
 
 Block* allocate(PoolState* state, int64_t capacity) {
   const int64_t header = round_up(int64_t{sizeof(Block)} + state->header_bytes, kCacheLine);

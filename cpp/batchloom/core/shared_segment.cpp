@@ -1,6 +1,5 @@
 #include "batchloom/core/shared_segment.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,8 +39,7 @@ const int64_t kPage = sysconf(_SC_PAGESIZE);
 
 // Guards `held_` in every segment. With a single lock, fork() can hold it.
 constinit std::mutex held_lock;
-[[maybe_unused]] const int registered = pthread_atfork(
-    [] { held_lock.lock(); }, [] { held_lock.unlock(); }, [] { held_lock.unlock(); });
+[[maybe_unused]] const int registered = hold_across_forks<held_lock>();
 
 std::byte* map_file(int descriptor, int64_t size) {
   void* base = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);

@@ -1,8 +1,8 @@
 #include "batchloom/plan/chunks/corpora.h"
 
-#include <pthread.h>
-
 #include <mutex>
+
+#include "batchloom/core/fork.h"
 
 namespace batchloom {
 namespace {
@@ -10,10 +10,9 @@ namespace {
 constexpr int64_t kBlocksWorthAnIndex = 2 * Pass::kGroup + 1;
 constexpr int64_t kBlocksWorthAThread = 1 << 17;  // about a millisecond
 
-// Held only for moments, and across a fork, so that a child finds every slot whole.
+// Guards the slots of all corpora. It is held only for moments.
 std::mutex slots_mutex;
-[[maybe_unused]] const int registered_for_fork = pthread_atfork(
-    [] { slots_mutex.lock(); }, [] { slots_mutex.unlock(); }, [] { slots_mutex.unlock(); });
+[[maybe_unused]] const int registered = hold_across_forks<slots_mutex>();
 
 }  // namespace
 

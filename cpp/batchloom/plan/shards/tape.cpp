@@ -1,10 +1,10 @@
 #include "batchloom/plan/shards/tape.h"
 
-#include <pthread.h>
-
 #include <array>
 #include <mutex>
 #include <numeric>
+
+#include "batchloom/core/fork.h"
 
 namespace batchloom {
 namespace {
@@ -14,10 +14,9 @@ enum Purpose { kShardOrder, kShards, kUnitOrder, kWindows };
 
 constexpr size_t kKept = 3;  // threads work on both sides of a window's end
 
-// Held only for moments, and across a fork, so that a child finds every list whole.
+// Guards the layouts and windows of every tape. It is held only for moments.
 std::mutex kept_mutex;
-[[maybe_unused]] const int registered_for_fork = pthread_atfork(
-    [] { kept_mutex.lock(); }, [] { kept_mutex.unlock(); }, [] { kept_mutex.unlock(); });
+[[maybe_unused]] const int registered = hold_across_forks<kept_mutex>();
 
 template <class T, class Test>
 T find_kept(const std::deque<T>& kept, const Test& test) {
