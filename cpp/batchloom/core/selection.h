@@ -36,10 +36,16 @@ struct Stretch {
   Place place;
 };
 
-// The root of an epoch's random augmentations. Its child number n is the key of batch n. Plans
-// label the seed's children by epoch, which is below 2^63.
+// Labels of a seed's children. Plans label theirs by epoch, which is below 2^63. The last two are
+// equal, and must stay so, since a seed's batches depend on both.
+constexpr uint64_t kAugmentationLabel = UINT64_MAX;
+constexpr uint64_t kShardingLabel = UINT64_MAX - 1;
+constexpr uint64_t kRowSeedLabel = UINT64_MAX - 2;
+constexpr uint64_t kEndlessTapeLabel = UINT64_MAX - 2;  // for tapes that run on across epochs
+
+// The root of an epoch's random augmentations. Its child number n is the key of batch n.
 constexpr Key augmentation_key(uint64_t seed, int64_t epoch) {
-  return Key(seed).child(UINT64_MAX).child(epoch);
+  return Key(seed).child(kAugmentationLabel).child(epoch);
 }
 
 // What one batch is made of: a plan writes it, and kernels read it.

@@ -7,12 +7,6 @@
 #include "batchloom/plan/shards/tape.h"
 
 namespace batchloom {
-namespace {
-
-// A child of the seed, for the tapes that run on across epochs.
-constexpr uint64_t kEndlessTapes = UINT64_MAX - 2;
-
-}  // namespace
 
 // One epoch, as it is laid out for so many hosts. A position is a unit's number in the epoch.
 class ByShard::Deal {
@@ -50,7 +44,7 @@ ByShard::Deal::Deal(const ByShard& plan, Key seed, int64_t epoch, Hosts hosts)
   const Tape::Settings tape{settings.shuffle ? settings.window : 1,
                             plan.parts_.size() == 1 ? static_cast<int64_t>(step) : 1,
                             settings.shuffle, draws_.has_value()};
-  const Key key = seed.child(draws_ ? kEndlessTapes : epoch);
+  const Key key = seed.child(draws_ ? kEndlessTapeLabel : epoch);
   for (const Range shards : plan.parts_) {
     tapes_.emplace_back(*plan.contents_, shards, key.child(tapes_.size()), tape);
   }

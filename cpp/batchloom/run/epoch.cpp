@@ -3,9 +3,6 @@
 namespace batchloom {
 namespace {
 
-// A label that neither plans nor augmentations give to a child of the seed.
-constexpr uint64_t kSharding = UINT64_MAX - 1;
-
 BatchList list_batches(const Plan& plan, Key seed, int64_t epoch, Hosts hosts, bool by_class) {
   const ShardingRules rules = plan.sharding();
   if (rules.by_host) return rules.by_host(seed, epoch, hosts);
@@ -30,7 +27,7 @@ Epoch::Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, in
     : plan_(std::move(plan)),
       sharder_(list_batches(*plan_, Key(seed), number, hosts_in(earlier, 0, ranks, hosts),
                             by_class && plan_->sharding().many_classes),
-               plan_->sharding(), Key(seed).child(kSharding).child(number)),
+               plan_->sharding(), Key(seed).child(kShardingLabel).child(number)),
       seed_(seed),
       number_(number),
       augmentation_key_(augmentation_key(seed, number)),

@@ -11,8 +11,6 @@
 namespace batchloom {
 namespace {
 
-// A label that no plan, augmentation or sharder gives to a child of the seed.
-constexpr uint64_t kRowSeeds = UINT64_MAX - 2;
 constexpr int64_t kSeedWords = 7;  // four for a PCG64, and one for each global generator
 
 void write_seed(Key key, uint64_t* words) {
@@ -66,7 +64,7 @@ class OwnedSelection {
   // If the plan may draw it again, it comes `by_place` in the epoch too, which ranks do not change.
   Vector<uint64_t> row_seeds(uint64_t seed, int64_t epoch, const Vector<int64_t>& source_rows,
                              const std::optional<Vector<int64_t>>& turns, bool by_place) const {
-    const Key root = Key(seed).child(kRowSeeds).child(epoch);
+    const Key root = Key(seed).child(kRowSeedLabel).child(epoch);
     Vector<uint64_t> seeds({selection_.size(), kSeedWords});
     for (int64_t entry = 0, last_real = 0; entry < selection_.size(); ++entry) {
       last_real = selection_.is_filler(entry) ? last_real : entry;  // so that filler costs no call
