@@ -42,8 +42,7 @@ class PythonDecoder final : public GeneralDecoder {
                                                         : Sample::float32;
     const Size size{array.shape(0), array.shape(1)};
     return copy_of({static_cast<const uint8_t*>(array.data()), size, array.shape(2),
-                    array.strides(0), array.strides(1), array.strides(2), sample},
-                   Box::all_of(size));
+                    array.strides(0), array.strides(1), array.strides(2), sample});
   }
 
   py::object try_decode_;

@@ -1,15 +1,6 @@
 #include "batchloom/gather/image/operations.h"
 
-#include <stdexcept>
-
 namespace batchloom::image {
-namespace {
-
-void require(bool condition, const char* rule) {
-  if (!condition) throw std::invalid_argument(rule);
-}
-
-}  // namespace
 
 bool Filter::vertical_first(Size from, Size to) const {
   if (order == PassOrder::horizontal || from.height <= to.height) return false;

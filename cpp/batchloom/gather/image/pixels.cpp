@@ -1,7 +1,5 @@
 #include "batchloom/gather/image/pixels.h"
 
-#include <cstring>
-
 #include "batchloom/core/simd.h"
 #include "batchloom/gather/image/copy_pixels.h"
 
@@ -25,12 +23,9 @@ Image::Image(Size size, int64_t channels, Sample sample)
   pixels_ = {memory_.get(), size, channels, size.width * pixel, pixel, bytes_of(sample), sample};
 }
 
-Image copy_of(const Pixels& pixels, Box box) {
-  Image copy(box.size(), pixels.channels, pixels.sample);
-  const Box inside = box.within(pixels.size);
-  if (inside != box) std::memset(copy.row(0), 0, copy.bytes());
-  if (inside.empty()) return copy;
-  copy_pixels(pixels.part(inside), Target::of(copy).from(inside.relative_to(box)));
+Image copy_of(const Pixels& pixels) {
+  Image copy(pixels.size, pixels.channels, pixels.sample);
+  if (!Box::all_of(pixels.size).empty()) copy_pixels(pixels, Target::of(copy));
   return copy;
 }
 

@@ -107,8 +107,7 @@ class Image {
   Pixels pixels_;
 };
 
-// A copy of `box`, which is black where it reaches outside the pixels.
-Image copy_of(const Pixels& pixels, Box box);
+Image copy_of(const Pixels& pixels);
 
 // ITU-R BT.601 in 16-bit fixed point, as in Pillow's convert("L").
 constexpr int luma(int red, int green, int blue) {

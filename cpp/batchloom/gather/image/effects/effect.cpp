@@ -33,16 +33,16 @@ int64_t channels_after(const Effect& effect, int64_t channels) {
 }
 
 Image apply_effect(const Effect& effect, const Pixels& pixels) {
-  kernels::require(pixels.sample == Sample::uint8 && (pixels.channels == 1 || pixels.channels == 3),
-                   "only 8-bit grey and RGB images can be augmented");
-  kernels::require(kernels::area(pixels) > 0, "an empty image cannot be augmented");
+  require(pixels.sample == Sample::uint8 && (pixels.channels == 1 || pixels.channels == 3),
+          "only 8-bit grey and RGB images can be augmented");
+  require(kernels::area(pixels) > 0, "an empty image cannot be augmented");
   const auto run_on = [&](const Pixels& contiguous) {
     return std::visit([&](const auto& kind) { return kernels::run(kind, contiguous); }, effect);
   };
   if (pixels.packed() && pixels.row_stride == pixels.size.width * pixels.channels) {
     return run_on(pixels);
   }
-  return run_on(kernels::unchanged(pixels).pixels());
+  return run_on(copy_of(pixels).pixels());
 }
 
 }  // namespace batchloom::image

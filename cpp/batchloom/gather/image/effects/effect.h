@@ -3,12 +3,17 @@
 #pragma once
 
 #include <array>
+#include <stdexcept>
 #include <variant>
 #include <vector>
 
 #include "batchloom/gather/image/taps.h"
 
 namespace batchloom::image {
+
+inline void require(bool rule_holds, const char* rule) {
+  if (!rule_holds) throw std::invalid_argument(rule);
+}
 
 // The four enhancements move each level away from a base by a factor, so 1 changes nothing.
 struct Brightness {  // from black

@@ -50,7 +50,7 @@ Image run(Contrast effect, const Pixels& pixels) {
 
 Image run(Saturation effect, const Pixels& pixels) {
   const Blend blend(effect.factor);
-  if (pixels.channels == 1) return unchanged(pixels);
+  if (pixels.channels == 1) return copy_of(pixels);
   return map_colours(pixels, [blend](Rgb colour) BATCHLOOM_INLINE {
     const int base = luma(colour.red, colour.green, colour.blue);
     return Rgb{blend(base, colour.red), blend(base, colour.green), blend(base, colour.blue)};
@@ -62,7 +62,7 @@ Image run(Saturation effect, const Pixels& pixels) {
 Image run(Sharpness effect, const Pixels& pixels) {
   const Blend blend(effect.factor);
   const int64_t height = pixels.size.height;
-  Image out = unchanged(pixels);
+  Image out = copy_of(pixels);
   if (height < 3 || pixels.size.width < 3) return out;
   // All inner rows are one loop, which makes nonsense of their ends.
   vectorised([&](auto) BATCHLOOM_INLINE {
@@ -89,7 +89,7 @@ Image run(Sharpness effect, const Pixels& pixels) {
 
 Image run(Grey effect, const Pixels& pixels) {
   require(effect.channels == 1 || effect.channels == 3, "a grey image has 1 or 3 channels");
-  Image grey = pixels.channels == 1 ? unchanged(pixels) : grey_of(pixels);
+  Image grey = pixels.channels == 1 ? copy_of(pixels) : grey_of(pixels);
   if (effect.channels == 1) return grey;
   Image out(pixels.size, 3);
   vectorised([&](auto) BATCHLOOM_INLINE {

@@ -62,7 +62,7 @@ BATCHLOOM_INLINE inline Rgb to_rgb(Hsv colour) {
 }  // namespace
 
 Image run(Hue effect, const Pixels& pixels) {
-  if (pixels.channels == 1) return unchanged(pixels);
+  if (pixels.channels == 1) return copy_of(pixels);
   return map_colours(pixels, [effect](Rgb colour) BATCHLOOM_INLINE {
     const Hsv old = to_hsv(colour);
     return to_rgb({(old.hue + effect.shift) & 255, old.saturation, old.value});

@@ -3,8 +3,6 @@
 // Pixels depend on the type and the order of each operation in the kernels, so none may change.
 #pragma once
 
-#include <stdexcept>
-
 #include "batchloom/core/simd.h"
 #include "batchloom/gather/image/effects/effect.h"
 
@@ -30,13 +28,7 @@ Image run(const Warp& effect, const Pixels& pixels);
 Image run(BoxBlur effect, const Pixels& pixels);
 Image run(const Blur& effect, const Pixels& pixels);
 
-inline void require(bool rule_holds, const char* rule) {
-  if (!rule_holds) throw std::invalid_argument(rule);
-}
-
 inline int64_t area(const Pixels& pixels) { return pixels.size.height * pixels.size.width; }
-
-inline Image unchanged(const Pixels& pixels) { return copy_of(pixels, Box::all_of(pixels.size)); }
 
 // A copy with a margin of so many rows and columns on each side. `source_of(place, length)` says
 // which row or column a place outside the image shows. A spare row at the end lets words be read.

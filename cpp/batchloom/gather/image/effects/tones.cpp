@@ -120,7 +120,7 @@ Image run(Posterize effect, const Pixels& pixels) {
 }
 
 Image run(Solarize effect, const Pixels& pixels) {
-  if (effect.threshold >= kLevels) return unchanged(pixels);
+  if (effect.threshold >= kLevels) return copy_of(pixels);
   const auto threshold = static_cast<uint8_t>(std::max(effect.threshold, 0));
   return map_levels(pixels, [threshold](uint8_t level) BATCHLOOM_INLINE {
     return level < threshold ? level : static_cast<uint8_t>(~level);
