@@ -9,8 +9,6 @@
 namespace batchloom {
 namespace {
 
-constexpr int64_t kBytesToReleaseGil = 256 << 10;  // fewer are copied sooner than the GIL returns
-
 // Python gets no view of the batch, since a traceback would keep it after the buffer has gone.
 class PythonFrameDecoder final : public FrameDecoder {
  public:
@@ -49,7 +47,7 @@ class PythonFrameDecoder final : public FrameDecoder {
       }
     };
     // Nobody else has the array.
-    count* frame_bytes < kBytesToReleaseGil ? write() : without_gil(write);
+    (count * frame_bytes < kQuickBytes) ? write() : without_gil(write);
     return count;
   }
 

@@ -55,7 +55,7 @@ Buckets::Buckets(BucketRules rules, bool widens, bool recuts) : rules_(std::move
 
   for (Group& group : groups_) {
     const int64_t width = members_.buckets[group.bucket].width;
-    group.pad_specs = rules_.pad_specs(rows_of(group.members), width);
+    group.pad_specs = rules_.pad_specs(members_.rows_of(group.members), width);
     runs_.add({0, group.members.size()}, group.batches(), rules_.cost(width));
     summaries_[group.bucket].batches += group.batches();
   }
@@ -63,13 +63,9 @@ Buckets::Buckets(BucketRules rules, bool widens, bool recuts) : rules_(std::move
   recuts_ = recuts && rules_.settings().pad_to_boundary && !divided;
 }
 
-std::span<const int64_t> Buckets::rows_of(Range members) const {
-  return std::span(members_.rows).subspan(members.begin, members.size());
-}
-
 // Returns each member's largest batch, in the new order; nothing if only the key has a budget.
 Indices Buckets::sort_by_capacity(const Bucket& bucket, int64_t most) {
-  Indices capacities = rules_.capacities(rows_of(bucket.members), bucket.width, most);
+  Indices capacities = rules_.capacities(members_.rows_of(bucket.members), bucket.width, most);
   if (capacities.empty()) return capacities;
   const Indices order = argsort(capacities);
   reorder(capacities, order);
@@ -136,7 +132,7 @@ std::vector<ShapeClass> Buckets::shape_classes() const {
     const int64_t lines = divide_up(group.members.size(), group.batches());
     classes.push_back(
         {lines, lines, group.batches(),
-         rules_.widths(rows_of(group.members), members_.buckets[group.bucket].width)});
+         rules_.widths(members_.rows_of(group.members), members_.buckets[group.bucket].width)});
   }
   return classes;
 }

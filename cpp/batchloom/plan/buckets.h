@@ -33,7 +33,9 @@ class Buckets final : public Plan {
 
   // A group's members: their rows, and how many fit into a batch.
   int64_t groups() const { return std::ssize(groups_); }
-  std::span<const int64_t> rows_in(int64_t group) const { return rows_of(groups_[group].members); }
+  std::span<const int64_t> rows_in(int64_t group) const {
+    return members_.rows_of(groups_[group].members);
+  }
   int64_t capacity_of(int64_t group) const { return groups_[group].rows_per_batch; }
   std::vector<int64_t> group_boundaries() const;
   // Makes a batch of a selection whose rows are numbers of this group's members.
@@ -45,7 +47,6 @@ class Buckets final : public Plan {
     std::vector<PadSpec> pad_specs;
   };
 
-  std::span<const int64_t> rows_of(Range members) const;
   Indices sort_by_capacity(const Bucket& bucket, int64_t most);
   Schedule schedule(Key key, BatchRuns runs) const;
 

@@ -34,14 +34,10 @@ MixedBuckets::MixedBuckets(BucketRules rules, const MixSettings& mix, int64_t ba
   bucket_mixer_.emplace(batch_chances, batches, Mixer::Spread::spaced, 1);
 }
 
-std::span<const int64_t> MixedBuckets::rows_of(const Bucket& bucket) const {
-  return std::span(members_.rows).subspan(bucket.members.begin, bucket.members.size());
-}
-
 // Returns the chance of all its rows together. A bucket that has none gets only its cells.
 double MixedBuckets::add_bucket(const Bucket& bucket, const DrawChances& chances,
                                 Indices& cell_sizes) {
-  const std::span rows = rows_of(bucket);  // in source order, so part after part
+  const std::span rows = members_.rows_of(bucket.members);  // in source order, so part by part
   const int64_t first_cell = std::ssize(cell_sizes);
   std::vector<double> cell_chances;
   Indices drawable;

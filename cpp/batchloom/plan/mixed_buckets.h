@@ -47,7 +47,6 @@ class MixedBuckets final : public Plan {
   using BatchReader = std::function<void(BatchRuns::Batch, int64_t step, Selection&)>;
 
   double add_bucket(const Bucket& bucket, const DrawChances& chances, Indices& cell_sizes);
-  std::span<const int64_t> rows_of(const Bucket& bucket) const;
   BatchReader reader(Key seed, int64_t epoch) const;
   BatchList recut(Key seed, int64_t epoch, int64_t extra) const;
 

@@ -97,7 +97,7 @@ class GlobalGenerator {
 
   py::object random_state_ = py::module_::import("numpy.random.mtrand").attr("_rand");
   py::object default_type_ = py::module_::import("numpy.random").attr("MT19937");
-  py::object attribute_ = steal_or_raise(PyUnicode_InternFromString("_bit_generator"));
+  py::object attribute_ = interned("_bit_generator");
   Known known_;
 };
 

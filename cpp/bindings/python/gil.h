@@ -16,6 +16,11 @@ inline py::object steal_or_raise(PyObject* object) {
   return py::reinterpret_steal<py::object>(object);
 }
 
+// As an attribute's name, it is found through the type's cache of attributes.
+inline py::object interned(const char* name) {
+  return steal_or_raise(PyUnicode_InternFromString(name));
+}
+
 // Calls Python code. Use it in place of `function(arguments...)`, for the reason in parking.h.
 template <class... Handles>
 py::object call(const py::handle& function, const Handles&... arguments) {
@@ -23,6 +28,9 @@ py::object call(const py::handle& function, const Handles&... arguments) {
   return steal_or_raise(parking(
       [&] { return PyObject_Vectorcall(function.ptr(), vector, sizeof...(Handles), nullptr); }));
 }
+
+// Fewer bytes are copied sooner than the GIL would come back.
+constexpr int64_t kQuickBytes = 256 << 10;
 
 void restore_gil(PyThreadState* state);
 

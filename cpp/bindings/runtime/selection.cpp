@@ -147,8 +147,6 @@ class Padder {
   }
 
  private:
-  static constexpr int64_t kQuickBytes = 256 << 10;
-
   Selection selection_;
   int64_t column_;
   Vector<int64_t> lengths_;  // in the batch, of the entries that have been put

@@ -94,11 +94,8 @@ py::object tensor_in(Buffer buffer, const dlpack::Exchange& exchange, dlpack::Da
 TensorReader::TensorReader(const py::handle& tensor_type, std::optional<Shortcut> shortcut)
     : type_(py::reinterpret_borrow<py::object>(tensor_type)),
       shortcut_(shortcut),
-      exchange_(exchange_of(tensor_type)) {
-  PyObject* name = requires_grad_.release().ptr();
-  PyUnicode_InternInPlace(&name);  // which lets the type's cache of attributes find it
-  requires_grad_ = py::reinterpret_steal<py::str>(name);
-}
+      exchange_(exchange_of(tensor_type)),
+      requires_grad_(interned("requires_grad")) {}
 
 std::optional<dlpack::Tensor> TensorReader::view(const py::handle& tensor) const {
   if (auto found = read_directly(tensor)) return found;

@@ -67,7 +67,7 @@ class TensorReader {
   py::object type_;
   std::optional<Shortcut> shortcut_;
   const dlpack::Exchange* exchange_;
-  py::str requires_grad_{"requires_grad"};
+  py::object requires_grad_;
   // By torch's number, the dtypes that it has described so far. The GIL guards them.
   mutable std::array<dlpack::DataType, 64> dtypes_{};
 };

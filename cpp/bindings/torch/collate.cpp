@@ -14,9 +14,8 @@ namespace batchloom {
 namespace {
 
 constexpr int64_t kBytesPerTask = 512 << 10;
-constexpr int64_t kQuickBytes = 256 << 10;  // too few to give up the GIL for
-constexpr int64_t kBuffersKept = 16;        // a few batches of a few large values each
-constexpr size_t kDeepest = 8;              // of nested lists
+constexpr int64_t kBuffersKept = 16;  // a few batches of a few large values each
+constexpr size_t kDeepest = 8;        // of nested lists
 constexpr int64_t kMostNumbers = int64_t{1} << 40;
 
 // The samples, as blocks of memory of one size.

@@ -108,8 +108,6 @@ void prefetch_entries(const py::object& dict) {
   if (own->ma_values) prefetch(own->ma_values, kCacheLine);
 }
 
-py::object interned(const char* name) { return steal_or_raise(PyUnicode_InternFromString(name)); }
-
 // Its methods return None for what PyG's own code has to collate, or to refuse. They copy under
 // the GIL, without which another thread could move a tensor's memory.
 class GraphJoiner {

@@ -35,11 +35,7 @@ Flags transform(const std::byte* from, std::byte* to, int64_t count, Convert con
     const int64_t size = count;
     const Convert own = convert;
     Flags flags = 0;
-#if defined(__clang__)
-#pragma clang loop vectorize(assume_safety)
-#else
-#pragma GCC ivdep
-#endif
+    BATCHLOOM_NO_OVERLAP
     for (int64_t i = 0; i < size; ++i) {
       const auto value = own(load<From>(source + i * sizeof(From)), flags);
       std::memcpy(out + i * sizeof(value), &value, sizeof(value));

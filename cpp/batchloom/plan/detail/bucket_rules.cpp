@@ -24,14 +24,11 @@ int64_t token_cost(int64_t padded_length, int64_t quadratic_length) {
 
 int64_t longest_within(int64_t budget, int64_t most, std::span<const int64_t> multiples,
                        int64_t quadratic_length) {
-  Range answer{0, most + 1};  // lies in here
-  while (answer.size() > 1) {
-    const int64_t trial = answer.begin + answer.size() / 2;
-    int64_t padded = trial;
-    for (const int64_t multiple : multiples) padded = round_up(padded, multiple);
-    (exact_cost(padded, quadratic_length) <= budget ? answer.begin : answer.end) = trial;
-  }
-  return answer.begin;
+  const auto fits = [&](int64_t length) {
+    for (const int64_t multiple : multiples) length = round_up(length, multiple);
+    return exact_cost(length, quadratic_length) <= budget;
+  };
+  return first_failing({1, most + 1}, fits) - 1;
 }
 
 BucketRules::BucketRules(std::vector<BucketColumn> columns, BucketSettings settings)

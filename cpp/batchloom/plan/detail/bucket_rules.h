@@ -50,6 +50,10 @@ struct BucketMembers {
   std::vector<Bucket> buckets;
   Indices rows;
   Indices starts;  // their first frames, if sequences are split
+
+  std::span<const int64_t> rows_of(Range members) const {
+    return std::span(rows).subspan(members.begin, members.size());
+  }
 };
 
 class BucketRules {
