@@ -19,14 +19,14 @@ class Epoch {
   // With `by_class`, all ranks have batches of the same shape class in each step. If there
   // are `fixed_shapes`, each batch is padded to that of its class. `hosts` divides `ranks`, and is
   // 1 unless the plan goes by shards.
-  Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank = 0,
-        int64_t ranks = 1, std::span<const StepsAtWorldSize> earlier = {}, bool by_class = false,
-        std::vector<ShapeClass> fixed_shapes = {}, int64_t hosts = 1);
+  Epoch(std::shared_ptr<const Plan> plan, uint64_t seed, int64_t number, int64_t rank,
+        int64_t ranks, std::span<const StepsAtWorldSize> earlier, bool by_class,
+        std::vector<ShapeClass> fixed_shapes, int64_t hosts);
   Epoch(const Epoch&) = delete;
   Epoch& operator=(const Epoch&) = delete;
 
   // The steps of a whole epoch.
-  static int64_t steps_for(const Plan& plan, int64_t ranks, bool by_class = false);
+  static int64_t steps_for(const Plan& plan, int64_t ranks, bool by_class);
 
   // The plan's shape classes, as each of this many ranks sees them.
   static std::vector<ShapeClass> shape_classes_for(const Plan& plan, int64_t ranks);

@@ -24,14 +24,13 @@ class Stream {
 
   // An allocator is called only inside `poll`, and so only by the caller.
   Stream(std::shared_ptr<const Epoch> epoch, const Assembler& assembler, Range steps,
-         ThreadPolicy policy, Allocator allocator = nullptr);
+         ThreadPolicy policy, Allocator allocator);
   ~Stream() { stop(); }
 
   // Waits for the workers to finish what they are doing, and end.
   void stop();
 
   const ThreadSetup& thread_setup() const { return setup_; }
-  int64_t steps() const { return end_; }
   bool finished() const { return head_ == end_; }
 
   // The next batch if it is ready or can be made in microseconds, or else null.

@@ -1,7 +1,5 @@
 #include "batchloom/gather/sparse/densified.h"
 
-#include <cstring>
-
 namespace batchloom {
 
 void Densified::measure(const Selection& selection, std::span<Array> arrays) const {
