@@ -68,7 +68,7 @@ class Pool {
   PoolState* state_;  // outlives the pool while buffers are in use
 };
 
-// By all the pools of this process, since it began.
+// How many buffers all the pools of this process have allocated since it began.
 int64_t buffers_allocated();
 
 }  // namespace batchloom

@@ -9,7 +9,7 @@
 
 namespace batchloom {
 
-// What the kernels share whose rows have one shape, and lie in one array or in several end to end.
+// The base of kernels whose rows have one shape, and lie in one array or in several end to end.
 class ArrayKernel : public Kernel {
  public:
   void measure(const Selection& selection, std::span<Array> arrays) const final {

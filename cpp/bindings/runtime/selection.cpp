@@ -111,8 +111,8 @@ class OwnedSelection {
 // copied while it is still in the cache.
 class Padder {
  public:
-  // They are the `column`th ragged column, or stay whole if the plan knows nothing of their
-  // lengths.
+  // The sequences are the `column`th ragged column. Without one, the plan knows nothing of their
+  // lengths, and they stay whole.
   Padder(const OwnedSelection& owned, std::optional<int64_t> column,
          const std::vector<int64_t>& row_lengths)
       : selection_(column ? owned.plain() : Selection{}),

@@ -20,7 +20,7 @@ constexpr size_t rows_ahead(size_t bytes) {
   return std::clamp<size_t>(kBytesAhead / bytes, 1, kMostRows);
 }
 
-// From here on the hardware prefetcher has time to take over.
+// Of one run. The hardware prefetcher fetches the rest.
 constexpr size_t kMostPrefetched = 4096;
 
 inline void prefetch_start(const std::byte* run, size_t bytes) {

@@ -21,7 +21,7 @@ struct DecodeOptions {
   int64_t max_pixels = INT64_MAX;  // an encoded image that has more is left to the general decoder
   bool apply_exif = false;
   int64_t cache_bytes = 0;
-  bool only_plain_jpegs = false;  // leaves it every file of which Pillow might complain, too
+  bool only_plain_jpegs = false;  // or else we decode even files of which Pillow might complain
 };
 
 // Decodes, whole and as the options say, what the JPEG library leaves. `damage` is that library's

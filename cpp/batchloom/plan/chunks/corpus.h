@@ -58,8 +58,8 @@ class Corpus {
   struct Chunk {
     int64_t first_row;
     OffsetArray offsets;
-    int64_t row_lead;    // of its own numbers over ours
-    int64_t frame_lead;  // the same
+    int64_t row_lead;    // what its own row numbers are ahead of the corpus's
+    int64_t frame_lead;  // and its own frame numbers
 
     // Negative if the offset is outside the values.
     int64_t start_of(int64_t row) const {

@@ -40,8 +40,8 @@ class Pass {
 
  private:
   int64_t groups() const { return divide_up(corpus_.blocks(), kGroup); }
-  // The blocks from the start of a group on, as many as fit and exist. Their offsets are on the
-  // way.
+  // The blocks from the start of a group on, as many as fit and exist. It prefetches their
+  // offsets.
   std::span<int64_t> read(int64_t group, std::span<int64_t> buffer) const;
   int64_t frames_in(std::span<const int64_t> blocks) const;
 

@@ -97,7 +97,7 @@ std::vector<Doubtful> estimate(const Blur& blur, Weights kernel, const Pixels& s
     uint8_t* marked = marks.data();
     for (int64_t y = 1 - std::ssize(down); y < out.pixels().size.height; ++y) {
       std::copy_n(source.at(top + y + std::ssize(down) - 1, left), length + reach, levels);
-      // Not that of std::ranges, whose result clang 14 cannot compile.
+      // clang 14 cannot compile the result of std::ranges::rotate.
       std::rotate(lines.begin(), lines.begin() + 1, lines.end());
       weigh<vector>(
           across, [&](int64_t tap) { return levels + tap * channels; }, length, lines.back());
