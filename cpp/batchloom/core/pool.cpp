@@ -50,7 +50,6 @@ class PoolState {
 
   void push(Block* block) {
     block->next_idle = std::exchange(classes[class_of(block->capacity)].newest_idle, block);
-    ++counts.idle;
     counts.idle_bytes += footprint(block);
   }
 
@@ -58,7 +57,6 @@ class PoolState {
     Block* block = from.newest_idle;
     if (!block) return nullptr;
     from.newest_idle = block->next_idle;
-    --counts.idle;
     counts.idle_bytes -= footprint(block);
     return block;
   }

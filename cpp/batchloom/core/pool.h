@@ -43,7 +43,6 @@ class Pool {
   struct Statistics {
     int64_t allocations = 0;  // since the pool was made
     int64_t in_use = 0;
-    int64_t idle = 0;
     int64_t idle_bytes = 0;
   };
 

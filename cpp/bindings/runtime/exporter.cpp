@@ -88,7 +88,6 @@ void bind_exporters(py::module_& module) {
   py::classh<Pool::Statistics>(module, "PoolStatistics")
       .def_readonly("allocations", &Pool::Statistics::allocations)
       .def_readonly("in_use", &Pool::Statistics::in_use)
-      .def_readonly("idle", &Pool::Statistics::idle)
       .def_readonly("idle_bytes", &Pool::Statistics::idle_bytes);
 
   py::classh<Exporter>(module, "Exporter")
