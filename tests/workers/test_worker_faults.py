@@ -78,6 +78,10 @@ batches = iter(DataLoader(Rows(99, 10**5), num_workers=2))
 kept = next(batches)[0], next(batches)[0]
 try:
     os.kill(batches._workers[1].pid, 9)
+    time.sleep(60)  # until torch's handler of SIGCHLD raises, which it may do at any line
+except RuntimeError as error:
+    print(error)
+try:
     list(batches)
 except RuntimeError as error:
     print(error)
@@ -85,7 +89,8 @@ del batches
 print(kept[1].unique().tolist())
 """
     printed = python("-c", PROLOGUE + script).stdout
-    assert "killed by signal" in printed or "exited unexpectedly" in printed
+    assert "killed by signal" in printed
+    assert "exited unexpectedly" in printed
     assert printed.endswith("[1.0]\n")
 
 

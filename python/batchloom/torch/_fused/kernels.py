@@ -59,6 +59,7 @@ class Kernel:
 # Pillow on some CPUs may fuse a multiply and an add, which shows where a product is nearly whole.
 _FACTORS = [(0.3,), (0.7,), (1.1,), (1.9,)]
 _MATRICES = [(1, 0.3, 0, 0, 1, 0), (0.9, 0, 2.5, 0, 1.1, -3), (0.8, 0.3, -4.2, -0.1, 1.2, 3.3)]
+_ROUND_ANGLE = 36.869897645844  # whose sine and cosine are 0.6 and 0.8
 _BLURS = [([5, 7], [1.3, 0.6])]
 
 KERNELS = {
@@ -82,7 +83,7 @@ KERNELS = {
     ),
     "rotate": Kernel(
         arguments.rotate,
-        [(17.5,), (-45, 2, True), (200.1, 3, False, (3, 20))],
+        [(17.5,), (-45, 2, True), (200.1, 3, False, (3, 20)), (_ROUND_ANGLE, 2, True)],
         pays=_argument_is_not(_NEAREST, 1, "resample", _NEAREST),
     ),
     "box_blur": Kernel(
