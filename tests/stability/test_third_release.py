@@ -14,7 +14,8 @@ from support import ROOT, digest
 
 VERSION_3 = ROOT / "tests/stability/stored/version-3"
 EXPECTED = json.loads((VERSION_3 / "expected.json").read_text())
-LANES = json.loads((VERSION_3 / "lanes-states.json").read_text())
+# Saved on two ranks, except under Lanes, which resumes only with as many lanes.
+STATES = EXPECTED["states"] | json.loads((VERSION_3 / "lanes-states.json").read_text())
 LISTED_AT = 1_700_000_000  # a listing knows a local file by its size and time
 
 
@@ -36,18 +37,11 @@ def batches_of(folder):
     return list(bl.Loader(bl.load(folder), bl.Sequential(2)))
 
 
-@pytest.mark.parametrize("name", EXPECTED["states"])
-def test_a_state_of_two_ranks_gives_one_the_rest_of_its_epoch_and_the_next(name):
+@pytest.mark.parametrize("name", STATES)
+def test_a_state_gives_one_rank_the_rest_of_its_epoch_and_the_next(name):
     loader = loader_of(name)
-    loader.load_state_dict(EXPECTED["states"][name]["state"])
-    assert digest([list(loader), list(loader)]) == EXPECTED["states"][name]["rest"]
-
-
-@pytest.mark.parametrize("name", LANES)
-def test_a_state_of_lanes(name):
-    loader = loader_of(name)
-    loader.load_state_dict(LANES[name]["state"])
-    assert digest([list(loader), list(loader)]) == LANES[name]["rest"]
+    loader.load_state_dict(STATES[name]["state"])
+    assert digest([list(loader), list(loader)]) == STATES[name]["rest"]
 
 
 def test_a_data_loaders_state_gives_the_rest_with_its_workers_draws():
