@@ -164,7 +164,7 @@ def test_batches_are_right_until_the_error(source, change, threads):
     assert_right_until_refused(loader, path, CHANGES[change])
 
 
-@pytest.mark.parametrize(("files", "threads"), [(16, 1), (16, 2), (500, 2)])
+@pytest.mark.parametrize(("files", "threads"), [(16, 1), (16, 2), (500, 1), (500, 2)])
 def test_no_batch_slips_through_between_two_looks_at_the_files(files, threads):
     names = [f"shard-{number}.npy" for number in range(files)]
     for name in names[1:]:

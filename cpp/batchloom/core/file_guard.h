@@ -11,14 +11,11 @@ namespace batchloom {
 // several threads.
 class FileGuard {
  public:
-  explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files);
+  explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files) : files_(std::move(files)) {}
 
-  // Throws if a file has been cut or rewritten. For writes in place it asks the file system. If it
-  // watches the times of many files, it asks only as often as takes a thirtieth of the time.
+  // Throws if a file has been cut or written to. It takes a system call for each file whose time is
+  // watched.
   void check() const;
-
-  // As `check`, but it always asks.
-  void check_thoroughly() const;
 
   // Calls `read`, whose result means nothing until a later check. If it fails on a changed file,
   // the error names that.
@@ -28,19 +25,13 @@ class FileGuard {
     try {
       read();
     } catch (const std::exception&) {
-      check_thoroughly();
+      check();
       throw;
     }
   }
 
  private:
-  void look() const;
-  void refuse_changed() const;
-
   std::vector<std::shared_ptr<MappedFile>> files_;
-  bool always_looks_;
-  mutable std::atomic<int64_t> next_look_ = 0;  // in nanoseconds
-  mutable std::atomic<int64_t> quickest_look_ = 0;
 };
 
 }  // namespace batchloom

@@ -90,8 +90,7 @@ void Stream::confirm() {
   const int64_t most = std::min(head_ + setup_.depth, end_);
   int64_t step = head_ + 1;
   while (step < most && slot(step).ready.load(std::memory_order_acquire)) ++step;
-  const FileGuard& files = *assembler_.files();
-  setup_.look_ahead ? files.check_thoroughly() : files.check();
+  assembler_.files()->check();
   confirmed_ = step;
 }
 

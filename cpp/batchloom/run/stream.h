@@ -43,7 +43,7 @@ class Stream {
   bool confirmed() const { return !assembler_.files() || head_ < confirmed_; }
 
   // Confirms the next batch, which must be ready, or throws. One look at the files serves all that
-  // are ready behind it. Without look-ahead there are none, and `FileGuard::check` may skip it.
+  // are ready behind it.
   void confirm();
 
   // Moves on. The caller has taken the buffers out of the batch.
