@@ -23,7 +23,7 @@ ADVISED = {
     "starts_for_nothing": "no workers",
 }
 STAGED = {f"{kind} {n}": {"workers": n} for kind in ("stages", "map_stages") for n in (0, 2)}
-LISTED = {"Listed": 200_000, "FromFiles": 20_000, "Mapped": 100_000, "Heavy": 512}
+LISTED = {"Listed": 200_000, "FromFiles": 20_000, "Mapped": 100_000, "Heavy": 512, "Remote": 50_000}
 UNDISTURBED = """
 import gc, itertools, os, signal, time
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # for the threads of libraries

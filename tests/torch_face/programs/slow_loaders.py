@@ -4,6 +4,7 @@ Each case runs in a process of its own, and so has a report of its own. The argu
 cases to run, with changes to their loaders' arguments. It prints each case's process id.
 """
 
+import collections
 import json
 import os
 import random
@@ -167,8 +168,19 @@ class Heavy(Listed):
         return self.rows[row], sum(range(50_000))
 
 
+class Remote(Listed):
+    def __getitem__(self, row):
+        sample = self.rows[row]
+        if row % 256 == 0:
+            time.sleep(0.004)
+        return sample
+
+
 def listed(kind, rows):
-    train(DataLoader(globals()[kind]([{"x": 0.5}] * rows), 256))
+    loader, start = DataLoader(globals()[kind]([{"x": 0.5}] * rows), 256), time.process_time()
+    # By the CPU's clock and with no step, so that loading is most of the run on a busy machine too.
+    while time.process_time() - start < 0.3:
+        collections.deque(loader, maxlen=0)
 
 
 def make(dataset):

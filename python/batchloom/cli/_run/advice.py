@@ -57,7 +57,8 @@ def _proof_is_in_reach(site: Site, stages: Mapping[str, float], seconds: float) 
     if usage.get("read", 1) or stages[TRANSFORMS] > 0.1 * work:
         return False
     computing = work * usage["cpu"] / usage["wall"]
-    waits_for_data = usage["cpu"] < 0.5 * (usage["wall"] - usage["queued"])
+    # By count, since one wait for the GIL can outlast all the other probes of light batches.
+    waits_for_data = usage["blocked"] > 0.5 * usage["probed"]
     samples = site.waits.batches.total() * (site.setup.batch_size or 1)
     return (
         not waits_for_data and _WORTH_IT * seconds <= work and computing < _LIGHT_SAMPLE * samples
