@@ -45,7 +45,7 @@ void bind_mapped_files(py::module_& module) {
 
   py::classh<FileGuard>(module, "FileGuard")
       .def(py::init<std::vector<std::shared_ptr<MappedFile>>>())
-      .def("check", &FileGuard::check)
+      .def("check", py::overload_cast<>(&FileGuard::check, py::const_))
       .def("read", [](const FileGuard& self, const py::handle& read) {
         py::object result;
         self.reading([&] { result = call(read); });

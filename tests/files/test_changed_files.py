@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from support import run_script, snapshot, snapshots
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
-ROWS = 3000
+ROWS, DOCUMENTS = 3000, 30
 VALUES = np.arange(ROWS * 8, dtype=np.int32).reshape(ROWS, 8)
 TOKENS = bl.Ragged(VALUES.ravel(), np.arange(0, VALUES.size + 1, 8))
 
@@ -183,6 +184,73 @@ def test_no_batch_slips_through_between_two_looks_at_the_files(files, threads):
         np.testing.assert_array_equal([batch["x"][0] for batch in came], VALUES[: len(came)])
 
 
+def corpora(count):
+    from megatron_files import write_megatron
+
+    for number in range(count):
+        write_megatron(f"c{number}", np.full(DOCUMENTS, 4), np.arange(4 * DOCUMENTS) + number)
+    tokens = bl.Concat([bl.io.read_megatron(f"c{number}")["tokens"] for number in range(count)])
+    return {"tokens": tokens, "labels": tokens.replace(shift=1)}
+
+
+def write_valid_values(path):
+    """Other tokens, or other starts for the documents. Only the file's time gives that away."""
+    starts = 8 * np.arange(DOCUMENTS)
+    with path.open("r+b") as file:
+        if path.suffix == ".idx":
+            file.seek(file.read().index(starts.tobytes()))
+        file.write((starts - 2 * (starts > 0)).tobytes())
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("name", ["c0.bin", "c21.idx", "c39.bin", "c39.idx"])
+@pytest.mark.parametrize(
+    "plan",
+    [
+        bl.Shuffled(1),
+        bl.Chunks(1, 4, shuffle=False),
+        bl.Chunks(1, 5),
+        bl.Chunks(1, 5, mix=[1] * 40, num_batches=1000),
+    ],
+    ids=["rows", "lines in order", "lines", "blend"],
+)
+def test_a_write_to_one_of_many_files_reaches_no_batch(plan, name, threads):
+    loader = bl.Loader(corpora(40), plan, threads=threads)
+    assert_right_until_refused(loader, name, write_valid_values)
+
+
+def test_a_small_batch_asks_only_for_the_times_of_its_own_files():
+    batches = iter(bl.Loader(corpora(40), bl.Sequential(1), threads=1))
+    came = [next(batches)]
+    os.utime("c30.bin", (0, 0))
+    with refusal("c30.bin"):
+        came.extend(batches)
+    assert len(came) == 30 * DOCUMENTS
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a mapped file's new name")
+@pytest.mark.parametrize("source", ["npy", "pt", "Arrow's lists", "saved values"])
+def test_a_write_is_seen_after_a_rename(source):
+    def rename_and_write(path):
+        write_in_place(path.rename("renamed"))
+
+    path, data = SOURCES[source]()
+    assert_right_until_refused(bl.Loader(data, bl.Shuffled(3)), path, rename_and_write)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the coarse clock is Linux's")
+def test_a_write_just_after_the_mapping_would_change_the_files_time():
+    from batchloom._arrays.mapped_file import map_whole
+
+    coarse_clock = 5
+    Path("x.bin").write_bytes(b"old")
+    for _ in range(20):
+        written = time.clock_gettime_ns(coarse_clock)
+        os.utime("x.bin", ns=(written, written))
+        map_whole("x.bin")
+        assert time.clock_gettime_ns(coarse_clock) > written
+
+
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("source", ["saved offsets", "Megatron's index"])
 @pytest.mark.parametrize("plan", [bl.Chunks(2, 50), bl.Chunks(2, 50, num_batches=300)], ids=repr)
@@ -242,10 +310,10 @@ def test_a_data_set_of_hugging_faces_may_be_touched():
     datasets.Dataset.from_dict({"x": VALUES[:, 0]}).save_to_disk("set")
     dataset = datasets.load_from_disk("set")
     loaders = bl.Loader(dataset, bl.Sequential(100)), DataLoader(dataset.with_format("torch"), 100)
-    for time in (1, 2):
+    for second in (1, 2):
         for loader in loaders:
             assert [row for batch in loader for row in batch["x"].tolist()] == VALUES[:, 0].tolist()
-        os.utime(next(Path("set").glob("*.arrow")), (time, time))
+        os.utime(next(Path("set").glob("*.arrow")), (second, second))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

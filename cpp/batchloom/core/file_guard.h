@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "batchloom/core/mapped_file.h"
+#include "batchloom/core/selection.h"
 
 namespace batchloom {
 
@@ -11,11 +12,16 @@ namespace batchloom {
 // several threads.
 class FileGuard {
  public:
-  explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files) : files_(std::move(files)) {}
+  explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files);
 
-  // Throws if a file has been cut or written to. It takes a system call for each file whose time is
-  // watched.
+  // How many system calls `check` takes: one for each file whose time is watched.
+  int64_t looks() const { return std::ssize(timed_); }
+
+  // Throws if a file has been cut or written to.
   void check() const;
+
+  // The same, but it asks for the times of only those files that hold these sources.
+  void check(Sources sources) const;
 
   // Calls `read`, whose result means nothing until a later check. If it fails on a changed file,
   // the error names that.
@@ -31,7 +37,14 @@ class FileGuard {
   }
 
  private:
+  void refuse_changed() const;
+
   std::vector<std::shared_ptr<MappedFile>> files_;
+  struct Timed {
+    std::span<const std::byte> memory;
+    MappedFile* file;
+  };
+  std::vector<Timed> timed_;  // in the order of their addresses
 };
 
 }  // namespace batchloom

@@ -3,7 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <cinttypes>
+#include <climits>
 #include <cstdio>
+#include <ctime>
 #include <map>
 #include <mutex>
 
@@ -51,6 +56,29 @@ timespec modified(const struct stat& status) {
 #endif
 }
 
+bool same_time(timespec a, timespec b) { return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec; }
+
+// Before Linux 6.13, a write in the same tick of the clock as the last one leaves a file's time as
+// it is. A tick is 10 ms at most.
+void wait_for_next_tick([[maybe_unused]] timespec written) {
+#ifdef CLOCK_REALTIME_COARSE
+  timespec now{};
+  while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && same_time(now, written)) usleep(250);
+#endif
+}
+
+// What the file behind a whole mapping is called now. Only Linux tells.
+std::string current_path(std::span<const std::byte> mapping) {
+  const auto first = reinterpret_cast<std::uintptr_t>(mapping.data());
+  const std::uintptr_t end = first + (mapping.size() + page_size - 1) / page_size * page_size;
+  std::array<char, 64> link{};
+  std::snprintf(link.data(), link.size(), "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, first,
+                end);
+  std::string path(PATH_MAX, '\0');
+  path.resize(std::max<ssize_t>(readlink(link.data(), path.data(), path.size()), 0));
+  return path;
+}
+
 }  // namespace
 
 MappedFile::MappedFile(std::string path, std::span<std::byte> memory, std::optional<Frozen> frozen)
@@ -63,6 +91,7 @@ MappedFile::MappedFile(std::string path, std::span<std::byte> memory, std::optio
   }
   const bool by_time = frozen && (frozen->by_time || canary_page_.empty());
   if (by_time && fstat(frozen->descriptor, &status_.emplace()) != 0) status_.reset();
+  if (status_) wait_for_next_tick(modified(*status_));
   {
     const std::lock_guard lock(registry_mutex);
     for (const auto range : {memory_, canary_page_}) {
@@ -149,14 +178,15 @@ MappedFile::Reading::Reading() : count_(readings) {
 }
 
 void MappedFile::look() {
+  if (!status_) return;
   struct stat now{};
-  if (!status_ || stat(path_.c_str(), &now) != 0) return;
+  const auto is_at = [&](const std::string& path) {
+    return stat(path.c_str(), &now) == 0 && now.st_ino == status_->st_ino &&
+           now.st_dev == status_->st_dev;
+  };
   // A file that has been removed or replaced lives on in its mappings, as it was.
-  if (now.st_ino != status_->st_ino || now.st_dev != status_->st_dev) return;
-  const timespec before = modified(*status_);
-  const timespec after = modified(now);
-  if (now.st_size != status_->st_size || after.tv_sec != before.tv_sec ||
-      after.tv_nsec != before.tv_nsec) {
+  if (!is_at(path_) && !is_at(current_path(canary_page_.empty() ? memory_ : canary_page_))) return;
+  if (now.st_size != status_->st_size || !same_time(modified(now), modified(*status_))) {
     changed_ = true;
   }
 }

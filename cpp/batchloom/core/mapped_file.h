@@ -56,10 +56,15 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
     int& count_;  // of those on this thread
   };
 
+  std::span<const std::byte> memory() const { return memory_; }
+
   // Whether it is known to have changed, which takes no system call. Call it inside a `Reading`.
   bool changed() const {
     return (canary_ && *canary_ != kCanary) || changed_.load(std::memory_order_acquire);
   }
+
+  // Whether `look` compares its modification time, which takes a system call.
+  bool watches_time() const { return status_.has_value(); }
 
   // Asks the file system, which also knows of writes in place and of those from other hosts.
   void look();

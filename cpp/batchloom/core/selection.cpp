@@ -21,6 +21,7 @@ void Selection::clear() {
   filler.clear();
   places.clear();
   stretches.clear();
+  sources.clear();
   overhangs = false;
   shape_class = 0;
   unpadded_size = 0;

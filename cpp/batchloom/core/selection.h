@@ -8,6 +8,10 @@
 
 namespace batchloom {
 
+// An address in each array that has been read, by which its mapped file is found. Null stands for
+// any array.
+using Sources = std::vector<const std::byte*>;
+
 // How a plan shapes one ragged column.
 struct PadSpec {
   static constexpr int64_t kLongest = -1;
@@ -68,6 +72,7 @@ struct Selection {
   // counts in no length.
   bool overhangs = false;
   ReadAheadHint hint;
+  Sources sources;          // the offsets that the plan has read in place
   int64_t shape_class = 0;  // which of the plan's shape classes the batch belongs to
 
   // If the batch has been padded to fixed shapes: the entries that it had, and each ragged column's

@@ -17,6 +17,9 @@ class ArrayKernel : public Kernel {
     arrays[0].shape.front() = selection.size();
   }
   bool mapped() const final { return std::ranges::any_of(chunks_, &Rows::mapped); }
+  void add_sources(const Selection& selection, Sources& sources) const final {
+    for (const int64_t row : selection.rows) sources.push_back(chunks_[find(row).chunk].at(0));
+  }
   void read_ahead(Range rows) const final {
     index_.for_each_chunk(rows, [&](int64_t chunk, Range own) { chunks_[chunk].read_ahead(own); });
   }

@@ -19,6 +19,8 @@ class GeneratedKey final : public Kernel {
       out[entry] = kValue(selection, entry);
     }
   }
+
+  void add_sources(const Selection&, Sources&) const override {}
 };
 
 inline int64_t row_number(const Selection& selection, int64_t entry) {

@@ -48,6 +48,9 @@ class Kernel {
   // Whether it reads a mapped file, so that even a small batch may have to wait for a disk.
   virtual bool mapped() const { return false; }
 
+  // Adds what it reads for the selection, so that other mapped files need not be looked at.
+  virtual void add_sources(const Selection&, Sources& sources) const { sources.push_back(nullptr); }
+
   // Says that these rows will be wanted soon, in case they have to come from a disk.
   virtual void read_ahead(Range /*rows*/) const {}
 };

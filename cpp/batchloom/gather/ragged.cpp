@@ -228,6 +228,20 @@ bool Ragged::mapped() const {
   return sequences_->mapped() || std::ranges::any_of(chunks_, &Rows::mapped);
 }
 
+void Ragged::add_sources(const Selection& selection, Sources& sources) const {
+  if (decoder_) return Kernel::add_sources(selection, sources);
+  int64_t last = -1;  // the sequences of a line often share their chunk
+  const auto add = [&](int64_t row) {
+    const int64_t chunk = sequences_->chunk_of(row);
+    if (chunk == last) return;
+    last = chunk;
+    sources.push_back(sequences_->chunk(chunk).offsets);
+    sources.push_back(chunks_[chunk].at(0));
+  };
+  for (const int64_t row : selection.rows) add(row);
+  for (const Stretch& stretch : selection.stretches) add(stretch.row);
+}
+
 void Ragged::read_ahead(Range rows) const {
   sequences_->for_each_chunk(rows,
                              [&](int64_t chunk, Range own) { chunks_[chunk].read_ahead(own); });

@@ -50,6 +50,7 @@ class Ragged final : public Kernel {
   void finish(const Selection& selection, std::span<const Array> arrays) const override;
   int64_t extra_work_per_entry() const override;
   bool mapped() const override;
+  void add_sources(const Selection& selection, Sources& sources) const override;
   void read_ahead(Range rows) const override;
 
  private:

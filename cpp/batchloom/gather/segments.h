@@ -12,6 +12,7 @@ class Segments final : public Kernel {
   void measure(const Selection& selection, std::span<Array> arrays) const override;
   void fill(const Selection& selection, Range entries,
             std::span<const Array> arrays) const override;
+  void add_sources(const Selection&, Sources&) const override {}
 };
 
 }  // namespace batchloom

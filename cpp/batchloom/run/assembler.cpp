@@ -11,6 +11,9 @@ namespace {
 // More than any machine has, and small enough that sums of such sizes cannot overflow.
 constexpr int64_t kMaxBatchBytes = int64_t{1} << 56;
 
+// Finding the files of so many entries takes less than asking the system for one file's time.
+constexpr int64_t kEntriesPerLook = 2;
+
 int64_t byte_size(const Array& array, const Output& output) {
   int64_t bytes = output.item_bytes;
   for (const int64_t size : array.shape) {
@@ -103,6 +106,21 @@ void Assembler::fill(const Batch& batch, Range entries) const {
       if (own.size() > 0) kernel.fill(selection, own, arrays);
     });
   });
+}
+
+void Assembler::check_files(std::span<const Batch* const> batches) const {
+  int64_t entries = 0;
+  for (const Batch* batch : batches) entries += batch->selection.size();
+  if (entries * std::ssize(kernels_) >= kEntriesPerLook * files_->looks()) return files_->check();
+  Sources sources;
+  for (const Batch* batch : batches) {
+    const Sources& planned = batch->selection.sources;
+    sources.insert(sources.end(), planned.begin(), planned.end());
+    for_each_kernel(*batch, [&](const Kernel& kernel, const Selection& selection, auto) {
+      kernel.add_sources(selection, sources);
+    });
+  }
+  files_->check(std::move(sources));
 }
 
 void Assembler::finish(const Batch& batch) const {

@@ -48,8 +48,11 @@ class Assembler {
   // Whether a kernel reads a mapped file.
   bool mapped() const { return mapped_; }
 
-  // Null if no file is watched. Otherwise check it after `fill`, before the batch is delivered.
-  const FileGuard* files() const { return files_.get(); }
+  // Whether batches must pass `check_files` after `fill`, before they are delivered.
+  bool watches_files() const { return files_ != nullptr; }
+
+  // Throws if a mapped file that these batches were read from has changed.
+  void check_files(std::span<const Batch* const> batches) const;
 
   // Whether a kernel's time goes on computing, as in decoding, and not on memory traffic.
   bool computes() const { return computes_; }

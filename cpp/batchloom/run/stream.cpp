@@ -86,12 +86,15 @@ Batch* Stream::work() {
   return ready_batch();
 }
 
-void Stream::confirm() {
-  const int64_t most = std::min(head_ + setup_.depth, end_);
-  int64_t step = head_ + 1;
-  while (step < most && slot(step).ready.load(std::memory_order_acquire)) ++step;
-  assembler_.files()->check();
-  confirmed_ = step;
+void Stream::confirm(const Batch& next) {
+  unconfirmed_.assign(1, &next);
+  for (int64_t step = head_ + 1; step < std::min(head_ + setup_.depth, end_); ++step) {
+    const Slot& behind = slot(step);
+    if (!behind.ready.load(std::memory_order_acquire) || behind.error) break;
+    unconfirmed_.push_back(&behind.batch);
+  }
+  assembler_.check_files(unconfirmed_);
+  confirmed_ = head_ + std::ssize(unconfirmed_);
 }
 
 void Stream::pop() {

@@ -40,11 +40,11 @@ class Stream {
   Batch* work();
 
   // Whether any mapped files have been checked since the next batch was read from them.
-  bool confirmed() const { return !assembler_.files() || head_ < confirmed_; }
+  bool confirmed() const { return !assembler_.watches_files() || head_ < confirmed_; }
 
-  // Confirms the next batch, which must be ready, or throws. One look at the files serves all that
-  // are ready behind it.
-  void confirm();
+  // Confirms the batch that `poll` or `work` has given, or throws. One look at the files serves all
+  // that are ready behind it.
+  void confirm(const Batch& next);
 
   // Moves on. The caller has taken the buffers out of the batch.
   void pop();
@@ -81,7 +81,8 @@ class Stream {
   std::vector<std::thread> workers_;
   std::atomic<int64_t> hint_ = -2;  // the newest for which reading ahead has begun
   int64_t head_;  // the step to deliver next; only the caller changes it, and under the mutex
-  int64_t confirmed_ = 0;  // the first step whose batch has not been confirmed
+  int64_t confirmed_ = 0;                  // the first step whose batch has not been confirmed
+  std::vector<const Batch*> unconfirmed_;  // within `confirm`, and kept only for its memory
 
   std::mutex mutex_;   // guards what follows, and each slot's error and task counts
   int64_t unclaimed_;  // the first step that no thread has begun

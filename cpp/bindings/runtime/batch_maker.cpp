@@ -1,6 +1,7 @@
 #include "bindings/runtime/batch_maker.h"
 
 #include <algorithm>
+#include <array>
 
 #include "batchloom/core/parallel.h"
 #include "batchloom/run/threading.h"
@@ -88,7 +89,9 @@ py::object BatchMaker::make(Batch& batch, int64_t threads) const {
   } else {
     without_gil([&] { fill(0); });
   }
-  if (const FileGuard* files = assembler_.files()) without_gil([&] { files->check(); });
+  if (assembler_.watches_files()) {
+    without_gil([&] { assembler_.check_files(std::array<const Batch*, 1>{&batch}); });
+  }
   assembler_.finish(batch);
   return hand_over(batch, allocated);
 }

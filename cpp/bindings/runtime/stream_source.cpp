@@ -56,7 +56,7 @@ class StreamSource final : public BatchSource {
     // Here the stream touches no Python object, and the iterator admits one thread at a time.
     if (!batch) batch = without_gil([&] { return stream_->work(); });
     if (!batch) return {};
-    if (!stream_->confirmed()) without_gil([&] { stream_->confirm(); });
+    if (!stream_->confirmed()) without_gil([&] { stream_->confirm(*batch); });
     maker_->assembler().finish(*batch);
     py::object result =
         maker_->hand_over(*batch, allocated_.empty() ? py::handle() : allocated_.front());

@@ -27,6 +27,8 @@ class Offsets {
 
   const std::string& column() const { return column_; }
   bool mapped() const { return std::ranges::any_of(chunks_, &Chunk::mapped); }
+  int64_t chunk_of(int64_t row) const { return only_ ? 0 : index_.find(row).chunk; }
+  const Chunk& chunk(int64_t number) const { return chunks_[number]; }
 
   Found find(int64_t row) const {
     if (only_) [[likely]] {

@@ -25,6 +25,11 @@ class Corpus {
     return {first, rows_ - first < block_ ? rows_ : first + block_};
   }
 
+  // Its offsets, as one of `Sources`. Where a line begins depends on all of them.
+  const std::byte* source() const {
+    return chunks_.size() == 1 ? chunks_.front().offsets.offsets : nullptr;
+  }
+
   // A digest of the lengths of the blocks, which are all that decides where lines are cut.
   uint64_t digest() const { return digest_; }
 
