@@ -78,16 +78,19 @@ def test_options_choose_the_column_and_the_rate(tmp_path):
     ("text", "message"),
     [
         ("1\n\nmany\n", "row 2 has 'many', which is not a number"),
-        ("text,length\n#a,\n#b,5\nc,7\n", "row 1 has nan"),
+        ("text,length\n#a,\n#b,5\nc,7\n", "row 1 has no number"),
         ("1\n-2\n", "row 2 has -2"),
         ("1\n2.5\n", "row 2 has 2.5, .* --frame-rate"),
         ("id;length\na;1.234\n", "'1.234', .* thousands"),
+        ("clip\tduration[ms]\na\t1.610\nb\t980\n", "'1.610', .* thousands"),
+        ("duration\n1.610\n980\n", "'1.610', .* thousands"),
+        ("a\t1.610\nb\t980\n", "'1.610', .* thousands"),
         ("a 1\nb\nc 3\n", "line 2 has 1 field,"),
         ("id,length\na,1\nb,1,234\nc,2\n", "line 3 has 3 fields"),
         ("3 a\n4 b\n7 total\n5 c\n5 total\n", "totals that are not of all"),
         ("src,tgt\n1,2\n", "pass --column"),
         ('{"length": 1}\n{"length": 2\n', "line 2 is not JSON"),
-        ('{"length": 1}\n{}\n', "row 2 has nan"),
+        ('{"length": 1}\n{}\n', "row 2 has no number"),
         ("length\n", "no lengths"),
     ],
 )
@@ -95,6 +98,12 @@ def test_a_bad_line_is_named(tmp_path, text, message):
     (tmp_path / "lengths").write_text(text)
     with pytest.raises(ValueError, match=f"lengths: .*{message}"):
         read_lengths(tmp_path / "lengths")
+
+
+def test_the_names_of_files_are_not_taken_for_texts(tmp_path):
+    (tmp_path / "a.tsv").write_text("clip\nclip_0.mp3\nclip_1.mp3\n")
+    with pytest.raises(ValueError, match=r"'clip_0\.mp3' names a file"):
+        read_lengths(tmp_path / "a.tsv")
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ FORMS = {
     "tabs": PLAIN.replace(",", "\t"),
     "bars": PLAIN.replace(",", "|"),
     "spaces after commas": PLAIN.replace(",", ", "),
+    "spaces after all commas but one": PLAIN.replace(",", ", ").replace("d, ", "d,"),
     "a comma at each end": PLAIN.replace("\n", ",\n"),
     "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
     "Excel's hint": "sep=;\n" + PLAIN.replace(",", ";"),
@@ -148,6 +149,36 @@ def test_headers_that_are_missing_or_unusual(text, expected):
     assert rows_in(text) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("n, s\n1, cat\n2,cat\n3, cat\n", ["cat", "cat", "cat"]),
+        ("n; s\n1; cat\n2;cat\n3; cat\n", ["cat", "cat", "cat"]),
+        ("n, s, t\n1, cat, x\n2, dog,\n3, cat, y\n", ["cat", "dog", "cat"]),
+        ('n, s, t\n1, cat, x\n2, dog,"a, b"\n', ["cat", "dog"]),
+        ("n,s,t\n1, cat, x\n2, dog,\n", ["cat", "dog"]),
+        ("n,s\n1, a\n2,b\n3, c\n4, d\n", [" a", "b", " c", " d"]),
+        ('n,s\n1, a\n2," b, c"\n3, d\n4,e\n', [" a", " b, c", " d", "e"]),
+    ],
+)
+def test_spaces_after_separators_go_if_they_are_the_writers_habit(text, expected):
+    assert rows_in(text)["s"] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a\tb\nx\t1.610\ny\t2.125\n", [1.61, 2.125]),
+        ("a\tb\nx\t1.610\ny\t980\nz\t0.5\n", [1.61, 980, 0.5]),
+        ("a\tb\nx\t1.610\ny\t0\n", [1.61, 0]),
+        ("a\tb\nx\t1.611\ny\t980\n", [1.611, 980]),
+        ("a,b\nx,1.610\ny,980\n", [1.61, 980]),
+    ],
+)
+def test_three_decimals_alone_raise_no_doubt(text, expected):
+    assert rows_in(text)["b"] == expected
+
+
 @pytest.mark.parametrize("separator", ",;\t")
 @pytest.mark.parametrize("lines", [1000, 8000])
 def test_cells_of_very_many_lines(separator, lines):
@@ -185,6 +216,8 @@ def test_quotes_that_first_come_late_between_tabs():
             {"a": ["\u3001"], "b": [1]},
         ),
         ("a;b\nx;1.234\n", {"decimal": ","}, {"a": ["x"], "b": [1234]}),
+        ("a\tb\nx\t1.610\ny\t980\n", {"decimal": ","}, {"a": ["x", "y"], "b": [1610, 980]}),
+        ("b\n1.610\n980\n", {"decimal": "."}, {"b": [1.61, 980]}),
         ('a,b\nx,"1,234"\n', {"decimal": "."}, {"a": ["x"], "b": [1234]}),
         ("0,1\n1,0\n", {"header": False}, {"1": [0, 1], "2": [1, 0]}),
         ("a;c|b\nd;e|f\n", {"separator": "|"}, {"a;c": ["d;e"], "b": ["f"]}),

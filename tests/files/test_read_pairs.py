@@ -29,7 +29,7 @@ def table(cell="{}", ids=IDS, name="train.csv"):
 
 
 @pytest.mark.parametrize(
-    "cell", ["{}", "{}.png", "train/{}.png", "train\\{}.png", "/elsewhere/{}.png"]
+    "cell", ["{}", "{}.0", "{}.png", "train/{}.png", "train\\{}.png", "/elsewhere/{}.png"]
 )
 @pytest.mark.parametrize("paths", [["train", "train.csv"], ["train.csv", "train/*.png"], "."])
 def test_images_and_their_labels(cell, paths):
@@ -53,6 +53,12 @@ def test_file_names_outrank_an_index_that_only_counts_the_rows():
     Path("train.csv").write_text(",file\n0,2.png\n1,0.png\n2,7.png\n")
     with pytest.raises(ValueError, match=r"row 3 has '7\.png'"):
         read(["train", "train.csv"])
+
+
+def test_a_bad_line_of_kaldis_text_names_its_file_once():
+    Path("text").write_text("a one\nb t\0wo\n")
+    with pytest.raises(ValueError, match=r"^text: line 2 holds a null"):
+        read("text")
 
 
 def test_the_table_of_another_split_names_no_file():

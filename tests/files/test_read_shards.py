@@ -9,7 +9,7 @@ import pytest
 import batchloom as bl
 from batchloom.cli import main
 from batchloom.io import read
-from sample_files import need, rows_of
+from sample_files import need, rows_of, write_encrypted
 
 pa, pandas = need("pyarrow"), need("pandas")
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -147,6 +147,15 @@ def test_a_table_whose_log_says_which_rows_are_live(log, folder, name):
     for path in ("set", f"set/{folder}", "set/**/*.parquet"):
         with pytest.raises(ValueError, match=name):
             read(path)
+
+
+@pytest.mark.parametrize("plaintext_footer", [True, False])
+@pytest.mark.parametrize("path", ["set", "set/1.parquet"])
+def test_an_encrypted_file_is_refused(path, plaintext_footer):
+    write_table("set/0.parquet", {"open": [0], "secret": [0]})
+    write_encrypted("set/1.parquet", plaintext_footer=plaintext_footer)
+    with pytest.raises((OSError, ValueError), match=r"1\.parquet.* encrypted"):
+        read(path)
 
 
 def test_a_clone_from_the_hub():

@@ -65,6 +65,23 @@ def _records():
     return [dict(zip(RECORDS, row, strict=True)) for row in zip(*RECORDS.values(), strict=True)]
 
 
+def write_encrypted(path, *, plaintext_footer):
+    """A Parquet file with one open column and one secret."""
+    arrow, parquet, keys = map(need, ("pyarrow", "pyarrow.parquet", "pyarrow.parquet.encryption"))
+
+    class Keys(keys.KmsClient):
+        def wrap_key(self, key, name):
+            return key.hex()
+
+    settings = keys.EncryptionConfiguration(
+        "footer", column_keys={"key": ["secret"]}, plaintext_footer=plaintext_footer
+    )
+    factory = keys.CryptoFactory(lambda _: Keys())
+    encryption = factory.file_encryption_properties(keys.KmsConnectionConfig(), settings)
+    table = arrow.table({"open": [1, 2], "secret": [3, 4]})
+    parquet.write_table(table, path, encryption_properties=encryption)
+
+
 def picture(grey):
     file = io.BytesIO()
     need("PIL.Image").new("RGB", (40, 30), (grey,) * 3).save(file, "PNG")

@@ -11,6 +11,7 @@ import pytest
 import batchloom as bl
 from batchloom import cli
 from remote_sets import documents, tar_of
+from sample_files import write_encrypted
 from support import snapshots
 
 PLANS = [
@@ -157,6 +158,14 @@ def test_parquet_without_statistics(s3):
     write_token_files(write_statistics=False)
     remote = bl.io.read(s3.put_folder("set"))
     assert batches(remote, PLANS[4]) == batches(bl.io.read("set"), PLANS[4])
+
+
+@pytest.mark.parametrize("plaintext_footer", [True, False])
+def test_encrypted_parquet_is_refused(s3, plaintext_footer):
+    Path("set").mkdir()
+    write_encrypted("set/0.parquet", plaintext_footer=plaintext_footer)
+    with pytest.raises(OSError, match=r"0\.parquet.* encrypted"):
+        bl.io.read(s3.put_folder("set"))
 
 
 def test_parquet_files_get_the_types_that_hold_the_values_of_all(s3):

@@ -63,7 +63,8 @@ def naming(subject: str) -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{subject}: {error}").with_traceback(error.__traceback__) from error.__cause__
+        message = f"{subject}: {str(error).removeprefix(f'{subject}: ')}"
+        raise kind(message).with_traceback(error.__traceback__) from error.__cause__
 
 
 def checked_fields(stored: object, version: int, keys: Iterable[str]) -> Mapping[str, Any]:

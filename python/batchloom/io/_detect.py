@@ -31,6 +31,7 @@ _BY_MAGIC: dict[bytes, type[Source]] = {
     rb"....\0\0\0\0\{": SafetensorsSource,
 }
 _REFUSED = {
+    rb"PARE(\x15|...\0)": "an encrypted Parquet file; decrypt it with pyarrow, and write it again",
     rb"\x89HDF": "an HDF5 file; read its arrays with h5py",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
     rb"SQLite format": "an SQLite database; export the table as CSV or Parquet",
@@ -77,7 +78,7 @@ def detect(path: Path, given: str | None) -> type[Source]:
                 )
             return kind
     for magic, what in _REFUSED.items():
-        if re.match(magic, start):
+        if re.match(magic, start, re.DOTALL):
             raise ValueError(f"{path} is {what}")
     suffix = f".{given}" if f".{given}" in _TEXTS else plain_name(path).suffix.lower()
     if suffix in _BINARY_SUFFIXES:

@@ -1,6 +1,7 @@
 """What this package offers the rest of batchloom, beside its public names."""
 
-from batchloom.io._csv.cells import is_word
+from batchloom.io._csv.cells import BARE, ENDS_IN_ZERO, GROUPED, is_word
+from batchloom.io._csv.layout import FILE_NAME
 from batchloom.io._csv.source import CsvFile
 from batchloom.io._errors import require_equal_rows, require_memory
 from batchloom.io._files import Files
@@ -17,7 +18,11 @@ from batchloom.io._utterances import locate, report_repeats
 from batchloom.io._values import Mixed, all_rows, as_column
 
 __all__ = [
+    "BARE",
+    "ENDS_IN_ZERO",
+    "FILE_NAME",
     "FORMATS",
+    "GROUPED",
     "IMAGE_SIZE",
     "VALUE",
     "AudioFiles",

@@ -62,7 +62,7 @@ def pair(
     names: Names, columns: Mapping[str, Sequence[Any]], subject: str
 ) -> tuple[str, list[int]] | None:
     """The one column that names the files, and each row's file. None if no cell names any."""
-    found = {name: list(map(names.find, cells)) for name, cells in columns.items()}
+    found = {name: list(map(names.find, _as_ids(cells))) for name, cells in columns.items()}
     # A column of file names outranks one of numbers, which may only count the rows.
     found = {n: rows for n, rows in found.items() if _are_file_names(columns[n], rows)} or found
     named = {name: set(rows) - {NO_FILE} for name, rows in found.items()}
@@ -85,6 +85,12 @@ def pair(
             f"({len(unnamed):,} such in all); add its row, or remove it"
         )
     return best, rows
+
+
+def _as_ids(cells: Sequence[Any]) -> Sequence[Any]:
+    """pandas writes the id 7 as 7.0, once its column has had an empty cell."""
+    are_whole = all(type(cell) is float and cell.is_integer() for cell in cells)
+    return list(map(int, cells)) if are_whole else cells
 
 
 def _are_file_names(cells: Sequence[Any], rows: list[int]) -> bool:

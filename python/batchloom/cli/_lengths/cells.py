@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from batchloom.cli._lengths.names import is_shape, is_tokens, speaks_of_lengths, unit_of
-from batchloom.io._internal import is_word
+from batchloom.io._internal import FILE_NAME, is_word
 
 _CLOCK = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)", re.A)
 _SHAPE = re.compile(r"[(\[]?(\d{1,15})(?:(?: ?[,x] ?[1-9]\d*)+|,?)[)\]]?", re.A)  # as in 161,80
@@ -44,6 +44,11 @@ def read_cells(cells: Sequence[str], name: str) -> tuple[list[float], str | None
     if speaks_of_lengths(name) or holds_lengths(cells):
         odd = next(filter(is_word, cells), cells[0])
         raise ValueError(f"row {cells.index(odd) + 1:,} has {odd!r:.60}, which is not a number")
+    if all(map(FILE_NAME.search, cells)):
+        raise ValueError(
+            f"{cells[0]!r:.60} names a file, and is no length; give the folder of the recordings, "
+            "or a column of their durations"
+        )
     return list(map(len, cells)), "frames", "in characters"
 
 

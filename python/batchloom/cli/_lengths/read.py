@@ -16,6 +16,9 @@ from batchloom.cli._lengths.choice import choose, lengths_of
 from batchloom.cli._lengths.units import Numbers, Request, in_frames
 from batchloom.columns import Audio, Ragged, as_chunked, seconds_of
 from batchloom.io._internal import (
+    BARE,
+    ENDS_IN_ZERO,
+    GROUPED,
     VALUE,
     AudioFiles,
     CsvFile,
@@ -70,16 +73,23 @@ def _plain_list(path: Path) -> Numbers | None:
             lines = filter(str.strip, text.lines())
             first = next(lines, "").strip()
             header = first if about.speaks_of_lengths(first) and first.isidentifier() else ""
-            values, keyed = [], set()
+            cells, keyed = [], set()
             for line in chain([] if header else [first], lines):
                 if not (match := _PLAIN_LINE.fullmatch(line)):
                     return None
-                values.append(float(match[2]))
+                cells.append(match[2])
                 keyed.add(bool(match[1]))
             may_be_header = first == "0" and ".csv" in path.name.lower()  # as pandas writes one
-            if len(keyed) < 2 and not may_be_header:
-                return Numbers(np.array(values), header or plain_name(path).stem, "")
+            if len(keyed) < 2 and not may_be_header and not _may_be_thousands(cells):
+                return Numbers(np.array(cells, float), header or plain_name(path).stem, "")
     return None
+
+
+def _may_be_thousands(cells: list[str]) -> bool:
+    """As in 1.610 beside 980, which the reader of tables asks about."""
+    pointed = [cell for cell in cells if "." in cell]
+    grouped, zero, bare = (re.compile(each).match for each in (GROUPED, ENDS_IN_ZERO, BARE))
+    return all(map(grouped, pointed)) and any(map(zero, pointed)) and any(map(bare, cells))
 
 
 def _without_total(numbers: Numbers, label: str) -> Numbers:

@@ -58,7 +58,8 @@ def in_frames(numbers: Numbers, request: Request) -> tuple[NDArray[np.int64], st
     ):
         if wrong.any():
             at = int(wrong.argmax())
-            raise ValueError(f"row {at + 1:,} has {values[at]:.15g}, but {rule}")
+            value = "no number" if np.isnan(values[at]) else f"{values[at]:.15g}"
+            raise ValueError(f"row {at + 1:,} has {value}, but {rule}")
     return frames.astype(np.int64), conversion
 
 

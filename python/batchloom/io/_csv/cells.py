@@ -14,6 +14,9 @@ _SPACES = " \xa0\u202f'\u2019"  # which group thousands beside either mark
 _MINUS = "\u2212"
 # As codes, 007 and 7 differ, and so do a telephone number with its plus and without.
 _CODE = r"^([+-]?0\d+|\+\d{8,})$"
+GROUPED = r"^\W*[1-9]\d?\d?\.\d{3}\s*$"  # its point may group thousands
+# Whoever writes fractions as 1.610 writes 980.000 too, so a column with both forms is in doubt.
+ENDS_IN_ZERO, BARE = r"^\W*[1-9]\d?\d?\.\d\d0\s*$", r"^[-+\s]*[1-9]\d\d?\s*$"
 
 
 def _pattern(mark: str, group: str) -> str:

@@ -19,13 +19,13 @@ SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": 
 _BY_SUFFIX = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _ROWS = 100
 _EXCELS_HINT = re.compile(r'"?sep=([!#-~\t])"?\W*')
-_FILE = re.compile(r"\.(jpe?g|png|wav|flac|mp3|npy)$", re.IGNORECASE)
+FILE_NAME = re.compile(r"\.(jpe?g|png|wav|flac|mp3|npy)$", re.IGNORECASE)
 
 
 class CsvLayout(NamedTuple):
     separator: str
     quotes: bool | None  # whether they enclose cells; None until a cell begins with one
-    padded: bool  # whether spaces follow each separator
+    padded: bool  # whether spaces follow the separators
     header: list[str]  # with "" for a column that has no name
     numeric: list[int]  # the columns in which most cells are numbers
     decimal: str | None  # None if no cell shows it
@@ -102,9 +102,8 @@ def find_layout(lines: list[str], suffix: str, options: Options) -> CsvLayout:
     trial = split(given) if given else _best(lines[:_ROWS], usual, split)
     header, first = _find_header(trial, options, is_csv=usual is not None)
     top = header.line if header else first
-    parted = [re.sub(QUOTED, "", line) for line in lines[first - skipped - 1 :][:_ROWS]]
-    counts = [(line.count(trial.separator), line.count(f"{trial.separator} ")) for line in parted]
-    padded = trial.separator in ",;|" and all(a == b for a, b in counts) and any(map(any, counts))
+    named = [lines[header.line - skipped - 1]] if header else []
+    padded = _is_padded(named, lines[first - skipped - 1 :][:_ROWS], trial.separator)
     names = ((header.cells if header else []) + [""] * trial.width)[: trial.width]
     # Between spaces, 161,80 is more likely a shape, as ESPnet writes one.
     decimal = options.decimal or ("." if trial.separator == " " else _proven_mark(trial))
@@ -116,6 +115,23 @@ def find_layout(lines: list[str], suffix: str, options: Options) -> CsvLayout:
         *(trial.separator, trial.quotes, padded, names, trial.numeric, decimal, titles),
         *(top if header else 0, first, routine),
     )
+
+
+def _is_padded(header: list[str], rows: list[str], separator: str) -> bool:
+    """Whether spaces after the separators are the writer's habit, and no part of the cells."""
+    if separator not in ",;|":
+        return False
+    # Where an empty cell or a quote follows, writers of either habit may leave the space out.
+    following = re.compile(rf'{re.escape(separator)}([^"{separator}\r\n])')
+
+    def spaces(lines: list[str]) -> list[bool]:
+        text = "".join(re.sub(QUOTED, '""', line) for line in lines)
+        return [each == " " for each in following.findall(text)]
+
+    named, spaced = spaces(header), spaces(rows)
+    if named and not any(named):  # then a column's own texts may begin with spaces
+        return bool(spaced) and all(spaced)
+    return 2 * sum(named + spaced) > len(named + spaced)
 
 
 def _best(lines: list[str], usual: str | None, split: Callable[[str], _Trial]) -> _Trial:
@@ -184,8 +200,8 @@ def _find_header(trial: _Trial, options: Options, *, is_csv: bool) -> tuple[_Row
         return None, header.line
     below = next((row for row in found if row.line > header.line), None)
     if below and not options.header and not any(marks_of(below.cells[at]) for at in trial.numeric):
-        doubt = f"line {below.line:,} has no numbers, so it may be a row, units, or the header"
-        raise question(doubt, "header", "skip")
+        doubt = "has no numbers. If it holds units, delete it. Or it may be a row, or the header"
+        raise question(f"line {below.line:,} {doubt}", "header", "skip")
     return header, header.end + 1
 
 
@@ -209,7 +225,7 @@ def _is_header(first: _Row, trial: _Trial, is_csv: bool) -> bool:
     if not names and trial.numeric in ([], [0]):
         forms = [list(map(_form, row)) for row in [first.cells, *below]]
         again = any(a and a == b for row in forms[1:] for a, b in zip(forms[0], row, strict=False))
-        return not (again or marks_of(first.cells[0]) or any(map(_FILE.search, first.cells)))
+        return not (again or marks_of(first.cells[0]) or any(map(FILE_NAME.search, first.cells)))
     # pandas calls nameless columns 0, 1, 2, and people call them by years.
     numbers = [int(name) for name in names.values() if name.isdecimal() and len(name) < 7]
     if not (below and numbers) or len(numbers) < len(names) or numbers != sorted(set(numbers)):

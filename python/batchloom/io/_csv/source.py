@@ -7,7 +7,15 @@ from contextlib import closing
 from typing import Any
 
 from batchloom._util.terminal import format_count
-from batchloom.io._csv.cells import from_cells, is_word, libraries, marks_of
+from batchloom.io._csv.cells import (
+    BARE,
+    ENDS_IN_ZERO,
+    GROUPED,
+    from_cells,
+    is_word,
+    libraries,
+    marks_of,
+)
 from batchloom.io._csv.layout import SEPARATORS, find_layout
 from batchloom.io._csv.rows import CsvRows, skip_lines
 from batchloom.io._errors import question
@@ -70,9 +78,7 @@ class CsvFile(TableFile):
         column = from_cells(values, seen, layout.decimal or ".")
         if was_text or (str in seen.kinds and name not in self._numeric):
             return column
-        # Semicolons are the habit where commas are decimal, so there a point is in doubt too.
-        doubtful = r",|^\W*[1-9]\d?\d?\.\d{3}\s*$" if layout.separator == ";" else ","
-        cell = None if layout.decimal else self._first(values, doubtful)
+        cell = None if layout.decimal else self._first(values, ",") or self._grouped(values)
         if cell and marks_of(cell.strip()):
             doubt = f"column {name!r:.80} has {cell!r:.60}, which may be thousands or a fraction"
             raise question(doubt, "decimal")
@@ -82,9 +88,18 @@ class CsvFile(TableFile):
             self.note(f"column {name!r:.80} is text, since {why}")
         return column
 
-    def _first(self, cells: Any, pattern: str) -> str | None:
-        """The first cell that has a match."""
-        if pattern == "," and b"," not in bytes(cells.buffers()[2] or b""):  # which is far quicker
+    def _grouped(self, cells: Any) -> str | None:
+        """The first cell whose point may group thousands."""
+        if self.layout.separator == ";":  # the habit where commas are decimal
+            return self._first(cells, GROUPED, ".")
+        if self.layout.separator == "," and len(self.layout.header) > 1:
+            return None
+        cell = self._first(cells, ENDS_IN_ZERO, ".")
+        return cell if cell and self._first(cells, BARE, "") else None
+
+    def _first(self, cells: Any, pattern: str, mark: str = ",") -> str | None:
+        """The first cell that has a match. Each match holds `mark`, which is quicker to find."""
+        if mark.encode() not in bytes(cells.buffers()[2] or b""):
             return None
         found = cells.filter(self._pc.match_substring_regex(cells, pattern))
         return found[0].as_py() if len(found) else None

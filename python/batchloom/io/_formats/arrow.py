@@ -1,6 +1,7 @@
 """Parquet, Arrow's own files, and the folders that Hugging Face's `save_to_disk` writes."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from batchloom.io._tables import Block, TableFile, is_asked_for
 from batchloom.io._values import ColumnType, Mixed
 
 _MOST_ROWS = 1 << 16
+_SIGNATURE_BYTES = 28
 _DECODED = ("Image", "Audio")
 
 
@@ -136,11 +138,22 @@ class _ArrowFile(TableFile):
         return self.arrow.array(array.to_numpy(zero_copy_only=False))
 
 
+def refuse_encrypted(footer: Any, last_bytes: bytes) -> None:
+    """pyarrow ends the process if it is asked about an encrypted column, so that must not be.
+
+    Such a file has a signature behind its footer, which the length in its last bytes counts.
+    """
+    if int.from_bytes(last_bytes[-8:-4], "little") == footer.serialized_size + _SIGNATURE_BYTES:
+        raise ValueError("it has encrypted columns; decrypt it with pyarrow, and write it again")
+
+
 class ParquetFile(_ArrowFile):
     def schema(self) -> Any:
         self._parquet = require("pyarrow.parquet", f"reading {self.label}", "arrow")
-        with self._parquet.ParquetFile(self.path) as file:
+        with self._parquet.ParquetFile(self.path) as file, self.path.open("rb") as raw:
             self._metadata = file.metadata
+            raw.seek(-8, os.SEEK_END)
+            refuse_encrypted(file.metadata, raw.read())
             return file.schema_arrow
 
     def tables(self, names: list[str], *, whole: bool) -> Iterator[Any]:

@@ -21,6 +21,7 @@ from batchloom._stored.manifest import INDEX_VERSION
 from batchloom._util.optional import require
 from batchloom.io._cache import Cache, folder_of
 from batchloom.io._errors import reading
+from batchloom.io._formats.arrow import refuse_encrypted
 from batchloom.io._formats.shards import medium_of
 from batchloom.io._outline import Summary, index_of, packed, summary_of
 from batchloom.io._remote.readers import ParquetReader, read_tar, summaries_of
@@ -152,7 +153,9 @@ class Listing:
         if len(tail) < size <= file.size and tail.endswith(b"PAR1"):
             tail = self._store.read(file, file.size - size, file.size)
         with reading(file.url):
-            return parquet.read_metadata(io.BytesIO(tail))
+            footer = parquet.read_metadata(io.BytesIO(tail))
+            refuse_encrypted(footer, tail)
+        return footer
 
     def _common(self, footers: list[Any]) -> dict[str, Any]:
         """What a `ParquetReader` must know of all files."""
