@@ -203,7 +203,13 @@ def write_valid_values(path):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("name", ["c0.bin", "c21.idx", "c39.bin", "c39.idx"])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        *[(name, write_valid_values) for name in ("c0.bin", "c21.idx", "c39.bin", "c39.idx")],
+        pytest.param("c21.bin", CHANGES["emptied"], id="c21.bin-emptied"),
+    ],
+)
 @pytest.mark.parametrize(
     "plan",
     [
@@ -214,9 +220,9 @@ def write_valid_values(path):
     ],
     ids=["rows", "lines in order", "lines", "blend"],
 )
-def test_a_write_to_one_of_many_files_reaches_no_batch(plan, name, threads):
+def test_a_write_to_one_of_many_files_reaches_no_batch(plan, name, change, threads):
     loader = bl.Loader(corpora(40), plan, threads=threads)
-    assert_right_until_refused(loader, name, write_valid_values)
+    assert_right_until_refused(loader, name, change)
 
 
 def test_a_small_batch_asks_only_for_the_times_of_its_own_files():

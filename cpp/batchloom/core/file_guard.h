@@ -12,15 +12,15 @@ namespace batchloom {
 // several threads.
 class FileGuard {
  public:
-  explicit FileGuard(std::vector<std::shared_ptr<MappedFile>> files);
+  explicit FileGuard(const std::vector<std::shared_ptr<MappedFile>>& files);
 
   // How many system calls `check` takes: one for each file whose time is watched.
-  int64_t looks() const { return std::ssize(timed_); }
+  int64_t looks() const { return looks_; }
 
   // Throws if a file has been cut or written to.
   void check() const;
 
-  // The same, but it asks for the times of only those files that hold these sources.
+  // The same, for only the files that hold these sources.
   void check(Sources sources) const;
 
   // Calls `read`, whose result means nothing until a later check. If it fails on a changed file,
@@ -37,14 +37,13 @@ class FileGuard {
   }
 
  private:
-  void refuse_changed() const;
-
-  std::vector<std::shared_ptr<MappedFile>> files_;
-  struct Timed {
-    std::span<const std::byte> memory;
-    MappedFile* file;
+  struct Watched {
+    std::span<const std::byte> memory;  // a copy, so that passing a file over misses no cache
+    std::shared_ptr<MappedFile> file;
   };
-  std::vector<Timed> timed_;  // in the order of their addresses
+
+  std::vector<Watched> files_;  // in the order of their addresses
+  int64_t looks_;
 };
 
 }  // namespace batchloom
