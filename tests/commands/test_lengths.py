@@ -66,6 +66,12 @@ def test_a_plain_list_needs_no_extra(tmp_path, name, monkeypatch):
     assert read_lengths(tmp_path / name).values.tolist() == [120, 5, 1300]
 
 
+def test_kaldis_points_are_decimal(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    (tmp_path / "utt2dur").write_text("a 1.610\nb 12\n")
+    assert read_lengths(tmp_path / "utt2dur").values.tolist() == [161, 1200]
+
+
 def test_options_choose_the_column_and_the_rate(tmp_path):
     np.save(tmp_path / "a.npy", [0.5, 2])
     assert read_lengths(tmp_path / "a.npy", frame_rate=10).values.tolist() == [5, 20]

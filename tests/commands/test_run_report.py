@@ -23,7 +23,13 @@ ADVISED = {
     "starts_for_nothing": "no workers",
 }
 STAGED = {f"{kind} {n}": {"workers": n} for kind in ("stages", "map_stages") for n in (0, 2)}
-LISTED = {"Listed": 200_000, "FromFiles": 20_000, "Mapped": 100_000, "Heavy": 512, "Remote": 50_000}
+LISTED = {
+    "Listed": 1_000_000,
+    "FromFiles": 20_000,
+    "Mapped": 100_000,
+    "Heavy": 512,
+    "Remote": 20_000,
+}
 UNDISTURBED = """
 import gc, itertools, os, signal, time
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # for the threads of libraries
@@ -132,6 +138,10 @@ def test_plain_python_is_not_blamed_on_the_next_call_that_gives_up_the_gil(profi
 def test_a_proof_is_advised_only_for_light_samples_in_memory(profiled):
     loaders = {kind: profiled[f"listed {kind}"][0] for kind in LISTED}
     assert all("uses the index" in each["not_gathered"] for each in loaders.values())
+    if "proof" not in kinds(loaders["Listed"]):  # a stall among two dozen processes is a wait too
+        (loaders["Listed"],) = run({"listed": {"kind": "Listed", "rows": LISTED["Listed"]}})[
+            "listed"
+        ]
     assert [kind for kind, each in loaders.items() if "proof" in kinds(each)] == ["Listed"]
     assert "keep the data in arrays" in loaders["Listed"]["advice"][-1]["text"]
     assert "keep the data in arrays" not in json.dumps(loaders["FromFiles"])

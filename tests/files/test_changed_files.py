@@ -200,6 +200,7 @@ def write_valid_values(path):
         if path.suffix == ".idx":
             file.seek(file.read().index(starts.tobytes()))
         file.write((starts - 2 * (starts > 0)).tobytes())
+    os.utime(path, (0, 0))  # for a file system that keeps whole seconds
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -223,6 +224,13 @@ def write_valid_values(path):
 def test_a_write_to_one_of_many_files_reaches_no_batch(plan, name, change, threads):
     loader = bl.Loader(corpora(40), plan, threads=threads)
     assert_right_until_refused(loader, name, change)
+
+
+def test_a_shift_that_reaches_into_the_next_file():
+    lengths = bl.Ragged(np.zeros(160 * DOCUMENTS), np.arange(0, 160 * DOCUMENTS + 1, 4))
+    data = {"in one piece": lengths, "labels": corpora(40)["labels"]}
+    loader = bl.Loader(data, bl.Chunks(1, 4, shuffle=False), threads=1)
+    assert_right_until_refused(loader, "c21.bin", write_valid_values)
 
 
 def test_a_small_batch_asks_only_for_the_times_of_its_own_files():
@@ -254,7 +262,7 @@ def test_a_write_just_after_the_mapping_would_change_the_files_time():
         written = time.clock_gettime_ns(coarse_clock)
         os.utime("x.bin", ns=(written, written))
         map_whole("x.bin")
-        assert time.clock_gettime_ns(coarse_clock) > written
+        assert time.clock_gettime_ns(coarse_clock) > Path("x.bin").stat().st_mtime_ns
 
 
 @pytest.mark.parametrize("change", CHANGES)

@@ -158,11 +158,19 @@ def test_headers_that_are_missing_or_unusual(text, expected):
         ('n, s, t\n1, cat, x\n2, dog,"a, b"\n', ["cat", "dog"]),
         ("n,s,t\n1, cat, x\n2, dog,\n", ["cat", "dog"]),
         ("n,s\n1, a\n2,b\n3, c\n4, d\n", [" a", "b", " c", " d"]),
+        ('"n","s"\n1, a\n2,b\n3, c\n4, d\n', [" a", "b", " c", " d"]),
+        ('n,s\n1, a\n2," b, c"\n3, d\n', [" a", " b, c", " d"]),
+        ('"n","s"\n1,"' + "a, b\n" * 150 + '"\n2, c\n', ["a, b\n" * 150, " c"]),
         ('n,s\n1, a\n2," b, c"\n3, d\n4,e\n', [" a", " b, c", " d", "e"]),
     ],
+    ids=lambda value: str(value)[:24],
 )
 def test_spaces_after_separators_go_if_they_are_the_writers_habit(text, expected):
     assert rows_in(text)["s"] == expected
+
+
+def test_without_a_header_some_texts_may_begin_with_spaces():
+    assert rows_in("1, a\n2,b\n3, c\n4, d\n")["2"] == [" a", "b", " c", " d"]
 
 
 @pytest.mark.parametrize(
@@ -172,11 +180,22 @@ def test_spaces_after_separators_go_if_they_are_the_writers_habit(text, expected
         ("a\tb\nx\t1.610\ny\t980\nz\t0.5\n", [1.61, 980, 0.5]),
         ("a\tb\nx\t1.610\ny\t0\n", [1.61, 0]),
         ("a\tb\nx\t1.611\ny\t980\n", [1.611, 980]),
+        ("a\tb\nx\t1.610\ny\t-999\n", [1.61, -999]),
+        ("a\tb\n" + "x\t10\n" * 120 + "y\t3.250\nz\t2.5\n", [10] * 120 + [3.25, 2.5]),
         ("a,b\nx,1.610\ny,980\n", [1.61, 980]),
     ],
+    ids=lambda value: str(value)[:24],
 )
 def test_three_decimals_alone_raise_no_doubt(text, expected):
     assert rows_in(text)["b"] == expected
+
+
+def test_points_are_judged_by_the_whole_file(monkeypatch):
+    monkeypatch.setattr(csv_rows, "_BLOCK", 30)
+    text = "a\tb\nx\t980\n" + "x\t1.611\n" * 120 + "x\t1.610\n"
+    with pytest.raises(ValueError, match=r"'1\.610'.*decimal="):
+        rows_in(text)
+    assert rows_in(text + "x\t1.611\n" * 20 + "x\t0.5\n")["b"][:2] == [980, 1.611]
 
 
 @pytest.mark.parametrize("separator", ",;\t")

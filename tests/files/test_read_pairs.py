@@ -55,6 +55,13 @@ def test_file_names_outrank_an_index_that_only_counts_the_rows():
         read(["train", "train.csv"])
 
 
+def test_whole_floats_are_ids_only_by_their_columns_name():
+    pictures()
+    Path("train.csv").write_text("id,score\n1,10.0\n2,1.0\n10,2.0\n")
+    assert rows_of(read(["train", "train.csv"]))["image"] == IDS
+    assert rows_of(read(["train", "train.csv"], on="score"))["image"] == [10, 1, 2]
+
+
 def test_a_bad_line_of_kaldis_text_names_its_file_once():
     Path("text").write_text("a one\nb t\0wo\n")
     with pytest.raises(ValueError, match=r"^text: line 2 holds a null"):

@@ -63,7 +63,10 @@ bool same_time(timespec a, timespec b) { return a.tv_sec == b.tv_sec && a.tv_nse
 void wait_for_next_tick([[maybe_unused]] timespec written) {
 #ifdef CLOCK_REALTIME_COARSE
   timespec now{};
-  while (clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0 && same_time(now, written)) usleep(250);
+  for (int turn = 0; turn < 50; ++turn) {  // a faked clock may stand still
+    if (clock_gettime(CLOCK_REALTIME_COARSE, &now) != 0 || !same_time(now, written)) return;
+    usleep(250);
+  }
 #endif
 }
 
@@ -178,14 +181,20 @@ MappedFile::Reading::Reading() : count_(readings) {
 }
 
 void MappedFile::look() {
-  if (!status_) return;
+  if (!status_ || removed_) return;
   struct stat now{};
   const auto is_at = [&](const std::string& path) {
     return stat(path.c_str(), &now) == 0 && now.st_ino == status_->st_ino &&
            now.st_dev == status_->st_dev;
   };
-  // A file that has been removed or replaced lives on in its mappings, as it was.
-  if (!is_at(path_) && !is_at(current_path(canary_page_.empty() ? memory_ : canary_page_))) return;
+  if (!is_at(path_)) {
+    const std::string path = current_path(canary_page_.empty() ? memory_ : canary_page_);
+    // A file that has been removed or replaced lives on in its mappings, as it was.
+    if (!is_at(path)) {
+      if (path.ends_with(" (deleted)")) removed_ = true;
+      return;
+    }
+  }
   if (now.st_size != status_->st_size || !same_time(modified(now), modified(*status_))) {
     changed_ = true;
   }

@@ -88,6 +88,7 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   volatile uint64_t* canary_ = nullptr;
   std::span<std::byte> canary_page_;
   std::atomic<bool> changed_ = false;
+  std::atomic<bool> removed_ = false;
   std::atomic<bool> has_zeros_ = false;
 };
 

@@ -40,9 +40,8 @@ class Meter:
     Attributes:
         seconds: By stage, without the stages that it calls.
         spots: How often a look at the stack found it there.
-        usage: Of the batches that were `probed`: their `wall` and `cpu` seconds, those spent
-            `queued` for a core, the calls that have `read` from a file, and how many of the batches
-            were `blocked` for most of their time.
+        usage: Of the batches that were probed: their `wall` and `cpu` seconds, those spent `queued`
+            for a core, and the calls that have `read` from a file.
         runs_python: Whether a stage in this process may have lines worth sampling.
     """
 
@@ -92,10 +91,8 @@ class Meter:
         batch = self.run(LOADING, make, *arguments)
         after = _usage()
         if len(sys.modules) == modules:  # an import reads files too
-            used = {name: after[name] - before[name] for name in before.keys() & after.keys()}
-            blocked = used["cpu"] < 0.5 * (used["wall"] - used.get("queued", 0))
-            for name, amount in {**used, "probed": 1, "blocked": blocked}.items():
-                self.usage[name] += amount - _OWN_USAGE.get(name, 0)
+            for name in before.keys() & after.keys():
+                self.usage[name] += after[name] - before[name] - _OWN_USAGE.get(name, 0)
             self._next_probe = perf_counter() + self._between_probes
             self._between_probes = min(1.5 * self._between_probes, _BETWEEN_PROBES[1])
         return batch

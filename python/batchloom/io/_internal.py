@@ -1,6 +1,6 @@
 """What this package offers the rest of batchloom, beside its public names."""
 
-from batchloom.io._csv.cells import BARE, ENDS_IN_ZERO, GROUPED, is_word
+from batchloom.io._csv.cells import POINT_SIGNS, is_word, may_be_thousands
 from batchloom.io._csv.layout import FILE_NAME
 from batchloom.io._csv.source import CsvFile
 from batchloom.io._errors import require_equal_rows, require_memory
@@ -18,12 +18,10 @@ from batchloom.io._utterances import locate, report_repeats
 from batchloom.io._values import Mixed, all_rows, as_column
 
 __all__ = [
-    "BARE",
-    "ENDS_IN_ZERO",
     "FILE_NAME",
     "FORMATS",
-    "GROUPED",
     "IMAGE_SIZE",
+    "POINT_SIGNS",
     "VALUE",
     "AudioFiles",
     "Columns",
@@ -39,6 +37,7 @@ __all__ = [
     "kaldi_records",
     "load",
     "locate",
+    "may_be_thousands",
     "model_of",
     "numbered_lines",
     "open_bytes",

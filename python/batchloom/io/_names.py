@@ -18,6 +18,7 @@ SPLIT = re.compile(  # as in train2017, trainset and trainA, but not trainer
     re.IGNORECASE,
 )
 _SUFFIX = re.compile(r"\.[A-Za-z]\w{1,3}$")
+_ID = re.compile(r"(?<![a-zA-Z])id$|I[dD]$")
 
 
 class Names:
@@ -62,7 +63,11 @@ def pair(
     names: Names, columns: Mapping[str, Sequence[Any]], subject: str
 ) -> tuple[str, list[int]] | None:
     """The one column that names the files, and each row's file. None if no cell names any."""
-    found = {name: list(map(names.find, _as_ids(cells))) for name, cells in columns.items()}
+    columns = {
+        name: _as_integers(cells) if len(columns) == 1 or _ID.search(name) else cells
+        for name, cells in columns.items()
+    }
+    found = {name: list(map(names.find, cells)) for name, cells in columns.items()}
     # A column of file names outranks one of numbers, which may only count the rows.
     found = {n: rows for n, rows in found.items() if _are_file_names(columns[n], rows)} or found
     named = {name: set(rows) - {NO_FILE} for name, rows in found.items()}
@@ -87,7 +92,7 @@ def pair(
     return best, rows
 
 
-def _as_ids(cells: Sequence[Any]) -> Sequence[Any]:
+def _as_integers(cells: Sequence[Any]) -> Sequence[Any]:
     """pandas writes the id 7 as 7.0, once its column has had an empty cell."""
     are_whole = all(type(cell) is float and cell.is_integer() for cell in cells)
     return list(map(int, cells)) if are_whole else cells

@@ -171,16 +171,14 @@ class Heavy(Listed):
 class Remote(Listed):
     def __getitem__(self, row):
         sample = self.rows[row]
-        if row % 256 == 0:
-            time.sleep(0.004)
+        if row % 1024 == 0:
+            time.sleep(0.05)
         return sample
 
 
 def listed(kind, rows):
-    loader, start = DataLoader(globals()[kind]([{"x": 0.5}] * rows), 256), time.process_time()
-    # By the CPU's clock and with no step, so that loading is most of the run on a busy machine too.
-    while time.process_time() - start < 0.3:
-        collections.deque(loader, maxlen=0)
+    # With no step, so that loading is most of the run on a busy machine too.
+    collections.deque(DataLoader(globals()[kind]([{"x": 0.5}] * rows), 256), maxlen=0)
 
 
 def make(dataset):

@@ -16,9 +16,7 @@ from batchloom.cli._lengths.choice import choose, lengths_of
 from batchloom.cli._lengths.units import Numbers, Request, in_frames
 from batchloom.columns import Audio, Ragged, as_chunked, seconds_of
 from batchloom.io._internal import (
-    BARE,
-    ENDS_IN_ZERO,
-    GROUPED,
+    POINT_SIGNS,
     VALUE,
     AudioFiles,
     CsvFile,
@@ -27,6 +25,7 @@ from batchloom.io._internal import (
     TextReader,
     all_rows,
     as_column,
+    may_be_thousands,
     model_of,
     open_bytes,
     plain_name,
@@ -73,23 +72,25 @@ def _plain_list(path: Path) -> Numbers | None:
             lines = filter(str.strip, text.lines())
             first = next(lines, "").strip()
             header = first if about.speaks_of_lengths(first) and first.isidentifier() else ""
-            cells, keyed = [], set()
+            cells, keyed, spaced = [], set(), False
             for line in chain([] if header else [first], lines):
                 if not (match := _PLAIN_LINE.fullmatch(line)):
                     return None
                 cells.append(match[2])
                 keyed.add(bool(match[1]))
+                spaced = " " in (match[1] or "")
             may_be_header = first == "0" and ".csv" in path.name.lower()  # as pandas writes one
-            if len(keyed) < 2 and not may_be_header and not _may_be_thousands(cells):
+            # Kaldi parts a key by a space, and never groups thousands.
+            in_doubt = may_be_header or (not spaced and _in_doubt(cells))
+            if len(keyed) < 2 and not in_doubt:
                 return Numbers(np.array(cells, float), header or plain_name(path).stem, "")
     return None
 
 
-def _may_be_thousands(cells: list[str]) -> bool:
-    """As in 1.610 beside 980, which the reader of tables asks about."""
-    pointed = [cell for cell in cells if "." in cell]
-    grouped, zero, bare = (re.compile(each).match for each in (GROUPED, ENDS_IN_ZERO, BARE))
-    return all(map(grouped, pointed)) and any(map(zero, pointed)) and any(map(bare, cells))
+def _in_doubt(cells: list[str]) -> bool:
+    """Whether the reader of tables would ask about the points."""
+    signs = {sign: re.compile(pattern).search for sign, pattern in POINT_SIGNS.items()}
+    return may_be_thousands({sign for sign, search in signs.items() if any(map(search, cells))})
 
 
 def _without_total(numbers: Numbers, label: str) -> Numbers:

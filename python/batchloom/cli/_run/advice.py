@@ -15,6 +15,8 @@ _BUSY = 0.7  # of the cores' time
 _WORKERS_PER_CORE = 4  # at most, where they mostly wait for a disk or a network
 # Seconds for a sample. Past this it does real work, which a proof would only move elsewhere.
 _LIGHT_SAMPLE = 200e-6
+# Seconds. One wait for the GIL on a busy machine can outlast all the probes of light batches.
+_HICCUP = 0.02
 
 
 class Advice(NamedTuple):
@@ -57,8 +59,8 @@ def _proof_is_in_reach(site: Site, stages: Mapping[str, float], seconds: float) 
     if usage.get("read", 1) or stages[TRANSFORMS] > 0.1 * work:
         return False
     computing = work * usage["cpu"] / usage["wall"]
-    # By count, since one wait for the GIL can outlast all the other probes of light batches.
-    waits_for_data = usage["blocked"] > 0.5 * usage["probed"]
+    blocked = usage["wall"] - usage["queued"] - usage["cpu"]
+    waits_for_data = blocked > max(usage["cpu"], _HICCUP)
     samples = site.waits.batches.total() * (site.setup.batch_size or 1)
     return (
         not waits_for_data and _WORTH_IT * seconds <= work and computing < _LIGHT_SAMPLE * samples

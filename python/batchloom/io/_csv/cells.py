@@ -1,6 +1,7 @@
 """From cells of text to numbers, if every cell keeps its value."""
 
 import re
+from collections.abc import Container
 from functools import cache
 from typing import Any
 
@@ -15,8 +16,12 @@ _MINUS = "\u2212"
 # As codes, 007 and 7 differ, and so do a telephone number with its plus and without.
 _CODE = r"^([+-]?0\d+|\+\d{8,})$"
 GROUPED = r"^\W*[1-9]\d?\d?\.\d{3}\s*$"  # its point may group thousands
-# Whoever writes fractions as 1.610 writes 980.000 too, so a column with both forms is in doubt.
-ENDS_IN_ZERO, BARE = r"^\W*[1-9]\d?\d?\.\d\d0\s*$", r"^[-+\s]*[1-9]\d\d?\s*$"
+# Whoever writes fractions as 1.610 writes 980.000 too, so 1.610 beside 980 may be thousands.
+POINT_SIGNS = {
+    "fraction": r"(^\W*0?|\d{4})\.\d|\.(\d\d?|\d{4,})(\D|$)",
+    "zero": r"^\W*[1-9]\d?\d?\.\d\d0\s*$",
+    "bare": r"^\s*[1-9]\d\d?\s*$",
+}
 
 
 def _pattern(mark: str, group: str) -> str:
@@ -47,6 +52,11 @@ def marks_of(cell: str) -> str:
 def is_word(cell: str) -> bool:
     """Whether a cell is neither a number nor missing."""
     return not (cell in MISSING or _WITH_POINT(cell) or _WITH_COMMA(cell))
+
+
+def may_be_thousands(signs: Container[str]) -> bool:
+    """Whether a column's points are in doubt, if its cells match just these of `POINT_SIGNS`."""
+    return "zero" in signs and "bare" in signs and "fraction" not in signs
 
 
 def from_cells(cells: Any, seen: ColumnType, mark: str) -> Any:

@@ -19,7 +19,7 @@ SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars", " ": 
 _BY_SUFFIX = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _ROWS = 100
 _EXCELS_HINT = re.compile(r'"?sep=([!#-~\t])"?\W*')
-FILE_NAME = re.compile(r"\.(jpe?g|png|wav|flac|mp3|npy)$", re.IGNORECASE)
+FILE_NAME = re.compile(r"\.(jpe?g|png|wav|flac|mp3|ogg|opus|m4a|sph|npy)$", re.IGNORECASE)
 
 
 class CsvLayout(NamedTuple):
@@ -121,17 +121,19 @@ def _is_padded(header: list[str], rows: list[str], separator: str) -> bool:
     """Whether spaces after the separators are the writer's habit, and no part of the cells."""
     if separator not in ",;|":
         return False
-    # Where an empty cell or a quote follows, writers of either habit may leave the space out.
-    following = re.compile(rf'{re.escape(separator)}([^"{separator}\r\n])')
+    mark = re.escape(separator)
 
     def spaces(lines: list[str]) -> list[bool]:
-        text = "".join(re.sub(QUOTED, '""', line) for line in lines)
-        return [each == " " for each in following.findall(text)]
+        """For each filled cell after a separator, whether it has one."""
+        text = re.sub(QUOTED, "q", "".join(lines))
+        closed = re.split(rf'(?m)(?:^|{mark}) *"', text)[0]  # the lines may end inside quotes
+        return [each == " " for each in re.findall(rf"{mark}([^{mark}\r\n])", closed)]
 
     named, spaced = spaces(header), spaces(rows)
-    if named and not any(named):  # then a column's own texts may begin with spaces
-        return bool(spaced) and all(spaced)
-    return 2 * sum(named + spaced) > len(named + spaced)
+    # Only a header shows the habit. Without that, some texts may simply begin with spaces.
+    if named and all(named):
+        return 2 * sum(named + spaced) > len(named + spaced)
+    return bool(spaced) and all(spaced)
 
 
 def _best(lines: list[str], usual: str | None, split: Callable[[str], _Trial]) -> _Trial:

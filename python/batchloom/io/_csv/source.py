@@ -1,6 +1,6 @@
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,13 +8,13 @@ from typing import Any
 
 from batchloom._util.terminal import format_count
 from batchloom.io._csv.cells import (
-    BARE,
-    ENDS_IN_ZERO,
     GROUPED,
+    POINT_SIGNS,
     from_cells,
     is_word,
     libraries,
     marks_of,
+    may_be_thousands,
 )
 from batchloom.io._csv.layout import SEPARATORS, find_layout
 from batchloom.io._csv.rows import CsvRows, skip_lines
@@ -51,6 +51,7 @@ class CsvFile(TableFile):
         names = [name or prefix + numbers[at] for at, name in enumerate(layout.header)]
         self.unnamed = {names[at] for at in numbers}
         self._numeric = {names[at] for at in layout.numeric}
+        self._signs: defaultdict[str, dict[str, str]] = defaultdict(dict)  # a cell for each
         ((name, count),) = Counter(names).most_common(1)
         if count > 1:
             raise ValueError(f"two columns are called {name!r:.80}; rename one")
@@ -65,6 +66,10 @@ class CsvFile(TableFile):
                     last = (each[-1].as_py().strip() for each in table.columns)
                     self.ends_in_total = any(map(_TOTAL.fullmatch, last))
                 yield Block(len(table), dict(zip(self.names, _arrays(table), strict=True)))
+        if not any("fraction" in signs for signs in self._signs.values()):
+            for name, signs in self._signs.items():
+                if may_be_thousands(signs):
+                    raise _thousands_or_fraction(name, signs["zero"])
         if self.ends_in_total:
             self.note("its last row is called a total")
 
@@ -78,24 +83,26 @@ class CsvFile(TableFile):
         column = from_cells(values, seen, layout.decimal or ".")
         if was_text or (str in seen.kinds and name not in self._numeric):
             return column
-        cell = None if layout.decimal else self._first(values, ",") or self._grouped(values)
-        if cell and marks_of(cell.strip()):
-            doubt = f"column {name!r:.80} has {cell!r:.60}, which may be thousands or a fraction"
-            raise question(doubt, "decimal")
+        if not layout.decimal:
+            self._look_at_marks(name, values)
         if str in seen.kinds:
             odd = next(filter(is_word, map(str.strip, values.drop_null().to_pylist())), None)
             why = f"it has {odd!r:.60}" if odd else "not all its cells would keep their value"
             self.note(f"column {name!r:.80} is text, since {why}")
         return column
 
-    def _grouped(self, cells: Any) -> str | None:
-        """The first cell whose point may group thousands."""
-        if self.layout.separator == ";":  # the habit where commas are decimal
-            return self._first(cells, GROUPED, ".")
-        if self.layout.separator == "," and len(self.layout.header) > 1:
-            return None
-        cell = self._first(cells, ENDS_IN_ZERO, ".")
-        return cell if cell and self._first(cells, BARE, "") else None
+    def _look_at_marks(self, name: str, cells: Any) -> None:
+        """For a file whose first lines have not shown its decimal mark."""
+        separator = self.layout.separator
+        # Semicolons are the habit where commas are decimal, so there a point is in doubt too.
+        cell = self._first(cells, ",") or (separator == ";" and self._first(cells, GROUPED, "."))
+        if cell and marks_of(cell.strip()):
+            raise _thousands_or_fraction(name, cell)
+        if separator != "," or len(self.layout.header) == 1:
+            signs = self._signs[name]
+            for sign in POINT_SIGNS.keys() - signs:
+                if found := self._first(cells, POINT_SIGNS[sign], "." * (sign != "bare")):
+                    signs[sign] = found
 
     def _first(self, cells: Any, pattern: str, mark: str = ",") -> str | None:
         """The first cell that has a match. Each match holds `mark`, which is quicker to find."""
@@ -103,6 +110,11 @@ class CsvFile(TableFile):
             return None
         found = cells.filter(self._pc.match_substring_regex(cells, pattern))
         return found[0].as_py() if len(found) else None
+
+
+def _thousands_or_fraction(name: str, cell: str) -> ValueError:
+    doubt = f"column {name!r:.80} has {cell!r:.60}, which may be thousands or a fraction"
+    return question(doubt, "decimal")
 
 
 def _arrays(table: Any) -> list[Any]:
