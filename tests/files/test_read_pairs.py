@@ -60,6 +60,9 @@ def test_whole_floats_are_ids_only_by_their_columns_name():
     Path("train.csv").write_text("id,score\n1,10.0\n2,1.0\n10,2.0\n")
     assert rows_of(read(["train", "train.csv"]))["image"] == IDS
     assert rows_of(read(["train", "train.csv"], on="score"))["image"] == [10, 1, 2]
+    Path("train.csv").write_text("score\n10.0\n1.0\n2.0\n")
+    with pytest.raises(ValueError, match="paired only by name"):
+        read(["train", "train.csv"])
 
 
 def test_a_bad_line_of_kaldis_text_names_its_file_once():

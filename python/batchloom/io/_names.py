@@ -63,10 +63,6 @@ def pair(
     names: Names, columns: Mapping[str, Sequence[Any]], subject: str
 ) -> tuple[str, list[int]] | None:
     """The one column that names the files, and each row's file. None if no cell names any."""
-    columns = {
-        name: _as_integers(cells) if len(columns) == 1 or _ID.search(name) else cells
-        for name, cells in columns.items()
-    }
     found = {name: list(map(names.find, cells)) for name, cells in columns.items()}
     # A column of file names outranks one of numbers, which may only count the rows.
     found = {n: rows for n, rows in found.items() if _are_file_names(columns[n], rows)} or found
@@ -92,10 +88,16 @@ def pair(
     return best, rows
 
 
-def _as_integers(cells: Sequence[Any]) -> Sequence[Any]:
+def with_whole_ids(columns: Mapping[str, Any], on: str | None) -> dict[str, Any]:
     """pandas writes the id 7 as 7.0, once its column has had an empty cell."""
-    are_whole = all(type(cell) is float and cell.is_integer() for cell in cells)
-    return list(map(int, cells)) if are_whole else cells
+    return {
+        name: list(map(int, cells)) if (on or _ID.search(name)) and _are_whole(cells) else cells
+        for name, cells in columns.items()
+    }
+
+
+def _are_whole(cells: Sequence[Any]) -> bool:
+    return all(type(cell) is float and cell.is_integer() for cell in cells)
 
 
 def _are_file_names(cells: Sequence[Any], rows: list[int]) -> bool:

@@ -9,7 +9,7 @@ from batchloom._util.checks import naming
 from batchloom._util.terminal import listed
 from batchloom.io._formats.audio import AudioFiles
 from batchloom.io._manifest import spans_in
-from batchloom.io._names import Names, pair
+from batchloom.io._names import Names, pair, with_whole_ids
 from batchloom.io._source import (
     Asked,
     Columns,
@@ -48,6 +48,7 @@ class Paired:
             self._owners = dict.fromkeys(given)
             with naming(lead.label):
                 cells = {n: cells_of(given[n]) for n in chosen(list(given), [on] if on else None)}
+                cells = with_whole_ids(cells, on)
                 if any(isinstance(each, AudioFiles) for each in keyed):
                     spans = spans_in(given)
         for sources in groups.values():
