@@ -57,7 +57,9 @@ Chunks::Start Chunks::locate(Key seed, int64_t part, int64_t first_pass, int64_t
 void Chunks::add_line(Key seed, const Start& start, Selection& selection) const {
   const int64_t frames = (*corpora_)[start.part].frames();
   const int64_t end = settings_.length + settings_.after;
-  selection.sources.push_back((*corpora_)[start.part].source());
+  if (blend_ || selection.sources.empty()) {
+    selection.sources.push_back((*corpora_)[start.part].source());
+  }
 
   // Back to where the shifts begin, or the very first pass.
   const int64_t own = start.passes * frames + start.frame;

@@ -11,9 +11,6 @@ namespace {
 // More than any machine has, and small enough that sums of such sizes cannot overflow.
 constexpr int64_t kMaxBatchBytes = int64_t{1} << 56;
 
-// Finding the files of so many entries takes less than asking the system for one file's time.
-constexpr int64_t kEntriesPerLook = 2;
-
 int64_t byte_size(const Array& array, const Output& output) {
   int64_t bytes = output.item_bytes;
   for (const int64_t size : array.shape) {
@@ -111,10 +108,13 @@ void Assembler::fill(const Batch& batch, Range entries) const {
 void Assembler::check_files(std::span<const Batch* const> batches) const {
   int64_t entries = 0;
   for (const Batch* batch : batches) entries += batch->selection.size();
-  if (entries * std::ssize(kernels_) >= kEntriesPerLook * files_->looks()) return files_->check();
+  // So many come from most of the files, and finding out which would save little.
+  if (entries * std::ssize(kernels_) >= files_->looks()) return files_->check();
   Sources sources;
+  sources.reserve(2 * entries);
   for (const Batch* batch : batches) {
     const Sources& planned = batch->selection.sources;
+    if (std::ranges::find(planned, nullptr) != planned.end()) return files_->check();
     sources.insert(sources.end(), planned.begin(), planned.end());
     for_each_kernel(*batch, [&](const Kernel& kernel, const Selection& selection, auto) {
       kernel.add_sources(selection, sources);
