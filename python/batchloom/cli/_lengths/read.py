@@ -89,6 +89,8 @@ def _plain_list(path: Path) -> Numbers | None:
 
 def _in_doubt(cells: list[str]) -> bool:
     """Whether the reader of tables would ask about the points."""
+    if not any("." in cell for cell in cells):  # which is far quicker than the patterns
+        return False
     signs = {sign: re.compile(pattern).search for sign, pattern in POINT_SIGNS.items()}
     return may_be_thousands({sign for sign, search in signs.items() if any(map(search, cells))})
 
