@@ -115,6 +115,7 @@ def main() -> None:
                 draft.replace(arguments.checkpoint)
         if is_first:
             print(f"epoch {epoch}: loss {totals[0] / totals[1]:.3f}")
+    del parallel  # torch can deadlock if this wrapper is the last to hold the group
     distributed.destroy_process_group()
 
 

@@ -63,6 +63,7 @@ def main() -> None:
 
     if distributed.get_rank() == 0:
         print(f"each row was seen {int(visits.min())} to {int(visits.max())} times")
+    del parallel  # torch can deadlock if this wrapper is the last to hold the group
     distributed.destroy_process_group()
 
 

@@ -144,6 +144,7 @@ def main() -> None:
             torch.save(state, checkpoint.with_suffix(".partial"))
             checkpoint.with_suffix(".partial").replace(checkpoint)
         distributed.barrier()
+    del parallel  # torch can deadlock if this wrapper is the last to hold the group
     distributed.destroy_process_group()
 
 
